@@ -1,0 +1,85 @@
+package ledger
+
+import "context"
+
+// Attempt is one row of GitHub's log.
+type Attempt struct {
+	DeliveryID int64  `db:"delivery_id" json:"-"`
+	ID         int64  `db:"id" json:"id,string"`
+	At         Time   `db:"at" json:"at"`
+	Redelivery bool   `db:"redelivery" json:"redelivery"`
+	Code       int    `db:"code" json:"status_code"`
+	Status     string `db:"status" json:"status"`
+	// SettledBefore is when the hook had last settled a delivery as this attempt was made. It is worked out, not stored.
+	SettledBefore Time `db:"settled_before" json:"-"`
+}
+
+// Finding is a delivery as a pass now sees it, with the attempts that are new to the ledger.
+type Finding struct {
+	Delivery
+	Attempts []Attempt
+}
+
+// AttemptIDs returns the ids of the stored attempts of deliveries.
+func (l *Ledger) AttemptIDs(ctx context.Context, deliveries []Delivery) ([]int64, error) {
+	if len(deliveries) == 0 {
+		return nil, nil
+	}
+	return all[int64](l.read(ctx), `SELECT id FROM hookmend_attempts WHERE delivery_id IN (?)`, deliveryIDs(deliveries))
+}
+
+// Record stores findings together with the hook's reading, so the reading never claims what was not stored.
+// A delivery that is already settled stays so.
+func (l *Ledger) Record(ctx context.Context, lease Lease, hook Hook, findings []Finding) error {
+	return l.writeUnder(ctx, lease, func(q querier) error {
+		if err := storeFindings(q, findings); err != nil {
+			return err
+		}
+		return q.exec(`UPDATE hookmend_hooks SET reading = ?, read_at = ?, policy = ?, proven_receipts = ?, recovered = ? WHERE id = ?`,
+			hook.Reading, hook.ReadAt, hook.Policy, hook.ProvenReceipts, hook.Recovered, hook.ID)
+	})
+}
+
+func storeFindings(q querier, findings []Finding) error {
+	stored, err := insertReturning[Delivery](q, `
+		INSERT INTO hookmend_deliveries AS d (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
+			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by)
+		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read,
+			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :settled_by)
+		ON CONFLICT (guid, hook_id) DO UPDATE
+		SET attempt_id = excluded.attempt_id, first_id = excluded.first_id, first_at = excluded.first_at, first_read = excluded.first_read,
+			last_at = excluded.last_at, ok_at = excluded.ok_at, redeliveries = excluded.redeliveries,
+			cause = excluded.cause, missing = excluded.missing,
+			settled_by = CASE WHEN d.settled_at > 0 THEN d.settled_by ELSE excluded.settled_by END,
+			settled_at = CASE WHEN d.settled_at > 0 THEN d.settled_at ELSE excluded.settled_at END
+		RETURNING id, guid`, findings)
+	if err != nil {
+		return err
+	}
+	ids := make(map[string]int64, len(stored))
+	for _, d := range stored {
+		ids[d.GUID] = d.ID
+	}
+	var attempts []Attempt
+	for _, finding := range findings {
+		for _, attempt := range finding.Attempts {
+			attempt.DeliveryID = ids[finding.GUID]
+			attempts = append(attempts, attempt)
+		}
+	}
+	return insertAttempts(q, attempts)
+}
+
+func insertAttempts(q querier, attempts []Attempt) error {
+	return insert(q, `
+		INSERT INTO hookmend_attempts (delivery_id, id, at, redelivery, code, status)
+		VALUES (:delivery_id, :id, :at, :redelivery, :code, :status)`, attempts)
+}
+
+func deliveryIDs(deliveries []Delivery) []int64 {
+	ids := make([]int64, len(deliveries))
+	for i, d := range deliveries {
+		ids[i] = d.ID
+	}
+	return ids
+}

@@ -1,0 +1,92 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// GapKind says why something cannot be recovered by redelivery.
+type GapKind string
+
+// The kinds of gap.
+const (
+	Expired   GapKind = "expired"
+	Exhausted GapKind = "exhausted"
+	Blind     GapKind = "blind"
+)
+
+// BlindGap is a range that left GitHub's log unread.
+type BlindGap struct {
+	Range
+	HookID      int64  `db:"hook_id"`
+	OpenedAt    Time   `db:"opened_at"`
+	DismissedAt Time   `db:"dismissed_at"`
+	Note        string `db:"note"`
+}
+
+// ID is how people name the gap to dismiss it.
+func (g BlindGap) ID() string { return fmt.Sprintf("blind-%d-%d", g.HookID, g.From) }
+
+// OpenGaps marks unsettled deliveries as gaps, unless they are gaps already.
+func (l *Ledger) OpenGaps(ctx context.Context, kind GapKind, ids []int64, now Time) error {
+	for batch := range slices.Chunk(ids, batchSize) {
+		err := l.single(ctx).exec(`UPDATE hookmend_deliveries SET gap = ?, gap_at = ? WHERE id IN (?) AND gap = '' AND settled_by = ''`,
+			kind, now, batch)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// BlindGaps returns a hook's blind gaps, dismissed ones too, oldest first.
+func (l *Ledger) BlindGaps(ctx context.Context, hookID int64) ([]BlindGap, error) {
+	return all[BlindGap](l.read(ctx), `SELECT * FROM hookmend_blind_gaps WHERE hook_id = ? ORDER BY from_at`, hookID)
+}
+
+// SaveBlindGap opens a blind gap, or lengthens the open one with the same start.
+func (l *Ledger) SaveBlindGap(ctx context.Context, g BlindGap) error {
+	return insertBlindGaps(l.single(ctx), []BlindGap{g})
+}
+
+func insertBlindGaps(q querier, gaps []BlindGap) error {
+	return insert(q, `
+		INSERT INTO hookmend_blind_gaps AS g (hook_id, from_at, to_at, opened_at, dismissed_at, note)
+		VALUES (:hook_id, :from_at, :to_at, :opened_at, :dismissed_at, :note)
+		ON CONFLICT (hook_id, from_at) DO UPDATE SET to_at = excluded.to_at WHERE g.to_at < excluded.to_at AND g.dismissed_at = 0`, gaps)
+}
+
+// Dismissal names what should get no more requests or alerts.
+type Dismissal struct {
+	Deliveries []int64
+	BlindGaps  []BlindGap
+	Before     Time // everything older, of every hook, read yet or not
+	Note       string
+}
+
+// Dismiss carries out a dismissal, whole or not at all.
+func (l *Ledger) Dismiss(ctx context.Context, d Dismissal, now Time) error {
+	return l.write(ctx, func(q querier) error {
+		for batch := range slices.Chunk(d.Deliveries, batchSize) {
+			if err := q.exec(`UPDATE hookmend_deliveries SET dismissed_at = ?, note = ? WHERE id IN (?)`, now, d.Note, batch); err != nil {
+				return err
+			}
+		}
+		for _, g := range d.BlindGaps {
+			err := q.exec(`UPDATE hookmend_blind_gaps SET dismissed_at = ?, note = ? WHERE hook_id = ? AND from_at = ?`, now, d.Note, g.HookID, g.From)
+			if err != nil {
+				return err
+			}
+		}
+		if d.Before == 0 {
+			return nil
+		}
+		return q.exec(`INSERT INTO hookmend_dismissals (before_at, dismissed_at, note) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, d.Before, now, d.Note)
+	})
+}
+
+// DismissedBefore returns the dismissal with the latest Before, which holds for every hook.
+func (l *Ledger) DismissedBefore(ctx context.Context) (Dismissal, error) {
+	return first[Dismissal](l.read(ctx), `SELECT before_at AS before, note FROM hookmend_dismissals ORDER BY before_at DESC LIMIT 1`)
+}

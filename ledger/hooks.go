@@ -1,0 +1,122 @@
+package ledger
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+)
+
+// HookKind says what a hook belongs to.
+type HookKind string
+
+// The kinds of hook.
+const (
+	RepositoryHook   HookKind = "repository"
+	OrganizationHook HookKind = "organization"
+	AppHook          HookKind = "app"
+)
+
+// Trouble is why a hook is not doing its job, or cannot be checked.
+type Trouble string
+
+// The kinds of trouble.
+const (
+	Unreadable Trouble = "unreadable"
+	Disabled   Trouble = "disabled"
+	Gone       Trouble = "gone"
+)
+
+// Hook is one webhook on one API host. API, Kind and GitHubID identify it, so a rename keeps its history.
+type Hook struct {
+	ID          int64    `db:"id"`
+	API         string   `db:"api"`
+	Kind        HookKind `db:"kind"`
+	GitHubID    int64    `db:"github_id"` // for an App's hook, which has no id, the App's
+	Name        string   `db:"name"`      // owner/name, or the organization
+	URL         string   `db:"url"`       // redacted
+	ContentType string   `db:"content_type"`
+	FoundBy     string   `db:"found_by"` // the target that last led to it
+
+	Policy         string  `db:"policy"` // the last pass's rules, for commands that have only the ledger
+	Reading        Reading `db:"reading"`
+	ReadAt         Time    `db:"read_at"`
+	Trouble        Trouble `db:"trouble"`
+	TroubleDetail  string  `db:"trouble_detail"`
+	TroubleSince   Time    `db:"trouble_since"`
+	ProvenReceipts string  `db:"proven_receipts"` // the last source that showed a receipt
+	PrunedBefore   Time    `db:"pruned_before"`
+	Recovered      int64   `db:"recovered"`
+}
+
+// String names the hook for people.
+func (h Hook) String() string {
+	if h.Kind == AppHook {
+		return fmt.Sprintf("App %d hook", h.GitHubID)
+	}
+	return fmt.Sprintf("%s hook %d", h.Name, h.GitHubID)
+}
+
+// Reading is how far a hook's log has been read.
+type Reading struct {
+	Coverage Range  `json:"coverage"`
+	SweptAt  Time   `json:"swept_at"`        // when the log was last searched for late rows
+	Scans    []Scan `json:"scans,omitempty"` // unfinished, newest first
+	// What passes with --since have read is kept apart, because it does not move coverage.
+	ByHand      Range  `json:"by_hand"`
+	ScansByHand []Scan `json:"scans_by_hand,omitempty"`
+	Head        Head   `json:"head"`
+}
+
+// Scan is an unbroken stretch of the log that has been read, and where the log goes on below it.
+type Scan struct {
+	Range
+	Began  Time   `json:"began"` // when its oldest part was read
+	Cursor string `json:"cursor"`
+}
+
+// Head is what a 304 for the log's first page vouches for.
+type Head struct {
+	ETag    string   `json:"etag"`
+	Next    string   `json:"next"`
+	Reaches Time     `json:"reaches"`
+	Newest  []string `json:"newest,omitempty"` // the GUIDs of the ten newest attempts
+	Flowing bool     `json:"flowing"`          // those are all first attempts that got a 2xx
+}
+
+// Value implements driver.Valuer.
+func (r Reading) Value() (driver.Value, error) { return jsonValue(r) }
+
+// Scan implements sql.Scanner.
+func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
+
+const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at,
+	trouble, trouble_detail, trouble_since, proven_receipts, pruned_before, recovered`
+
+// Hooks returns every hook, by name.
+func (l *Ledger) Hooks(ctx context.Context) ([]Hook, error) {
+	return all[Hook](l.read(ctx), `SELECT `+hookColumns+` FROM hookmend_hooks ORDER BY name, id`)
+}
+
+// SaveHook records how GitHub describes a hook, and returns all that is known of it.
+func (l *Ledger) SaveHook(ctx context.Context, h Hook) (Hook, error) {
+	return first[Hook](l.single(ctx), `
+		INSERT INTO hookmend_hooks (api, kind, github_id, name, url, content_type, found_by) VALUES (?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (api, kind, github_id) DO UPDATE
+		SET name = excluded.name, url = excluded.url, content_type = excluded.content_type, found_by = excluded.found_by
+		RETURNING `+hookColumns, h.API, h.Kind, h.GitHubID, h.Name, h.URL, h.ContentType, h.FoundBy)
+}
+
+// SetTrouble records a hook's trouble, or with "" its end. Trouble that changes its kind keeps its start.
+func (l *Ledger) SetTrouble(ctx context.Context, h *Hook, trouble Trouble, detail string, now Time) error {
+	if h.Trouble == trouble && h.TroubleDetail == detail {
+		return nil
+	}
+	if trouble == "" {
+		h.TroubleSince = 0
+	} else if h.Trouble == "" {
+		h.TroubleSince = now
+	}
+	h.Trouble, h.TroubleDetail = trouble, detail
+	return l.single(ctx).exec(`UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ? WHERE id = ?`,
+		trouble, detail, h.TroubleSince, h.ID)
+}

@@ -1,0 +1,101 @@
+package ledger
+
+import "context"
+
+// Answer is what GitHub said to a request.
+type Answer string
+
+// The answers to a request.
+const (
+	Unanswered Answer = "unanswered" // a crash, a timeout or a 5xx: it may have been carried out
+	Accepted   Answer = "accepted"
+	Refused    Answer = "refused"
+)
+
+// Request is one call of ours to the redeliver endpoint.
+type Request struct {
+	ID         int64 `db:"id" json:"-"`
+	DeliveryID int64 `db:"delivery_id" json:"-"`
+	At         Time  `db:"at" json:"at"`
+	// Redeliveries is how many the log held before it. That pairs a request with its attempt, with no trust in clocks.
+	Redeliveries int    `db:"redeliveries" json:"-"`
+	Answer       Answer `db:"answer" json:"answer"`
+	Message      string `db:"message" json:"message"`
+}
+
+// CommitRequest records a request before it is sent. It records nothing, and returns false, if
+// the delivery has settled, been dismissed or been tried again since d was read.
+func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now Time) (request Request, committed bool, err error) {
+	err = l.writeUnder(ctx, lease, func(q querier) error {
+		n, err := q.count(`
+			UPDATE hookmend_deliveries SET requests = requests + 1, requested_at = ?
+			WHERE id = ? AND settled_at = 0 AND dismissed_at = 0 AND redeliveries = ? AND requests = ?
+				AND NOT EXISTS (SELECT 1 FROM hookmend_dismissals WHERE before_at > first_at)`,
+			now, d.ID, d.Redeliveries, d.Requests)
+		if err != nil || n == 0 {
+			return err
+		}
+		request, err = first[Request](q, `
+			INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message) VALUES (?, ?, ?, ?, '') RETURNING *`,
+			d.ID, now, d.Redeliveries, Unanswered)
+		return err
+	})
+	return request, err == nil && request.ID != 0, err
+}
+
+// AnswerRequest records a request's Answer and Message.
+func (l *Ledger) AnswerRequest(ctx context.Context, r Request) error {
+	return l.write(ctx, func(q querier) error {
+		if r.Answer == Refused {
+			if err := q.exec(`UPDATE hookmend_deliveries SET refusals = refusals + 1 WHERE id = ?`, r.DeliveryID); err != nil {
+				return err
+			}
+		}
+		return q.exec(`UPDATE hookmend_requests SET answer = ?, message = ? WHERE id = ?`, r.Answer, r.Message, r.ID)
+	})
+}
+
+// WithdrawRequest forgets a request that GitHub certainly did not carry out, and puts d back as it was.
+func (l *Ledger) WithdrawRequest(ctx context.Context, r Request, d Delivery) error {
+	return l.write(ctx, func(q querier) error {
+		if err := q.exec(`DELETE FROM hookmend_requests WHERE id = ?`, r.ID); err != nil {
+			return err
+		}
+		return q.exec(`UPDATE hookmend_deliveries SET requests = requests - 1, requested_at = ? WHERE id = ?`, d.RequestedAt, d.ID)
+	})
+}
+
+// History is all that has happened to a delivery, oldest first.
+type History struct {
+	Attempts []Attempt `json:"attempts"`
+	Requests []Request `json:"requests"`
+}
+
+// Histories returns the history of each of a batch of one hook's deliveries, by delivery id.
+func (l *Ledger) Histories(ctx context.Context, deliveries []Delivery) (map[int64]History, error) {
+	if len(deliveries) == 0 {
+		return nil, nil
+	}
+	ids := deliveryIDs(deliveries)
+	attempts, err := all[Attempt](l.read(ctx), `
+		SELECT a.*, COALESCE((
+			SELECT settled_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1
+		), 0) AS settled_before
+		FROM hookmend_attempts a WHERE delivery_id IN (?) ORDER BY at, redelivery, id`, deliveries[0].HookID, ids)
+	if err != nil {
+		return nil, err
+	}
+	requests, err := all[Request](l.read(ctx), `SELECT * FROM hookmend_requests WHERE delivery_id IN (?) ORDER BY id`, ids)
+	histories := make(map[int64]History, len(ids))
+	for _, a := range attempts {
+		h := histories[a.DeliveryID]
+		h.Attempts = append(h.Attempts, a)
+		histories[a.DeliveryID] = h
+	}
+	for _, r := range requests {
+		h := histories[r.DeliveryID]
+		h.Requests = append(h.Requests, r)
+		histories[r.DeliveryID] = h
+	}
+	return histories, err
+}
