@@ -1,0 +1,117 @@
+// Package ghapi is all that hookmend knows of GitHub's REST API: credentials,
+// paging, limits and errors. A Client speaks for one credential, and is the one
+// place where that credential's calls are paced and retried. Text from GitHub
+// leaves this package redacted and without control characters.
+package ghapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/google/go-github/v66/github"
+)
+
+// Config says where the API is and how hard it may be used.
+type Config struct {
+	// APIURL is used exactly as given, such as https://api.github.com or https://HOST/api/v3.
+	APIURL string
+	// Rate is the redelivery requests a second for each credential. Zero turns all pacing off.
+	Rate float64
+	// Reserve is the percentage of the hourly quota to leave for the credential's other users.
+	Reserve int
+	// Transport and Log are optional.
+	Transport http.RoundTripper
+	Log       *slog.Logger
+}
+
+// Client calls GitHub with one credential. It is meant to last for one run:
+// once it has stopped at a limit, or its credential has been rejected, it stays so.
+type Client struct {
+	rest      *github.Client
+	transport *transport
+}
+
+func newClient(config Config, auth authenticator) (*Client, error) {
+	base, err := url.Parse(strings.TrimRight(config.APIURL, "/") + "/")
+	if err != nil || base.Host == "" || base.Scheme != "https" && base.Scheme != "http" {
+		return nil, errors.New("the API URL must look like https://api.github.com or https://HOST/api/v3")
+	}
+	t := &transport{
+		origin: base,
+		auth:   auth,
+		next:   config.Transport,
+		pacer:  newPacer(config.Rate, config.Reserve, cmp.Or(config.Log, slog.New(slog.DiscardHandler))),
+	}
+	if t.next == nil {
+		t.next = sharedTransport
+	}
+	rest := github.NewClient(&http.Client{Transport: t, CheckRedirect: checkRedirect})
+	rest.BaseURL, rest.UserAgent = base, "hookmend"
+	return &Client{rest: rest, transport: t}, nil
+}
+
+var sharedTransport = &http.Transport{
+	Proxy:               http.ProxyFromEnvironment,
+	ForceAttemptHTTP2:   true,
+	MaxIdleConnsPerHost: 32,
+	IdleConnTimeout:     30 * time.Second,
+}
+
+// checkRedirect keeps a POST from being repeated as a GET, whose success would mean nothing.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if req.Method != via[0].Method || len(via) > 5 {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// Host identifies the API, without the scheme that leads to it.
+func (c *Client) Host() string {
+	return strings.ToLower(c.rest.BaseURL.Host) + strings.TrimRight(c.rest.BaseURL.Path, "/")
+}
+
+// Usage is what a Client has spent, and what GitHub last said of its quota and its clock.
+type Usage struct {
+	Calls     int
+	Limit     int // an hour; zero where GitHub states none
+	Remaining int
+	// Skew is how far GitHub's clock is ahead of ours, to about a second.
+	Skew time.Duration
+	// Low is set when little is left above the reserve, so that work which can wait should.
+	Low bool
+}
+
+// Usage returns the Client's usage so far.
+func (c *Client) Usage() Usage { return c.transport.pacer.usage() }
+
+// answer is the part of a response that is not its body.
+type answer struct {
+	unchanged bool
+	etag      string
+	cursor    string
+	nextPage  int
+}
+
+// get fetches path into result, unless etag still matches. permission is what a refusal should name.
+func get[T any](ctx context.Context, c *Client, path, etag, permission string, result *T) (answer, error) {
+	req, err := c.rest.NewRequest(http.MethodGet, path, nil)
+	if err != nil {
+		return answer{}, err
+	}
+	if etag != "" {
+		req.Header.Set("If-None-Match", etag)
+	}
+	resp, err := c.rest.Do(ctx, req, result)
+	if resp != nil && resp.StatusCode == http.StatusNotModified {
+		return answer{unchanged: true, etag: etag}, nil
+	} else if err != nil {
+		return answer{}, c.explain(err, permission)
+	}
+	return answer{etag: resp.Header.Get("ETag"), cursor: resp.Cursor, nextPage: resp.NextPage}, nil
+}

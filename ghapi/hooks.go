@@ -1,0 +1,143 @@
+package ghapi
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/google/go-github/v66/github"
+
+	"github.com/hookmend/hookmend/internal/text"
+)
+
+// Owner is what has hooks: a repository, an organization (no Repository), or the App (neither).
+type Owner struct {
+	Account    string `json:"account"`
+	Repository string `json:"repository,omitempty"`
+}
+
+func (o Owner) String() string { return strings.TrimSuffix(o.Account+"/"+o.Repository, "/") }
+
+func (o Owner) path() string {
+	if o.Repository == "" {
+		return "orgs/" + url.PathEscape(o.Account)
+	}
+	return "repos/" + url.PathEscape(o.Account) + "/" + url.PathEscape(o.Repository)
+}
+
+// Permission says what a credential needs to read the owner's hooks or, with write, to redeliver.
+func (o Owner) Permission(write bool) string {
+	access := "read"
+	if write {
+		access = "write"
+	}
+	switch {
+	case o.Account == "":
+		return "the App needs a webhook, and the call its own --app-id and private key"
+	case o.Repository == "":
+		return "the credential needs the organization's Webhooks permission (" + access + "), or as a classic token the admin:org_hook scope"
+	}
+	return "the credential needs the repository's Webhooks permission (" + access + "), or as a classic token the repo scope"
+}
+
+// Hook is a webhook as GitHub describes it.
+type Hook struct {
+	Owner       Owner  `json:"owner"` // under its current name
+	ID          int64  `json:"id"`    // zero for the App's hook
+	URL         string `json:"url"`   // without credentials or query
+	ContentType string `json:"content_type"`
+	Active      bool   `json:"active"`
+	HasSecret   bool   `json:"has_secret"`
+}
+
+func (h Hook) path() string {
+	if h.Owner == (Owner{}) {
+		return "app/hook"
+	}
+	return fmt.Sprintf("%s/hooks/%d", h.Owner.path(), h.ID)
+}
+
+// List is one page of a list. When Unchanged, the ETag that was sent still holds and nothing else is set.
+type List[T any] struct {
+	Items     []T    `json:"items"`
+	NextPage  int    `json:"next_page"`
+	ETag      string `json:"-"`
+	Unchanged bool   `json:"-"`
+}
+
+func newList[T any](got answer) List[T] {
+	return List[T]{NextPage: got.nextPage, ETag: got.etag, Unchanged: got.unchanged}
+}
+
+// paged builds the URL itself: a Link header gives a page's number, and never where to send credentials.
+func paged(path string, page int) string {
+	if page > 1 {
+		return fmt.Sprintf("%s?per_page=100&page=%d", path, page)
+	}
+	return path + "?per_page=100"
+}
+
+func describe(doing string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return nil
+}
+
+// Hooks lists an owner's hooks.
+func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) (List[Hook], error) {
+	if owner == (Owner{}) {
+		var config github.HookConfig
+		got, err := get(ctx, c, "app/hook/config", etag, owner.Permission(false), &config)
+		list := newList[Hook](got)
+		list.Items = []Hook{newHook(owner, 0, true, &config)}
+		return list, describe("read the App's hook", err)
+	}
+	var found []*github.Hook
+	got, err := get(ctx, c, paged(owner.path()+"/hooks", page), etag, "check the name; "+owner.Permission(false), &found)
+	list := newList[Hook](got)
+	for _, h := range found {
+		list.Items = append(list.Items, newHook(currentOwner(owner, h.GetURL()), h.GetID(), h.GetActive(), h.GetConfig()))
+	}
+	return list, describe("list hooks", err)
+}
+
+func newHook(owner Owner, id int64, active bool, config *github.HookConfig) Hook {
+	return Hook{
+		Owner: owner, ID: id, Active: active, URL: text.URL(config.GetURL()),
+		ContentType: text.Clean(config.GetContentType()), HasSecret: config.GetSecret() != "",
+	}
+}
+
+var hookURL = regexp.MustCompile(`/(?:repos/([\w.-]+)/([\w.-]+)|orgs/([\w.-]+))/hooks/\d+$`)
+
+// currentOwner reads the owner's name from a hook's own URL, which follows renames and has the right case.
+func currentOwner(asked Owner, self string) Owner {
+	if m := hookURL.FindStringSubmatch(self); m != nil {
+		return Owner{Account: m[1] + m[3], Repository: m[2]}
+	}
+	return asked
+}
+
+// Repositories lists an organization's repositories or, with no organization, the installation's.
+func (c *Client) Repositories(ctx context.Context, organization string, page int, etag string) (List[Owner], error) {
+	var (
+		found github.ListRepositories
+		got   answer
+		err   error
+	)
+	const permission = "check the name; the credential needs the Metadata permission (read)"
+	if organization == "" {
+		got, err = get(ctx, c, paged("installation/repositories", page), etag, permission, &found)
+	} else {
+		got, err = get(ctx, c, paged(Owner{Account: organization}.path()+"/repos", page), etag, permission, &found.Repositories)
+	}
+	list := newList[Owner](got)
+	for _, r := range found.Repositories {
+		account, name, _ := strings.Cut(text.Clean(r.GetFullName()), "/")
+		list.Items = append(list.Items, Owner{Account: account, Repository: name})
+	}
+	return list, describe("list repositories", err)
+}
