@@ -1,0 +1,104 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// Report is what a run did and found.
+type Report struct {
+	Hooks []HookReport // by name
+	// Failures are the repositories and organizations whose hooks could not be listed.
+	Failures []Failure
+	Notes    []string
+	// Stopped is why the run ended early: the context's error, or a *ghapi.LimitError.
+	Stopped error
+	// Unreached names the hooks, and the owners of hooks, that the run stopped before reading.
+	Unreached []string
+	// Limited is set when Options.Limit left requests for the next run.
+	Limited bool
+	Calls   int
+	// QuotaLeft is the least that any credential has left this hour, or -1 where GitHub states none.
+	QuotaLeft int
+}
+
+// HookReport is what one pass did and found.
+type HookReport struct {
+	Hook ledger.Hook
+	Standing
+
+	Reached       bool         // some of the log was read
+	Whole         bool         // all that was wanted was read
+	Read          ledger.Range // empty where another process had just read it
+	HeldElsewhere bool         // a live pass has the lease, and the hook was left to it
+	Receipts      string       // the source that was asked; empty for status alone
+	ReceiptsFrom  ledger.Time  // earlier deliveries went by status alone
+
+	Listed    int // attempts read
+	Requested int
+	Refused   int
+	Refusal   string // GitHub's last
+	Recovered int
+	Rescued   int
+	Probing   bool    // more is due, but the receiver has not been seen to be up
+	Failures  Tally   // the causes of what was recovered, is pending or is a gap
+	Due       []Entry // in a dry run, what would be requested
+	Err       error
+}
+
+// Failure is something that could not be done, and to what.
+type Failure struct {
+	Subject string
+	Err     error
+}
+
+// Err returns what could not be done, one error for each cause however many hooks share it.
+func (r Report) Err() error {
+	failures, reached := append([]Failure{}, r.Failures...), false
+	for _, h := range r.Hooks {
+		reached = reached || h.Reached
+		if h.Err != nil {
+			failures = append(failures, Failure{h.Hook.String(), h.Err})
+		}
+	}
+	var causes []error
+	subjects := map[string][]string{}
+	for _, f := range failures {
+		if subjects[f.Err.Error()] == nil {
+			causes = append(causes, f.Err)
+		}
+		if f.Subject != "" {
+			subjects[f.Err.Error()] = append(subjects[f.Err.Error()], f.Subject)
+		}
+	}
+	for i, cause := range causes {
+		if named := subjects[cause.Error()]; len(named) > 0 {
+			causes[i] = fmt.Errorf("%s: %w", text.Some(named, 10), cause)
+		}
+	}
+	// Running out of time is as planned, unless it left the run with nothing at all.
+	if _, limited := errors.AsType[*ghapi.LimitError](r.Stopped); len(r.Unreached) > 0 && (limited || !reached) {
+		causes = append(causes, fmt.Errorf("%s: not read: %s", text.Some(r.Unreached, 10), r.StopReason()))
+	}
+	return errors.Join(causes...)
+}
+
+// StopReason says why the run ended early, or is empty.
+func (r Report) StopReason() string {
+	switch limit, limited := errors.AsType[*ghapi.LimitError](r.Stopped); {
+	case limited:
+		return limit.Error()
+	case errors.Is(r.Stopped, context.DeadlineExceeded):
+		return "--timeout was reached"
+	case r.Stopped != nil:
+		return "the run was interrupted"
+	case r.Limited:
+		return "--limit was reached"
+	}
+	return ""
+}
