@@ -1,0 +1,38 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "explain GUID",
+		Short:   "Show one delivery's history, and what happens to it next",
+		Long:    "Show a delivery's attempts, requests, receipt and forwards, from the ledger alone.\nThe GUID is the X-GitHub-Delivery header.",
+		Example: "  hookmend explain 72d3162e-cc78-11e3-81ab-4c9367dc0958",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			guids := parseIDs(args)
+			if len(guids) != 1 {
+				return usagef("give one GUID: the delivery's X-GitHub-Delivery header")
+			}
+			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+				explanation, err := report.Explain(cmd.Context(), l, guids[0], ledger.Now())
+				if err != nil {
+					return err
+				} else if len(explanation.Deliveries) == 0 {
+					return errUnknownID(guids[0], l)
+				}
+				return a.print(explanation)
+			})
+		},
+	}
+}
+
+func errUnknownID(id string, l *ledger.Ledger) error {
+	return fmt.Errorf("%s is not in the ledger %s: check it and --ledger, or run reconcile to read the log", id, l)
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func (a *app) gapsCommand() *cobra.Command {
+	fail := failOn("gap")
+	cmd := &cobra.Command{
+		Use:   "gaps",
+		Short: "List what redelivery cannot bring back",
+		Long: `List the open gaps, from the ledger alone. It exits 3 if there are any.
+
+  expired    GitHub has dropped the delivery
+  exhausted  the receiver failed it --max-redeliveries times while it took others
+  blind      a stretch of the log was dropped before any pass read it
+
+A gap is open until its delivery settles or it is dismissed.`,
+		Example: "  hookmend gaps\n  hookmend gaps --json --fail-on never",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+				gaps, err := report.OpenGaps(cmd.Context(), l, ledger.Now())
+				if err != nil {
+					return err
+				}
+				return cmp.Or(a.print(gaps), fail.check(len(gaps.Gaps), 0))
+			})
+		},
+	}
+	cmd.Flags().Var(&fail, "fail-on", "never turns exit 3 off")
+	return cmd
+}
