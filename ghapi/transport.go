@@ -104,7 +104,9 @@ func (t *transport) call(req *http.Request) (resp *http.Response, body []byte, e
 		return nil, nil, notSentError{errLimited}
 	}
 	if err == nil {
+		// With a reset ahead and nothing left, go-github would refuse calls by itself.
 		resp.Header.Del("X-RateLimit-Remaining")
+		resp.Header.Del("X-RateLimit-Reset")
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 	}
 	return resp, body, err

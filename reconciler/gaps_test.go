@@ -1,0 +1,94 @@
+package reconciler_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/fakegithub"
+	"github.com/hookmend/hookmend/internal/testdb"
+	"github.com/hookmend/hookmend/internal/testworld"
+	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func TestADeliveryThatAgesOutIsAGapEvenWithGitHubDown(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		guid := w.Emit(1, fakegithub.Down)[0]
+		w.Passes(day, 2*day, nil)
+		w.Wait(day + time.Minute)
+		w.Fault("GET ", answer(http.StatusServiceUnavailable))
+		run := w.Try(w.T.Context())
+		want.Error(w.T, run.Err(), "503")
+		wantCounts(w, run.Hooks[0], counts{Gaps: 1})
+		entry, _ := explain(w, guid)
+		want.Equal(w.T, "gap", entry.Gap, ledger.Expired)
+
+		w.Mend()
+		w.Must(w.Ledger.Dismiss(w.T.Context(), ledger.Dismissal{Deliveries: []int64{entry.ID}}, ledger.Now()))
+		wantCounts(w, w.Pass(), counts{})
+	})
+}
+
+func TestAFailureListedPastTheWindowIsExpired(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.ListsExpired = true })
+		w.Seed(w.Hook, 1, 502, 80*time.Hour)
+		wantCounts(w, w.Pass(), counts{Gaps: 1})
+	})
+}
+
+func TestAStretchThatNobodyReadIsBlind(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		from := ledger.Now()
+		w.Pass()
+		w.Wait(4 * day)
+		blind := w.Pass().Blind
+		want.Equal(w.T, "gaps", len(blind), 1)
+		want.Equal(w.T, "range", blind[0].Range, ledger.Range{From: from, To: from.Add(day)})
+		want.Equal(w.T, "a day later", w.Passes(day, day, nil).Blind, blind)
+		w.Must(w.Ledger.Dismiss(w.T.Context(), ledger.Dismissal{BlindGaps: blind}, ledger.Now()))
+		wantCounts(w, w.Pass(), counts{})
+	})
+}
+
+func TestSincePastTheWindowIsBlindOnce(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		wantCounts(w, w.Pass(since(3*day)), counts{})
+		wantCounts(w, w.Pass(since(5*day)), counts{Gaps: 1})
+		w.Wait(time.Hour)
+		wantCounts(w, w.Pass(since(5*day)), counts{Gaps: 1})
+	})
+}
+
+func TestDismissBeforeCoversWhatIsNotYetRead(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		failed := w.Seed(w.Hook, 4, 502, 4*time.Hour)
+		w.Must(w.Ledger.Dismiss(w.T.Context(), ledger.Dismissal{Before: ledger.Now().Add(-150 * time.Minute)}, ledger.Now()))
+		w.Pass()
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), failed[2:])
+		wantCounts(w, w.Passes(2*day, 4*day, nil), counts{})
+	})
+}
+
+func TestALateRowIsFoundWithinTheHour(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Pass()
+		late := w.Hook.Seed(fakegithub.Event{Late: 50 * time.Minute}, 502)
+		w.Passes(5*time.Minute, 2*time.Hour, func() { w.Seed(w.Hook, 60, 200, 4*time.Minute) })
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), []string{late})
+	})
+}
+
+func TestPruningKeepsOpenGapsAndResendsNothing(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.ListsExpired = true })
+		w.Seed(w.Hook, 1, 502, 80*time.Hour)
+		w.Seed(w.Hook, 600, 200, time.Hour)
+		w.Seed(w.Hook, 2, 502, time.Minute)
+		wantCounts(w, w.Passes(2*day, 20*day, nil), counts{Gaps: 1})
+		want.Equal(w.T, "deliveries", testdb.Count(w.T, w.Location, "SELECT count(*) FROM hookmend_deliveries"), 1)
+		want.Equal(w.T, "attempts", testdb.Count(w.T, w.Location, "SELECT count(*) FROM hookmend_attempts"), 1)
+		want.Equal(w.T, "arrivals", len(w.Sink.Arrivals()), 2)
+	})
+}

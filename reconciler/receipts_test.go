@@ -1,0 +1,70 @@
+package reconciler_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/fakegithub"
+	"github.com/hookmend/hookmend/internal/testworld"
+	"github.com/hookmend/hookmend/internal/want"
+)
+
+func TestAnEmptyTableCausesNoStorm(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.Seed(w.Hook, 50, 200, 5*time.Hour)
+		w.Wait(10 * time.Minute)
+		want.Error(w.T, w.Try(w.T.Context()).Err(), "wrong table", "--allow-missing")
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), nil)
+		wantCounts(w, w.Pass(func(o *options) { o.AllowMissing = true }), counts{Requested: 50, Recovered: 50})
+	})
+}
+
+type brokenSource struct{}
+
+func (brokenSource) Held(context.Context, []string) ([]string, error) {
+	return nil, errors.New("the database is down")
+}
+func (brokenSource) String() string { return "the sink" }
+
+func TestUnreadableReceiptsStopNoRedelivery(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Emit(1, fakegithub.Take)
+		lost := w.Emit(1, fakegithub.Swallow)
+		failed := w.Emit(8, fakegithub.Down)
+		w.Sink.Always(fakegithub.Take)
+		w.Wait(time.Hour)
+		w.Options.ReceiptSource = brokenSource{}
+		want.Error(w.T, w.Try(w.T.Context()).Err(), "the database is down")
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 10), failed)
+
+		w.Options.ReceiptSource = w.Sink
+		wantCounts(w, w.Pass(), counts{Requested: 1, Recovered: 9})
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 18), lost)
+	})
+}
+
+func TestOnlySinceRefillsARestoredDatabase(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		guids := w.Emit(10, fakegithub.Take)
+		w.Pass()
+		w.Sink.Lose(guids[4:]...)
+		wantCounts(w, w.Passes(time.Hour, time.Hour, nil), counts{})
+		wantCounts(w, w.Pass(since(2*time.Hour)), counts{Requested: 6, Recovered: 6})
+		wantCounts(w, w.Pass(since(2*time.Hour)), counts{})
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 10), guids[4:])
+	})
+}
+
+func TestAProxyThatSwallowsEverythingGetsThreeRequests(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.Emit(1, fakegithub.Take)
+		w.Emit(40, fakegithub.Swallow)
+		w.Wait(time.Hour)
+		wantCounts(w, w.Pass(), counts{Requested: 3, Pending: 40})
+	})
+}
