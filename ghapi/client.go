@@ -79,7 +79,8 @@ func (c *Client) Host() string {
 // Usage is what a Client has spent, and what GitHub last said of its quota and its clock.
 type Usage struct {
 	Calls     int
-	Limit     int // an hour; zero where GitHub states none
+	Answered  bool // GitHub has told its time
+	Limit     int  // an hour; zero where GitHub states none
 	Remaining int
 	// Skew is how far GitHub's clock is ahead of ours, to about a second.
 	Skew time.Duration

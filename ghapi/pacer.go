@@ -138,7 +138,7 @@ func (p *pacer) observe(resp *http.Response, body []byte) (limited bool) {
 	}
 	now := time.Now()
 	if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
-		p.used.Skew = date.Sub(now.Truncate(time.Second))
+		p.used.Answered, p.used.Skew = true, date.Sub(now.Truncate(time.Second))
 	}
 	p.observeQuota(resp.Header)
 	until, limited := p.limitEnd(resp, body, now)

@@ -40,6 +40,7 @@ type Hook struct {
 	Policy         string  `db:"policy"` // the last pass's rules, for commands that have only the ledger
 	Reading        Reading `db:"reading"`
 	ReadAt         Time    `db:"read_at"`
+	PassedAt       Time    `db:"passed_at"` // when a pass last ended, whether or not it could read
 	Trouble        Trouble `db:"trouble"`
 	TroubleDetail  string  `db:"trouble_detail"`
 	TroubleSince   Time    `db:"trouble_since"`
@@ -89,7 +90,7 @@ func (r Reading) Value() (driver.Value, error) { return jsonValue(r) }
 // Scan implements sql.Scanner.
 func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 
-const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at,
+const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
 	trouble, trouble_detail, trouble_since, proven_receipts, pruned_before, recovered`
 
 // Hooks returns every hook, by name.

@@ -33,9 +33,9 @@ func (l *Ledger) Renew(ctx context.Context, holder string, now Time) error {
 }
 
 // Release gives a lease up, if it is still held.
-func (l *Ledger) Release(ctx context.Context, lease Lease) error {
-	return l.single(ctx).exec(`UPDATE hookmend_hooks SET lease_holder = '', lease_until = 0 WHERE id = ? AND lease_holder = ?`,
-		lease.HookID, lease.Holder)
+func (l *Ledger) Release(ctx context.Context, lease Lease, now Time) error {
+	return l.single(ctx).exec(`UPDATE hookmend_hooks SET lease_holder = '', lease_until = 0, passed_at = ? WHERE id = ? AND lease_holder = ?`,
+		now, lease.HookID, lease.Holder)
 }
 
 // writeUnder makes a change only while the lease is held, and keeps others from taking it meanwhile.

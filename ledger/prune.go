@@ -46,12 +46,7 @@ func (l *Ledger) Prune(ctx context.Context, before Time) error {
 	if err != nil {
 		return err
 	}
-	err = l.prune(ctx, l.deleting(ctx,
-		`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`,
-		`DELETE FROM hookmend_outbox WHERE id IN (?)`), `
-		SELECT o.id FROM hookmend_tries t JOIN hookmend_outbox o ON o.id = t.outbox_id
-		WHERE t.at < ? AND t.code BETWEEN 200 AND 299 AND o.state = 'sent'`, before)
-	if err != nil {
+	if err := l.PruneOutbox(ctx, before); err != nil {
 		return err
 	}
 	err = l.prune(ctx, l.deleting(ctx,
@@ -65,6 +60,15 @@ func (l *Ledger) Prune(ctx context.Context, before Time) error {
 		return err
 	}
 	return l.single(ctx).exec(`DELETE FROM hookmend_listings WHERE checked_at < ?`, before)
+}
+
+// PruneOutbox deletes the rows that were sent before a time, with their tries.
+func (l *Ledger) PruneOutbox(ctx context.Context, before Time) error {
+	return l.prune(ctx, l.deleting(ctx,
+		`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`,
+		`DELETE FROM hookmend_outbox WHERE id IN (?)`), `
+		SELECT o.id FROM hookmend_tries t JOIN hookmend_outbox o ON o.id = t.outbox_id
+		WHERE t.at < ? AND t.code BETWEEN 200 AND 299 AND o.state = 'sent'`, before)
 }
 
 // prune removes what a query selects, a batch at a time, until it selects nothing.

@@ -110,7 +110,7 @@ func insertWithHistory(q querier, d Delivery, h History) error {
 func insertWholeHooks(q querier, hooks []Hook) error {
 	return insert(q, `
 		INSERT INTO hookmend_hooks (`+hookColumns+`)
-		VALUES (:id, :api, :kind, :github_id, :name, :url, :content_type, :found_by, :policy, :reading, :read_at,
+		VALUES (:id, :api, :kind, :github_id, :name, :url, :content_type, :found_by, :policy, :reading, :read_at, :passed_at,
 			:trouble, :trouble_detail, :trouble_since, :proven_receipts, :pruned_before, :recovered)`, hooks)
 }
 

@@ -19,7 +19,7 @@ func (p *pass) finish(ctx context.Context) {
 	p.done = true
 	var err error
 	if p.leased {
-		err = errors.Join(p.noteTrouble(), p.conclude(ctx), p.run.ledger.Release(p.run.lasting, p.lease))
+		err = errors.Join(p.noteTrouble(), p.conclude(ctx), p.run.ledger.Release(p.run.lasting, p.lease, ledger.Now()))
 	} else {
 		p.report.Standing, err = p.survey(ledger.Now(), nil)
 	}

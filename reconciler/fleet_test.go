@@ -87,7 +87,9 @@ func TestARenamedRepositoryKeepsItsHistory(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Emit(1, fakegithub.Down)
 		before := w.Pass().Hook
-		w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Name, w.Hook.Owner.FormerNames = "acme/core", []string{"acme/api"} })
+		w.GitHub.Set(func(*fakegithub.Settings) {
+			w.Hook.Owner.Name, w.Hook.Owner.FormerNames = "acme/core", []string{"acme/api"}
+		})
 		w.Sink.Always(fakegithub.Take)
 		after := w.Passes(5*time.Minute, 5*time.Minute, nil)
 		wantCounts(w, after, counts{Requested: 1, Recovered: 1})

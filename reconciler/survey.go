@@ -43,7 +43,7 @@ type Standing struct {
 	DownSince   ledger.Time
 	Skipped     int
 	Dismissed   int
-	NewestGap   ledger.Time // when the last of the open gaps opened
+	NewestGap   ledger.Time // when a pass last opened one of the open gaps
 	NextRequest ledger.Time // when the first wait ends
 }
 
@@ -60,7 +60,7 @@ func (s *Standing) add(e Entry, r rules, now ledger.Time) {
 		return
 	case e.GapKind() != "":
 		s.Lost.add(e)
-		s.NewestGap = max(s.NewestGap, cmp.Or(e.GapAt, now))
+		s.NewestGap = max(s.NewestGap, e.GapAt)
 	default:
 		s.Pending.add(e)
 		s.NextRequest = ledger.Earliest(s.NextRequest, e.NotBefore)

@@ -17,6 +17,7 @@ CREATE TABLE hookmend_hooks (
     policy          TEXT NOT NULL DEFAULT '',
     reading         TEXT NOT NULL DEFAULT '{}',
     read_at         BIGINT NOT NULL DEFAULT 0,
+    passed_at       BIGINT NOT NULL DEFAULT 0,
     trouble         TEXT NOT NULL DEFAULT '',
     trouble_detail  TEXT NOT NULL DEFAULT '',
     trouble_since   BIGINT NOT NULL DEFAULT 0,
@@ -164,6 +165,7 @@ CREATE TABLE hookmend_outbox (
 );
 CREATE INDEX hookmend_outbox_unsent ON hookmend_outbox (destination, id) WHERE state = 'unsent';
 CREATE INDEX hookmend_outbox_dead ON hookmend_outbox (destination, id) WHERE state = 'dead';
+CREATE INDEX hookmend_outbox_series ON hookmend_outbox (series, id) WHERE state = 'unsent' AND series <> '';
 CREATE INDEX hookmend_outbox_receipt ON hookmend_outbox (receipt_id) WHERE receipt_id > 0;
 
 CREATE TABLE hookmend_tries (
@@ -180,10 +182,12 @@ CREATE INDEX hookmend_tries_time ON hookmend_tries (at);
 -- One row for each alert that is firing.
 CREATE TABLE hookmend_alerts (
     subject  TEXT NOT NULL,
+    name     TEXT NOT NULL,
     kind     TEXT NOT NULL,
     incident TEXT NOT NULL,
     cause    TEXT NOT NULL,
     news_at  BIGINT NOT NULL,
+    repeats  INTEGER NOT NULL,
     PRIMARY KEY (subject, kind)
 );
 

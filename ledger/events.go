@@ -1,0 +1,108 @@
+package ledger
+
+import (
+	"context"
+	"iter"
+	"slices"
+)
+
+// Event is a delivery as hookmend's own receiver took it. Its row is the delivery's receipt.
+type Event struct {
+	ID          int64   `db:"id"` // rises in the order of commits
+	Source      Source  `db:"source"`
+	GUID        string  `db:"guid"`    // lower case
+	HookID      int64   `db:"hook_id"` // GitHub's
+	Event       string  `db:"event"`
+	Action      string  `db:"action"`
+	Repository  string  `db:"repository"`
+	Sender      string  `db:"sender"`
+	PullRequest bool    `db:"pull_request"` // an issue_comment whose issue is a pull request
+	Size        int64   `db:"size"`
+	ReceivedAt  Time    `db:"received_at"`
+	Headers     Headers `db:"headers"`
+	Body        []byte  `db:"body"`
+}
+
+// Arrival is an event to store, with the destinations that it is forwarded to.
+type Arrival struct {
+	Event
+	Destinations []string
+}
+
+const eventColumns = `id, source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at`
+
+// numberInCommitOrder makes receivers take turns, as SQLite always does, so that a reader which has seen
+// one id has seen every lower one. A receiver that freezes in its turn is cut off.
+const numberInCommitOrder = `SELECT set_config('idle_in_transaction_session_timeout', '5s', TRUE), pg_advisory_xact_lock(7525356009646616164)`
+
+// Receive stores events and their outbox rows, all or none. An event that is already there adds nothing.
+func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
+	return l.write(ctx, func(q querier) error {
+		if lock := l.onPostgres(numberInCommitOrder); lock != "" {
+			if err := q.exec(lock); err != nil {
+				return err
+			}
+		}
+		stored, err := insertReturning[Event](q, `
+			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
+			VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :pull_request, :size, :received_at, :headers, :body)
+			ON CONFLICT DO NOTHING RETURNING id, source, guid`, arrivals)
+		if err != nil {
+			return err
+		}
+		var forwards []OutboxRow
+		for _, e := range stored {
+			a := arrivals[slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == e.GUID && a.Source == e.Source })]
+			for _, destination := range a.Destinations {
+				forwards = append(forwards, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: e.ID, CreatedAt: a.ReceivedAt})
+			}
+		}
+		return enqueue(q, forwards)
+	})
+}
+
+// LastEventID is the id of the newest event, or zero.
+func (l *Ledger) LastEventID(ctx context.Context) (int64, error) {
+	return first[int64](l.read(ctx), `SELECT id FROM hookmend_events ORDER BY id DESC LIMIT 1`)
+}
+
+// EventIDBefore is an id below that of every event received at or after a time, and close to the first of them.
+func (l *Ledger) EventIDBefore(ctx context.Context, since Time) (int64, error) {
+	return first[int64](l.read(ctx), `
+		SELECT COALESCE(min(id + 0) - 1, (SELECT max(id) FROM hookmend_events), 0)
+		FROM hookmend_events WHERE pruned = FALSE AND received_at >= ?`, since)
+}
+
+// Events yields in batches, without headers or bodies, the events whose ids are above after and at most upTo.
+func (l *Ledger) Events(ctx context.Context, after, upTo int64) iter.Seq2[[]Event, error] {
+	return inBatches(func(last Event) ([]Event, error) {
+		return all[Event](l.read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE id > ? AND id <= ? AND NOT pruned ORDER BY id LIMIT ?`,
+			max(after, last.ID), upTo, batchSize)
+	})
+}
+
+// WholeEvents returns the events with these ids, with their headers and bodies, oldest first.
+func (l *Ledger) WholeEvents(ctx context.Context, ids []int64) ([]Event, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return all[Event](l.read(ctx), `SELECT `+eventColumns+`, headers, body FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`, ids)
+}
+
+// EventsOf returns the receipts of a GUID from every source, without headers or bodies.
+func (l *Ledger) EventsOf(ctx context.Context, guid string) ([]Event, error) {
+	return all[Event](l.read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE guid = ? ORDER BY id`, guid)
+}
+
+// PruneEvents drops the content of events received before one time, unless it is still to be forwarded.
+// Their receipts stay until they are older than the other, or a pass would ask for the events again.
+func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error {
+	err := l.prune(ctx, l.deleting(ctx, `UPDATE hookmend_events SET pruned = TRUE, headers = '{}', body = NULL WHERE id IN (?)`), `
+		SELECT id FROM hookmend_events e WHERE pruned = FALSE AND received_at < ?
+			AND NOT EXISTS (SELECT 1 FROM hookmend_outbox WHERE receipt_id > 0 AND receipt_id = e.id AND state <> 'sent')`, content)
+	if err != nil {
+		return err
+	}
+	return l.prune(ctx, l.deleting(ctx, `DELETE FROM hookmend_events WHERE id IN (?)`),
+		`SELECT id FROM hookmend_events WHERE pruned = TRUE AND received_at < ?`, receipts)
+}
