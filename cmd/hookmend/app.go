@@ -63,8 +63,8 @@ Each flag --foo-bar is also the variable HOOKMEND_FOO_BAR; the flag wins.
 	root.SetErr(a.stderr)
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
-		a.reconcileCommand(), a.gapsCommand(), a.explainCommand(), a.dismissCommand(),
-		a.versionCommand())
+		a.reconcileCommand(), a.statusCommand(), a.gapsCommand(), a.explainCommand(), a.dismissCommand(), a.replayCommand(), a.doctorCommand(),
+		a.serveCommand(), a.eventsCommand(), a.waitCommand(), a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.versionCommand())
 	return root
 }
 

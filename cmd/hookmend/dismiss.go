@@ -60,15 +60,11 @@ func (d *dismissCommand) run(ctx context.Context, l *ledger.Ledger) error {
 			dismissal.Deliveries = append(dismissal.Deliveries, gap.Delivery.ID)
 		}
 	}
-	deliveries, err := l.Deliveries(ctx, d.ids)
+	deliveries, err := knownDeliveries(ctx, l, slices.DeleteFunc(d.ids, func(id string) bool {
+		return slices.ContainsFunc(dismissal.BlindGaps, func(g ledger.BlindGap) bool { return g.ID() == id })
+	}))
 	if err != nil {
 		return err
-	}
-	for _, id := range d.ids {
-		if !slices.ContainsFunc(deliveries, func(d ledger.Delivery) bool { return d.GUID == id }) &&
-			!slices.ContainsFunc(open.Gaps, func(g report.Gap) bool { return g.ID == id }) {
-			return errUnknownID(id, l)
-		}
 	}
 	for _, delivery := range deliveries {
 		if delivery.SettledAt == 0 && delivery.DismissedAt == 0 {

@@ -49,3 +49,22 @@ func readSecret(flag, path string) (string, error) {
 	}
 	return "", fmt.Errorf("--%s: the file is empty", flag)
 }
+
+func webhookSecretFlag(flags *pflag.FlagSet, files *[]string, usage string) {
+	flags.StringArrayVar(files, "webhook-secret-file", nil, "`file` with the webhook secret, "+usage)
+}
+
+// webhookSecrets returns the secrets in files and then the variable's. The first is the one to sign with.
+func webhookSecrets(files []string, getenv func(string) string) (secrets []string, err error) {
+	for _, file := range files {
+		secret, err := readSecret("webhook-secret-file", file)
+		if err != nil {
+			return nil, err
+		}
+		secrets = append(secrets, secret)
+	}
+	if secret := strings.TrimSpace(getenv("HOOKMEND_WEBHOOK_SECRET")); secret != "" {
+		secrets = append(secrets, secret)
+	}
+	return secrets, nil
+}

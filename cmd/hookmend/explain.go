@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +26,7 @@ func (a *app) explainCommand() *cobra.Command {
 				explanation, err := report.Explain(cmd.Context(), l, guids[0], ledger.Now())
 				if err != nil {
 					return err
-				} else if len(explanation.Deliveries) == 0 {
+				} else if len(explanation.Deliveries)+len(explanation.Receipts) == 0 {
 					return errUnknownID(guids[0], l)
 				}
 				return a.print(explanation)
@@ -35,4 +37,15 @@ func (a *app) explainCommand() *cobra.Command {
 
 func errUnknownID(id string, l *ledger.Ledger) error {
 	return fmt.Errorf("%s is not in the ledger %s: check it and --ledger, or run reconcile to read the log", id, l)
+}
+
+// knownDeliveries returns the deliveries with these GUIDs, each of which must have one.
+func knownDeliveries(ctx context.Context, l *ledger.Ledger, guids []string) ([]ledger.Delivery, error) {
+	deliveries, err := l.Deliveries(ctx, guids)
+	for _, guid := range guids {
+		if err == nil && !slices.ContainsFunc(deliveries, func(d ledger.Delivery) bool { return d.GUID == guid }) {
+			err = errUnknownID(guid, l)
+		}
+	}
+	return deliveries, err
 }

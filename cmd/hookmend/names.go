@@ -82,3 +82,15 @@ func parseIDs(values []string) (ids []string) {
 	}
 	return ids
 }
+
+// parseRepositories returns each as OWNER/NAME.
+func parseRepositories(values []string) (names []string, err error) {
+	for _, value := range values {
+		owner, _, err := parseRepository(value)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, owner.String())
+	}
+	return names, nil
+}

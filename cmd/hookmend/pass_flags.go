@@ -8,19 +8,22 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hookmend/hookmend/internal/receipts"
+	"github.com/hookmend/hookmend/internal/typed"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
 // passFlags are the flags of reconcile, which doctor takes too.
 type passFlags struct {
-	github  githubFlags
-	scope   scopeFlags
-	options reconciler.Options
+	github   githubFlags
+	scope    scopeFlags
+	watchers watchers
+	options  reconciler.Options
 
 	events, skipEvents, maxAges, guids []string
 	receipts, receiptsQuery            string
 	failOn                             failOn
 	every                              time.Duration
+	adminAddress                       string
 
 	table *receipts.Table
 }
@@ -56,12 +59,14 @@ func (p *passFlags) register(flags *pflag.FlagSet) {
 	flags.Var(duration(&o.DownAfter), "down-after", "how long a hook may fail before it is called down")
 	flags.Var(durationOrNever(&o.RescueAfter), "rescue-after", "save the payload of a delivery that is unsettled this long, or never")
 	flags.Var(durationOrNever(&o.Keep), "keep", "prune finished rows after this, but never inside the window")
+	p.watchers.register(flags)
+	adminListenFlag(flags, &p.adminAddress, ", with --every")
 }
 
 // complete turns the flags into options. close must follow.
 func (p *passFlags) complete(flags *pflag.FlagSet, getenv func(string) string) (err error) {
 	o := &p.options
-	if err := p.github.check(getenv); err != nil {
+	if err := errors.Join(p.github.check(getenv), p.watchers.complete(getenv)); err != nil {
 		return err
 	}
 	if p.github.enterpriseServer() && !flags.Changed("window") {
@@ -97,7 +102,7 @@ func (p *passFlags) filter() (filter reconciler.Filter, err error) {
 			event, length = "", value
 		}
 		events, eventErr := parseEvents("max-age", []string{event})
-		age, ageErr := parseDuration(length)
+		age, ageErr := typed.Duration(length)
 		if eventErr != nil || ageErr != nil || age == 0 {
 			return filter, usagef("--max-age %q: write DURATION or EVENT=DURATION, such as 6h or workflow_job=30m", value)
 		}

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
@@ -33,8 +35,7 @@ three requests a pass.
 
 The token comes from GH_TOKEN, GITHUB_TOKEN or --token-file, and needs the
 Webhooks permission (write).
-
-` + exitCodesHelp,
+` + alertsHelp + "\n\n" + exitCodesHelp,
 		Example: `  # After an outage
   hookmend reconcile --repo acme/api --since 6h
 
@@ -52,21 +53,42 @@ Webhooks permission (write).
 				return err
 			}
 			defer r.close()
-			return r.run(cmd.Context())
+			return r.run(cmd.Context(), cmd.Flags().Changed("admin-listen"))
 		},
 	}
 	r.register(cmd.Flags())
 	return cmd
 }
 
-func (r *reconcileCommand) run(ctx context.Context) error {
-	if r.every == 0 {
-		_, err := r.once(ctx)
-		return err
+func (r *reconcileCommand) run(ctx context.Context, adminChosen bool) error {
+	if _, err := r.github.credentials(r.getenv, r.log); err != nil {
+		return err // before a ledger is made
 	}
+	return r.withLedger(ctx, func(l *ledger.Ledger) error {
+		if r.every == 0 {
+			_, err := r.once(ctx, l)
+			return err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		var serving sync.WaitGroup
+		defer func() { cancel(); serving.Wait() }()
+		switch admin, err := r.listen("admin-listen", r.adminAddress); {
+		case err == nil:
+			serving.Go(func() { r.complain(r.serveHTTP(ctx, admin, r.adminHandler(l, metrics.NewProcess(), ctx.Err))) })
+		case adminChosen:
+			return err
+		default: // a serve on this machine may have the address, and shows the same ledger
+			r.log.Warn("no /metrics or status page", "error", err)
+		}
+		return r.repeat(ctx, l)
+	})
+}
+
+// repeat outlasts every failure but a command line that is wrong from the start.
+func (r *reconcileCommand) repeat(ctx context.Context, l *ledger.Ledger) error {
 	for first := true; ; first = false {
 		next := time.Now().Add(r.every)
-		run, err := r.once(ctx)
+		run, err := r.once(ctx, l)
 		if exitCode(err) == 2 && first {
 			return err
 		}
@@ -80,25 +102,25 @@ func (r *reconcileCommand) run(ctx context.Context) error {
 	}
 }
 
-// once makes one run, and prints its summary.
-func (r *reconcileCommand) once(ctx context.Context) (run reconciler.Report, err error) {
+// once makes one run, tells those who watch, and prints its summary.
+func (r *reconcileCommand) once(ctx context.Context, l *ledger.Ledger) (run reconciler.Report, err error) {
 	progress := r.newProgress()
 	r.options.Log, r.options.Progress = progress.log, progress.show
 	credentials, err := r.github.credentials(r.getenv, progress.log)
-	if err != nil {
-		return run, err
-	}
-	err = r.withLedger(ctx, func(l *ledger.Ledger) error {
+	if err == nil {
 		run, err = reconciler.Run(ctx, l, credentials, r.options)
-		if progress.clear(); err != nil {
-			return err
-		}
-		lasting := context.WithoutCancel(ctx)
-		failure := errors.Join(run.Err(), r.noteGUIDs(lasting, l, &run))
-		summary := report.Summarize(l, r.options, float64(r.github.rate), run, failure)
-		return cmp.Or(r.print(summary), failure, r.failOn.check(summary.Totals.Gaps, summary.Totals.Pending))
-	})
-	return run, err
+	}
+	if progress.clear(); exitCode(err) == 2 {
+		return run, err
+	} else if err != nil {
+		run.QuotaLeft = -1
+	}
+	failure := errors.Join(err, run.Err(), r.noteGUIDs(context.WithoutCancel(ctx), l, &run))
+	if !r.options.DryRun {
+		failure = errors.Join(failure, r.watchers.tell(ctx, l, progress.log, run, failure != nil))
+	}
+	summary := report.Summarize(l, r.options, float64(r.github.rate), run, failure)
+	return run, cmp.Or(r.print(summary), failure, r.failOn.check(summary.Totals.Gaps, summary.Totals.Pending))
 }
 
 // noteGUIDs says why nothing was sent for a --guid that is unknown or had already settled.

@@ -13,8 +13,9 @@ import (
 
 // Explanation is the result of explain: a GUID's story on each hook that has it.
 type Explanation struct {
-	GUID       string  `json:"guid"`
-	Deliveries []Story `json:"deliveries"`
+	GUID       string    `json:"guid"`
+	Deliveries []Story   `json:"deliveries"`
+	Receipts   []Receipt `json:"receipts"` // of hookmend's own receiver
 }
 
 // Story is one delivery's history, and what happens to it next.
@@ -37,6 +38,9 @@ func Explain(ctx context.Context, l *ledger.Ledger, guid string, now ledger.Time
 	e := Explanation{GUID: guid, Deliveries: []Story{}}
 	deliveries, err := l.Deliveries(ctx, []string{guid})
 	if err != nil {
+		return e, err
+	}
+	if e.Receipts, err = readReceipts(ctx, l, guid); err != nil {
 		return e, err
 	}
 	hooks, err := l.Hooks(ctx)
@@ -73,6 +77,9 @@ func (e Explanation) Text(p *Page) {
 			p.field("payload", "saved")
 		}
 		p.field("next", "%s", story.next(p))
+	}
+	for _, receipt := range e.Receipts {
+		receipt.text(p)
 	}
 }
 

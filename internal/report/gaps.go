@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/hookmend/hookmend/internal/health"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -44,15 +45,12 @@ func OpenGaps(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Gaps, err
 		return found, err
 	}
 	for _, hook := range hooks {
-		gaps, _, err := hookGaps(ctx, l, hook, now, -1, nil)
+		gaps, h, err := hookGaps(ctx, l, hook, now, -1, nil)
 		if err != nil {
 			return found, err
 		}
 		found.Gaps = append(found.Gaps, gaps...)
-		policy, err := reconciler.PolicyOf(hook)
-		if err != nil {
-			return found, err
-		} else if to := hook.Reading.Coverage.To; to > 0 && now.Sub(to) > policy.Window && hook.Trouble == "" {
+		if to := hook.Reading.Coverage.To; to > 0 && now.Sub(to) > h.Policy.Window && hook.Trouble == "" {
 			found.Unread = append(found.Unread, hook.String())
 		}
 	}
@@ -60,8 +58,8 @@ func OpenGaps(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Gaps, err
 }
 
 // hookGaps surveys a hook, and describes its blind gaps and up to limit others. visit, if set, sees every unsettled delivery.
-func hookGaps(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, limit int, visit func(reconciler.Entry)) (gaps []Gap, s reconciler.Standing, err error) {
-	s, err = reconciler.Survey(ctx, l, hook, now, func(e reconciler.Entry) {
+func hookGaps(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, limit int, visit func(reconciler.Entry)) (gaps []Gap, s health.Hook, err error) {
+	s, err = health.Of(ctx, l, hook, now, func(e reconciler.Entry) {
 		if e.GapKind() != "" && len(gaps) != limit {
 			gaps = append(gaps, deliveryGap(hook, e))
 		}

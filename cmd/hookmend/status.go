@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bytes"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each hook's health and timeline, worst first",
+		Long: `Show from the ledger alone when each receiver was down, what came back and what is
+still owed. The columns count what was delivered (OK), recovered (REC) and is
+pending (PEND), the open gaps, and the time until the first expiry.`,
+		Example: "  hookmend status\n  hookmend status --html outage.html",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+				status, err := report.ReadStatus(cmd.Context(), l, ledger.Now())
+				switch {
+				case err != nil:
+					return err
+				case file == "-":
+					return status.WriteHTML(a.stdout, false)
+				case file != "":
+					if err := writePage(file, status); err != nil {
+						return named("--html", err)
+					}
+				}
+				return a.print(status)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&file, "html", "", "also write a self-contained page to this `file`; - for stdout alone")
+	return cmd
+}
+
+func writePage(file string, status report.Status) error {
+	var page bytes.Buffer
+	if err := status.WriteHTML(&page, false); err != nil {
+		return err
+	}
+	return os.WriteFile(file, page.Bytes(), 0o644) //nolint:gosec // it is made to be shared, and holds no payloads
+}

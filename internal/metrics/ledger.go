@@ -1,0 +1,127 @@
+// Package metrics gives Prometheus what the ledger and the receiver know. No label
+// names a hook or holds text from GitHub, so a fleet has as few series as one hook.
+package metrics
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/hookmend/hookmend/internal/health"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
+)
+
+// mostDestinations bounds a label that an application can write to. The rest are counted as otherDestinations,
+// which is always there: a Pushgateway keeps the old series of a metric that a push leaves out.
+const (
+	mostDestinations  = 20
+	otherDestinations = "(other)"
+)
+
+// Snapshot is the ledger's metrics at one time. It is a prometheus.Collector.
+type Snapshot []prometheus.Metric
+
+// Describe implements prometheus.Collector, as an unchecked one.
+func (Snapshot) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (s Snapshot) Collect(out chan<- prometheus.Metric) {
+	for _, metric := range s {
+		out <- metric
+	}
+}
+
+type label struct{ name, value string }
+
+func (s *Snapshot) add(kind prometheus.ValueType, name, help string, value float64, labels ...label) {
+	fixed := prometheus.Labels{}
+	for _, l := range labels {
+		fixed[l.name] = l.value
+	}
+	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc("hookmend_"+name, help, nil, fixed), kind, value))
+}
+
+func (s *Snapshot) gauge(name, help string, value float64, labels ...label) {
+	s.add(prometheus.GaugeValue, name, help, value, labels...)
+}
+
+// Read takes a Snapshot.
+func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Snapshot, err error) {
+	run, err := l.LastRun(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hooks, err := health.All(ctx, l, now)
+	if err != nil {
+		return nil, err
+	}
+	backlogs, err := l.Backlogs(ctx)
+	s.addRun(run)
+	s.addHooks(hooks, now)
+	s.addOutbox(backlogs, now)
+	return s, err
+}
+
+func (s *Snapshot) addRun(run ledger.LastRun) {
+	if run.SucceededAt > 0 {
+		s.gauge("last_success_timestamp_seconds", "When reconcile last ended without errors.", run.SucceededAt.Sub(0).Seconds())
+	}
+	if run.EndedAt > 0 {
+		s.gauge("last_run_timestamp_seconds", "When reconcile last ended.", run.EndedAt.Sub(0).Seconds())
+	}
+	if run.QuotaLeft >= 0 {
+		s.gauge("quota_remaining", "Calls that the credential with the fewest had left this hour, at the end of the last run.", float64(run.QuotaLeft))
+	}
+}
+
+func (s *Snapshot) addHooks(hooks []health.Hook, now ledger.Time) {
+	var (
+		pending                       reconciler.Digest
+		gaps, down, troubled, settled float64
+	)
+	for _, h := range hooks {
+		pending.Merge(h.Pending)
+		gaps, settled = gaps+float64(h.Gaps()), settled+float64(h.Hook.Recovered)
+		if h.DownSince > 0 {
+			down++
+		}
+		if h.Troubled() {
+			troubled++
+		}
+	}
+	expiry := math.Inf(1)
+	if pending.Count > 0 {
+		expiry = pending.EarliestExpiry.Sub(now).Seconds()
+	}
+	s.gauge("hooks", "Hooks in the ledger.", float64(len(hooks)))
+	s.gauge("hooks_down", "Hooks that have settled nothing for --down-after while deliveries failed.", down)
+	s.gauge("hooks_unreadable", "Hooks that have been unreadable, disabled or gone for --down-after.", troubled)
+	s.gauge("pending_deliveries", "Deliveries that are unsettled, and not skipped, dismissed or a gap.", float64(pending.Count))
+	s.gauge("earliest_expiry_seconds", "Time until the first pending delivery expires; +Inf with none.", expiry)
+	s.gauge("open_gaps", "Open gaps: expired, exhausted and blind.", gaps)
+	s.add(prometheus.CounterValue, "recovered_total", "Deliveries that settled after a request of hookmend's.", settled)
+}
+
+func (s *Snapshot) addOutbox(backlogs []ledger.Backlog, now ledger.Time) {
+	shown, other := []ledger.Backlog{}, ledger.Backlog{Destination: otherDestinations}
+	for _, b := range backlogs {
+		if len(shown) < mostDestinations && b.Destination != otherDestinations && b.Destination == text.Clip(text.Clean(b.Destination), 100) {
+			shown = append(shown, b)
+		} else {
+			other.Depth, other.Dead, other.Oldest = other.Depth+b.Depth, other.Dead+b.Dead, ledger.Earliest(other.Oldest, b.Oldest)
+		}
+	}
+	for _, b := range append(shown, other) {
+		destination, age := label{"destination", b.Destination}, time.Duration(0)
+		if b.Depth > 0 {
+			age = now.Sub(b.Oldest)
+		}
+		s.gauge("outbox_depth", "Unsent outbox rows.", float64(b.Depth), destination)
+		s.gauge("outbox_oldest_age_seconds", "Age of the oldest unsent outbox row.", age.Seconds(), destination)
+		s.gauge("outbox_dead_letters", "Outbox rows that have used up their schedule.", float64(b.Dead), destination)
+	}
+}
