@@ -57,8 +57,9 @@ var index = regexp.MustCompile(`\[(\d+)]`)
 // ParseCondition reads PATH=VALUE. PATH is keys and indexes joined by dots, and may be written as for jq.
 func ParseCondition(typed string) (Condition, error) {
 	path, value, found := strings.Cut(typed, "=")
-	keys := strings.Split(strings.TrimPrefix(index.ReplaceAllString(strings.TrimSpace(path), ".$1"), "."), ".")
-	if !found || slices.Contains(keys, "") || len(keys) > 32 || strings.ContainsAny(path, "!<>[") && !index.MatchString(path) {
+	path = strings.TrimPrefix(index.ReplaceAllString(strings.TrimSpace(path), ".$1"), ".")
+	keys := strings.Split(path, ".")
+	if !found || slices.Contains(keys, "") || len(keys) > 32 || strings.ContainsAny(path, "!<>[") {
 		return Condition{}, fmt.Errorf("%.80q: write PATH=VALUE, such as workflow_run.id=123; only equality is tested", typed)
 	}
 	for i, key := range keys {

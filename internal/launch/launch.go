@@ -71,7 +71,7 @@ var listening = regexp.MustCompile(`(?s) listen=(\S+).* admin-listen=(\S+)\n`)
 
 // Serve starts serve on a loopback address, whose port may be 0, and waits until it listens.
 func (b Binary) Serve(address string, args ...string) (*Process, error) {
-	p, err := b.Start(append([]string{"serve", "--listen", address, "--admin-listen", "127.0.0.1:0"}, args...)...)
+	p, err := b.Start(slices.Concat([]string{"serve"}, args, []string{"--listen", address, "--admin-listen", "127.0.0.1:0"})...)
 	for ; err == nil; time.Sleep(5 * time.Millisecond) {
 		if m := listening.FindStringSubmatch(p.Stderr.String()); m != nil {
 			p.URL, p.AdminURL = "http://"+m[1], "http://"+m[2]

@@ -21,13 +21,14 @@ type breaker struct {
 	down        bool
 	probes      int
 	pause       time.Duration
-	notBefore   time.Time
+	nextProbe   time.Time
+	askedUntil  time.Time // by Retry-After
 }
 
 // note takes in a try, and reports whether it shows that the destination is back.
 func (b *breaker) note(a attempt, now time.Time) (back bool) {
-	if until := now.Add(a.result.RetryAfter); until.After(b.notBefore) {
-		b.notBefore = until
+	if until := now.Add(a.result.RetryAfter); until.After(b.askedUntil) {
+		b.askedUntil = until
 	}
 	switch row := a.claimed; {
 	case a.result.Err == nil:
@@ -48,16 +49,21 @@ func (b *breaker) note(a attempt, now time.Time) (back bool) {
 }
 
 func (b *breaker) rest(now time.Time) {
-	if until := now.Add(b.pause); until.After(b.notBefore) {
-		b.notBefore = until
+	b.nextProbe, b.pause = now.Add(b.pause), min(2*b.pause, longestPause, slices.Max(b.schedule))
+}
+
+// notBefore is when the destination may next be sent anything.
+func (b *breaker) notBefore() time.Time {
+	if b.down && b.nextProbe.After(b.askedUntil) {
+		return b.nextProbe
 	}
-	b.pause = min(2*b.pause, longestPause, slices.Max(b.schedule))
+	return b.askedUntil
 }
 
 // permit narrows a claim to what the destination should get now.
 func (b *breaker) permit(claim ledger.Claim, inFlight int, now time.Time) ledger.Claim {
 	switch {
-	case now.Before(b.notBefore), b.down && inFlight > 0:
+	case now.Before(b.notBefore()), b.down && inFlight > 0:
 		claim.Limit = 0
 	case b.down:
 		// Probing with the oldest row, due or not, keeps the order. Some probes take the newest

@@ -46,7 +46,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		if err := d.exchange(lasting, claim); err != nil {
 			d.log.Error("outbox not reached", "destination", d.Name, "error", err)
 			wait, nudged = 2*time.Second, nil
-		} else if rest := time.Until(d.breaker.notBefore); rest > 0 {
+		} else if rest := time.Until(d.breaker.notBefore()); rest > 0 {
 			wait = rest
 		}
 		select {

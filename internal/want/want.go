@@ -2,8 +2,11 @@
 package want
 
 import (
+	"flag"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -59,5 +62,29 @@ func NoError(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {
 		tb.Fatal(err)
+	}
+}
+
+// Update is the flag that makes File write.
+var Update = flag.Bool("update", false, "rewrite the files that tests compare with")
+
+// File fails the test unless a file that is kept in the repository holds got.
+func File(tb testing.TB, path, got string) {
+	tb.Helper()
+	if *Update {
+		NoError(tb, os.WriteFile(path, []byte(got), 0o600))
+	}
+	kept, err := os.ReadFile(path)
+	NoError(tb, err)
+	Equal(tb, path+" is out of date; -update rewrites it", strings.Split(got, "\n"), strings.Split(string(kept), "\n"))
+}
+
+// Eventually waits for another process to make something true.
+func Eventually(tb testing.TB, what string, holds func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("waited in vain for %s", what)
+		}
 	}
 }

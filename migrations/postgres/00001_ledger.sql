@@ -133,8 +133,14 @@ CREATE TABLE hookmend_events (
 );
 CREATE INDEX hookmend_events_source ON hookmend_events (source, received_at);
 CREATE INDEX hookmend_events_age ON hookmend_events (pruned, received_at);
--- Compressing a body would hold up every receiver: events are numbered under one lock.
-ALTER TABLE hookmend_events ALTER COLUMN body SET STORAGE EXTERNAL;
+-- Events are numbered under one lock, so slow compression would hold up every receiver.
+-- +goose StatementBegin
+DO $$ BEGIN
+    EXECUTE 'ALTER TABLE hookmend_events ALTER COLUMN body SET COMPRESSION lz4';
+EXCEPTION WHEN feature_not_supported OR syntax_error THEN
+    ALTER TABLE hookmend_events ALTER COLUMN body SET STORAGE EXTERNAL;
+END $$;
+-- +goose StatementEnd
 
 CREATE TABLE hookmend_tokens (
     name         TEXT PRIMARY KEY,

@@ -1,0 +1,67 @@
+{{- $credential := ternary "github-token" "private-key" (empty .Values.github.appId) -}}
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: {{ include "hookmend.name" . }}
+  labels: {{- include "hookmend.labels" . | nindent 4 }}
+spec:
+  schedule: {{ .Values.reconcile.schedule | quote }}
+  suspend: {{ .Values.reconcile.suspend }}
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: {{ int64 .Values.reconcile.timeoutSeconds }}
+  successfulJobsHistoryLimit: 2
+  failedJobsHistoryLimit: 3
+  jobTemplate:
+    spec:
+      # --timeout, and time to start and then to send alerts and metrics.
+      activeDeadlineSeconds: {{ add .Values.reconcile.timeoutSeconds 120 }}
+      backoffLimit: 1
+      podFailurePolicy:
+        rules:
+          # A wrong command line or an open gap is the same on a second try.
+          - action: FailJob
+            onExitCodes: {containerName: reconcile, operator: In, values: [2, 3]}
+          - action: Ignore
+            onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      template:
+        metadata:
+          labels: {{- include "hookmend.labels" . | nindent 12 }}
+            app.kubernetes.io/component: reconcile
+          {{- with .Values.podAnnotations }}
+          annotations: {{- toYaml . | nindent 12 }}
+          {{- end }}
+        spec:
+          restartPolicy: Never
+          {{- include "hookmend.pod" . | nindent 10 }}
+          containers:
+            - name: reconcile
+              {{- include "hookmend.container" . | nindent 14 }}
+              args: {{- include "hookmend.reconcileArgs" . | nindent 16 }}
+              env:
+                {{- include "hookmend.env" . | nindent 16 }}
+                - name: HOOKMEND_HEARTBEAT_URL
+                  valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: heartbeat-url, optional: true}}
+                {{- if .Values.reconcile.externalReceipts }}
+                - name: HOOKMEND_RECEIPTS
+                  valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: receipts-url}}
+                {{- end }}
+                {{- with .Values.reconcile.extraEnv }}
+                {{- toYaml . | nindent 16 }}
+                {{- end }}
+              resources: {{- toYaml .Values.reconcile.resources | nindent 16 }}
+              volumeMounts:
+                - {name: credential, mountPath: /etc/hookmend, readOnly: true}
+                - {name: tmp, mountPath: /tmp}
+                {{- if eq .Values.ledger.type "sqlite" }}
+                - {name: ledger, mountPath: /var/lib/hookmend}
+                {{- end }}
+          volumes:
+            - name: credential
+              secret:
+                secretName: {{ .Values.existingSecret | quote }}
+                items: [{key: {{ $credential }}, path: {{ $credential }}}]
+            - {name: tmp, emptyDir: {}}
+            {{- if eq .Values.ledger.type "sqlite" }}
+            - name: ledger
+              persistentVolumeClaim: {claimName: {{ default (include "hookmend.name" .) .Values.ledger.existingClaim | quote }}}
+            {{- end }}

@@ -1,0 +1,184 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/internal/fakegithub"
+	"github.com/hookmend/hookmend/internal/receiver"
+	"github.com/hookmend/hookmend/internal/signature"
+	"github.com/hookmend/hookmend/internal/testdb"
+	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// payload is JSON of about a size. Like a real one it is mostly fields, and has the ones that are indexed at its end.
+func payload(size int) []byte {
+	var fields strings.Builder
+	for i := 0; fields.Len() < size-120; i++ {
+		fmt.Fprintf(&fields, `"field_%d":"https://api.github.com/repos/acme/api/things/%d",`, i, i*7919)
+	}
+	return []byte(`{"action":"opened","pull_request":{` + fields.String() + `"id":1},"repository":{"full_name":"acme/api"},"sender":{"login":"a-bot"}}`)
+}
+
+var guids atomic.Int64
+
+// load posts n signed deliveries over some connections, and returns how many went a second and the 99th percentile.
+func load(r rig, url string, body []byte, n, connections int) (perSecond float64, p99 time.Duration) {
+	client, times := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}, make([]time.Duration, n)
+	defer client.CloseIdleConnections()
+	header := http.Header{"Content-Type": {"application/json"}, "X-Github-Event": {"pull_request"}, "X-Github-Hook-Id": {"1"}}
+	signature.Sign(header, fakegithub.Secret, body)
+	var (
+		next    atomic.Int64
+		posting sync.WaitGroup
+	)
+	began := time.Now()
+	for range connections {
+		posting.Go(func() {
+			for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
+				req, _ := http.NewRequest(http.MethodPost, url, bytes.NewReader(body))
+				req.Header = header.Clone()
+				req.Header.Set("X-GitHub-Delivery", fmt.Sprintf("%016x", uint64(guids.Add(1))*0x9e3779b97f4a7c15))
+				sent := time.Now()
+				resp, err := client.Do(req)
+				if times[i] = time.Since(sent); err != nil || resp.Body.Close() != nil || resp.StatusCode/100 != 2 {
+					r.Errorf("post: %v, %v", err, resp)
+					return
+				}
+			}
+		})
+	}
+	posting.Wait()
+	slices.Sort(times)
+	return float64(n) / time.Since(began).Seconds(), times[n*99/100]
+}
+
+// bareReceiver does one committed INSERT for each request, and nothing else.
+func bareReceiver(r rig) *httptest.Server {
+	where, err := dburl.Parse(r.database())
+	want.NoError(r, err)
+	db, err := where.Open("_journal_mode=WAL&_synchronous=FULL")
+	want.NoError(r, err)
+	r.Cleanup(func() { _ = db.Close() })
+	connections, blob := 32, "BYTEA"
+	if where.Engine == dburl.SQLite {
+		connections, blob = 1, "BLOB"
+	}
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	db.MustExec(`CREATE TABLE events (guid TEXT PRIMARY KEY, body ` + blob + `)`)
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		if _, err := db.Exec(db.Rebind(`INSERT INTO events VALUES (?, ?)`), req.Header.Get("X-GitHub-Delivery"), body); err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+}
+
+func BenchmarkReceiver(b *testing.B) {
+	each(b, func(r rig) {
+		const n = 20_000
+		bare, location, body := bareReceiver(r), r.database(), payload(8<<10)
+		defer bare.Close()
+		baseline, _ := load(r, bare.URL, body, n, 32)
+		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location)
+		want.NoError(r, err)
+		defer serve.Kill()
+		rate, p99 := load(r, serve.URL+receiver.Path, body, n, 32)
+		want.Equal(r, "events", testdb.Count(r, location, "SELECT count(*) FROM hookmend_events"), n)
+		ratio(r, "durable 202s, 8 KB from 32 connections", "a second", rate, baseline, atLeast(1))
+		figure(r, "p99", "ms", ms(p99), atMost(100))
+		figure(r, "resident", "MB", resident(serve), atMost(128))
+
+		var slowest time.Duration
+		for i := range 20 {
+			wait, err := r.hookmend.Start("wait", "--ledger", location, "--cursor", fmt.Sprint(n+i), "--timeout", "10s")
+			want.NoError(r, err)
+			time.Sleep(300*time.Millisecond + time.Duration(i)*5*time.Millisecond) // to meet every phase of its polling
+			load(r, serve.URL+receiver.Path, body, 1, 1)
+			slowest = max(slowest, timed(func() { want.Equal(r, "exit", wait.Wait(), 0) }))
+		}
+		figure(r, "from the 202 to the exit of wait, slowest of 20", "ms", ms(slowest), atMost(250))
+	})
+}
+
+func openLedger(r rig, location string) *ledger.Ledger {
+	l, err := ledger.Open(r.Context(), location)
+	want.NoError(r, err)
+	r.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+func BenchmarkOutboxDrain(b *testing.B) {
+	each(b, func(r rig) {
+		const n, concurrency = 100_000, 16
+		var taken atomic.Int64
+		sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+			_, _ = io.Copy(io.Discard, req.Body)
+			taken.Add(1)
+		}))
+		defer sink.Close()
+		location, body := r.database(), payload(1<<10)
+		l, headers := openLedger(r, location), http.Header{"Content-Type": {"application/json"}}
+		signature.Sign(headers, fakegithub.Secret, body)
+		for batch := range n / 200 {
+			arrivals := make([]ledger.Arrival, 200)
+			for i := range arrivals {
+				event := ledger.Event{GUID: fmt.Sprint(batch, "-", i), Headers: ledger.Headers(headers), Body: body, Size: int64(len(body))}
+				arrivals[i] = ledger.Arrival{Event: event, Destinations: []string{"app"}}
+			}
+			want.NoError(r, l.Receive(r.Context(), arrivals))
+		}
+		baseline, _ := load(r, sink.URL, body, n, concurrency)
+		taken.Store(0)
+		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location, "--forward", "app="+sink.URL)
+		want.NoError(r, err)
+		defer serve.Kill()
+		took := timed(func() {
+			for taken.Load() < n && !serve.Ended() {
+				time.Sleep(10 * time.Millisecond)
+			}
+		})
+		ratio(r, "draining 100,000 rows of 1 KB, 16 at a time", "a second", n/took.Seconds(), baseline, atLeast(0.5))
+		figure(r, "resident", "MB", resident(serve), atMost(128))
+	})
+}
+
+func BenchmarkOutboxClaim(b *testing.B) {
+	each(b, func(r rig) {
+		claim := func(finished int) time.Duration {
+			location := r.database()
+			l := openLedger(r, location)
+			testdb.Exec(r, location, fmt.Sprintf(`
+				INSERT INTO hookmend_outbox (destination, event, state)
+				WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d + 5000)
+				SELECT 'app', 'e', CASE WHEN i <= %[1]d THEN 'sent' ELSE 'unsent' END FROM n`, finished))
+			var outcomes []ledger.Outcome
+			return median(301, func() time.Duration {
+				return timed(func() {
+					rows, err := l.Exchange(r.Context(), outcomes, ledger.Claim{Destination: "app", Limit: 16}, ledger.Now())
+					want.NoError(r, err)
+					want.Equal(r, "claimed", len(rows), 16)
+					outcomes = nil
+					for _, row := range rows {
+						row.State = ledger.Sent
+						outcomes = append(outcomes, ledger.Outcome{Row: row, Try: ledger.Try{OutboxID: row.ID, Code: http.StatusOK}})
+					}
+				})
+			})
+		}
+		empty := claim(0)
+		ratio(r, "recording and claiming 16 rows, with 1,000,000 finished against none", "ms", ms(claim(1_000_000)), ms(empty), atMost(1.5))
+	})
+}
