@@ -31,34 +31,30 @@ type Arrival struct {
 
 const eventColumns = `id, source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at`
 
-// numberInCommitOrder makes receivers take turns, as SQLite always does, so that a reader which has seen
-// one id has seen every lower one. A receiver that freezes in its turn is cut off.
-const numberInCommitOrder = `SELECT set_config('idle_in_transaction_session_timeout', '5s', TRUE), pg_advisory_xact_lock(7525356009646616164)`
-
 // Receive stores events and their outbox rows, all or none. An event that is already there adds nothing.
 func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
-	return l.write(ctx, func(q querier) error {
-		if lock := l.onPostgres(numberInCommitOrder); lock != "" {
-			if err := q.exec(lock); err != nil {
-				return err
-			}
+	if !slices.ContainsFunc(arrivals, func(a Arrival) bool { return len(a.Destinations) > 0 }) {
+		return receive(l.single(ctx), arrivals) // one statement, and so one round trip
+	}
+	return l.write(ctx, func(q querier) error { return receive(q, arrivals) })
+}
+
+func receive(q querier, arrivals []Arrival) error {
+	stored, err := insertReturning[Event](q, `
+		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
+		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :pull_request, :size, :received_at, :headers, :body)
+		ON CONFLICT DO NOTHING RETURNING id, source, guid`, arrivals)
+	if err != nil {
+		return err
+	}
+	var forwards []OutboxRow
+	for _, e := range stored {
+		a := arrivals[slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == e.GUID && a.Source == e.Source })]
+		for _, destination := range a.Destinations {
+			forwards = append(forwards, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: e.ID, CreatedAt: a.ReceivedAt})
 		}
-		stored, err := insertReturning[Event](q, `
-			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
-			VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :pull_request, :size, :received_at, :headers, :body)
-			ON CONFLICT DO NOTHING RETURNING id, source, guid`, arrivals)
-		if err != nil {
-			return err
-		}
-		var forwards []OutboxRow
-		for _, e := range stored {
-			a := arrivals[slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == e.GUID && a.Source == e.Source })]
-			for _, destination := range a.Destinations {
-				forwards = append(forwards, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: e.ID, CreatedAt: a.ReceivedAt})
-			}
-		}
-		return enqueue(q, forwards)
-	})
+	}
+	return enqueue(q, forwards)
 }
 
 // LastEventID is the id of the newest event, or zero.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -81,6 +82,11 @@ func (s *serveCommand) run(ctx context.Context, l *ledger.Ledger) error {
 		return errors.Join(err, public.Close())
 	}
 	s.log.Info("serving", "ledger", l.String())
+	if s.getenv("GOGC")+s.getenv("GOMEMLIMIT") == "" {
+		// Bodies are garbage at once and the live heap is small, so by default a third of the time goes to collecting.
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(96 << 20)
+	}
 	return s.serve(ctx, l, public, admin)
 }
 

@@ -121,38 +121,40 @@ func openLedger(r rig, location string) *ledger.Ledger {
 }
 
 func BenchmarkOutboxDrain(b *testing.B) {
-	each(b, func(r rig) {
-		const n, concurrency = 100_000, 16
-		var taken atomic.Int64
-		sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
-			_, _ = io.Copy(io.Discard, req.Body)
-			taken.Add(1)
-		}))
-		defer sink.Close()
-		location, body := r.database(), payload(1<<10)
-		l, headers := openLedger(r, location), http.Header{"Content-Type": {"application/json"}}
-		signature.Sign(headers, fakegithub.Secret, body)
-		for batch := range n / 200 {
-			arrivals := make([]ledger.Arrival, 200)
-			for i := range arrivals {
-				event := ledger.Event{GUID: fmt.Sprint(batch, "-", i), Headers: ledger.Headers(headers), Body: body, Size: int64(len(body))}
-				arrivals[i] = ledger.Arrival{Event: event, Destinations: []string{"app"}}
-			}
-			want.NoError(r, l.Receive(r.Context(), arrivals))
+	each(b, func(r rig) { drain(r, 16); drain(r, 256) })
+}
+
+func drain(r rig, concurrency int) {
+	const n = 100_000
+	var taken atomic.Int64
+	sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		_, _ = io.Copy(io.Discard, req.Body)
+		taken.Add(1)
+	}))
+	defer sink.Close()
+	location, body := r.database(), payload(1<<10)
+	l, headers := openLedger(r, location), http.Header{"Content-Type": {"application/json"}}
+	signature.Sign(headers, fakegithub.Secret, body)
+	for batch := range n / 200 {
+		arrivals := make([]ledger.Arrival, 200)
+		for i := range arrivals {
+			event := ledger.Event{GUID: fmt.Sprint(batch, "-", i), Headers: ledger.Headers(headers), Body: body, Size: int64(len(body))}
+			arrivals[i] = ledger.Arrival{Event: event, Destinations: []string{"app"}}
 		}
-		baseline, _ := load(r, sink.URL, body, n, concurrency)
-		taken.Store(0)
-		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location, "--forward", "app="+sink.URL)
-		want.NoError(r, err)
-		defer serve.Kill()
-		took := timed(func() {
-			for taken.Load() < n && !serve.Ended() {
-				time.Sleep(10 * time.Millisecond)
-			}
-		})
-		ratio(r, "draining 100,000 rows of 1 KB, 16 at a time", "a second", n/took.Seconds(), baseline, atLeast(0.5))
-		figure(r, "resident", "MB", resident(serve), atMost(128))
+		want.NoError(r, l.Receive(r.Context(), arrivals))
+	}
+	baseline, _ := load(r, sink.URL, body, n, concurrency)
+	taken.Store(0)
+	serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location, "--forward", "app="+sink.URL, "--forward-concurrency", fmt.Sprint(concurrency))
+	want.NoError(r, err)
+	defer serve.Kill()
+	took := timed(func() {
+		for taken.Load() < n && !serve.Ended() {
+			time.Sleep(10 * time.Millisecond)
+		}
 	})
+	ratio(r, fmt.Sprintf("draining 100,000 rows of 1 KB, %d at a time", concurrency), "a second", n/took.Seconds(), baseline, atLeast(0.5))
+	figure(r, "resident", "MB", resident(serve), atMost(128))
 }
 
 func BenchmarkOutboxClaim(b *testing.B) {

@@ -133,7 +133,16 @@ CREATE TABLE hookmend_events (
 );
 CREATE INDEX hookmend_events_source ON hookmend_events (source, received_at);
 CREATE INDEX hookmend_events_age ON hookmend_events (pruned, received_at);
--- Events are numbered under one lock, so slow compression would hold up every receiver.
+-- Receivers take turns, as they always do on SQLite, so that a reader which has seen
+-- one id has seen every lower one. A receiver that freezes in its turn is cut off.
+-- +goose StatementBegin
+CREATE FUNCTION hookmend_take_turn() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    PERFORM set_config('idle_in_transaction_session_timeout', '5s', TRUE), pg_advisory_xact_lock(7525356009646616164);
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+CREATE TRIGGER hookmend_events_commit_order BEFORE INSERT ON hookmend_events FOR EACH STATEMENT EXECUTE FUNCTION hookmend_take_turn();
+-- Slow compression would lengthen every turn.
 -- +goose StatementBegin
 DO $$ BEGIN
     EXECUTE 'ALTER TABLE hookmend_events ALTER COLUMN body SET COMPRESSION lz4';
