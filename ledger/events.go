@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
 )
 
 // Event is a delivery as hookmend's own receiver took it. Its row is the delivery's receipt.
@@ -60,6 +61,15 @@ func receive(q querier, arrivals []Arrival) error {
 // LastEventID is the id of the newest event, or zero.
 func (l *Ledger) LastEventID(ctx context.Context) (int64, error) {
 	return first[int64](l.read(ctx), `SELECT id FROM hookmend_events ORDER BY id DESC LIMIT 1`)
+}
+
+// LastEventIDOf is the id of the newest event of some repositories, or zero.
+func (l *Ledger) LastEventIDOf(ctx context.Context, repositories []string) (int64, error) {
+	names := []string{"/"} // of no repository, since IN needs one
+	for _, name := range repositories {
+		names = append(names, strings.ToLower(name))
+	}
+	return first[int64](l.read(ctx), `SELECT id FROM hookmend_events WHERE lower(repository) IN (?) ORDER BY id DESC LIMIT 1`, names)
 }
 
 // EventIDBefore is an id below that of every event received at or after a time, and close to the first of them.

@@ -50,7 +50,7 @@ func (p *pass) noteTrouble() error {
 	case p.client == nil:
 		trouble, detail = ledger.Gone, "GitHub no longer lists it among the selected hooks"
 	case !p.github.Active:
-		trouble, detail = ledger.Disabled, "GitHub sends it nothing, and hookmend requests nothing, until it is made active again"
+		trouble, detail = ledger.Disabled, "GitHub sends nothing to it, and nothing is redelivered, until it is made active again"
 	}
 	return p.run.ledger.SetTrouble(p.run.lasting, &p.hook, trouble, detail, ledger.Now())
 }

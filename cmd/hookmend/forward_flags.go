@@ -73,11 +73,12 @@ func (f *forwardFlags) parseTargets() error {
 	for _, value := range f.targets {
 		name, rest := cutName(value)
 		u, err := parseURL("--forward", rest)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if name == "" && unnamed == 1 {
+		case name == "" && unnamed == 1:
 			name = "default"
-		} else if name == "" {
+		case name == "":
 			sum := sha256.Sum256([]byte(text.URL(u.String())))
 			name = fmt.Sprintf("%s-%x", u.Hostname(), sum[:3])
 		}

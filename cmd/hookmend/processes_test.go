@@ -28,7 +28,7 @@ func addressOf(p *launch.Process) string { return strings.TrimPrefix(p.URL, "htt
 
 func TestFourPassesOnANewLedgerSendEachOnce(t *testing.T) {
 	eachStage(t, func(s *stage) {
-		s.seed(150, 502)
+		s.seedFailures(150)
 		var passes []*launch.Process
 		for range 4 {
 			passes = append(passes, s.start(reconcileArgs...))
@@ -42,7 +42,7 @@ func TestFourPassesOnANewLedgerSendEachOnce(t *testing.T) {
 
 func TestAPassStoppedMidDrainSendsEachOnce(t *testing.T) {
 	eachStage(t, func(s *stage) {
-		s.seed(90, 502)
+		s.seedFailures(90)
 		var running atomic.Pointer[launch.Process]
 		// Each signal comes while GitHub is carrying out a request that it has not answered.
 		s.sink.Answer(func(fakegithub.Arrival) fakegithub.Reply {

@@ -43,7 +43,7 @@ Webhooks permission (write).
   hookmend reconcile --repo acme/api --since "2026-12-24 09:30" --dry-run
 
   # Also find deliveries that got a 2xx but are not in the receiver's table
-  HOOKMEND_RECEIPTS=mysql://reader:PASSWORD@db/app hookmend reconcile --repo acme/api
+  HOOKMEND_RECEIPTS=mysql://reader@db/app hookmend reconcile --repo acme/api
 
   # A whole organization, every five minutes
   hookmend reconcile --org-repos acme --hook-url https://ci.example.com/ --every 5m`,

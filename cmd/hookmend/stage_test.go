@@ -71,11 +71,10 @@ func (s *stage) serve(address string, args ...string) *launch.Process {
 	return p
 }
 
-func (s *stage) seed(n, code int) (guids []string) {
+func (s *stage) seedFailures(n int) {
 	for i := range n {
-		guids = append(guids, s.hooks[0].Seed(fakegithub.Event{At: time.Now().Add(-time.Hour + time.Duration(i)*time.Second)}, code))
+		s.hooks[0].Seed(fakegithub.Event{At: time.Now().Add(-time.Hour + time.Duration(i)*time.Second)}, http.StatusBadGateway)
 	}
-	return guids
 }
 
 // took counts repeats too.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -52,7 +53,7 @@ func watched(t *testing.T) (*stage, *listener, string) {
 func TestOnlyARunWithoutErrorsIsASuccess(t *testing.T) {
 	s, l, url := watched(t)
 	file := filepath.Join(t.TempDir(), "hookmend.prom")
-	args := append(reconcileArgs, "--metrics-file", file, "--pushgateway", url)
+	args := slices.Concat(reconcileArgs, []string{"--metrics-file", file, "--pushgateway", url})
 	lastSuccess := func() string {
 		content, err := os.ReadFile(file)
 		want.NoError(t, err)
@@ -60,7 +61,7 @@ func TestOnlyARunWithoutErrorsIsASuccess(t *testing.T) {
 		return regexp.MustCompile(`\nhookmend_last_success_timestamp_seconds \S+`).FindAllString(string(content), 1)[0]
 	}
 	s.sink.Always(fakegithub.Down)
-	s.seed(2, 502)
+	s.seedFailures(2)
 	s.run(append(args, "--dry-run")...)
 	want.Equal(t, "after a dry run", l.take(), "")
 

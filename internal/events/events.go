@@ -55,8 +55,13 @@ func (r Reader) sees(e ledger.Event) bool {
 	return r.Grant.Owner || among(r.Grant.Repositories, e.Repository)
 }
 
-// Latest implements Source.
-func (r Reader) Latest(ctx context.Context) (int64, error) { return r.Ledger.LastEventID(ctx) }
+// Latest implements Source. It goes by visible events alone, or it would count the others.
+func (r Reader) Latest(ctx context.Context) (int64, error) {
+	if r.Grant.Owner {
+		return r.Ledger.LastEventID(ctx)
+	}
+	return r.Ledger.LastEventIDOf(ctx, r.Grant.Repositories)
+}
 
 // Stream implements Source.
 func (r Reader) Stream(ctx context.Context, filter Filter, after int64, follow bool, visit func(Event) error) error {
@@ -66,7 +71,7 @@ func (r Reader) Stream(ctx context.Context, filter Filter, after int64, follow b
 	}
 	for {
 		var visitErr error
-		err := r.scan(ctx, &after, func(e ledger.Event) bool { return filter.admits(e) }, func(e ledger.Event, payload []byte) error {
+		err := r.scan(ctx, &after, filter.admits, func(e ledger.Event, payload []byte) error {
 			if filter.holds(payload) {
 				visitErr = visit(present(e, payload))
 			}

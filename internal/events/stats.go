@@ -72,12 +72,9 @@ func (a *Amount) shareOf(total Amount) { a.Share = float64(a.Count) / float64(ma
 // Stats implements Source. It reads bodies only where the filter needs them.
 func (r Reader) Stats(ctx context.Context, filter Filter, by Grouping) (Stats, error) {
 	stats, groups := Stats{By: by, Groups: []Group{}}, map[string]*Group{}
-	match := func(e ledger.Event, payload []byte) error {
-		if filter.holds(payload) {
-			stats.Matched.add(e)
-			groups[by.of(e)].Matched++
-		}
-		return nil
+	match := func(e ledger.Event) {
+		stats.Matched.add(e)
+		groups[by.of(e)].Matched++
 	}
 	after, err := r.start(ctx, filter, 0)
 	if err != nil {
@@ -92,10 +89,15 @@ func (r Reader) Stats(ctx context.Context, filter Filter, by Grouping) (Stats, e
 		stats.Total.add(e)
 		groups[by.of(e)].add(e)
 		if filter.admits(e) && len(filter.Where) == 0 {
-			_ = match(e, nil)
+			match(e)
 		}
 		return filter.admits(e) && len(filter.Where) > 0
-	}, match)
+	}, func(e ledger.Event, payload []byte) error {
+		if filter.holds(payload) {
+			match(e)
+		}
+		return nil
+	})
 	for _, group := range groups {
 		group.shareOf(stats.Total)
 		stats.Groups = append(stats.Groups, *group)

@@ -17,7 +17,7 @@ import (
 // The credentials that every server accepts.
 const (
 	Token         = "fake-token-that-may-write"
-	ReadOnlyToken = "fake-token-that-may-read" //nolint:gosec // valid nowhere else
+	ReadOnlyToken = "fake-token-that-may-read"
 	AppID         = 7001
 )
 

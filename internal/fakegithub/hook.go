@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -98,7 +99,8 @@ func (h *Hook) complete(e Event) *Event {
 
 func (h *Hook) payload(e *Event) string {
 	_, action, _ := strings.Cut(e.Name, ".")
-	return cmp.Or(e.Payload, fmt.Sprintf(`{"action":%q,"repository":{"id":%d,"full_name":%q},"sender":{"login":"a-bot"}}`, action, h.Owner.ID, h.Owner.Name))
+	quoted, _ := json.Marshal(action)
+	return cmp.Or(e.Payload, fmt.Sprintf(`{"action":%s,"repository":{"id":%d,"full_name":%q},"sender":{"login":"a-bot"}}`, quoted, h.Owner.ID, h.Owner.Name))
 }
 
 func (h *Hook) request(e *Event) (header http.Header, body []byte) {

@@ -122,12 +122,13 @@ func (c call) listHooks() {
 		Config configJSON `json:"config"`
 	}
 	owner, kind := c.owner(), "orgs"
-	if owner == nil {
+	switch {
+	case owner == nil:
 		return
-	} else if owner.Forbidden {
+	case owner.Forbidden:
 		c.notFound()
 		return
-	} else if owner.isRepository() {
+	case owner.isRepository():
 		kind = "repos"
 	}
 	var hooks []hookJSON

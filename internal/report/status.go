@@ -50,8 +50,9 @@ type Step struct {
 // HookStatus is one hook's window.
 type HookStatus struct {
 	HookRef
-	Health health.Health `json:"health"`
-	Detail string        `json:"detail"`
+	Health  health.Health  `json:"health"`
+	Trouble ledger.Trouble `json:"trouble"`
+	Detail  string         `json:"detail"` // of the trouble
 	Amounts
 	Gaps           int             `json:"gaps"` // Lost, and the blind ones
 	EarliestExpiry ledger.Time     `json:"earliest_expiry"`
@@ -120,9 +121,10 @@ func readHookStatus(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now
 		return HookStatus{}, err
 	}
 	s := HookStatus{
-		HookRef: RefOf(hook), Health: h.Health(), Detail: hook.TroubleDetail, Gaps: h.Gaps(), EarliestExpiry: h.Pending.EarliestExpiry,
+		HookRef: RefOf(hook), Health: h.Health(), Trouble: hook.Trouble, Detail: hook.TroubleDetail, Gaps: h.Gaps(), EarliestExpiry: h.Pending.EarliestExpiry,
 		DownSince: h.DownSince, ReadAt: hook.ReadAt, OpenGaps: append([]Gap{}, gaps...), Timeline: timeline,
 	}
+	timeline[0].Unread = timeline[0].Unread || len(h.Blind) > 0
 	for _, step := range timeline {
 		s.add(step.Amounts)
 	}

@@ -18,12 +18,13 @@ import (
 var statusSource string
 
 var statusPage = template.Must(template.New("status").Funcs(template.FuncMap{
-	"clean": text.Clean,
-	"lower": strings.ToLower,
-	"comma": func(n int) string { return humanize.Comma(int64(n)) },
-	"span":  func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
-	"day":   func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
-	"minus": func(a, b int) int { return a - b },
+	"clean":   text.Clean,
+	"words":   func(s string) []string { return strings.Fields(text.Clean(s)) },
+	"heading": func(s string) string { return s[:1] + strings.ToLower(s[1:]) },
+	"comma":   func(n int) string { return humanize.Comma(int64(n)) },
+	"span":    func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
+	"day":     func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
+	"minus":   func(a, b int) int { return a - b },
 }).Parse(statusSource))
 
 // WriteHTML writes one page that loads nothing and runs nothing. A live one reloads itself.
@@ -56,7 +57,7 @@ func (h HookStatus) Bars() (bars []Bar) {
 	const leastHeight, room = 9, 64
 	tallest := 1
 	for _, s := range h.Timeline {
-		tallest = max(tallest, s.Delivered+s.Recovered+s.Pending+s.Lost)
+		tallest = max(tallest, s.Delivered+s.Recovered+s.Pending) // not the lost, which pile up in the first step
 	}
 	for x, s := range h.Timeline {
 		when, y := s.From.UTC().Format("Jan 2 15:04"), 100
@@ -64,7 +65,7 @@ func (h HookStatus) Bars() (bars []Bar) {
 			bars = append(bars, Bar{"unread", x, 0, 1, 100, "from " + when + ": unread"})
 		}
 		for i, count := range []int{s.Delivered, s.Recovered, s.Pending, s.Lost} {
-			if mark, height := []Mark{"delivered", "recovered", "pending", "lost"}[i], leastHeight+room*count/tallest; count > 0 {
+			if mark, height := []Mark{"delivered", "recovered", "pending", "lost"}[i], min(leastHeight+room*count/tallest, y); count > 0 {
 				y -= height
 				bars = append(bars, Bar{mark, x, y, 1, height, fmt.Sprintf("from %s: %d %s", when, count, mark)})
 			}

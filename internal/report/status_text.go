@@ -59,7 +59,7 @@ func (s Status) table(p *Page) {
 		if h.DownSince > 0 {
 			p.wrapped("%s is down since %s.", h.HookRef, h.DownSince)
 		} else if h.Detail != "" {
-			p.wrapped("%s is %s: %s.", h.HookRef, h.Health, h.Detail)
+			p.wrapped("%s is %s: %s.", h.HookRef, h.Trouble, h.Detail)
 		}
 	}
 	if slices.ContainsFunc(s.Hooks, func(h HookStatus) bool { return h.Gaps > 0 }) {
@@ -72,7 +72,7 @@ func (s Status) Headline() string {
 	var counts []string
 	for _, kind := range health.WorstFirst {
 		if n := len(slices.DeleteFunc(slices.Clone(s.Hooks), func(h HookStatus) bool { return h.Health != kind })); n > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", n, kind))
+			counts = append(counts, fmt.Sprintf("%d %s", n, strings.Replace(string(kind), string(health.Gap), "with gaps", 1)))
 		}
 	}
 	return fmt.Sprintf("%s: %s. %d delivered, %d recovered, %d pending, %d lost.",

@@ -140,7 +140,7 @@ pool_mode = transaction
 default_pool_size = 2
 server_round_robin = 1
 server_reset_query_always = 1
-`, behind.port, s.port), 0o644)
+`, behind.port, s.port), 0o644) //nolint:gosec // the server may run as another user
 		})
 	})
 )
