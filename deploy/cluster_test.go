@@ -70,6 +70,6 @@ func TestARealAPIServerTakesTheManifests(t *testing.T) {
 	want.Text(t, output, "PodSecurity")
 
 	notes := run(t, "helm", "install", "hookmend", chart, "--set", "hooks.repos={acme/api}")
-	run(t, "sh", "-ec", regexp.MustCompile(`JOB=.*\n.*create job.*`).FindString(notes))
-	want.Text(t, run(t, "kubectl", "get", "jobs", "-o", "yaml"), "name: HOOKMEND_SINCE", "claimName: hookmend")
+	run(t, "sh", "-ec", strings.Join(regexp.MustCompile(`JOB=.*\n.*create job.*`).FindAllString(notes, -1), "\n"))
+	want.Text(t, run(t, "kubectl", "get", "jobs", "-o", "yaml"), "name: HOOKMEND_SINCE", "claimName: hookmend", "- gaps\n")
 }

@@ -12,6 +12,9 @@ on:
       since:
         description: Only from this time on, such as 6h
         required: false
+      dismiss:
+        description: First dismiss every open gap
+        type: boolean
 
 permissions: {}
 
@@ -38,6 +41,8 @@ jobs:
           path: state
           key: hookmend-ledger-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: hookmend-ledger-
+      - run: ./hookmend dismiss --gaps --ledger state/ledger.db
+        if: inputs.dismiss
       # Pull requests can read caches, so no payloads are saved.
       - run: ./hookmend reconcile --repo "$GITHUB_REPOSITORY" --ledger state/ledger.db --timeout 20m --rescue-after never
         env:
@@ -45,6 +50,8 @@ jobs:
           HOOKMEND_SINCE: ${{ inputs.since }}
           HOOKMEND_HOOK: ${{ vars.HOOKMEND_HOOK }} # the hook's id, if the repository has several
           HOOKMEND_ALERT_SLACK_URL: ${{ secrets.HOOKMEND_ALERT_SLACK_URL }}
+      - run: ./hookmend gaps --ledger state/ledger.db
+        if: failure()
       - uses: actions/cache/save@v4
         if: always()
         with:

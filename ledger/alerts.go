@@ -5,15 +5,19 @@ import (
 	"slices"
 )
 
-// Alert is one kind of alert that is firing for one subject.
+// Alert is one kind of alert that holds for one subject.
 type Alert struct {
-	Subject  string `db:"subject"`
-	Name     string `db:"name"` // the subject, for people
-	Kind     string `db:"kind"`
-	Incident string `db:"incident"` // shared by the alerts that were told in one message
-	Cause    string `db:"cause"`
-	NewsAt   Time   `db:"news_at"` // of the newest thing that has been told
-	Repeats  int    `db:"repeats"`
+	Subject   string `db:"subject"`
+	Name      string `db:"name"` // the subject, for people
+	Kind      string `db:"kind"`
+	Incident  string `db:"incident"` // shared by the alerts that were told in one message; empty until it is told
+	Channels  string `db:"channels"` // that were told, with spaces between
+	Cause     string `db:"cause"`
+	StartedAt Time   `db:"started_at"`
+	NewsAt    Time   `db:"news_at"` // of the newest thing that has been told
+	Repeats   int    `db:"repeats"`
+	SeenAt    Time   `db:"seen_at"`
+	View      string `db:"seen_with"` // the filter or scope through which it was last seen
 }
 
 // ChangeAlerts lets decide replace the firing alerts, and commits them with the messages that tell of the change.
@@ -43,8 +47,8 @@ func replaceAlerts(q querier, alerts []Alert) error {
 	}
 	for batch := range slices.Chunk(alerts, batchSize) {
 		err := insert(q, `
-			INSERT INTO hookmend_alerts (subject, name, kind, incident, cause, news_at, repeats)
-			VALUES (:subject, :name, :kind, :incident, :cause, :news_at, :repeats)`, batch)
+			INSERT INTO hookmend_alerts (subject, name, kind, incident, channels, cause, started_at, news_at, repeats, seen_at, seen_with)
+			VALUES (:subject, :name, :kind, :incident, :channels, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with)`, batch)
 		if err != nil {
 			return err
 		}

@@ -102,6 +102,7 @@ func (l *Ledger) EventsOf(ctx context.Context, guid string) ([]Event, error) {
 
 // PruneEvents drops the content of events received before one time, unless it is still to be forwarded.
 // Their receipts stay until they are older than the other, or a pass would ask for the events again.
+// The newest always stays, to show how far a cursor may go.
 func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error {
 	err := l.prune(ctx, l.deleting(ctx, `UPDATE hookmend_events SET pruned = TRUE, headers = '{}', body = NULL WHERE id IN (?)`), `
 		SELECT id FROM hookmend_events e WHERE pruned = FALSE AND received_at < ?
@@ -110,5 +111,5 @@ func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error 
 		return err
 	}
 	return l.prune(ctx, l.deleting(ctx, `DELETE FROM hookmend_events WHERE id IN (?)`),
-		`SELECT id FROM hookmend_events WHERE pruned = TRUE AND received_at < ?`, receipts)
+		`SELECT id FROM hookmend_events WHERE pruned = TRUE AND received_at < ? AND id < (SELECT max(id) FROM hookmend_events)`, receipts)
 }

@@ -34,7 +34,7 @@ type OutboxRow struct {
 	Step        int         `db:"step"` // how many of the schedule's waits it has used
 	DueAt       Time        `db:"due_at"`
 	Woken       bool        `db:"woken"`      // it may go once before it is due
-	HeldUntil   Time        `db:"held_until"` // by a claim, or by Retry-After
+	HeldUntil   Time        `db:"held_until"` // by a claim
 	TriedAt     Time        `db:"tried_at"`
 
 	Size int64 `db:"size"` // of the received event; set by Exchange
@@ -52,9 +52,9 @@ type Try struct {
 
 // Outcome is a try, with the row as it should stand after it.
 type Outcome struct {
-	Try   Try
-	Row   OutboxRow
-	Claim Time // the HeldUntil that the row was claimed with
+	Try  Try
+	Row  OutboxRow
+	Hold Time // until when the destination asked to be left alone, if it did
 }
 
 // Claim says which of a destination's rows a worker wants.
@@ -92,12 +92,13 @@ func (l *Ledger) Exchange(ctx context.Context, outcomes []Outcome, claim Claim, 
 			WITH claimed AS MATERIALIZED (
 				SELECT id FROM hookmend_outbox o
 				WHERE state = 'unsent' AND destination = ? AND id > ? AND held_until <= ? AND (due_at <= ? OR woken OR ?)
+					AND NOT EXISTS (SELECT 1 FROM hookmend_holds h WHERE h.destination = ? AND h.held_until > ?)
 					AND (series = '' OR NOT EXISTS (SELECT 1 FROM hookmend_outbox
 						WHERE state = 'unsent' AND series <> '' AND series = o.series AND id < o.id))
 				ORDER BY `+order+` LIMIT ?`+l.onPostgres(` FOR UPDATE SKIP LOCKED`)+`)
 			UPDATE hookmend_outbox SET held_until = ? WHERE id IN (SELECT id FROM claimed)
 			RETURNING *, COALESCE((SELECT size FROM hookmend_events e WHERE e.id = receipt_id), 0) AS size`,
-			claim.Destination, claim.After, now, now, claim.Early, claim.Limit, now.Add(ClaimPeriod))
+			claim.Destination, claim.After, now, now, claim.Early, claim.Destination, now, claim.Limit, now.Add(ClaimPeriod))
 		return err
 	})
 	if err != nil {
@@ -114,13 +115,12 @@ func recordOutcomes(q querier, outcomes []Outcome, now Time) error {
 		sent  []int64
 	)
 	for _, o := range outcomes {
-		if tries = append(tries, o.Try); o.Row.State == Sent {
-			sent = append(sent, o.Row.ID)
-			continue
+		var err error
+		if tries = append(tries, o.Try); o.Row.State != Sent {
+			err = recordFailure(q, o)
+		} else if sent = append(sent, o.Row.ID); o.Row.Series != "" {
+			err = dropSuperseded(q, o.Row)
 		}
-		err := q.exec(`
-			UPDATE hookmend_outbox SET state = ?, step = ?, due_at = ?, held_until = ?, tried_at = ?, woken = FALSE
-			WHERE id = ? AND state = 'unsent' AND held_until = ?`, o.Row.State, o.Row.Step, o.Row.DueAt, o.Row.HeldUntil, o.Try.At, o.Row.ID, o.Claim)
 		if err != nil {
 			return err
 		}
@@ -133,6 +133,40 @@ func recordOutcomes(q querier, outcomes []Outcome, now Time) error {
 	return insert(q, `
 		INSERT INTO hookmend_tries (outbox_id, destination, at, code, duration_ms, error)
 		VALUES (:outbox_id, :destination, :at, :code, :duration_ms, :error)`, tries)
+}
+
+func recordFailure(q querier, o Outcome) error {
+	err := q.exec(`
+		UPDATE hookmend_outbox SET state = ?, step = ?, due_at = ?, held_until = 0, tried_at = ?, woken = FALSE
+		WHERE id = ? AND state = 'unsent' AND held_until = ?`, o.Row.State, o.Row.Step, o.Row.DueAt, o.Try.At, o.Row.ID, o.Row.HeldUntil)
+	if err != nil || o.Hold == 0 {
+		return err
+	}
+	return q.exec(`
+		INSERT INTO hookmend_holds AS h (destination, held_until) VALUES (?, ?)
+		ON CONFLICT (destination) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`, o.Row.Destination, o.Hold)
+}
+
+// dropSuperseded drops the dead letters before a sent row of a series. Retried, they would arrive out of order.
+func dropSuperseded(q querier, row OutboxRow) error {
+	ids, err := all[int64](q, `SELECT id FROM hookmend_outbox WHERE state = 'dead' AND destination = ? AND id < ? AND series = ?`,
+		row.Destination, row.ID, row.Series)
+	if len(ids) == 0 {
+		return err
+	}
+	return execEach(q, ids, deleteOutboxRows...)
+}
+
+var deleteOutboxRows = []string{`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, `DELETE FROM hookmend_outbox WHERE id IN (?)`}
+
+// Drop deletes outbox rows with their tries.
+func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
+	for batch := range slices.Chunk(ids, batchSize) {
+		if err := l.deleting(ctx, deleteOutboxRows...)(batch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Wake lets each of a destination's waiting rows go once before it is due.

@@ -23,8 +23,8 @@ func claim(t *testing.T, l *ledger.Ledger, limit int, at ledger.Time, outcomes .
 }
 
 func outcome(row ledger.OutboxRow, state ledger.OutboxState) ledger.Outcome {
-	o := ledger.Outcome{Row: row, Claim: row.HeldUntil, Try: ledger.Try{OutboxID: row.ID, At: now, Code: 500}}
-	if o.Row.State, o.Row.HeldUntil = state, 0; state == ledger.Sent {
+	o := ledger.Outcome{Row: row, Try: ledger.Try{OutboxID: row.ID, At: now, Code: 500}}
+	if o.Row.State = state; state == ledger.Sent {
 		o.Try.Code = 200
 	}
 	return o

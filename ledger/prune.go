@@ -64,9 +64,7 @@ func (l *Ledger) Prune(ctx context.Context, before Time) error {
 
 // PruneOutbox deletes the rows that were sent before a time, with their tries.
 func (l *Ledger) PruneOutbox(ctx context.Context, before Time) error {
-	return l.prune(ctx, l.deleting(ctx,
-		`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`,
-		`DELETE FROM hookmend_outbox WHERE id IN (?)`), `
+	return l.prune(ctx, l.deleting(ctx, deleteOutboxRows...), `
 		SELECT o.id FROM hookmend_tries t JOIN hookmend_outbox o ON o.id = t.outbox_id
 		WHERE t.at < ? AND t.code BETWEEN 200 AND 299 AND o.state = 'sent'`, before)
 }

@@ -21,15 +21,15 @@ type Found struct {
 	Client *ghapi.Client
 }
 
-// Find lists the hooks in scope afresh, and the owners whose hooks could not be listed. It registers nothing.
-func Find(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, scope Scope) ([]Found, []Failure, error) {
+// Find lists the hooks in scope afresh, and registers nothing. Of the report, Failures and Notes are set.
+func Find(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, scope Scope) ([]Found, Report, error) {
 	f := &finder{ledger: l, credentials: credentials, scope: scope, refresh: true}
 	err := f.find(ctx)
-	var failures []Failure
+	report := Report{Notes: f.notes}
 	for _, failure := range f.failures {
-		failures = append(failures, failure.Failure)
+		report.Failures = append(report.Failures, failure.Failure)
 	}
-	return f.found, failures, err
+	return f.found, report, err
 }
 
 // finder turns a scope into hooks.

@@ -52,7 +52,7 @@ Each flag --foo-bar is also the variable HOOKMEND_FOO_BAR; the flag wins.
 			if cmd.Flags().Changed("ledger") {
 				a.ledgerFlag = " --ledger " + ledgerWord(a.ledger)
 			}
-			err := flagsFromEnvironment(cmd.Flags(), a.getenv)
+			err := errors.Join(refuseEmptyLists(cmd.Flags()), flagsFromEnvironment(cmd.Flags(), a.getenv))
 			a.parsed = err == nil
 			return err
 		},

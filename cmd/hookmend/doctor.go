@@ -13,6 +13,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/doctor"
+	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/relay"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
@@ -63,6 +64,7 @@ func (d *doctorCommand) run(ctx context.Context) error {
 		return err
 	}
 	d.checkAlerts(ctx)
+	d.checkMetrics(ctx)
 	if failures := d.findings.Count(doctor.Failure); failures > 0 {
 		err = fmt.Errorf("%s failed", text.Count(failures, "check"))
 	}
@@ -75,7 +77,7 @@ func (d *doctorCommand) examine(ctx context.Context, l *ledger.Ledger) error {
 		d.findings.Outcome("credentials", "", err)
 		return nil
 	}
-	return d.findings.Examine(ctx, l, credentials, d.options, d.github.reserve)
+	return d.findings.Examine(ctx, l, credentials, d.options, d.github.reserve, d.every)
 }
 
 // examineWithoutLedger uses an empty one, so that one run finds every fault.
@@ -117,5 +119,19 @@ func (d *doctorCommand) checkAlerts(ctx context.Context) {
 	}
 	if d.testAlert && d.watchers.heartbeat != "" {
 		tried("the heartbeat", relay.Sender{}.Send(ctx, http.MethodGet, d.watchers.heartbeat, relay.Message{}).Err)
+	}
+}
+
+func (d *doctorCommand) checkMetrics(ctx context.Context) {
+	if file := d.watchers.metricsFile; file != "" {
+		probe, err := os.CreateTemp(filepath.Dir(file), ".hookmend-doctor-")
+		if err == nil {
+			err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+		}
+		d.findings.Outcome("metrics", file+" can be written", named("--metrics-file needs a folder that can be written", err))
+	}
+	if url := d.watchers.pushgateway; url != "" {
+		err := relay.Sender{}.Send(ctx, http.MethodGet, metrics.HealthURL(url), relay.Message{}).Err
+		d.findings.Outcome("metrics", "the Pushgateway is up", named("check --pushgateway", err))
 	}
 }

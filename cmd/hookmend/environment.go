@@ -36,6 +36,16 @@ func flagsFromEnvironment(flags *pflag.FlagSet, getenv func(string) string) (err
 	return err
 }
 
+// refuseEmptyLists catches an unset shell variable, which would turn a filter off and so match everything.
+func refuseEmptyLists(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if list, isList := flag.Value.(pflag.SliceValue); isList && strings.TrimSpace(strings.Join(list.GetSlice(), "")) == "" {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
+}
+
 // readSecret returns a file's text without the space around it. Its errors do
 // not quote the path, since people put the secret itself there by mistake.
 func readSecret(flag, path string) (string, error) {

@@ -25,6 +25,7 @@ type eventFlags struct {
 	repos, events, senders, where []string
 	since                         time.Time
 	server, tokenFile             string
+	patient                       bool
 }
 
 func (e *eventFlags) register(flags *pflag.FlagSet) {
@@ -41,7 +42,9 @@ func (e *eventFlags) register(flags *pflag.FlagSet) {
 func (e *eventFlags) filter() (filter events.Filter, err error) {
 	filter.Since = ledger.At(e.since)
 	for _, sender := range e.senders {
-		filter.IgnoreSenders = append(filter.IgnoreSenders, strings.TrimPrefix(strings.TrimSpace(sender), "@"))
+		if sender = strings.TrimPrefix(strings.TrimSpace(sender), "@"); sender != "" {
+			filter.IgnoreSenders = append(filter.IgnoreSenders, sender)
+		}
 	}
 	for _, typed := range e.where {
 		condition, err := events.ParseCondition(typed)
@@ -67,7 +70,7 @@ func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, eve
 			return use(events.Reader{Ledger: l, Grant: ledger.Token{Owner: true}, Failed: failed}, filter)
 		})
 	}
-	client := api.Client{Token: strings.TrimSpace(e.getenv("HOOKMEND_SERVER_TOKEN")), Failed: failed}
+	client := api.Client{Token: strings.TrimSpace(e.getenv("HOOKMEND_SERVER_TOKEN")), Failed: failed, Patient: e.patient}
 	if client.Server, err = parseURL("--server", e.server); err == nil && e.tokenFile != "" {
 		client.Token, err = readSecret("server-token-file", e.tokenFile)
 	}

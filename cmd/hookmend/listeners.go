@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -44,8 +45,23 @@ func (a *app) listen(flag, address string) (net.Listener, error) {
 
 // serveHTTP serves until ctx ends, and then lets the requests that have begun finish.
 func (a *app) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	var open atomic.Int64
 	server := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,
+		// Idle connections may take half of the places, and no more.
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if open.Load() > mostConnections/2 {
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		}),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateNew {
+				open.Add(1)
+			} else if state == http.StateClosed {
+				open.Add(-1)
+			}
+		},
+		ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,
 		// Enterprise Server allows a delivery 30 seconds. An idle connection outlasts the usual load balancer's.
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 75 * time.Second,
 	}

@@ -37,37 +37,57 @@ func (a *app) outboxCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&dead, "dead", false, "list the dead letters")
-	cmd.AddCommand(a.outboxRetryCommand())
+	cmd.AddCommand(a.outboxRetryCommand(), a.outboxDropCommand())
+	return cmd
+}
+
+// outboxRowsCommand completes a command that changes dead letters or named rows.
+func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, []int64) (report.Document, error)) *cobra.Command {
+	dead := cmd.Flags().Bool("dead", false, "every dead letter")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *dead == (len(parseIDs(args)) > 0) {
+			return usagef("say what to %s, in one way: --dead or IDs", cmd.Name())
+		}
+		return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+			ids, err := chosenRows(cmd.Context(), l, parseIDs(args))
+			if err != nil {
+				return err
+			}
+			result, err := change(cmd.Context(), l, ids)
+			if err != nil {
+				return err
+			}
+			return a.print(result)
+		})
+	}
 	return cmd
 }
 
 func (a *app) outboxRetryCommand() *cobra.Command {
-	var dead bool
-	cmd := &cobra.Command{
+	return a.outboxRowsCommand(&cobra.Command{
 		Use:     "retry --dead | ID...",
 		Short:   "Start the schedule again for dead letters",
-		Long:    "Requeue every dead letter, or the rows with these ids from outbox --dead.\nA running serve sends them. A row that was sent is never sent again.",
+		Long:    "Requeue every dead letter, or the rows with these ids from outbox --dead.\nA running serve sends them, and the next reconcile those that are alerts.",
 		Example: "  hookmend outbox retry --dead\n  hookmend outbox retry 17 18",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if dead == (len(parseIDs(args)) > 0) {
-				return usagef("say what to retry, in one way: --dead or IDs")
-			}
-			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				ids, err := rowsToRetry(cmd.Context(), l, parseIDs(args))
-				if err != nil {
-					return err
-				}
-				n, err := l.Requeue(cmd.Context(), ids)
-				return cmp.Or(err, a.print(requeued{n}))
-			})
-		},
-	}
-	cmd.Flags().BoolVar(&dead, "dead", false, "every dead letter")
-	return cmd
+	}, func(ctx context.Context, l *ledger.Ledger, ids []int64) (report.Document, error) {
+		n, err := l.Requeue(ctx, ids)
+		return requeued{n}, err
+	})
 }
 
-// rowsToRetry checks every id before any is used. With none, it is the dead letters.
-func rowsToRetry(ctx context.Context, l *ledger.Ledger, typed []string) (ids []int64, err error) {
+func (a *app) outboxDropCommand() *cobra.Command {
+	return a.outboxRowsCommand(&cobra.Command{
+		Use:     "drop --dead | ID...",
+		Short:   "Give up on dead letters",
+		Long:    "Delete every dead letter, or the rows with these ids from outbox --dead.\nA received event stays in the ledger; an application's own is gone for good.",
+		Example: "  hookmend outbox drop 17",
+	}, func(ctx context.Context, l *ledger.Ledger, ids []int64) (report.Document, error) {
+		return dropped{len(ids)}, l.Drop(ctx, ids)
+	})
+}
+
+// chosenRows checks every id before any is used. With none, it is the dead letters.
+func chosenRows(ctx context.Context, l *ledger.Ledger, typed []string) (ids []int64, err error) {
 	for _, word := range typed {
 		id, err := strconv.ParseInt(word, 10, 64)
 		if err != nil {
@@ -93,3 +113,9 @@ type requeued struct {
 }
 
 func (r requeued) Text(p *report.Page) { p.Line("Requeued %s.", text.Count(r.Rows, "row")) }
+
+type dropped struct {
+	Rows int `json:"dropped"`
+}
+
+func (d dropped) Text(p *report.Page) { p.Line("Dropped %s.", text.Count(d.Rows, "row")) }

@@ -212,3 +212,20 @@ func TestOneOfThreeRelaysIsKilledMidSend(t *testing.T) {
 	}
 	want.Equal(t, "held, arrived", []int{s.sink.Count(), len(s.sink.Arrivals())}, []int{rows, rows + held})
 }
+
+func TestIdleConnectionsLockOutNoDelivery(t *testing.T) {
+	t.Parallel()
+	serve := newStage(t, testdb.SQLite(t)).serve("127.0.0.1:0")
+	for range mostConnections {
+		conn, err := net.Dial("tcp", addressOf(serve))
+		want.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+		_, err = conn.Read(make([]byte, 1000))
+		want.NoError(t, err)
+	}
+	resp, err := (&http.Client{Timeout: 30 * time.Second}).Get(serve.URL) // well under the time for which an idle one is kept
+	want.NoError(t, err)
+	defer resp.Body.Close()
+	want.Equal(t, "told to close", resp.Close, true)
+}

@@ -61,8 +61,8 @@ Webhooks permission (write).
 }
 
 func (r *reconcileCommand) run(ctx context.Context, adminChosen bool) error {
-	if _, err := r.github.credentials(r.getenv, r.log); err != nil {
-		return err // before a ledger is made
+	if _, err := r.github.credentials(r.getenv, r.log); err != nil && !r.watchers.exist() {
+		return err // with nobody else to tell, no ledger need be made
 	}
 	return r.withLedger(ctx, func(l *ledger.Ledger) error {
 		if r.every == 0 {
@@ -113,11 +113,11 @@ func (r *reconcileCommand) once(ctx context.Context, l *ledger.Ledger) (run reco
 	if progress.clear(); exitCode(err) == 2 {
 		return run, err
 	} else if err != nil {
-		run.QuotaLeft = -1
+		run = reconciler.Report{QuotaLeft: -1, Failures: []reconciler.Failure{{Err: err}}}
 	}
-	failure := errors.Join(err, run.Err(), r.noteGUIDs(context.WithoutCancel(ctx), l, &run))
+	failure := errors.Join(run.Err(), r.noteGUIDs(context.WithoutCancel(ctx), l, &run))
 	if !r.options.DryRun {
-		failure = errors.Join(failure, r.watchers.tell(ctx, l, progress.log, run, failure != nil))
+		failure = errors.Join(failure, r.watchers.tell(ctx, l, r.options, run, failure != nil))
 	}
 	summary := report.Summarize(l, r.options, float64(r.github.rate), run, failure)
 	return run, cmp.Or(r.print(summary), failure, r.failOn.check(summary.Totals.Gaps, summary.Totals.Pending))

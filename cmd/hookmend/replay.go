@@ -91,6 +91,11 @@ func (r *replayCommand) plan(ctx context.Context, l *ledger.Ledger) ([]replay.It
 		return nil, err
 	}
 	hooks, err := l.Hooks(ctx)
+	for _, id := range r.hookIDs {
+		if err == nil && !slices.ContainsFunc(hooks, func(h ledger.Hook) bool { return h.GitHubID == id }) {
+			return nil, errUnknownID(fmt.Sprint("hook ", id), l)
+		}
+	}
 	items := replay.Plan(slices.DeleteFunc(hooks, func(h ledger.Hook) bool { return len(r.hookIDs) > 0 && !slices.Contains(r.hookIDs, h.GitHubID) }), deliveries)
 	// One receiver must not be handed, and be taken to have settled, what was meant for another.
 	var choices, urls []string

@@ -32,6 +32,7 @@ at events that arrive after it starts, unless --since or --cursor reaches back.
 		Example: "  hookmend wait --event workflow_run.completed --where workflow_run.id=123 --since 1h --timeout 30m",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			w.patient = w.timeout > 0
 			return w.withSource(cmd.Context(), func(source events.Source, filter events.Filter) error {
 				return w.run(cmd.Context(), source, filter, !cmd.Flags().Changed("cursor") && filter.Since == 0)
 			})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -59,6 +58,10 @@ func (w *watchers) complete(getenv func(string) string) (err error) {
 	return err
 }
 
+func (w *watchers) exist() bool {
+	return len(w.channels.Names()) > 0 || w.metricsFile+w.pushgateway != ""
+}
+
 // partingTime bounds the alerts of a run that has been told to stop, and flushTime those of any run.
 const (
 	partingTime = 5 * time.Second
@@ -67,14 +70,15 @@ const (
 
 // tell sends what a run has to say, and returns what could not be done. Only a run
 // that was not interrupted and had no error, here or before, counts as a success.
-func (w *watchers) tell(ctx context.Context, l *ledger.Ledger, log *slog.Logger, run reconciler.Report, failed bool) error {
+func (w *watchers) tell(ctx context.Context, l *ledger.Ledger, options reconciler.Options, run reconciler.Report, failed bool) error {
 	lasting := context.WithoutCancel(ctx)
-	err := alert.Raise(lasting, l, w.channels.Names(), run.Hooks, ledger.Now())
+	err := alert.Raise(lasting, l, w.channels.Names(), options, run, ledger.Now())
 	flushing, cancel := pause.Outlive(ctx, partingTime, flushTime)
 	defer cancel()
-	if unsent := relay.New(l, relay.Sender{}, log, w.channels.Destinations()).Flush(flushing); unsent != nil {
-		err = errors.Join(err, fmt.Errorf("%w; the alert is kept, and the next run tries again", unsent))
+	if unsent := relay.New(l, relay.Sender{}, options.Log, w.channels.Destinations()).Flush(flushing); unsent != nil {
+		err = errors.Join(err, fmt.Errorf("%w; the alert is kept in the outbox", unsent))
 	}
+	err = errors.Join(err, alert.Refused(lasting, l, w.channels.Names()))
 	last := ledger.LastRun{EndedAt: ledger.Now(), QuotaLeft: run.QuotaLeft}
 	if !failed && err == nil && ctx.Err() == nil {
 		last.SucceededAt = last.EndedAt

@@ -53,7 +53,7 @@ func watched(t *testing.T) (*stage, *listener, string) {
 func TestOnlyARunWithoutErrorsIsASuccess(t *testing.T) {
 	s, l, url := watched(t)
 	file := filepath.Join(t.TempDir(), "hookmend.prom")
-	args := slices.Concat(reconcileArgs, []string{"--metrics-file", file, "--pushgateway", url})
+	args := slices.Concat(reconcileArgs, []string{"--metrics-file", file, "--pushgateway", url + "/metrics/job/prod/team/ci"})
 	lastSuccess := func() string {
 		content, err := os.ReadFile(file)
 		want.NoError(t, err)
@@ -69,12 +69,12 @@ func TestOnlyARunWithoutErrorsIsASuccess(t *testing.T) {
 	broken.hookmend = s.hookmend.With(fmt.Sprintf("HOOKMEND_ALERT_WEBHOOK_URL=http://127.0.0.1:%d/HUSH", testdb.FreePort()))
 	p := broken.start(args...)
 	want.Equal(t, "exit with the channel down", p.Wait(), 1)
-	want.Text(t, p.Stderr.String(), "alert:webhook", "the next run tries again")
+	want.Text(t, p.Stderr.String(), "alert:webhook", "the alert is kept")
 	want.NoText(t, p.Stderr.String()+l.take(), "HUSH", "/beat")
 
 	s.run(args...)
 	heard, succeeded := l.take(), lastSuccess()
-	want.Text(t, heard, "POST /alert ", "POST /metrics/job/hookmend ", "GET /beat")
+	want.Text(t, heard, "POST /alert ", "POST /metrics/job/prod/team/ci ", "GET /beat")
 	want.Equal(t, "an alert's fields", gjson.Get(regexp.MustCompile(`{.*`).FindString(heard), "@keys").Raw,
 		`["incident","kind","status","time","summary","text","hooks","hook_count","destination","count","blind_gaps","events","guids","deadline","payloads_saved","cause","next"]`)
 
@@ -110,8 +110,8 @@ func TestDoctor(t *testing.T) {
 			return false
 		}
 	})
-	p := s.start("doctor", "--repo", "acme/api", "--ledger", t.TempDir())
+	p := s.start("doctor", "--repo", "acme/api", "--ledger", t.TempDir(), "--metrics-file", filepath.Join(t.TempDir(), "absent", "m"))
 	want.Equal(t, "exit", p.Wait(), 1)
-	want.Text(t, p.Stdout.String(), "fail  ledger", "tick Active", "it has no secret", "turn on NTP", "3 failed")
+	want.Text(t, p.Stdout.String(), "fail  ledger", "tick Active", "it has no secret", "turn on NTP", "fail  metrics", "4 failed")
 	want.Equal(t, "redeliveries", s.github.Calls().Redeliveries, 0)
 }

@@ -79,7 +79,7 @@ func (p *pager) take(path string) (bodies []string) {
 // run makes a run after some time, as reconcile does, and returns the error of sending its alerts.
 func (p *pager) run(after time.Duration) error {
 	p.Wait(after)
-	p.Must(alert.Raise(p.T.Context(), p.Ledger, p.channels.Names(), p.Try(p.T.Context()).Hooks, ledger.Now()))
+	p.Must(alert.Raise(p.T.Context(), p.Ledger, p.channels.Names(), p.Options, p.Try(p.T.Context()), ledger.Now()))
 	return relay.New(p.Ledger, relay.Sender{Transport: p.World}, slog.New(slog.DiscardHandler), p.channels.Destinations()).Flush(p.T.Context())
 }
 
@@ -195,5 +195,89 @@ func TestSlackAndPagerDuty(t *testing.T) {
 		want.Equal(p.T, "trigger", gjson.Get(pagerDuty[0], "[routing_key,event_action,payload.severity,payload.source]").Raw, `["ROUTING-SECRET","trigger","critical","hookmend"]`)
 		want.Equal(p.T, "resolve", gjson.Get(pagerDuty[1], "[event_action,dedup_key]").Raw, `["resolve",`+gjson.Get(pagerDuty[0], "dedup_key").Raw+`]`)
 		want.Equal(p.T, "secrets in the ledger", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_outbox WHERE body LIKE '%SECRET%'"), 0)
+	})
+}
+
+func TestEachDisabledHookIsTold(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Options.Scope.AllHooks = true
+		for _, hook := range []*fakegithub.Hook{p.Hook, p.GitHub.AddHook("acme/api", p.Sink.URL)} {
+			p.GitHub.Set(func(*fakegithub.Settings) { hook.Disabled = true })
+			p.expect(time.Minute)
+			want.Text(p.T, p.expect(30*time.Minute, "unreadable firing")[0].Summary, fmt.Sprint("hook ", hook.ID, ": disabled"))
+		}
+	})
+}
+
+func TestATokenThatWasNeverRightIsTold(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Token = "wrong"
+		p.expect(0)
+		p.expect(29 * time.Minute)
+		want.Text(p.T, p.expect(time.Minute, "unreadable firing")[0].Text, "acme/api: no hook can be listed", "401")
+		p.expect(24 * time.Hour)
+		p.Token = fakegithub.Token
+		p.expect(time.Minute, "unreadable resolved")
+	})
+}
+
+func TestARunWithAnotherFilterResolvesNothingAtOnce(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Emit(1, fakegithub.Down)
+		p.expect(time.Hour, "down firing")
+		for _, events := range [][]string{{"issues"}, nil, {"issues"}} {
+			p.Options.Filter.Events = events
+			p.expect(5 * time.Minute)
+		}
+		p.expect(2*time.Hour, "down resolved") // by now the new filter is meant
+	})
+}
+
+func TestEveryChannelHearsBothEnds(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		webhook, both := p.channels, p.channels
+		both.SlackURL = webhook.WebhookURL + "/slack"
+		p.Emit(1, fakegithub.Down)
+		p.expect(time.Hour, "down firing")
+		p.channels = both
+		p.expect(time.Minute)
+		p.channels = webhook
+		p.Wait(time.Second)
+		p.Emit(1, fakegithub.Take)
+		p.expect(0, "down resolved")
+		p.channels = both
+		p.expect(time.Minute)
+		slack := p.take("/webhook/slack")
+		want.Equal(p.T, "messages", len(slack), 2)
+		want.Text(p.T, slack[1], "no longer down")
+	})
+}
+
+func TestARefusedAlertIsAnErrorUntilItsIncidentEnds(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.channels = alert.Channels{PagerDutyURL: p.channels.WebhookURL, PagerDutyKey: "wrong"}
+		p.Emit(1, fakegithub.Down)
+		p.answer(400)
+		want.Error(p.T, p.run(time.Hour), "400")
+		want.Error(p.T, alert.Refused(p.T.Context(), p.Ledger, p.channels.Names()), "outbox retry --dead")
+		p.Wait(time.Second)
+		p.Emit(1, fakegithub.Take)
+		p.Must(p.run(0))
+		p.Must(alert.Refused(p.T.Context(), p.Ledger, p.channels.Names())) // no trigger is left to follow the resolve
+	})
+}
+
+func TestOneDeadReceiverBehindManyHooksIsAFewMessages(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Options.Scope.AllHooks = true
+		p.Sink.Always(fakegithub.Down)
+		for i := range 48 {
+			if i < 24 {
+				p.GitHub.AddHook("acme/api", p.Sink.URL).Seed(fakegithub.Event{}, 502)
+			}
+			p.Must(p.run(5 * time.Minute))
+		}
+		want.Between(p.T, "messages", len(p.take("/webhook")), 6, 7)
+		want.Equal(p.T, "hooks that were told", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_alerts WHERE incident <> ''"), 24)
 	})
 }

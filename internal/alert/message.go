@@ -58,7 +58,7 @@ func resolved(alerts []ledger.Alert) Message {
 	}
 	kind := Kind(alerts[0].Kind)
 	ending := map[Kind]string{
-		Down: "no longer down", Unreadable: "no longer unreadable, disabled or gone", Expiring: "nothing pending expires within a day",
+		Down: "no longer down", Unreadable: "readable and active again, or no longer watched", Expiring: "nothing pending expires within a day",
 		Gap: "no open gaps", DeadLetters: "no dead letters",
 	}[kind]
 	return plain(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+text.Some(names, 3)+": "+ending))
@@ -74,17 +74,20 @@ func describe(group []condition, incident string) Message {
 	)
 	for _, c := range group {
 		digest.Merge(c.digest)
-		names = append(names, c.name())
+		names = append(names, c.name)
 		if c.kind == Gap {
 			m.BlindGaps += len(c.hook.Blind)
 		}
-		if c.kind != DeadLetters && len(m.Hooks) < namedHooks {
+		if c.hasHook() && len(m.Hooks) < namedHooks {
 			m.Hooks, m.HookCount = append(m.Hooks, report.RefOf(c.hook.Hook)), len(group)
 		}
 		m.Deadline = ledger.Earliest(m.Deadline, c.deadline())
 	}
 	m.Count, m.Saved, m.Events, m.GUIDs = digest.Count, digest.Saved, digest.Events.Sorted(), append(m.GUIDs, digest.GUIDs...)
-	m.Destination, m.Cause = first.destination, cmp.Or(first.cause, digest.Causes.String())
+	m.Cause = text.Clean(cmp.Or(first.cause, first.hook.Hook.TroubleDetail, digest.Causes.String()))
+	if m.Kind == DeadLetters {
+		m.Destination = first.name
+	}
 	m.Summary, m.Next = text.Clean(text.Some(names, 3)+": "+m.what(first)), m.next(first)
 	m.Text = m.lines(digest)
 	return m
@@ -111,6 +114,9 @@ func (m Message) what(first condition) string {
 	case Down:
 		return fmt.Sprintf("down since %s, with %s unsettled", first.hook.DownSince, deliveries)
 	case Unreadable:
+		if !first.hasHook() {
+			return "no hook can be listed, so none is being checked"
+		}
 		return fmt.Sprintf("%s since %s", first.hook.Hook.Trouble, first.hook.Hook.TroubleSince)
 	case Expiring:
 		return deliveries + " will expire within 24 hours"
@@ -127,6 +133,8 @@ func (m Message) next(first condition) string {
 		return "hookmend outbox --dead"
 	case m.Kind == Gap:
 		return "hookmend gaps"
+	case !first.hasHook():
+		return "hookmend doctor, with the flags of the scheduled run"
 	case m.Kind == Unreadable:
 		return "hookmend doctor " + flags
 	case m.HookCount > 1:

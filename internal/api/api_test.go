@@ -61,7 +61,9 @@ func TestRoutes(t *testing.T) {
 	for route, wanted := range map[string]string{
 		"events": `"guid":"shown"`, "events?repo=acme/secret": "200 OK", "wait?since=1h": `"guid":"shown"`,
 		"wait?timeout=50ms": "204", "stats?by=repository": `"total":{"count":1,`, "events?evnet=push": "400 Bad Request",
-		"events?where=x": "write PATH=VALUE",
+		"events?where=x": "write PATH=VALUE", "wait?since=1h&where=a=100%": "400 Bad", "wait?since=1h&event=a;b": "400 Bad", "events?event=": "400 Bad",
+		"events?event=issues,%20push": `"guid":"shown"`, "wait?since=1h&timeout=0s": `"guid":"shown"`, "wait?timeout=0s": "204",
+		"events?cursor=4": "past the newest event", "cursor": `"cursor":"2"`,
 	} {
 		answer := r.get(route)
 		want.Text(t, answer, wanted)

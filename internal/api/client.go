@@ -23,6 +23,8 @@ type Client struct {
 	Token  string
 	// Failed is told of each break that a follower will outlast.
 	Failed func(error)
+	// Patient makes a follower wait even for a server that has not answered yet.
+	Patient bool
 }
 
 // refusedError is an answer that asking again will not change.
@@ -48,7 +50,8 @@ func (c Client) get(ctx context.Context, route string, values url.Values, read f
 	}
 	said := problem{"--server must be the address that serve listens on"}
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 4096)).Decode(&said) // a proxy's page says nothing
-	if err = fmt.Errorf("%s answered %d: %s", target.Host, resp.StatusCode, text.Clean(said.Error)); resp.StatusCode < http.StatusInternalServerError {
+	if err = fmt.Errorf("%s answered %d: %s", target.Host, resp.StatusCode, text.Clean(said.Error)); resp.StatusCode < http.StatusInternalServerError &&
+		resp.StatusCode != http.StatusRequestTimeout && resp.StatusCode != http.StatusTooManyRequests {
 		return refusedError{err}
 	}
 	return err
@@ -56,9 +59,14 @@ func (c Client) get(ctx context.Context, route string, values url.Values, read f
 
 // Latest implements events.Source.
 func (c Client) Latest(ctx context.Context) (int64, error) {
-	var at position
-	err := c.get(ctx, "cursor", nil, func(body io.Reader) error { return json.NewDecoder(body).Decode(&at) })
-	return at.Cursor, err
+	for {
+		var at position
+		err := c.get(ctx, "cursor", nil, func(body io.Reader) error { return json.NewDecoder(body).Decode(&at) })
+		if _, refused := errors.AsType[refusedError](err); err == nil || refused || !c.Patient || pause.For(ctx, time.Second) != nil {
+			return at.Cursor, err
+		}
+		c.Failed(err)
+	}
 }
 
 // Stats implements events.Source.
@@ -72,7 +80,7 @@ func (c Client) Stats(ctx context.Context, filter events.Filter, by events.Group
 // Stream implements events.Source. Once a follower has been answered, it reconnects from its last event.
 func (c Client) Stream(ctx context.Context, filter events.Filter, after int64, follow bool, visit func(events.Event) error) error {
 	var (
-		answered bool
+		answered = c.Patient
 		visitErr error
 	)
 	for values := encode(filter); ; {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -23,8 +24,12 @@ type query struct {
 }
 
 // parseQuery refuses a parameter that it does not know: a misspelt filter would match everything.
-func parseQuery(values url.Values) (query, error) {
+func parseQuery(raw string) (query, error) {
 	q := query{by: events.ByEvent, timeout: time.Minute}
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		return q, fmt.Errorf("%w: escape each value", err)
+	}
 	for name, list := range values {
 		for _, value := range list {
 			if err := q.set(name, value); err != nil {
@@ -38,11 +43,11 @@ func parseQuery(values url.Values) (query, error) {
 func (q *query) set(name, value string) (err error) {
 	switch f := &q.filter; name {
 	case "repo":
-		f.Repositories = append(f.Repositories, strings.Split(value, ",")...)
+		err = addNames(&f.Repositories, value, 1)
 	case "event":
-		f.Events = append(f.Events, strings.Split(value, ",")...)
+		err = addNames(&f.Events, strings.ToLower(value), 0)
 	case "ignore-sender":
-		f.IgnoreSenders = append(f.IgnoreSenders, strings.Split(value, ",")...)
+		err = addNames(&f.IgnoreSenders, value, 0)
 	case "where":
 		var condition events.Condition
 		condition, err = events.ParseCondition(value)
@@ -64,6 +69,16 @@ func (q *query) set(name, value string) (err error) {
 		err = fmt.Errorf("unknown parameter; there are repo, event, ignore-sender, where, since, cursor, follow, timeout and by")
 	}
 	return err
+}
+
+func addNames(to *[]string, list string, slashes int) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if name = strings.TrimSpace(name); name == "" || strings.Count(name, "/") != slashes {
+			return errors.New("write names with commas between, and a repository as OWNER/NAME")
+		}
+		*to = append(*to, name)
+	}
+	return nil
 }
 
 func encode(f events.Filter) url.Values {

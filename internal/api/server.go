@@ -2,6 +2,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -12,6 +13,9 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/ledger"
@@ -31,10 +35,14 @@ func hashOf(secret string) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// mostReaders bounds memory, and leaves most connections to GitHub.
+const mostReaders = 256
+
 type server struct {
 	ledger  *ledger.Ledger
 	log     *slog.Logger
 	closing context.Context
+	readers *semaphore.Weighted
 }
 
 // request is a call whose token and query have been read.
@@ -45,7 +53,7 @@ type request struct {
 
 // Handler serves the routes. Streams end when closing does, and their clients resume elsewhere.
 func Handler(closing context.Context, l *ledger.Ledger, log *slog.Logger) http.Handler {
-	s, mux := server{l, log, closing}, http.NewServeMux()
+	s, mux := server{l, log, closing, semaphore.NewWeighted(mostReaders)}, http.NewServeMux()
 	mux.Handle("GET "+Prefix+"cursor", s.guard(s.cursor))
 	mux.Handle("GET "+Prefix+"events", s.guard(s.events))
 	mux.Handle("GET "+Prefix+"wait", s.guard(s.wait))
@@ -67,27 +75,46 @@ func (s server) guard(handle func(context.Context, http.ResponseWriter, request)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		_, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		grant, err := s.ledger.Token(r.Context(), hashOf(secret))
-		q, queryErr := parseQuery(r.URL.Query())
-		switch {
-		case err != nil:
-		case grant.Name == "":
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			answer(w, http.StatusUnauthorized, problem{"the token is missing, wrong or revoked: hookmend token create makes one"})
-		case queryErr != nil:
-			answer(w, http.StatusBadRequest, problem{queryErr.Error()})
-		default:
-			ctx, cancel := context.WithCancel(r.Context())
-			defer cancel()
-			defer context.AfterFunc(s.closing, cancel)()
-			err = handle(ctx, w, request{q, events.Reader{Ledger: s.ledger, Grant: grant}})
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(s.closing, cancel)()
+		call, err := s.read(ctx, r)
+		if err == nil && !s.readers.TryAcquire(1) {
+			err = refusal{http.StatusServiceUnavailable, "too many readers; try again"}
+		} else if err == nil {
+			defer s.readers.Release(1)
+			err = handle(ctx, w, call)
 		}
-		if err != nil && r.Context().Err() == nil {
+		if refused, ok := errors.AsType[refusal](err); ok {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			answer(w, refused.status, problem{refused.message})
+		} else if err != nil && r.Context().Err() == nil {
 			s.log.Error("events not read", "error", err)
 			answer(w, http.StatusServiceUnavailable, problem{"the ledger is unavailable"})
 		}
 	})
+}
+
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+func (s server) read(ctx context.Context, r *http.Request) (call request, err error) {
+	_, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	call.reader.Ledger = s.ledger
+	if call.reader.Grant, err = s.ledger.Token(ctx, hashOf(secret)); call.reader.Grant.Name == "" {
+		return call, cmp.Or[error](err, refusal{http.StatusUnauthorized, "the token is missing, wrong or revoked: hookmend token create makes one"})
+	}
+	if call.query, err = parseQuery(r.URL.RawQuery); err != nil {
+		return call, refusal{http.StatusBadRequest, err.Error()}
+	}
+	if err = call.reader.Check(ctx, call.after); errors.Is(err, events.ErrCursor) {
+		return call, refusal{http.StatusBadRequest, err.Error()}
+	}
+	return call, err
 }
 
 type position struct {
@@ -112,16 +139,16 @@ func (server) stats(ctx context.Context, w http.ResponseWriter, r request) error
 
 var errFound = errors.New("found")
 
-// wait answers with the first match, or at the timeout with 204 and a cursor from which to ask again.
+// wait answers with the first match, or at the timeout with 204 and a cursor from which to ask again. A timeout of zero looks once.
 func (s server) wait(ctx context.Context, w http.ResponseWriter, r request) (err error) {
 	if !r.hasCursor && r.filter.Since == 0 {
 		if r.after, err = r.reader.Latest(ctx); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, time.Minute))
 	defer cancel()
-	err = r.reader.Stream(ctx, r.filter, r.after, true, func(e events.Event) error {
+	err = r.reader.Stream(ctx, r.filter, r.after, r.timeout > 0, func(e events.Event) error {
 		if err := s.stillGranted(ctx, r); err != nil {
 			return err
 		}
@@ -131,7 +158,7 @@ func (s server) wait(ctx context.Context, w http.ResponseWriter, r request) (err
 	switch {
 	case errors.Is(err, errFound):
 		return nil
-	case ctx.Err() == nil && !errors.Is(err, errRevoked):
+	case err != nil && ctx.Err() == nil && !errors.Is(err, errRevoked):
 		return err
 	}
 	w.Header().Set("X-Cursor", strconv.FormatInt(r.after, 10))

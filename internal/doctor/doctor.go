@@ -83,17 +83,20 @@ type sample struct {
 }
 
 // Examine checks everything that needs GitHub. l may be a stand-in for a ledger that could not be opened.
-func (f *Findings) Examine(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, options reconciler.Options, reserve int) error {
-	found, failures, err := reconciler.Find(ctx, l, credentials, options.Scope)
+func (f *Findings) Examine(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, options reconciler.Options, reserve int, every time.Duration) error {
+	found, listed, err := reconciler.Find(ctx, l, credentials, options.Scope)
 	if err != nil {
 		return err
 	}
-	if err := (reconciler.Report{Failures: failures}).Err(); err == nil {
+	if err := listed.Err(); err == nil {
 		f.Add("credentials", OK, "they list "+text.Count(len(found), "hook")+" on "+credentials.Own().Host(), "")
 	} else {
 		for _, line := range report.Lines(err) {
 			f.Add("credentials", Failure, line, "")
 		}
+	}
+	for _, note := range listed.Notes {
+		f.Add("hook", Warning, note, "check --hook and --hook-url against Settings > Webhooks on GitHub")
 	}
 	samples := readHeads(ctx, found)
 	for _, s := range samples {
@@ -102,7 +105,7 @@ func (f *Findings) Examine(ctx context.Context, l *ledger.Ledger, credentials *g
 	f.checkReceipts(ctx, l, options, samples)
 	f.checkClock(credentials)
 	if len(found) > 0 {
-		f.checkSchedule(samples, options, reserve)
+		f.checkSchedule(samples, options, reserve, every)
 		f.Add("redelivery", Note, "write permission is unproven, since doctor sends no redelivery; "+found[0].GitHub.Owner.Permission(true), "")
 	}
 	return nil

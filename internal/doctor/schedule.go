@@ -24,7 +24,7 @@ func (c *cost) add(s sample, options reconciler.Options) {
 	c.eachHour += 1 + 3*pagesAnHour
 }
 
-func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, reserve int) {
+func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, reserve int, every time.Duration) {
 	costs := map[*ghapi.Client]*cost{}
 	for _, s := range samples {
 		if costs[s.Client] == nil {
@@ -50,7 +50,10 @@ func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, r
 	case passes <= 1/options.Window.Hours():
 		f.Add("schedule", Failure, "the quota sustains no schedule: "+basis, fix)
 	default:
-		every := max(time.Duration(math.Ceil(60/passes))*time.Minute, time.Minute)
-		f.Add("schedule", OK, "the quota sustains a pass every "+text.Span(every)+", even if GitHub never answers 304: "+basis, "")
+		shortest := max(time.Duration(math.Ceil(60/passes))*time.Minute, time.Minute)
+		f.Add("schedule", OK, "the quota sustains a pass every "+text.Span(shortest)+", even if GitHub never answers 304: "+basis, "")
+		if every > 0 && every.Hours() < 1/passes {
+			f.Add("schedule", Warning, "--every "+text.Span(every)+" fits only while GitHub answers quiet hooks with 304", "lengthen it; or "+fix)
+		}
 	}
 }

@@ -6,7 +6,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/webhook"
@@ -15,9 +18,15 @@ import (
 
 const (
 	pollEvery = 100 * time.Millisecond
-	// loadBytes bounds the bodies that are in memory together.
-	loadBytes = 2 << 20
+	// A reader loads about loadBytes of bodies at a time. For more than twice that, all readers share largePool.
+	loadBytes = 256 << 10
+	largePool = 32 << 20
 )
+
+var large = semaphore.NewWeighted(largePool)
+
+// ErrCursor means that a cursor is past the newest event. Following it would skip events in silence.
+var ErrCursor = errors.New("the cursor is past the newest event, so it is from another ledger or from before a restore: start again with --since")
 
 // Event is a received event as scripts see it.
 type Event struct {
@@ -90,9 +99,18 @@ func (r Reader) Stream(ctx context.Context, filter Filter, after int64, follow b
 	}
 }
 
+// Check returns ErrCursor for a cursor that this ledger never gave out.
+func (r Reader) Check(ctx context.Context, cursor int64) error {
+	last, err := r.Ledger.LastEventID(ctx)
+	if err == nil && cursor > last {
+		return ErrCursor
+	}
+	return err
+}
+
 func (r Reader) start(ctx context.Context, filter Filter, after int64) (int64, error) {
-	if filter.Since == 0 {
-		return after, nil
+	if err := r.Check(ctx, after); err != nil || filter.Since == 0 {
+		return after, err
 	}
 	before, err := r.Ledger.EventIDBefore(ctx, filter.Since)
 	return max(after, before), err
@@ -118,7 +136,7 @@ func (r Reader) scan(ctx context.Context, cursor *int64, wants func(ledger.Event
 				ids, size = append(ids, e.ID), size+e.Size
 			}
 			if size >= loadBytes || i == len(batch)-1 {
-				if err := r.load(ctx, ids, visit); err != nil {
+				if err := r.load(ctx, ids, size, visit); err != nil {
 					return err
 				}
 				*cursor, ids, size = e.ID, nil, 0
@@ -129,7 +147,13 @@ func (r Reader) scan(ctx context.Context, cursor *int64, wants func(ledger.Event
 	return nil
 }
 
-func (r Reader) load(ctx context.Context, ids []int64, visit func(ledger.Event, []byte) error) error {
+func (r Reader) load(ctx context.Context, ids []int64, size int64, visit func(ledger.Event, []byte) error) error {
+	if size > 2*loadBytes {
+		if err := large.Acquire(ctx, min(size, largePool)); err != nil {
+			return err
+		}
+		defer large.Release(min(size, largePool))
+	}
 	whole, err := r.Ledger.WholeEvents(ctx, ids)
 	if err != nil {
 		return err

@@ -1,10 +1,12 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +19,16 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const pushTimeout = 15 * time.Second
+const (
+	pushTimeout  = 15 * time.Second
+	groupingPath = "/metrics/job/"
+)
+
+// HealthURL is where the Pushgateway of a URL that Push takes says that it is up.
+func HealthURL(url string) string {
+	base, _, _ := strings.Cut(url, groupingPath)
+	return strings.TrimRight(base, "/") + "/-/healthy"
+}
 
 func (s Snapshot) registry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
@@ -31,11 +42,13 @@ func (s Snapshot) WriteFile(path string) error { return prometheus.WriteToTextfi
 // Push uses POST, which keeps the time of the last success even if this ledger has never seen one.
 func (s Snapshot) Push(ctx context.Context, url string) error {
 	client := &http.Client{Timeout: pushTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	base, job, named := strings.Cut(url, "/metrics/job/")
-	if !named {
-		job = "hookmend"
+	base, grouping, _ := strings.Cut(url, groupingPath)
+	parts := strings.Split(strings.Trim(grouping, "/"), "/")
+	pusher := push.New(base, cmp.Or(parts[0], "hookmend")).Gatherer(s.registry()).Client(client)
+	for pair := range slices.Chunk(parts[1:], 2) {
+		pusher.Grouping(pair[0], strings.Join(pair[1:], ""))
 	}
-	if err := push.New(base, strings.Trim(job, "/")).Gatherer(s.registry()).Client(client).AddContext(ctx); err != nil {
+	if err := pusher.AddContext(ctx); err != nil {
 		return errors.New(text.Redact(text.WithoutURL(err).Error()))
 	}
 	return nil

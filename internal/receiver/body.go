@@ -54,6 +54,7 @@ func (p *bodies) take(from io.Reader, length int64, verifier *signature.Verifier
 	} else if b.file, err = os.CreateTemp("", "hookmend-body-"); err != nil {
 		return b, fmt.Errorf("%w: %w", errSpool, err)
 	} else {
+		_ = os.Remove(b.file.Name()) // so that a crash leaves nothing; Windows must wait for release
 		_, err = io.CopyBuffer(b, from, make([]byte, 16<<10))
 	}
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {

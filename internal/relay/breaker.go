@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
@@ -21,8 +22,9 @@ type breaker struct {
 	down        bool
 	probes      int
 	pause       time.Duration
+	loneProbe   time.Time // when to try early a backlog of one row that found nobody there
 	nextProbe   time.Time
-	askedUntil  time.Time // by Retry-After
+	askedUntil  time.Time // by Retry-After or Spacing
 }
 
 // note takes in a try, and reports whether it shows that the destination is back.
@@ -30,6 +32,7 @@ func (b *breaker) note(a attempt, now time.Time) (back bool) {
 	if until := now.Add(a.result.RetryAfter); until.After(b.askedUntil) {
 		b.askedUntil = until
 	}
+	b.loneProbe = time.Time{}
 	switch row := a.claimed; {
 	case a.result.Err == nil:
 		// A first success may end an outage that began before this process did.
@@ -43,6 +46,8 @@ func (b *breaker) note(a attempt, now time.Time) (back bool) {
 		if b.failures++; !b.down && b.failures >= downAfterFailures && row.ID != b.firstFailed {
 			b.down, b.pause = true, min(b.schedule[0], time.Second)
 			b.rest(now)
+		} else if code := a.result.Code; b.failures >= downAfterFailures && (code == 0 || code >= http.StatusBadGateway) {
+			b.loneProbe = now.Add(2 * longestPause)
 		}
 	}
 	return back
@@ -71,6 +76,8 @@ func (b *breaker) permit(claim ledger.Claim, inFlight int, now time.Time) ledger
 		b.probes++
 		claim.Limit, claim.Early, claim.Newest = 1, b.probes%4 != 2, b.probes%4 == 0
 		b.rest(now)
+	case !b.loneProbe.IsZero() && !now.Before(b.loneProbe):
+		claim.Limit, claim.Early, b.loneProbe = min(claim.Limit, 1), true, time.Time{}
 	}
 	return claim
 }

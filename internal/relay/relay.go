@@ -88,17 +88,20 @@ func (d *dispatcher) try(row ledger.OutboxRow, event ledger.Event) attempt {
 	if result.Err != nil {
 		try.Error = result.Err.Error()
 	}
-	return attempt{row, result, ledger.Outcome{Try: try, Row: d.after(row, result, began, ledger.Now()), Claim: row.HeldUntil}}
+	outcome := ledger.Outcome{Try: try, Row: d.after(row, result, began, ledger.Now())}
+	if result.RetryAfter > 0 {
+		outcome.Hold = ledger.Now().Add(result.RetryAfter)
+	}
+	return attempt{row, result, outcome}
 }
 
 // after is how a row stands after a try. A try before the row was due uses up none of its schedule.
 func (d Destination) after(row ledger.OutboxRow, result Result, began, now ledger.Time) ledger.OutboxRow {
-	row.HeldUntil = now.Add(result.RetryAfter)
 	switch early := began < row.DueAt; {
 	case result.Err == nil:
 		row.State = ledger.Sent
 	case slices.Contains(d.Final, result.Code), !early && row.Step >= len(d.Schedule):
-		row.State, row.HeldUntil = ledger.Dead, 0
+		row.State = ledger.Dead
 	case !early:
 		row.DueAt = now.Add(jitter(d.Schedule[row.Step]))
 		row.Step++

@@ -98,7 +98,9 @@ func TestRetryAfterHoldsTheWholeDestination(t *testing.T) {
 		w.Sink.Always(fakegithub.Reply{Code: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"90"}}})
 		receive(w, "a", 5, "app")
 		defer running(w, w, destination(w, "app", time.Second))()
-		w.Wait(89 * time.Second)
+		w.Wait(time.Second)
+		defer running(w, w, destination(w, "app", time.Second))() // another process
+		w.Wait(88 * time.Second)
 		want.Equal(w.T, "arrivals", len(w.Sink.Arrivals()), 1)
 		w.Sink.Always(fakegithub.Take)
 		w.Wait(2 * time.Second)
@@ -192,5 +194,17 @@ func TestAnApplicationsEventIsSentOnlyIfItCommits(t *testing.T) {
 		arrivals := w.Sink.Arrivals()
 		want.Equal(w.T, "arrivals", len(arrivals), 1)
 		want.Equal(w.T, "event", arrivals[0].Header.Get("X-GitHub-Event")+" "+string(arrivals[0].Body), `order.paid {"committed": true}`)
+	})
+}
+
+func TestABacklogOfOneDrainsPromptly(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		w.Sink.Always(fakegithub.Down)
+		receive(w, "a", 1, "app")
+		defer running(w, w, destination(w, "app", time.Second, time.Second, 24*time.Hour))()
+		w.Wait(10 * time.Minute)
+		w.Sink.Always(fakegithub.Take)
+		w.Wait(61 * time.Second)
+		want.Equal(w.T, "held", w.Sink.Count(), 1)
 	})
 }

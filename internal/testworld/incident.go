@@ -60,7 +60,7 @@ func (w *World) fillOutbox() {
 	rows[0].State, rows[1].State = ledger.Sent, ledger.Dead
 	_, err = w.Ledger.Exchange(ctx, []ledger.Outcome{
 		{Row: rows[0], Try: ledger.Try{OutboxID: rows[0].ID, Destination: "app", At: now, Code: http.StatusOK, Duration: 12}},
-		{Row: rows[1], Claim: rows[1].HeldUntil, Try: ledger.Try{OutboxID: rows[1].ID, Destination: "app", At: now, Error: "timed out", Duration: 15000}},
+		{Row: rows[1], Try: ledger.Try{OutboxID: rows[1].ID, Destination: "app", At: now, Error: "timed out", Duration: 15000}},
 	}, ledger.Claim{}, now)
 	w.Must(err)
 }

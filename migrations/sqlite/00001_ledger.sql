@@ -177,15 +177,24 @@ CREATE TABLE hookmend_tries (
 CREATE INDEX hookmend_tries_row ON hookmend_tries (outbox_id);
 CREATE INDEX hookmend_tries_time ON hookmend_tries (at);
 
--- One row for each alert that is firing.
+-- What a destination has asked for with Retry-After, which binds every relay.
+CREATE TABLE hookmend_holds (
+    destination TEXT PRIMARY KEY,
+    held_until  BIGINT NOT NULL
+);
+
 CREATE TABLE hookmend_alerts (
-    subject  TEXT NOT NULL,
-    name     TEXT NOT NULL,
-    kind     TEXT NOT NULL,
-    incident TEXT NOT NULL,
-    cause    TEXT NOT NULL,
-    news_at  BIGINT NOT NULL,
-    repeats  INTEGER NOT NULL,
+    subject    TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    incident   TEXT NOT NULL,
+    channels   TEXT NOT NULL,
+    cause      TEXT NOT NULL,
+    started_at BIGINT NOT NULL,
+    news_at    BIGINT NOT NULL,
+    repeats    INTEGER NOT NULL,
+    seen_at    BIGINT NOT NULL,
+    seen_with  TEXT NOT NULL,
     PRIMARY KEY (subject, kind)
 );
 

@@ -77,6 +77,8 @@ securityContext:
 {{- $args = append $args "--token-file=/etc/hookmend/github-token" }}
 {{- end }}
 {{- with .Values.github.installationId }}{{ $args = append $args (printf "--installation-id=%d" (int64 .)) }}{{ end }}
-{{- with .Values.monitoring.pushgateway }}{{ $args = append $args (printf "--pushgateway=%s" .) }}{{ end }}
+{{- with .Values.monitoring.pushgateway }}
+{{- $args = append $args (printf "--pushgateway=%s/metrics/job/%s/namespace/%s" (trimSuffix "/" .) (include "hookmend.name" $) $.Release.Namespace) }}
+{{- end }}
 {{- concat $args .Values.reconcile.extraArgs | toYaml }}
 {{- end }}
