@@ -77,8 +77,9 @@ func (w *watchers) tell(ctx context.Context, l *ledger.Ledger, options reconcile
 	defer cancel()
 	if unsent := relay.New(l, relay.Sender{}, options.Log, w.channels.Destinations()).Flush(flushing); unsent != nil {
 		err = errors.Join(err, fmt.Errorf("%w; the alert is kept in the outbox", unsent))
+	} else {
+		err = errors.Join(err, alert.Untold(lasting, l, w.channels.Names(), ledger.Now()))
 	}
-	err = errors.Join(err, alert.Refused(lasting, l, w.channels.Names()))
 	last := ledger.LastRun{EndedAt: ledger.Now(), QuotaLeft: run.QuotaLeft}
 	if !failed && err == nil && ctx.Err() == nil {
 		last.SucceededAt = last.EndedAt

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/health"
 	"github.com/hookmend/hookmend/internal/text"
@@ -48,17 +49,17 @@ func RaiseDeadLetters(ctx context.Context, l *ledger.Ledger, channels []string, 
 	return l.ChangeAlerts(ctx, r.decide)
 }
 
-// Refused returns an error while any of the channels has a dead letter: somebody has not been told.
-func Refused(ctx context.Context, l *ledger.Ledger, channels []string) error {
+// Untold returns an error while any of the channels has a dead letter, or an alert that is too old to be in flight.
+func Untold(ctx context.Context, l *ledger.Ledger, channels []string, now ledger.Time) error {
 	backlogs, err := l.Backlogs(ctx)
 	var refused []string
 	for _, b := range backlogs {
-		if b.Dead > 0 && slices.Contains(channels, b.Destination) {
-			refused = append(refused, b.Destination+" has not taken "+text.Count(b.Dead, "alert"))
+		if (b.Dead > 0 || b.Depth > 0 && now.Sub(b.Oldest) > time.Minute) && slices.Contains(channels, b.Destination) {
+			refused = append(refused, b.Destination+" has not taken "+text.Count(b.Dead+b.Depth, "alert"))
 		}
 	}
 	if len(refused) > 0 {
-		return fmt.Errorf("%s: check it with doctor --test-alert, then run outbox retry --dead", strings.Join(refused, ", "))
+		return fmt.Errorf("%s: check it with doctor --test-alert, and run outbox retry --dead for any dead letter", strings.Join(refused, ", "))
 	}
 	return err
 }

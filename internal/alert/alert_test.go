@@ -259,11 +259,11 @@ func TestARefusedAlertIsAnErrorUntilItsIncidentEnds(t *testing.T) {
 		p.Emit(1, fakegithub.Down)
 		p.answer(400)
 		want.Error(p.T, p.run(time.Hour), "400")
-		want.Error(p.T, alert.Refused(p.T.Context(), p.Ledger, p.channels.Names()), "outbox retry --dead")
+		want.Error(p.T, alert.Untold(p.T.Context(), p.Ledger, p.channels.Names(), ledger.Now()), "outbox retry --dead")
 		p.Wait(time.Second)
 		p.Emit(1, fakegithub.Take)
 		p.Must(p.run(0))
-		p.Must(alert.Refused(p.T.Context(), p.Ledger, p.channels.Names())) // no trigger is left to follow the resolve
+		p.Must(alert.Untold(p.T.Context(), p.Ledger, p.channels.Names(), ledger.Now())) // no trigger is left to follow the resolve
 	})
 }
 
