@@ -17,6 +17,9 @@ import (
 	"github.com/google/go-github/v66/github"
 )
 
+// DotCom is the API of github.com.
+const DotCom = "https://api.github.com"
+
 // Config says where the API is and how hard it may be used.
 type Config struct {
 	// APIURL is used exactly as given, such as https://api.github.com or https://HOST/api/v3.
@@ -71,9 +74,9 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// Host identifies the API, without the scheme that leads to it.
-func (c *Client) Host() string {
-	return strings.ToLower(c.rest.BaseURL.Host) + strings.TrimRight(c.rest.BaseURL.Path, "/")
+// API identifies the API: its URL, in one spelling.
+func (c *Client) API() string {
+	return c.rest.BaseURL.Scheme + "://" + strings.ToLower(c.rest.BaseURL.Host) + strings.TrimRight(c.rest.BaseURL.Path, "/")
 }
 
 // Usage is what a Client has spent, and what GitHub last said of its quota and its clock.

@@ -161,3 +161,13 @@ func TestRowsAsGitHubWritesThem(t *testing.T) {
 		want.Equal(w.T, "status", a[3].Status, "POST https://ci.example.com giving up after 1 attempt(s)")
 	})
 }
+
+func TestALimitOnRequestsAloneEndsTheRun(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		w.Seed(w.Hook, 5, 502, time.Minute)
+		failFirst(w, "POST /attempts", 100, refusal(403, "You have exceeded a secondary rate limit"))
+		began := time.Now()
+		want.Text(w.T, w.Try(w.T.Context()).StopReason(), "it lifts at")
+		want.Between(w.T, "time", time.Since(began), 7*time.Minute, 8*time.Minute)
+	})
+}

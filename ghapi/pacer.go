@@ -38,7 +38,8 @@ type pacer struct {
 	nextRequest  time.Time
 	heldUntil    time.Time
 	limitedSince time.Time
-	blindHolds   int // limits in a row that named no end
+	limitedCall  string // the method that was limited, which alone can show that the limit is over
+	blindHolds   int    // limits in a row that named no end
 	stopped      error
 	inFlight     int
 	answered     chan struct{} // closed by the first answer, which tells the quota
@@ -126,7 +127,7 @@ func (p *pacer) readyAt(ctx context.Context, now time.Time, cost int, redelivery
 func (p *pacer) spare() int { return p.used.Remaining - p.used.Limit*p.reserve/100 }
 
 // observe learns from the answer to an admitted call, if there was one, and reports whether it was a rate limit.
-func (p *pacer) observe(resp *http.Response, body []byte) (limited bool) {
+func (p *pacer) observe(method string, resp *http.Response, body []byte) (limited bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inFlight--
@@ -143,8 +144,9 @@ func (p *pacer) observe(resp *http.Response, body []byte) (limited bool) {
 	p.observeQuota(resp.Header)
 	until, limited := p.limitEnd(resp, body, now)
 	if limited {
+		p.limitedCall = method
 		p.hold(until, now)
-	} else if !p.heldUntil.After(now) {
+	} else if method == p.limitedCall && !p.heldUntil.After(now) {
 		p.limitedSince, p.blindHolds = time.Time{}, 0
 	}
 	return limited

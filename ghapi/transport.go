@@ -100,7 +100,7 @@ func (t *transport) call(req *http.Request) (resp *http.Response, body []byte, e
 		return nil, nil, notSentError{err}
 	}
 	resp, body, err = t.exchange(req)
-	if t.pacer.observe(resp, body) {
+	if t.pacer.observe(req.Method, resp, body) {
 		return nil, nil, notSentError{errLimited}
 	}
 	if err == nil {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -54,7 +55,8 @@ func insertBlindGaps(q querier, gaps []BlindGap) error {
 	return insert(q, `
 		INSERT INTO hookmend_blind_gaps AS g (hook_id, from_at, to_at, opened_at, dismissed_at, note)
 		VALUES (:hook_id, :from_at, :to_at, :opened_at, :dismissed_at, :note)
-		ON CONFLICT (hook_id, from_at) DO UPDATE SET to_at = excluded.to_at WHERE g.to_at < excluded.to_at AND g.dismissed_at = 0`, gaps)
+		ON CONFLICT (hook_id, from_at) DO UPDATE SET to_at = excluded.to_at, dismissed_at = excluded.dismissed_at, note = excluded.note
+		WHERE g.dismissed_at = 0 AND (g.to_at < excluded.to_at OR excluded.dismissed_at > 0)`, gaps)
 }
 
 // Dismissal names what should get no more requests or alerts.
@@ -74,8 +76,8 @@ func (l *Ledger) Dismiss(ctx context.Context, d Dismissal, now Time) error {
 			}
 		}
 		for _, g := range d.BlindGaps {
-			err := q.exec(`UPDATE hookmend_blind_gaps SET dismissed_at = ?, note = ? WHERE hook_id = ? AND from_at = ?`, now, d.Note, g.HookID, g.From)
-			if err != nil {
+			g.OpenedAt, g.DismissedAt, g.Note = cmp.Or(g.OpenedAt, now), now, d.Note
+			if err := insertBlindGaps(q, []BlindGap{g}); err != nil {
 				return err
 			}
 		}

@@ -44,6 +44,7 @@ type Hook struct {
 	Trouble        Trouble `db:"trouble"`
 	TroubleDetail  string  `db:"trouble_detail"`
 	TroubleSince   Time    `db:"trouble_since"`
+	GoneAt         Time    `db:"gone_at"`
 	ProvenReceipts string  `db:"proven_receipts"` // the last source that showed a receipt
 	PrunedBefore   Time    `db:"pruned_before"`
 	Recovered      int64   `db:"recovered"`
@@ -59,13 +60,24 @@ func (h Hook) String() string {
 
 // Reading is how far a hook's log has been read.
 type Reading struct {
-	Coverage Range  `json:"coverage"`
-	SweptAt  Time   `json:"swept_at"`        // when the log was last searched for late rows
-	Scans    []Scan `json:"scans,omitempty"` // unfinished, newest first
+	Coverage Range `json:"coverage"`
+	// Accounted is the time up to which the log has been read, is a blind gap, or went before hookmend came.
+	Accounted Time   `json:"accounted"`
+	SweptAt   Time   `json:"swept_at"`        // when the log was last searched for late rows
+	Scans     []Scan `json:"scans,omitempty"` // unfinished, newest first
 	// What passes with --since have read is kept apart, because it does not move coverage.
-	ByHand      Range  `json:"by_hand"`
-	ScansByHand []Scan `json:"scans_by_hand,omitempty"`
-	Head        Head   `json:"head"`
+	ByHand      []Range `json:"by_hand,omitempty"`
+	ScansByHand []Scan  `json:"scans_by_hand,omitempty"`
+	Head        Head    `json:"head"`
+}
+
+// Ranges returns every range that is known to have been read.
+func (r Reading) Ranges() []Range {
+	ranges := append([]Range{r.Coverage}, r.ByHand...)
+	for _, scan := range r.Scans {
+		ranges = append(ranges, scan.Range)
+	}
+	return ranges
 }
 
 // Scan is an unbroken stretch of the log that has been read, and where the log goes on below it.
@@ -91,7 +103,7 @@ func (r Reading) Value() (driver.Value, error) { return jsonValue(r) }
 func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 
 const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
-	trouble, trouble_detail, trouble_since, proven_receipts, pruned_before, recovered`
+	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered`
 
 // Hooks returns every hook, by name.
 func (l *Ledger) Hooks(ctx context.Context) ([]Hook, error) {
@@ -117,7 +129,10 @@ func (l *Ledger) SetTrouble(ctx context.Context, h *Hook, trouble Trouble, detai
 	} else if h.Trouble == "" {
 		h.TroubleSince = now
 	}
+	if trouble == Gone && h.Trouble != Gone {
+		h.GoneAt = now
+	}
 	h.Trouble, h.TroubleDetail = trouble, detail
-	return l.single(ctx).exec(`UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ? WHERE id = ?`,
-		trouble, detail, h.TroubleSince, h.ID)
+	return l.single(ctx).exec(`UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
+		trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
 }

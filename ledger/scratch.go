@@ -70,6 +70,15 @@ func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) e
 	return nil
 }
 
+// CopyNamed copies those of a page's worth of a hook's deliveries that the copy lacks.
+func (s *Scratch) CopyNamed(ctx context.Context, hookID int64, guids []string) error {
+	named, err := s.origin.HookDeliveries(ctx, hookID, guids)
+	if len(named) == 0 {
+		return err
+	}
+	return s.copyBatch(ctx, named)
+}
+
 func (s *Scratch) copyBatch(ctx context.Context, batch []Delivery) error {
 	histories, err := s.origin.Histories(ctx, batch)
 	if err != nil {
@@ -111,7 +120,7 @@ func insertWholeHooks(q querier, hooks []Hook) error {
 	return insert(q, `
 		INSERT INTO hookmend_hooks (`+hookColumns+`)
 		VALUES (:id, :api, :kind, :github_id, :name, :url, :content_type, :found_by, :policy, :reading, :read_at, :passed_at,
-			:trouble, :trouble_detail, :trouble_since, :proven_receipts, :pruned_before, :recovered)`, hooks)
+			:trouble, :trouble_detail, :trouble_since, :gone_at, :proven_receipts, :pruned_before, :recovered)`, hooks)
 }
 
 func copyRows[T any](ctx context.Context, s *Scratch, store func(querier, []T) error, query string) error {

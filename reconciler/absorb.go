@@ -31,6 +31,11 @@ func (p *pass) findNew(attempts []ghapi.Attempt) ([]ledger.Finding, error) {
 	for i, a := range attempts {
 		guids[i] = a.GUID
 	}
+	if scratch := p.run.scratch; scratch != nil {
+		if err := scratch.CopyNamed(p.run.lasting, p.hook.ID, guids); err != nil {
+			return nil, err
+		}
+	}
 	known, err := p.run.ledger.HookDeliveries(p.run.lasting, p.hook.ID, guids)
 	if err != nil {
 		return nil, err
@@ -93,6 +98,8 @@ func (p *pass) judgeAndStore(findings []ledger.Finding) error {
 func (p *pass) noteVerdict(f ledger.Finding) {
 	if f.Recovered() {
 		p.hook.Recovered++
+	}
+	if f.Recovered() && p.rules.concerns(f.Delivery) {
 		p.report.Recovered++
 		p.report.Failures.add(f.Cause, 1)
 	}

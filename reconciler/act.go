@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -117,6 +118,7 @@ func (p *pass) noteRequest(d ledger.Delivery, request ledger.Request) {
 		p.report.Refused++
 		p.report.Refusal = request.Message
 	} else {
+		p.report.NoAnswer = cmp.Or(request.Message, p.report.NoAnswer)
 		p.expect(d, request)
 	}
 	p.log.Info("requested", "guid", d.GUID, "event", d.Name(), "reason", fault(d), "answer", request.Answer)

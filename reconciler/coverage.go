@@ -78,22 +78,21 @@ func (s scanner) extend(covered ledger.Range, edge ledger.Time, holesAreGaps boo
 func (r rules) unread(hook ledger.Hook, now ledger.Time) ledger.Range {
 	edge := now.Add(-r.Window)
 	switch {
+	case r.lookBack() < r.Window: // it wants nothing so old, and leaves the question to a pass that does
+		return ledger.Range{}
 	case r.since > 0:
 		return ledger.Range{From: r.since, To: min(edge, cmp.Or(r.until, edge))}
-	case hook.Reading.Coverage.To == 0:
+	case hook.Reading.Accounted == 0:
 		return ledger.Range{}
 	case hook.Trouble == ledger.Gone:
-		edge = min(edge, hook.TroubleSince)
+		edge = min(edge, hook.GoneAt)
 	}
-	return ledger.Range{From: hook.Reading.Coverage.To, To: edge}
+	return ledger.Range{From: hook.Reading.Accounted, To: edge}
 }
 
 // blindGaps returns the blind gaps to open or lengthen, given those that the hook has.
 func (r rules) blindGaps(hook ledger.Hook, known []ledger.BlindGap, now ledger.Time) (changed []ledger.BlindGap) {
-	accounted := []ledger.Range{hook.Reading.Coverage, hook.Reading.ByHand, {To: r.dismissal.Before}}
-	for _, scan := range hook.Reading.Scans {
-		accounted = append(accounted, scan.Range)
-	}
+	accounted := append(hook.Reading.Ranges(), ledger.Range{To: r.dismissal.Before})
 	for _, gap := range known {
 		accounted = append(accounted, gap.Range)
 	}
@@ -110,11 +109,28 @@ func (r rules) blindGaps(hook ledger.Hook, known []ledger.BlindGap, now ledger.T
 	return changed
 }
 
+// withUnopened adds what the hook's next pass will open, in case none comes. To dismiss that is to say that none will.
+func (r rules) withUnopened(hook ledger.Hook, known []ledger.BlindGap, now ledger.Time) []ledger.BlindGap {
+	if accounted := hook.Reading.Accounted; r.dismissal.Before > accounted ||
+		slices.ContainsFunc(known, func(g ledger.BlindGap) bool { return g.DismissedAt > 0 && g.To > accounted }) {
+		return known
+	}
+	for _, gap := range r.blindGaps(hook, known, now) {
+		if i := slices.IndexFunc(known, func(g ledger.BlindGap) bool { return g.From == gap.From }); i >= 0 {
+			known[i] = gap
+		} else {
+			gap.OpenedAt = 0
+			known = append(known, gap)
+		}
+	}
+	return known
+}
+
 func (r rules) isOpen(g ledger.BlindGap) bool { return g.DismissedAt == 0 && g.To > r.dismissal.Before }
 
 // reports says whether a blind gap is open and could hide a delivery that no filter excludes.
 func (r rules) reports(g ledger.BlindGap) bool {
-	return r.isOpen(g) && g.To > r.since && (r.until == 0 || g.From < r.until) && len(r.guids) == 0 && r.lookBack() == r.Window
+	return r.isOpen(g) && g.To > r.since && (r.until == 0 || g.From < r.until) && len(r.guids) == 0 && (r.keepGaps || r.lookBack() == r.Window)
 }
 
 func subtract(whole ledger.Range, parts []ledger.Range) (rest []ledger.Range) {

@@ -110,7 +110,7 @@ func (f *finder) add(t target, client *ghapi.Client, hooks []ghapi.Hook) (added 
 	defer f.mu.Unlock()
 	for _, h := range hooks {
 		hook := ledger.Hook{
-			API: client.Host(), Kind: ledger.RepositoryHook, GitHubID: h.ID, Name: h.Owner.String(),
+			API: client.API(), Kind: ledger.RepositoryHook, GitHubID: h.ID, Name: h.Owner.String(),
 			URL: h.URL, ContentType: h.ContentType, FoundBy: t.String(),
 		}
 		if h.Owner.Account == "" {
@@ -136,7 +136,7 @@ func (f *finder) failed(t target, err error) {
 
 // missed reports whether a known hook is in scope and yet was not found. With no cause, it is gone.
 func (f *finder) missed(hook ledger.Hook) (missed bool, cause error) {
-	if hook.API != f.credentials.Own().Host() || !f.scope.selects(hook) ||
+	if hook.API != f.credentials.Own().API() || !f.scope.selects(hook) ||
 		slices.ContainsFunc(f.found, func(found Found) bool { return sameHook(found.Hook, hook) }) ||
 		!slices.ContainsFunc(f.scope.targets(f.credentials.AppID()), func(t target) bool { return t.includes(hook) }) {
 		return false, nil

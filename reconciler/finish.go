@@ -16,7 +16,7 @@ func (p *pass) finish(ctx context.Context) {
 	if p.done {
 		return
 	}
-	p.done = true
+	p.done, p.rules.retryNow = true, p.rules.retryNow && p.run.scratch != nil // the report is of what the next pass will find
 	var err error
 	if p.leased {
 		err = errors.Join(p.noteTrouble(), p.conclude(ctx), p.run.ledger.Release(p.run.lasting, p.lease, ledger.Now()))
@@ -27,6 +27,7 @@ func (p *pass) finish(ctx context.Context) {
 	r := &p.report
 	r.Hook, r.Receipts, r.ReceiptsFrom = p.hook, p.receipts.name, p.receipts.from
 	r.Probing = r.Requested > 0 && p.queue.allowance == 0 && !p.queue.empty() && r.Refused < r.Requested
+	r.Unconfirmed = len(p.outstanding)
 	r.Failures.merge(r.Pending.Causes)
 	r.Failures.merge(r.Lost.Causes)
 	if p.run.options.NewestFirst {
@@ -104,7 +105,7 @@ func unlessStopped(ctx context.Context, err error) error {
 
 func (p *pass) openBlindGaps(now ledger.Time) error {
 	hook := p.found
-	hook.Trouble, hook.TroubleSince = p.hook.Trouble, p.hook.TroubleSince
+	hook.Trouble, hook.GoneAt = p.hook.Trouble, p.hook.GoneAt
 	if p.client != nil {
 		hook.Trouble = ""
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hookmend/hookmend/internal/testworld"
 	"github.com/hookmend/hookmend/internal/want"
 	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
 )
 
 func TestADeliveryThatAgesOutIsAGapEvenWithGitHubDown(t *testing.T) {
@@ -90,5 +91,82 @@ func TestPruningKeepsOpenGapsAndResendsNothing(t *testing.T) {
 		want.Equal(w.T, "deliveries", testdb.Count(w.T, w.Location, "SELECT count(*) FROM hookmend_deliveries"), 1)
 		want.Equal(w.T, "attempts", testdb.Count(w.T, w.Location, "SELECT count(*) FROM hookmend_attempts"), 1)
 		want.Equal(w.T, "arrivals", len(w.Sink.Arrivals()), 2)
+	})
+}
+
+func TestWhatLeftTheLogUnreadIsBlindHoweverItHappened(t *testing.T) {
+	fail := func(w *world) {
+		w.Wait(time.Hour)
+		w.Seed(w.Hook, 1, 502, 0)
+		w.Wait(47 * time.Hour)
+		w.Seed(w.Hook, 300, 200, 10*time.Hour)
+	}
+	for name, play := range map[string]func(*world){
+		"a --max-age pass came between": func(w *world) {
+			w.Pass()
+			fail(w)
+			w.Pass(func(o *options) { o.Filter.MaxAges = []reconciler.MaxAge{{Age: time.Hour}} })
+		},
+		"the first scan never finished": func(w *world) {
+			fail(w)
+			w.Fault("GET /deliveries", func(rw http.ResponseWriter, r *http.Request, next http.Handler) bool {
+				return r.FormValue("cursor") != "" && answer(http.StatusBadGateway)(rw, r, next)
+			})
+			w.Try(w.T.Context())
+		},
+		"the hook was unreadable and then gone": func(w *world) {
+			w.Pass()
+			w.Fault("GET /deliveries", answer(http.StatusForbidden))
+			w.Try(w.T.Context())
+			fail(w)
+			w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = nil })
+			w.Try(w.T.Context())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testworld.Run(t, func(w *world) {
+				failedAt := ledger.Now().Add(time.Hour)
+				play(w)
+				w.Mend()
+				w.Wait(2 * day)
+				blind := w.Try(w.T.Context()).Hooks[0].Blind
+				want.Equal(w.T, "gaps", len(blind), 1)
+				want.Between(w.T, "the failure, in the gap", failedAt, blind[0].From, blind[0].To)
+			})
+		})
+	}
+}
+
+func TestWhatWasReadByHandOrIsUnwantedIsNotBlind(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Pass()
+		w.Wait(2 * day)
+		w.Seed(w.Hook, 300, 200, day)
+		w.Pass(since(3 * day))
+		w.Wait(day)
+		w.Pass(since(time.Hour))
+		wantCounts(w, w.Passes(day, day, nil), counts{})
+		w.Options.Filter.MaxAges = []reconciler.MaxAge{{Age: time.Hour}}
+		standing, err := reconciler.Survey(w.T.Context(), w.Ledger, w.Passes(4*day, 8*day, nil).Hook, ledger.Now(), nil)
+		w.Must(err)
+		want.Equal(w.T, "gaps under --max-age", standing.Gaps(), 0)
+	})
+}
+
+func TestASchedulerThatDiedShowsAsAGapUntilDismissed(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		hook := w.Pass().Hook
+		blindAfter := func(d time.Duration) []ledger.BlindGap {
+			w.Wait(d)
+			standing, err := reconciler.Survey(w.T.Context(), w.Ledger, hook, ledger.Now(), nil)
+			w.Must(err)
+			return standing.Blind
+		}
+		want.Equal(w.T, "inside the window", blindAfter(3*day), nil)
+		blind := blindAfter(day)
+		want.Equal(w.T, "past it", len(blind), 1)
+		w.Must(w.Ledger.Dismiss(w.T.Context(), ledger.Dismissal{BlindGaps: blind}, ledger.Now()))
+		wantCounts(w, w.Pass(dryRun), counts{})
+		want.Equal(w.T, "once dismissed", blindAfter(day), nil)
 	})
 }

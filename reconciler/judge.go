@@ -45,7 +45,7 @@ func (r rules) judge(d ledger.Delivery, has receipt, now ledger.Time) ledger.Del
 	switch succeeded := d.OKAt > 0; {
 	case succeeded && has == held:
 		d.SettledAt, d.SettledBy, d.Missing = d.OKAt, ledger.ByReceipt, false
-	case succeeded && has == unchecked:
+	case succeeded && has == unchecked && !d.Missing: // not looking does not undo what was seen
 		d.SettledAt, d.SettledBy, d.Missing = d.OKAt, ledger.ByLog, false
 	case succeeded && has == absent && now.Sub(d.OKAt) > r.Grace:
 		d.Missing, d.Cause = true, cmp.Or(d.Cause, causeMissing)
@@ -59,5 +59,5 @@ func (r rules) judge(d ledger.Delivery, has receipt, now ledger.Time) ledger.Del
 // It gets one because a receiver may store a delivery and then fail to act on it.
 func (r rules) receiptSuffices(d ledger.Delivery, now ledger.Time) bool {
 	return r.trustReceipts || d.Redeliveries > 0 || r.expired(d, now) ||
-		d.Requests > 0 && now.Sub(d.RequestedAt) >= r.silence()
+		d.Requests > d.Refusals && now.Sub(d.RequestedAt) >= r.silence()
 }

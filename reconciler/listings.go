@@ -58,7 +58,7 @@ type fetchPage[T any] func(page int, etag string) (ghapi.List[T], error)
 func listAll[T any](ctx context.Context, f *finder, client *ghapi.Client, name string, refresh bool, fetch fetchPage[T]) (items []T, err error) {
 	ctx = context.WithoutCancel(ctx)
 	for page := 1; page > 0; {
-		key := strings.ToLower(fmt.Sprintf("%s %s page %d", client.Host(), name, page))
+		key := strings.ToLower(fmt.Sprintf("%s %s page %d", client.API(), name, page))
 		kept, err := f.ledger.Listing(ctx, key)
 		if err != nil {
 			return items, err

@@ -140,7 +140,7 @@ func (p *pass) plan() error {
 
 func (p *pass) survey(now ledger.Time, visit func(Entry)) (Standing, error) {
 	p.rules.receiptsLost = p.receipts.err != nil
-	return p.rules.survey(p.run.lasting, p.run.ledger, p.hook.ID, now, visit)
+	return p.rules.survey(p.run.lasting, p.run.ledger, p.hook, now, visit)
 }
 
 // idle reports whether the pass has no more use for its lease.

@@ -40,7 +40,7 @@ type rules struct {
 	guids         []string
 	retryNow      bool
 	trustReceipts bool
-	keepGaps      bool // an open gap is shown even where the filter would skip it
+	keepGaps      bool // for commands that only read: every gap is shown, whatever the filter and whether or not a pass has opened it
 
 	dismissal    ledger.Dismissal
 	coverage     ledger.Range

@@ -32,6 +32,10 @@ func (p *pass) read(ctx context.Context, yield func() bool) error {
 		// --since reads its range afresh, unless it is carrying on a run that was cut short just now.
 		*scans = slices.DeleteFunc(*scans, func(s ledger.Scan) bool { return now.Sub(s.To) > lateness })
 	}
+	if reading.Accounted == 0 && p.rules.since == 0 {
+		// The oldest rows leave the window while a long first scan is on its way down. An hour of that is no gap.
+		reading.Accounted = min(floor.Add(lateness), now)
+	}
 	var last scanner
 	err := p.scan(ctx, newScanner(floor, p.logTime(), *scans), yield, func(s step) error {
 		last, *scans = s.scanner, s.scanner.unfinished()
@@ -60,10 +64,17 @@ func (p *pass) cover(s scanner, sweeps bool) error {
 	}
 	edge := now.Add(-p.rules.Window)
 	if p.rules.since > 0 {
-		reading.ByHand = s.extend(reading.ByHand, edge, false)
+		const kept = 20
+		read := s.extend(ledger.Range{}, edge, false)
+		earlier := slices.DeleteFunc(slices.Clone(reading.ByHand), func(r ledger.Range) bool { return r.From >= read.From })
+		reading.ByHand = append(earlier[max(len(earlier)-kept, 0):], read)
 		return nil
 	}
-	reading.Coverage = s.extend(reading.Coverage, edge, true)
+	whole := p.rules.lookBack() == p.rules.Window
+	reading.Coverage = s.extend(reading.Coverage, edge, whole)
+	if whole || reading.Coverage.From <= reading.Accounted {
+		reading.Accounted = reading.Coverage.To
+	}
 	p.rules.coverage = reading.Coverage
 	if sweeps {
 		reading.SweptAt = s.current.Began

@@ -68,3 +68,39 @@ func TestAProxyThatSwallowsEverythingGetsThreeRequests(t *testing.T) {
 		wantCounts(w, w.Pass(), counts{Requested: 3, Pending: 40})
 	})
 }
+
+func TestAPassWithoutReceiptsRedeliversWhatIsKnownToBeMissing(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Emit(1, fakegithub.Take)
+		lost := w.Emit(1, fakegithub.Swallow)[0]
+		w.Sink.Always(fakegithub.Down)
+		w.Wait(time.Hour)
+		w.Pass(func(o *options) { o.ReceiptSource = w.Sink })
+		wantCounts(w, w.Pass(), counts{Pending: 1})
+		w.Sink.Always(fakegithub.Take)
+		wantCounts(w, w.Pass(retryNow), counts{Requested: 1, Recovered: 1})
+		want.Equal(w.T, "arrivals", w.Sink.Took(lost), 1)
+	})
+}
+
+func TestARefusedRequestIsNotTheOneRedelivery(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource, w.Token = w.Sink, fakegithub.ReadOnlyToken
+		guid := w.Emit(1, fakegithub.Slow)[0]
+		w.Pass()
+		w.Token = fakegithub.Token
+		w.Passes(20*time.Minute, time.Hour, nil)
+		want.Equal(w.T, "redeliveries", w.Hook.Requests(guid), 1)
+	})
+}
+
+func TestADryRunAgreesWithThePassThatFollows(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		guids := w.Emit(4, fakegithub.Take)
+		w.Passes(time.Hour, 5*time.Hour, nil)
+		w.Sink.Lose(guids[1:]...)
+		w.Emit(1, fakegithub.Down)
+		want.Equal(w.T, "due and requested", []int{len(w.Pass(dryRun).Due), w.Pass().Requested}, []int{1, 1})
+	})
+}

@@ -43,12 +43,15 @@ type HookReport struct {
 	Requested int
 	Refused   int
 	Refusal   string // GitHub's last
-	Recovered int
-	Rescued   int
-	Probing   bool    // more is due, but the receiver has not been seen to be up
-	Failures  Tally   // the causes of what was recovered, is pending or is a gap
-	Due       []Entry // in a dry run, what would be requested
-	Err       error
+	// Unconfirmed counts the requests whose outcome is not known. NoAnswer is the last 5xx or timeout among them.
+	Unconfirmed int
+	NoAnswer    string
+	Recovered   int
+	Rescued     int
+	Probing     bool    // more is due, but the receiver has not been seen to be up
+	Failures    Tally   // the causes of what was recovered, is pending or is a gap
+	Due         []Entry // in a dry run, what would be requested
+	Err         error
 }
 
 // Failure is something that could not be done, and to what.

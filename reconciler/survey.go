@@ -83,7 +83,7 @@ func Survey(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.
 	if err != nil {
 		return Standing{}, err
 	}
-	return r.survey(ctx, l, hook.ID, now, visit)
+	return r.survey(ctx, l, hook, now, visit)
 }
 
 // Explain returns one delivery's history, and what the policy of its hook's last pass does with it next.
@@ -123,11 +123,11 @@ func (r *rules) refresh(ctx context.Context, l *ledger.Ledger, hookID int64) (er
 	return err
 }
 
-func (r rules) survey(ctx context.Context, l *ledger.Ledger, hookID int64, now ledger.Time, visit func(Entry)) (s Standing, err error) {
-	if err := r.refresh(ctx, l, hookID); err != nil {
+func (r rules) survey(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, visit func(Entry)) (s Standing, err error) {
+	if err := r.refresh(ctx, l, hook.ID); err != nil {
 		return s, err
 	}
-	for batch, err := range l.Unsettled(ctx, hookID) {
+	for batch, err := range l.Unsettled(ctx, hook.ID) {
 		if err != nil {
 			return s, err
 		}
@@ -146,7 +146,9 @@ func (r rules) survey(ctx context.Context, l *ledger.Ledger, hookID int64, now l
 			}
 		}
 	}
-	s.Blind, err = l.BlindGaps(ctx, hookID)
+	if s.Blind, err = l.BlindGaps(ctx, hook.ID); r.keepGaps {
+		s.Blind = r.withUnopened(hook, s.Blind, now)
+	}
 	s.Blind = slices.DeleteFunc(s.Blind, func(g ledger.BlindGap) bool { return !r.reports(g) })
 	for _, gap := range s.Blind {
 		s.NewestGap = max(s.NewestGap, gap.OpenedAt)

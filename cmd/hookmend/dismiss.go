@@ -74,7 +74,7 @@ func (d *dismissCommand) run(ctx context.Context, l *ledger.Ledger) error {
 	if err := l.Dismiss(ctx, dismissal, ledger.Now()); err != nil {
 		return err
 	}
-	return d.print(dismissed{len(dismissal.Deliveries), len(dismissal.BlindGaps), dismissal.Before, d.before})
+	return d.print(dismissed{len(dismissal.Deliveries), len(dismissal.BlindGaps), dismissal.Before, d.before, l.String()})
 }
 
 type dismissed struct {
@@ -82,11 +82,12 @@ type dismissed struct {
 	BlindGaps  int         `json:"blind_gaps"`
 	Before     ledger.Time `json:"before"`
 	typed      time.Time
+	ledger     string
 }
 
 func (d dismissed) Text(p *report.Page) {
 	if d.Before > 0 {
-		p.Line("Dismissed everything older than %s.", d.typed.Format(report.TypedTime))
+		p.Line("Dismissed everything older than %s, in the ledger %s.", d.typed.Format(report.TypedTime), d.ledger)
 	} else {
 		p.Line("Dismissed %s and %s.", text.Count(d.Deliveries, "delivery"), text.Count(d.BlindGaps, "blind gap"))
 	}

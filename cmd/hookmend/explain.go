@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,6 +37,9 @@ func (a *app) explainCommand() *cobra.Command {
 }
 
 func errUnknownID(id string, l *ledger.Ledger) error {
+	if strings.HasPrefix(id, "blind-") {
+		return fmt.Errorf("%s is not a GUID or an open gap in the ledger %s: see hookmend gaps", id, l)
+	}
 	return fmt.Errorf("%s is not in the ledger %s: check it and --ledger, or run reconcile to read the log", id, l)
 }
 

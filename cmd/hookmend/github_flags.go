@@ -12,8 +12,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 )
 
-const githubAPI = "https://api.github.com"
-
 // githubFlags say where GitHub is, who we are to it, and how hard it may be used.
 type githubFlags struct {
 	apiURL                string
@@ -25,7 +23,7 @@ type githubFlags struct {
 
 func (g *githubFlags) register(flags *pflag.FlagSet) {
 	g.rate = 1
-	flags.StringVar(&g.apiURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL, else "+githubAPI+")")
+	flags.StringVar(&g.apiURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL, else "+ghapi.DotCom+")")
 	flags.StringVar(&g.tokenFile, "token-file", "", "`file` with a token, in place of GH_TOKEN or GITHUB_TOKEN")
 	flags.Int64Var(&g.appID, "app-id", 0, "act as the GitHub App with this `id`")
 	flags.StringVar(&g.keyFile, "private-key-file", "", "`file` with the App's private key, in place of HOOKMEND_PRIVATE_KEY")
@@ -35,7 +33,7 @@ func (g *githubFlags) register(flags *pflag.FlagSet) {
 }
 
 func (g *githubFlags) check(getenv func(string) string) error {
-	g.apiURL = cmp.Or(strings.TrimSpace(g.apiURL), strings.TrimSpace(getenv("GITHUB_API_URL")), githubAPI)
+	g.apiURL = cmp.Or(strings.TrimSpace(g.apiURL), strings.TrimSpace(getenv("GITHUB_API_URL")), ghapi.DotCom)
 	switch u, err := parseURL("--api-url", g.apiURL); {
 	case err != nil:
 		return err

@@ -48,7 +48,7 @@ func (s *scopeFlags) scope(github *githubFlags) (reconciler.Scope, error) {
 	err := s.check(github)
 	// A URL on another host would send that host's token to github.com.
 	accept := func(host string, parseErr error) {
-		if host = strings.TrimPrefix(host, "www."); parseErr == nil && host != "" && host != "github.com" && github.apiURL == githubAPI {
+		if host = strings.TrimPrefix(host, "www."); parseErr == nil && host != "" && host != "github.com" && github.apiURL == ghapi.DotCom {
 			parseErr = usagef("%s is not github.com: give its --api-url (https://HOST/api/v3, or https://api.NAME.ghe.com)", host)
 		}
 		err = cmp.Or(err, parseErr)

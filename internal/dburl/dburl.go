@@ -31,7 +31,7 @@ type Location struct {
 
 var (
 	driverHost  = regexp.MustCompile(`tcp\(([^)]*)\)`)
-	driverStyle = regexp.MustCompile(`@tcp\(|(^|\s)(host|dbname|password|user)=`)
+	driverStyle = regexp.MustCompile(`^[\w.+-]{2,}:.*@|@tcp\(|(^|\s)(host|dbname|password|user)=`)
 )
 
 // Parse reads a database URL or the path of a SQLite file.

@@ -89,7 +89,7 @@ func (f *Findings) Examine(ctx context.Context, l *ledger.Ledger, credentials *g
 		return err
 	}
 	if err := listed.Err(); err == nil {
-		f.Add("credentials", OK, "they list "+text.Count(len(found), "hook")+" on "+credentials.Own().Host(), "")
+		f.Add("credentials", OK, "they list "+text.Count(len(found), "hook")+" on "+credentials.Own().API(), "")
 	} else {
 		for _, line := range report.Lines(err) {
 			f.Add("credentials", Failure, line, "")

@@ -58,7 +58,7 @@ func All(ctx context.Context, l *ledger.Ledger, now ledger.Time) ([]Hook, error)
 func (h Hook) Troubled() bool {
 	hook, window := h.Hook, h.Policy.Window
 	return hook.Trouble != "" && h.Now.Sub(hook.TroubleSince) >= h.Policy.DownAfter &&
-		h.Now.Sub(hook.PassedAt) < window && (hook.Trouble != ledger.Gone || h.Now.Sub(hook.TroubleSince) < window)
+		h.Now.Sub(hook.PassedAt) < window && (hook.Trouble != ledger.Gone || h.Now.Sub(hook.GoneAt) < window)
 }
 
 // Health is the first of WorstFirst that holds.

@@ -30,7 +30,8 @@ type Story struct {
 	Gap       ledger.GapKind `json:"gap"`
 	Saved     bool           `json:"payload_saved"`
 
-	cure string
+	cure    string
+	trouble ledger.Trouble
 }
 
 // Explain gathers all that the ledger knows of a GUID.
@@ -59,7 +60,7 @@ func Explain(ctx context.Context, l *ledger.Ledger, guid string, now ledger.Time
 		history.Requests = append([]ledger.Request{}, history.Requests...)
 		e.Deliveries = append(e.Deliveries, Story{
 			Hook: RefOf(hook), Event: entry.Event, Action: entry.Action, Decision: entry.Decision, History: history,
-			SettledAt: entry.SettledAt, Recovered: entry.Recovered(), Gap: entry.GapKind(), Saved: entry.Saved, cure: cure(hook, entry),
+			SettledAt: entry.SettledAt, Recovered: entry.Recovered(), Gap: entry.GapKind(), Saved: entry.Saved, cure: cure(hook, entry), trouble: hook.Trouble,
 		})
 	}
 	return e, nil
@@ -112,6 +113,8 @@ func (s Story) next(p *Page) string {
 	switch {
 	case s.Gap != "":
 		return "an open gap: " + p.command(s.cure)
+	case s.trouble != "" && (s.State == reconciler.Due || s.State == reconciler.Waiting):
+		return "nothing while the hook is " + string(s.trouble) + expires
 	case s.State == reconciler.Due:
 		return "the next pass requests it, as its allowance permits" + expires
 	case s.State == reconciler.Waiting:

@@ -14,8 +14,6 @@ import (
 // Gaps is the result of gaps.
 type Gaps struct {
 	Gaps []Gap `json:"gaps"`
-	// Unread names the hooks that no pass has read within their window. Their next pass opens a blind gap.
-	Unread []string `json:"unread"`
 }
 
 // Gap is a delivery or a range that redelivery cannot bring back.
@@ -39,20 +37,17 @@ type Gap struct {
 
 // OpenGaps lists every hook's open gaps, oldest first for each.
 func OpenGaps(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Gaps, error) {
-	found := Gaps{Gaps: []Gap{}, Unread: []string{}}
+	found := Gaps{Gaps: []Gap{}}
 	hooks, err := l.Hooks(ctx)
 	if err != nil {
 		return found, err
 	}
 	for _, hook := range hooks {
-		gaps, h, err := hookGaps(ctx, l, hook, now, -1, nil)
+		gaps, _, err := hookGaps(ctx, l, hook, now, -1, nil)
 		if err != nil {
 			return found, err
 		}
 		found.Gaps = append(found.Gaps, gaps...)
-		if to := hook.Reading.Coverage.To; to > 0 && now.Sub(to) > h.Policy.Window && hook.Trouble == "" {
-			found.Unread = append(found.Unread, hook.String())
-		}
 	}
 	return found, nil
 }
@@ -109,8 +104,9 @@ func cure(hook ledger.Hook, e reconciler.Entry) string {
 // Text writes a table for each hook, and then the cures.
 func (g Gaps) Text(p *Page) {
 	var (
-		hook                   HookRef
-		saved, exhausted, lost int
+		hook             HookRef
+		saved, exhausted int
+		lost             []string
 	)
 	for _, gap := range g.Gaps {
 		if gap.Hook != hook {
@@ -129,7 +125,7 @@ func (g Gaps) Text(p *Page) {
 		if strings.HasPrefix(gap.Cure, "reconcile") {
 			exhausted++
 		} else if !gap.Saved {
-			lost++
+			lost = append(lost, text.Quote(gap.ID))
 		}
 		p.Row("  "+gap.ID, string(gap.Kind), gap.Time.String(), gap.Repository, event, payload)
 	}
@@ -146,8 +142,9 @@ func (g Gaps) Text(p *Page) {
 	}
 	advise(exhausted, "still at GitHub; once the receiver can take them", "run reconcile with --retry-now")
 	advise(saved, "with the payload saved", p.command("replay --gaps --to RECEIVER_URL"))
-	advise(lost, "beyond recovery; once you have caught up another way", p.command("dismiss --gaps"))
-	if len(g.Unread) > 0 {
-		p.Line("No pass has read %s within the window, so more may be lost: run reconcile.", text.Some(g.Unread, 5))
+	dismiss := "dismiss --gaps"
+	if len(lost) < len(g.Gaps) { // that would give up on the others too
+		dismiss = "dismiss " + strings.Join(lost[:min(len(lost), 10)], " ")
 	}
+	advise(len(lost), "beyond recovery; once you have caught up another way", p.command(dismiss))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -86,25 +87,28 @@ type HookRef struct {
 	Kind ledger.HookKind `json:"kind"`
 	Name string          `json:"name"`
 	URL  string          `json:"url"`
+	API  string          `json:"api_url"`
 }
 
 // RefOf names a hook.
-func RefOf(h ledger.Hook) HookRef { return HookRef{h.GitHubID, h.Kind, h.Name, h.URL} }
+func RefOf(h ledger.Hook) HookRef { return HookRef{h.GitHubID, h.Kind, h.Name, h.URL, h.API} }
 
 func (r HookRef) hook() ledger.Hook { return ledger.Hook{GitHubID: r.ID, Kind: r.Kind, Name: r.Name} }
 
 func (r HookRef) String() string { return r.hook().String() }
 
-// Flags selects the hook on reconcile's command line.
+// Flags selects the hook on reconcile's command line. Without the API, another host's token would go to github.com.
 func (r HookRef) Flags() string {
-	switch r.Kind {
-	case ledger.AppHook:
-		return fmt.Sprintf("--app-hook --app-id %d", r.ID)
-	case ledger.OrganizationHook:
-		return fmt.Sprintf("--org-hooks %s --hook %d", text.Quote(r.Name), r.ID)
-	default:
-		return fmt.Sprintf("--repo %s --hook %d", text.Quote(r.Name), r.ID)
+	flags := fmt.Sprintf("--repo %s --hook %d", text.Quote(r.Name), r.ID)
+	if r.Kind == ledger.AppHook {
+		flags = fmt.Sprintf("--app-hook --app-id %d", r.ID)
+	} else if r.Kind == ledger.OrganizationHook {
+		flags = fmt.Sprintf("--org-hooks %s --hook %d", text.Quote(r.Name), r.ID)
 	}
+	if r.API != ghapi.DotCom {
+		flags += " --api-url " + text.Quote(r.API)
+	}
+	return flags
 }
 
 // Lines returns an error's lines, or none.

@@ -134,10 +134,7 @@ func readHookStatus(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now
 
 func settledTimeline(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, from ledger.Time, width time.Duration) ([]Step, error) {
 	settled, err := l.Timeline(ctx, hook.ID, from, width, steps)
-	read := []ledger.Range{hook.Reading.Coverage, hook.Reading.ByHand}
-	for _, scan := range hook.Reading.Scans {
-		read = append(read, scan.Range)
-	}
+	read := hook.Reading.Ranges()
 	timeline := make([]Step, len(settled))
 	for i, slice := range settled {
 		start := from.Add(time.Duration(i) * width)

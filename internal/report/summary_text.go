@@ -156,6 +156,10 @@ func (h HookSummary) next(p *Page) string {
 		return "check that the credential has write access to Webhooks, then run again with --retry-now"
 	case h.Error != "":
 		return "mend the error below, then run again"
+	case pass.Unconfirmed > 0 && pass.NoAnswer != "":
+		return "GitHub failed to answer a request (" + pass.NoAnswer + "); run again later"
+	case pass.Unconfirmed > 0:
+		return "the log or the receipts do not yet show the outcome of " + text.Count(pass.Unconfirmed, "request") + "; run again in a few minutes"
 	case pass.Probing:
 		return "the receiver still seems to be down, so the rest was held back; run again once it is up"
 	case pass.NextRequest > 0:

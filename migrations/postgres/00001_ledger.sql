@@ -21,6 +21,7 @@ CREATE TABLE hookmend_hooks (
     trouble         TEXT NOT NULL DEFAULT '',
     trouble_detail  TEXT NOT NULL DEFAULT '',
     trouble_since   BIGINT NOT NULL DEFAULT 0,
+    gone_at         BIGINT NOT NULL DEFAULT 0,
     proven_receipts TEXT NOT NULL DEFAULT '',
     pruned_before   BIGINT NOT NULL DEFAULT 0,
     recovered       BIGINT NOT NULL DEFAULT 0,
