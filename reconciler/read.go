@@ -67,7 +67,7 @@ func (p *pass) cover(s scanner, sweeps bool) error {
 		const kept = 20
 		read := s.extend(ledger.Range{}, edge, false)
 		earlier := slices.DeleteFunc(slices.Clone(reading.ByHand), func(r ledger.Range) bool { return r.From >= read.From })
-		reading.ByHand = append(earlier[max(len(earlier)-kept, 0):], read)
+		reading.ByHand = slices.Concat(earlier[max(len(earlier)-kept, 0):], []ledger.Range{read})
 		return nil
 	}
 	whole := p.rules.lookBack() == p.rules.Window

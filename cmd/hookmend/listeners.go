@@ -55,9 +55,10 @@ func (a *app) serveHTTP(ctx context.Context, listener net.Listener, handler http
 			handler.ServeHTTP(w, r)
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				open.Add(1)
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				open.Add(-1)
 			}
 		},

@@ -46,14 +46,16 @@ func (p *progress) show(at reconciler.Progress) {
 
 func (p *progress) clear() {
 	if p.bar != nil {
-		_ = p.bar.Clear()
+		_, _ = io.WriteString(p.terminal, wipeLine)
 	}
 }
+
+const wipeLine = "\r\x1b[K"
 
 // overBar wipes the bar's line before each line of the log.
 type overBar struct{ io.Writer }
 
 func (o overBar) Write(line []byte) (int, error) {
-	_, err := o.Writer.Write(append([]byte("\r\x1b[K"), line...))
+	_, err := o.Writer.Write(append([]byte(wipeLine), line...))
 	return len(line), err
 }

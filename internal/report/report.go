@@ -100,9 +100,10 @@ func (r HookRef) String() string { return r.hook().String() }
 // Flags selects the hook on reconcile's command line. Without the API, another host's token would go to github.com.
 func (r HookRef) Flags() string {
 	flags := fmt.Sprintf("--repo %s --hook %d", text.Quote(r.Name), r.ID)
-	if r.Kind == ledger.AppHook {
+	switch r.Kind {
+	case ledger.AppHook:
 		flags = fmt.Sprintf("--app-hook --app-id %d", r.ID)
-	} else if r.Kind == ledger.OrganizationHook {
+	case ledger.OrganizationHook:
 		flags = fmt.Sprintf("--org-hooks %s --hook %d", text.Quote(r.Name), r.ID)
 	}
 	if r.API != ghapi.DotCom {

@@ -129,6 +129,7 @@ var (
 		return newServer(func(s *Server) ([]string, error) {
 			s.url, s.command = fmt.Sprintf("postgres://hookmend@127.0.0.1:%d/postgres", s.port), []string{find("pgbouncer"), "pgbouncer.ini"}
 			// Two connections, used in turn and wiped each time, expose any reliance on a session.
+			//nolint:gosec // the server may run as another user
 			return nil, os.WriteFile(filepath.Join(s.folder, "pgbouncer.ini"), fmt.Appendf(nil, `[databases]
 * = host=127.0.0.1 port=%d user=hookmend
 [pgbouncer]
@@ -140,7 +141,7 @@ pool_mode = transaction
 default_pool_size = 2
 server_round_robin = 1
 server_reset_query_always = 1
-`, behind.port, s.port), 0o644) //nolint:gosec // the server may run as another user
+`, behind.port, s.port), 0o644)
 		})
 	})
 )
