@@ -146,7 +146,7 @@ func (p *pacer) observe(method string, resp *http.Response, body []byte) (limite
 	if limited {
 		p.limitedCall = method
 		p.hold(until, now)
-	} else if method == p.limitedCall && !p.heldUntil.After(now) {
+	} else if since := now.Sub(p.heldUntil); since >= 0 && method == p.limitedCall || since > longestHold {
 		p.limitedSince, p.blindHolds = time.Time{}, 0
 	}
 	return limited

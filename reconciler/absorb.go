@@ -31,10 +31,8 @@ func (p *pass) findNew(attempts []ghapi.Attempt) ([]ledger.Finding, error) {
 	for i, a := range attempts {
 		guids[i] = a.GUID
 	}
-	if scratch := p.run.scratch; scratch != nil {
-		if err := scratch.CopyNamed(p.run.lasting, p.hook.ID, guids); err != nil {
-			return nil, err
-		}
+	if err := p.borrow(guids); err != nil {
+		return nil, err
 	}
 	known, err := p.run.ledger.HookDeliveries(p.run.lasting, p.hook.ID, guids)
 	if err != nil {

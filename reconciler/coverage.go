@@ -111,7 +111,7 @@ func (r rules) blindGaps(hook ledger.Hook, known []ledger.BlindGap, now ledger.T
 
 // withUnopened adds what the hook's next pass will open, in case none comes. To dismiss that is to say that none will.
 func (r rules) withUnopened(hook ledger.Hook, known []ledger.BlindGap, now ledger.Time) []ledger.BlindGap {
-	if accounted := hook.Reading.Accounted; r.dismissal.Before > accounted ||
+	if accounted := hook.Reading.Accounted; r.dismissal.Before.Sub(accounted) >= r.Window ||
 		slices.ContainsFunc(known, func(g ledger.BlindGap) bool { return g.DismissedAt > 0 && g.To > accounted }) {
 		return known
 	}
@@ -130,7 +130,7 @@ func (r rules) isOpen(g ledger.BlindGap) bool { return g.DismissedAt == 0 && g.T
 
 // reports says whether a blind gap is open and could hide a delivery that no filter excludes.
 func (r rules) reports(g ledger.BlindGap) bool {
-	return r.isOpen(g) && g.To > r.since && (r.until == 0 || g.From < r.until) && len(r.guids) == 0 && (r.keepGaps || r.lookBack() == r.Window)
+	return r.isOpen(g) && g.To > r.since && (r.until == 0 || g.From < r.until) && len(r.guids) == 0 && (r.onlyReads || r.lookBack() == r.Window)
 }
 
 func subtract(whole ledger.Range, parts []ledger.Range) (rest []ledger.Range) {

@@ -16,7 +16,8 @@ func (p *pass) finish(ctx context.Context) {
 	if p.done {
 		return
 	}
-	p.done, p.rules.retryNow = true, p.rules.retryNow && p.run.scratch != nil // the report is of what the next pass will find
+	p.done = true
+	p.rules.retryNow = false // the report is of what the next pass will find
 	var err error
 	if p.leased {
 		err = errors.Join(p.noteTrouble(), p.conclude(ctx), p.run.ledger.Release(p.run.lasting, p.lease, ledger.Now()))

@@ -66,10 +66,7 @@ func (p *pass) acquire() bool {
 		policy, _ := json.Marshal(p.rules.Policy) // plain numbers and strings
 		p.hook.Policy = string(policy)
 	}
-	if scratch := p.run.scratch; scratch != nil {
-		floor, _ := p.rules.floor(hook.Reading, ledger.Now())
-		p.fail(scratch.CopyDeliveries(p.run.lasting, hook.ID, floor))
-	}
+	p.fail(p.borrowHook())
 	p.fail(p.openReceipts())
 	return true
 }
@@ -127,7 +124,7 @@ func (p *pass) plan() error {
 		case e.State == Waiting:
 			p.waiting++
 		case e.State != Due, p.client == nil || !p.github.Active || p.queue.dropped[e.ID]:
-		case p.run.scratch != nil:
+		case p.run.options.DryRun:
 			p.report.Due = append(p.report.Due, e)
 		default:
 			p.queue.add(e.Delivery)

@@ -40,7 +40,7 @@ type rules struct {
 	guids         []string
 	retryNow      bool
 	trustReceipts bool
-	keepGaps      bool // for commands that only read: every gap is shown, whatever the filter and whether or not a pass has opened it
+	onlyReads     bool // for commands that only read: every gap is shown, whatever the filter and whether or not a pass has opened it
 
 	dismissal    ledger.Dismissal
 	coverage     ledger.Range
@@ -61,7 +61,7 @@ func (r rules) decide(d ledger.Delivery, h ledger.History, now ledger.Time) Deci
 		return decision(Dismissed, cmp.Or(d.Note, "dismissed"))
 	case d.FirstAt < r.dismissal.Before:
 		return decision(Dismissed, cmp.Or(r.dismissal.Note, "older than "+r.dismissal.Before.String()))
-	case skip != "" && (!r.keepGaps || d.Gap == ""):
+	case skip != "" && (!r.onlyReads || d.Gap == ""):
 		return decision(Skipped, skip)
 	case d.OKAt > 0 && (!d.Missing || r.receiptsLost):
 		return decision(Unjudged, "answered 2xx; its receipt has not been seen yet")

@@ -26,7 +26,7 @@ const (
 func (p *pass) worthSaving(e Entry, now ledger.Time) bool {
 	after := p.run.options.RescueAfter
 	switch {
-	case after == Never, p.run.scratch != nil, e.Saved, e.Cause == "", now.Sub(e.FirstAt) < after:
+	case after == Never, e.Saved, e.Cause == "", now.Sub(e.FirstAt) < after:
 		return false
 	case e.State == Dismissed, e.State == Skipped, e.OKAt > 0 && !e.Missing && p.receipts.err != nil:
 		return false

@@ -54,11 +54,11 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 		defer cancel()
 	}
 	if options.DryRun {
-		if r.scratch, err = l.Scratch(r.lasting); err != nil {
+		var discard func() error
+		if discard, err = r.rehearse(); err != nil {
 			return report, err
 		}
-		defer func() { err = errors.Join(err, r.scratch.Close()) }()
-		r.ledger = r.scratch.Ledger
+		defer func() { err = errors.Join(err, discard()) }()
 	}
 	known, err := r.ledger.Hooks(r.lasting)
 	if err = cmp.Or(err, r.tryReceipts(known)); err != nil {

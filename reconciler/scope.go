@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -32,13 +32,10 @@ type ChoiceError struct {
 	Hooks []ghapi.Hook
 }
 
-// secretLike is a long part of a path, where chat services keep the secrets of their hooks.
-var secretLike = regexp.MustCompile(`([^/])/[^/]{20,}`)
-
 func (e *ChoiceError) Error() string {
 	lines := []string{fmt.Sprintf("%s has %d hooks: choose with --hook ID, --hook-url URL or --all-hooks", e.Owner, len(e.Hooks))}
 	for _, h := range e.Hooks {
-		lines = append(lines, fmt.Sprintf("  --hook %d  %s", h.ID, secretLike.ReplaceAllString(h.URL, "$1/…")))
+		lines = append(lines, fmt.Sprintf("  --hook %d  %s", h.ID, text.Mask(h.URL)))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -112,7 +112,7 @@ func PolicyOf(hook ledger.Hook) (Policy, error) {
 
 func storedRules(hook ledger.Hook) (rules, error) {
 	policy, err := PolicyOf(hook)
-	return rules{Policy: policy, keepGaps: true, coverage: hook.Reading.Coverage}, err
+	return rules{Policy: policy, onlyReads: true, coverage: hook.Reading.Coverage}, err
 }
 
 // refresh loads the facts that others may change while a pass runs.
@@ -146,7 +146,7 @@ func (r rules) survey(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, n
 			}
 		}
 	}
-	if s.Blind, err = l.BlindGaps(ctx, hook.ID); r.keepGaps {
+	if s.Blind, err = l.BlindGaps(ctx, hook.ID); r.onlyReads {
 		s.Blind = r.withUnopened(hook, s.Blind, now)
 	}
 	s.Blind = slices.DeleteFunc(s.Blind, func(g ledger.BlindGap) bool { return !r.reports(g) })

@@ -49,7 +49,7 @@ func (a *app) dismissCommand() *cobra.Command {
 
 func (d *dismissCommand) run(ctx context.Context, l *ledger.Ledger) error {
 	dismissal := ledger.Dismissal{Before: ledger.At(d.before), Note: text.Clean(d.note)}
-	open, err := report.OpenGaps(ctx, l, ledger.Now())
+	open, err := report.ReadGaps(ctx, l, ledger.Now())
 	if err != nil {
 		return err
 	}

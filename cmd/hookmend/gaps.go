@@ -25,7 +25,7 @@ A gap is open until its delivery settles or it is dismissed.`,
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				gaps, err := report.OpenGaps(cmd.Context(), l, ledger.Now())
+				gaps, err := report.ReadGaps(cmd.Context(), l, ledger.Now())
 				if err != nil {
 					return err
 				}

@@ -112,7 +112,7 @@ func (r *replayCommand) plan(ctx context.Context, l *ledger.Ledger) ([]replay.It
 
 func (r *replayCommand) deliveries(ctx context.Context, l *ledger.Ledger) (deliveries []ledger.Delivery, err error) {
 	if r.gaps {
-		open, err := report.OpenGaps(ctx, l, ledger.Now())
+		open, err := report.ReadGaps(ctx, l, ledger.Now())
 		for _, gap := range open.Gaps {
 			if gap.Kind != ledger.Blind {
 				deliveries = append(deliveries, gap.Delivery)

@@ -52,14 +52,14 @@ func RaiseDeadLetters(ctx context.Context, l *ledger.Ledger, channels []string, 
 // Untold returns an error while any of the channels has a dead letter, or an alert that is too old to be in flight.
 func Untold(ctx context.Context, l *ledger.Ledger, channels []string, now ledger.Time) error {
 	backlogs, err := l.Backlogs(ctx)
-	var refused []string
+	var untold []string
 	for _, b := range backlogs {
 		if (b.Dead > 0 || b.Depth > 0 && now.Sub(b.Oldest) > time.Minute) && slices.Contains(channels, b.Destination) {
-			refused = append(refused, b.Destination+" has not taken "+text.Count(b.Dead+b.Depth, "alert"))
+			untold = append(untold, b.Destination+" has not taken "+text.Count(b.Dead+b.Depth, "alert"))
 		}
 	}
-	if len(refused) > 0 {
-		return fmt.Errorf("%s: check it with doctor --test-alert, and run outbox retry --dead for any dead letter", strings.Join(refused, ", "))
+	if len(untold) > 0 {
+		return fmt.Errorf("%s: check it with doctor --test-alert, and run outbox retry --dead for any dead letter", strings.Join(untold, ", "))
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/relay"
 	"github.com/hookmend/hookmend/internal/text"
 )
 
@@ -30,8 +31,6 @@ type Client struct {
 // refusedError is an answer that asking again will not change.
 type refusedError struct{ error }
 
-var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-
 func (c Client) get(ctx context.Context, route string, values url.Values, read func(io.Reader) error) error {
 	target := *c.Server
 	target.Path, target.RawQuery = strings.TrimSuffix(strings.TrimRight(target.Path, "/"), "/api")+Prefix+route, values.Encode()
@@ -40,7 +39,7 @@ func (c Client) get(ctx context.Context, route string, values url.Values, read f
 		return err
 	}
 	req.Header.Set("Authorization", "Bearer "+c.Token)
-	resp, err := httpClient.Do(req)
+	resp, err := relay.Sender{}.Do(req)
 	if err != nil {
 		return fmt.Errorf("no answer from %s: %w; check --server", target.Host, text.WithoutURL(err))
 	}

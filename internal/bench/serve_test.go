@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -110,6 +111,26 @@ func BenchmarkReceiver(b *testing.B) {
 			slowest = max(slowest, timed(func() { want.Equal(r, "exit", wait.Wait(), 0) }))
 		}
 		figure(r, "from the 202 to the exit of wait, slowest of 20", "ms", ms(slowest), atMost(250))
+	})
+}
+
+func BenchmarkReceiverMemory(b *testing.B) {
+	each(b, func(r rig) {
+		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", r.database())
+		want.NoError(r, err)
+		defer serve.Kill()
+		for range 1000 {
+			conn, err := net.Dial("tcp", strings.TrimPrefix(serve.URL, "http://"))
+			want.NoError(r, err)
+			r.Cleanup(func() { _ = conn.Close() })
+			_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nX-GitHub-Delivery: a\r\nX-GitHub-Event: push\r\nX-GitHub-Hook-ID: 1\r\n"+
+				"%s: sha256=00\r\nContent-Length: 1000000\r\n\r\n%0300000d", receiver.Path, signature.Header, 0)
+			want.NoError(r, err)
+		}
+		load(r, serve.URL+receiver.Path, payload(8<<10), 1000, 32)
+		figure(r, "resident, with 1,000 bodies stalled", "MB", resident(serve), atMost(128))
+		load(r, serve.URL+receiver.Path, payload(24<<20), 24, 6)
+		figure(r, "and with 24 MB deliveries from 6 connections on top", "MB", resident(serve), atMost(512))
 	})
 }
 

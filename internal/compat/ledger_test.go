@@ -62,7 +62,7 @@ func contents(t *testing.T, l *ledger.Ledger) string {
 	show(report.ReadStatus(ctx, l, fixtureTime))
 	show(report.ReadDeadLetters(ctx, l))
 	show(report.Explain(ctx, l, "dead", fixtureTime))
-	gaps, err := report.OpenGaps(ctx, l, fixtureTime)
+	gaps, err := report.ReadGaps(ctx, l, fixtureTime)
 	want.NoError(t, err)
 	for _, gap := range gaps.Gaps {
 		payload, err := l.Payload(ctx, gap.Delivery.ID)

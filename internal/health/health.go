@@ -2,6 +2,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/hookmend/hookmend/ledger"
@@ -19,7 +20,7 @@ const (
 	Disabled   Health = Health(ledger.Disabled)
 	Gone       Health = Health(ledger.Gone)
 	Pending    Health = "pending"
-	Stale      Health = "stale" // no pass has come for --down-after
+	Stale      Health = "stale" // coverage has not moved for --down-after
 	OK         Health = "ok"
 )
 
@@ -72,7 +73,7 @@ func (h Hook) Health() Health {
 		return Health(trouble)
 	case h.Pending.Count > 0:
 		return Pending
-	case h.Now.Sub(h.Hook.PassedAt) > max(h.Policy.DownAfter, h.Policy.Grace):
+	case h.Now.Sub(cmp.Or(h.Hook.Reading.Coverage.To, h.Hook.PassedAt)) > max(h.Policy.DownAfter, h.Policy.Grace):
 		return Stale
 	}
 	return OK

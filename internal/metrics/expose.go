@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/push"
 
+	"github.com/hookmend/hookmend/internal/relay"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -41,10 +42,11 @@ func (s Snapshot) WriteFile(path string) error { return prometheus.WriteToTextfi
 
 // Push uses POST, which keeps the time of the last success even if this ledger has never seen one.
 func (s Snapshot) Push(ctx context.Context, url string) error {
-	client := &http.Client{Timeout: pushTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
+	defer cancel()
 	base, grouping, _ := strings.Cut(url, groupingPath)
 	parts := strings.Split(strings.Trim(grouping, "/"), "/")
-	pusher := push.New(base, cmp.Or(parts[0], "hookmend")).Gatherer(s.registry()).Client(client)
+	pusher := push.New(base, cmp.Or(parts[0], "hookmend")).Gatherer(s.registry()).Client(relay.Sender{})
 	for pair := range slices.Chunk(parts[1:], 2) {
 		pusher.Grouping(pair[0], strings.Join(pair[1:], ""))
 	}

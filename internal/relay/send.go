@@ -41,7 +41,16 @@ var sharedTransport = &http.Transport{
 	Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second,
 }
 
-// Send makes one request. It follows no redirect: a POST that became a GET would look like a success.
+// Do follows no redirect: a POST that became a GET would look like a success.
+func (s Sender) Do(req *http.Request) (*http.Response, error) {
+	client := http.Client{Transport: s.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	if client.Transport == nil {
+		client.Transport = sharedTransport
+	}
+	return client.Do(req)
+}
+
+// Send makes one request, within a time limit.
 func (s Sender) Send(ctx context.Context, method, url string, m Message) (result Result) {
 	began := time.Now()
 	defer func() { result.Took = time.Since(began) }()
@@ -54,11 +63,7 @@ func (s Sender) Send(ctx context.Context, method, url string, m Message) (result
 	if m.Header != nil {
 		req.Header = m.Header
 	}
-	client := http.Client{Transport: s.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	if client.Transport == nil {
-		client.Transport = sharedTransport
-	}
-	resp, err := client.Do(req)
+	resp, err := s.Do(req)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return Result{Err: errors.New("timed out")}
 	} else if err != nil {

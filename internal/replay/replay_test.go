@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
 
 func replayGaps(w *testworld.World) error {
-	open, err := report.OpenGaps(w.T.Context(), w.Ledger, ledger.Now())
+	open, err := report.ReadGaps(w.T.Context(), w.Ledger, ledger.Now())
 	w.Must(err)
 	var deliveries []ledger.Delivery
 	for _, gap := range slices.Backward(open.Gaps) {

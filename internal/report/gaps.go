@@ -33,10 +33,11 @@ type Gap struct {
 
 	Delivery ledger.Delivery `json:"-"`
 	Blind    ledger.BlindGap `json:"-"`
+	atGitHub bool
 }
 
-// OpenGaps lists every hook's open gaps, oldest first for each.
-func OpenGaps(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Gaps, error) {
+// ReadGaps lists every hook's open gaps, oldest first for each.
+func ReadGaps(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Gaps, error) {
 	found := Gaps{Gaps: []Gap{}}
 	hooks, err := l.Hooks(ctx)
 	if err != nil {
@@ -79,7 +80,7 @@ func hookGaps(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledge
 func deliveryGap(hook ledger.Hook, e reconciler.Entry) Gap {
 	gap := Gap{
 		ID: e.GUID, Kind: e.GapKind(), Hook: RefOf(hook), GUID: e.GUID, Time: e.FirstAt, Event: e.Event, Action: e.Action,
-		Saved: e.Saved, Reason: e.Reason, Cure: cure(hook, e), Delivery: e.Delivery,
+		Saved: e.Saved, Reason: e.Reason, Cure: cure(hook, e), Delivery: e.Delivery, atGitHub: e.State != reconciler.Expired,
 	}
 	if hook.Kind == ledger.RepositoryHook {
 		gap.Repository = hook.Name
@@ -120,11 +121,13 @@ func (g Gaps) Text(p *Page) {
 			event, payload = "any, until "+gap.Until.String(), "-"
 		case gap.Saved:
 			payload = "saved"
-			saved++
 		}
-		if strings.HasPrefix(gap.Cure, "reconcile") {
+		switch {
+		case gap.atGitHub:
 			exhausted++
-		} else if !gap.Saved {
+		case gap.Saved:
+			saved++
+		default:
 			lost = append(lost, text.Quote(gap.ID))
 		}
 		p.Row("  "+gap.ID, string(gap.Kind), gap.Time.String(), gap.Repository, event, payload)
@@ -142,9 +145,11 @@ func (g Gaps) Text(p *Page) {
 	}
 	advise(exhausted, "still at GitHub; once the receiver can take them", "run reconcile with --retry-now")
 	advise(saved, "with the payload saved", p.command("replay --gaps --to RECEIVER_URL"))
-	dismiss := "dismiss --gaps"
+	what, dismiss := "beyond recovery; once you have caught up another way", "dismiss --gaps"
 	if len(lost) < len(g.Gaps) { // that would give up on the others too
-		dismiss = "dismiss " + strings.Join(lost[:min(len(lost), 10)], " ")
+		if dismiss = "dismiss " + strings.Join(lost[:min(len(lost), 10)], " "); len(lost) > 10 {
+			what += ", for the first 10"
+		}
 	}
-	advise(len(lost), "beyond recovery; once you have caught up another way", p.command(dismiss))
+	advise(len(lost), what, p.command(dismiss))
 }

@@ -22,6 +22,7 @@ const (
 // Status is the result of status.
 type Status struct {
 	Time        ledger.Time   `json:"time"`
+	Ledger      string        `json:"ledger"`
 	LastSuccess ledger.Time   `json:"last_success"`
 	Totals      Amounts       `json:"totals"`
 	Hooks       []HookStatus  `json:"hooks"` // worst first
@@ -55,7 +56,9 @@ type HookStatus struct {
 	Detail  string         `json:"detail"` // of the trouble
 	Amounts
 	Gaps           int             `json:"gaps"` // Lost, and the blind ones
-	EarliestExpiry ledger.Time     `json:"earliest_expiry"`
+	Skipped        int             `json:"skipped"`
+	Dismissed      int             `json:"dismissed"`
+	EarliestExpiry ledger.Time     `json:"earliest_expiry"` // of what GitHub still holds, exhausted or not
 	DownSince      ledger.Time     `json:"down_since"`
 	ReadAt         ledger.Time     `json:"read_at"`
 	Outages        []ledger.Outage `json:"outages"`
@@ -69,7 +72,7 @@ func ReadStatus(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Status,
 	if err != nil {
 		return Status{}, err
 	}
-	s := Status{Time: now, Hooks: make([]HookStatus, len(hooks))}
+	s := Status{Time: now, Ledger: l.String(), Hooks: make([]HookStatus, len(hooks))}
 	var group errgroup.Group
 	group.SetLimit(4)
 	group.Go(func() error {
@@ -109,11 +112,16 @@ func readHookStatus(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now
 	if err != nil {
 		return HookStatus{}, err
 	}
+	var expiry ledger.Time
 	gaps, h, err := hookGaps(ctx, l, hook, now, shownGaps, func(e reconciler.Entry) {
-		step := &timeline[min(max(e.FirstAt.Sub(from)/width, 0), steps-1)]
-		if e.GapKind() != "" {
+		if e.State == reconciler.Skipped || e.State == reconciler.Dismissed {
+			return
+		} else if e.State != reconciler.Expired {
+			expiry = ledger.Earliest(expiry, e.ExpiresAt)
+		}
+		if step := &timeline[min(max(e.FirstAt.Sub(from)/width, 0), steps-1)]; e.GapKind() != "" {
 			step.Lost++
-		} else if e.State != reconciler.Skipped && e.State != reconciler.Dismissed {
+		} else {
 			step.Pending++
 		}
 	})
@@ -121,10 +129,11 @@ func readHookStatus(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now
 		return HookStatus{}, err
 	}
 	s := HookStatus{
-		HookRef: RefOf(hook), Health: h.Health(), Trouble: hook.Trouble, Detail: hook.TroubleDetail, Gaps: h.Gaps(), EarliestExpiry: h.Pending.EarliestExpiry,
-		DownSince: h.DownSince, ReadAt: hook.ReadAt, OpenGaps: append([]Gap{}, gaps...), Timeline: timeline,
+		HookRef: RefOf(hook), Health: h.Health(), Trouble: hook.Trouble, Detail: hook.TroubleDetail, Gaps: h.Gaps(), Skipped: h.Skipped, Dismissed: h.Dismissed,
+		EarliestExpiry: expiry,
+		DownSince:      h.DownSince, ReadAt: hook.ReadAt, OpenGaps: append([]Gap{}, gaps...), Timeline: timeline,
 	}
-	timeline[0].Unread = timeline[0].Unread || len(h.Blind) > 0
+	timeline[0].Unread = timeline[0].Unread || slices.ContainsFunc(h.Blind, func(g ledger.BlindGap) bool { return g.To > from.Add(-width) })
 	for _, step := range timeline {
 		s.add(step.Amounts)
 	}
@@ -141,7 +150,7 @@ func settledTimeline(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, fr
 		middle := start.Add(width / 2) // so that the minutes since the last pass do not count
 		timeline[i] = Step{
 			From: start, Amounts: Amounts{Delivered: slice.Delivered, Recovered: slice.Recovered},
-			Unread: !slices.ContainsFunc(read, func(r ledger.Range) bool { return r.From <= middle && middle <= r.To }),
+			Unread: slice == ledger.Slice{} && !slices.ContainsFunc(read, func(r ledger.Range) bool { return r.From <= middle && middle <= r.To }),
 		}
 	}
 	return timeline, err

@@ -13,6 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/hookmend/hookmend/internal/fakegithub"
+	"github.com/hookmend/hookmend/internal/health"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testdb"
 	"github.com/hookmend/hookmend/internal/testworld"
@@ -91,7 +93,49 @@ func TestThePageInABrowser(t *testing.T) {
 		for _, width := range []string{"360", "1100"} {
 			want.Text(t, seen, width+": overflow 0, scripts 0, timelines 4, marks drawn delivered lost pending recovered unread, "+background)
 		}
-		want.Text(t, seen, "4 hooks: 1 down, 1 with gaps, 1 disabled, 1 ok.", "Mar 12 20:00\tMar 13 14:00\t18h\tfailed to connect to host\t18\t18",
+		want.Text(t, seen, "4 hooks: 1 down, 1 with gaps, 1 disabled, 1 ok.", "Mar 12 20:00\tMar 13 13:00\t17h\tMar 13 14:00\tfailed to connect to host\t18\t18",
 			"issues.&lt;script&gt;", "hookmend replay ", "hookmend dismiss blind-", "hookmend outbox retry --dead")
 	}
+}
+
+func hookStatus(w *testworld.World) report.HookStatus {
+	s, err := report.ReadStatus(w.T.Context(), w.Ledger, ledger.Now())
+	w.Must(err)
+	return s.Hooks[0]
+}
+
+func TestARunByHandHidesNoDeadScheduler(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		w.Pass()
+		w.Must(w.Ledger.Dismiss(w.T.Context(), ledger.Dismissal{Before: ledger.Now().Add(time.Second)}, ledger.Now()))
+		w.Wait(71 * time.Hour)
+		w.Seed(w.Hook, 300, 200, 10*time.Hour) // more than one page, so that the run does not see the log to its end
+		w.Pass(func(o *reconciler.Options) { o.Since = time.Now().Add(-time.Hour) })
+		want.Equal(w.T, "health", hookStatus(w).Health, health.Stale)
+		w.Wait(2 * time.Hour)
+		want.Equal(w.T, "health, past the window", hookStatus(w).Health, health.Gap)
+	})
+}
+
+func TestWhatWasRecoveredNeverCountsAsDelivered(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Seed(w.Hook, 10, 502, 40*time.Hour)
+		w.Pass()
+		want.Equal(w.T, "at first", hookStatus(w).Amounts, report.Amounts{Recovered: 10})
+		w.Passes(47*time.Hour, time.Hour, nil)
+		want.Equal(w.T, "as they leave the window", hookStatus(w).Amounts, report.Amounts{Recovered: 6})
+	})
+}
+
+func TestTheNewestOutageIsAlwaysShown(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		for range 12 {
+			w.Emit(4, fakegithub.Down)
+			w.Emit(1, fakegithub.Take)
+		}
+		began := ledger.Now()
+		w.Emit(3, fakegithub.Down)
+		w.Pass()
+		want.Equal(w.T, "outage", hookStatus(w).Outages[0], ledger.Outage{Start: began, Last: began + 2000, Cause: "failed to connect to host", Failed: 3})
+	})
 }

@@ -56,14 +56,20 @@ func (s Status) table(p *Page) {
 	p.Line("= delivered   + recovered   ! pending   X lost   ? unread   . no events")
 	p.Line("")
 	for _, h := range s.Hooks[:min(len(s.Hooks), 3)] {
-		if h.DownSince > 0 {
+		switch {
+		case h.DownSince > 0:
 			p.wrapped("%s is down since %s.", h.HookRef, h.DownSince)
-		} else if h.Detail != "" {
+		case h.Detail != "":
 			p.wrapped("%s is %s: %s.", h.HookRef, h.Trouble, h.Detail)
+		case h.Health == health.Stale:
+			p.wrapped("%s is stale: no scheduled pass has read it lately.", h.HookRef)
 		}
 	}
 	if slices.ContainsFunc(s.Hooks, func(h HookStatus) bool { return h.Gaps > 0 }) {
-		p.Line("What is lost, and its cure: hookmend gaps")
+		p.wrapped("The open gaps, and their cures: %s", p.command("gaps"))
+	}
+	if s.LastSuccess > 0 {
+		p.Line("The last run without errors ended %s ago.", text.Span(s.Time.Sub(s.LastSuccess)))
 	}
 }
 
@@ -75,8 +81,19 @@ func (s Status) Headline() string {
 			counts = append(counts, fmt.Sprintf("%d %s", n, strings.Replace(string(kind), string(health.Gap), "with gaps", 1)))
 		}
 	}
-	return fmt.Sprintf("%s: %s. %d delivered, %d recovered, %d pending, %d lost.",
+	blind, dismissed := -s.Totals.Lost, 0
+	for _, h := range s.Hooks {
+		blind, dismissed = blind+h.Gaps, dismissed+h.Dismissed
+	}
+	headline := fmt.Sprintf("%s: %s. %d delivered, %d recovered, %d pending, %d lost",
 		text.Count(len(s.Hooks), "hook"), strings.Join(counts, ", "), s.Totals.Delivered, s.Totals.Recovered, s.Totals.Pending, s.Totals.Lost)
+	if dismissed > 0 {
+		headline += fmt.Sprintf(", %d dismissed", dismissed)
+	}
+	if blind > 0 {
+		headline += ", " + text.Count(blind, "blind gap")
+	}
+	return headline + "."
 }
 
 // shortName keeps the end of a name, since a fleet's names differ there.

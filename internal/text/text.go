@@ -40,6 +40,17 @@ func URL(raw string) string {
 	return Clean((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String())
 }
 
+// Mask hides the long parts of the path of somebody else's URL, where chat services keep the secrets of their hooks.
+func Mask(url string) string {
+	parts := strings.Split(url, "/")
+	for i, part := range parts {
+		if i > 2 && len(part) >= 20 {
+			parts[i] = "…"
+		}
+	}
+	return strings.Join(parts, "/")
+}
+
 var embeddedURL = regexp.MustCompile(`([a-zA-Z][a-zA-Z0-9+.-]*://)(?:\S*@)?([^\s/?#"]*)\S*`)
 
 // Redact cleans free text and cuts each URL in it down to its scheme and host.
