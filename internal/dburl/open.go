@@ -2,7 +2,6 @@ package dburl
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"fmt"
 	"net"
@@ -54,7 +53,7 @@ func (l Location) openPostgres() (*sqlx.DB, error) {
 		return nil, err
 	}
 	connector.Dialer(&dialer{})
-	return sqlx.NewDb(sql.OpenDB(connector), string(Postgres)), nil
+	return sqlx.NewDb(sql.OpenDB(tidyConnector{connector}), string(Postgres)), nil
 }
 
 func (l Location) openMySQL() (*sqlx.DB, error) {
@@ -84,41 +83,4 @@ func (l Location) openMySQL() (*sqlx.DB, error) {
 		return nil, fmt.Errorf("read the URL: %w", err)
 	}
 	return sqlx.NewDb(sql.OpenDB(connector), string(MySQL)), nil
-}
-
-// dialer gives lib/pq connections that time out, which it has no option for.
-type dialer struct{ net.Dialer }
-
-func (d *dialer) DialTimeout(network, address string, timeout time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	return d.DialContext(ctx, network, address)
-}
-
-func (d *dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := d.Dialer.DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return &impatientConn{Conn: conn}, nil
-}
-
-type impatientConn struct {
-	net.Conn
-	hasDeadline bool // lib/pq sets one of its own while it connects
-}
-
-func (c *impatientConn) SetDeadline(t time.Time) error {
-	c.hasDeadline = !t.IsZero()
-	return c.Conn.SetDeadline(t)
-}
-
-// Write starts the clock, since every answer follows a write.
-func (c *impatientConn) Write(p []byte) (int, error) {
-	if !c.hasDeadline {
-		if err := c.Conn.SetDeadline(time.Now().Add(silenceTimeout)); err != nil {
-			return 0, err
-		}
-	}
-	return c.Conn.Write(p)
 }
