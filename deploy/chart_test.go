@@ -66,6 +66,11 @@ func TestThePlainManifestIsTheChart(t *testing.T) {
 	want.File(t, "cronjob.yaml", heading+rendered)
 }
 
+func TestEachReleasePushesItsOwnMetrics(t *testing.T) {
+	want.Text(t, render(t, "--namespace", "ci", "--set", "hooks.repos={a/b},monitoring.pushgateway=http://gateway:9091/"),
+		"--pushgateway=http://gateway:9091/metrics/job/hookmend/namespace/ci\n")
+}
+
 func TestValuesThatAreRefused(t *testing.T) {
 	run(t, "helm", "lint", "--strict", chart, "-f", "testdata/everything.yaml")
 	for values, message := range map[string]string{

@@ -175,8 +175,11 @@ func TestALedgerThatHangsIsA503(t *testing.T) {
 		serve := s.serve("127.0.0.1:0")
 		tx, err := testdb.Open(s, s.location).Begin()
 		want.NoError(s, err)
-		_, err = tx.Exec(`INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers)
-			VALUES ('hook:1', 'a', 1, '', '', '', '', FALSE, 0, 0, '{}')`)
+		block := "UPDATE hookmend_runs SET ended_at = 0"
+		if strings.HasPrefix(s.location, "postgres") {
+			block = "LOCK TABLE hookmend_events"
+		}
+		_, err = tx.Exec(block)
 		want.NoError(s, err)
 		want.Equal(s, "while it hangs", post(serve.URL, "a"), 503)
 		want.NoError(s, tx.Rollback())
@@ -228,4 +231,16 @@ func TestIdleConnectionsLockOutNoDelivery(t *testing.T) {
 	want.NoError(t, err)
 	defer resp.Body.Close()
 	want.Equal(t, "told to close", resp.Close, true)
+}
+
+func TestAReceiverThatFreezesInItsTurnIsCutOff(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.Postgres(t))
+	serve := s.serve("127.0.0.1:0")
+	frozen, err := testdb.Open(t, s.location).Begin()
+	want.NoError(t, err)
+	_, err = frozen.Exec("INSERT INTO hookmend_events SELECT * FROM hookmend_events")
+	want.NoError(t, err)
+	want.Eventually(t, "a 202", func() bool { return post(serve.URL, "a") == http.StatusAccepted })
+	want.Error(t, frozen.Commit())
 }

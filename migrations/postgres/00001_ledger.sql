@@ -135,10 +135,10 @@ CREATE TABLE hookmend_events (
 CREATE INDEX hookmend_events_source ON hookmend_events (source, received_at);
 CREATE INDEX hookmend_events_age ON hookmend_events (pruned, received_at);
 -- Receivers take turns, as they always do on SQLite, so that a reader which has seen
--- one id has seen every lower one. A receiver that freezes in its turn is cut off.
+-- one id has seen every lower one. A receiver that freezes in its turn is cut off before the others give up.
 -- +goose StatementBegin
 CREATE FUNCTION hookmend_take_turn() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    PERFORM set_config('idle_in_transaction_session_timeout', '5s', TRUE), pg_advisory_xact_lock(7525356009646616164);
+    PERFORM set_config('idle_in_transaction_session_timeout', '3s', TRUE), pg_advisory_xact_lock(7525356009646616164);
     RETURN NULL;
 END $$;
 -- +goose StatementEnd
