@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -169,5 +170,37 @@ func TestALimitOnRequestsAloneEndsTheRun(t *testing.T) {
 		began := time.Now()
 		want.Text(w.T, w.Try(w.T.Context()).StopReason(), "it lifts at")
 		want.Between(w.T, "time", time.Since(began), 7*time.Minute, 8*time.Minute)
+	})
+}
+
+// slowSecond holds back the answer to its second call.
+type slowSecond struct {
+	next  http.RoundTripper
+	calls atomic.Int64
+}
+
+func (s *slowSecond) RoundTrip(req *http.Request) (*http.Response, error) {
+	if s.calls.Add(1) == 2 {
+		defer time.Sleep(2 * time.Second)
+	}
+	return s.next.RoundTrip(req)
+}
+
+func TestAnOvertakenAnswerDoesNotRaiseTheQuota(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = 100 })
+		w.Config.Transport = &slowSecond{next: w}
+		client := w.Credentials().Own()
+		read := func() {
+			_, err := client.Attempts(w.T.Context(), hookOf(w), "", "")
+			w.Must(err)
+		}
+		read()
+		var overtaken sync.WaitGroup
+		overtaken.Go(read)
+		w.Wait(time.Second)
+		read()
+		overtaken.Wait()
+		want.Equal(w.T, "quota left", client.Usage().Remaining, 97)
 	})
 }

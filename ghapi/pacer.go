@@ -42,6 +42,7 @@ type pacer struct {
 	blindHolds   int    // limits in a row that named no end
 	stopped      error
 	inFlight     int
+	overlapping  bool          // the latest call began beside another, so answers can arrive out of order
 	answered     chan struct{} // closed by the first answer, which tells the quota
 	resets       time.Time
 	used         Usage
@@ -62,6 +63,7 @@ func (p *pacer) admit(ctx context.Context, method string, redelivery bool) error
 		cost = postPoints
 	}
 	return p.await(ctx, cost, redelivery, func(now time.Time) {
+		p.overlapping = p.inFlight > 0
 		p.inFlight++
 		p.used.Calls++
 		if p.interval == 0 {
@@ -163,7 +165,7 @@ func (p *pacer) observeQuota(header http.Header) {
 	if p.used.Skew.Abs() > 2*time.Second {
 		resets = resets.Add(-p.used.Skew)
 	}
-	if resets.Sub(p.resets).Abs() < 5*time.Second && p.inFlight > 0 { // answers can arrive out of order
+	if resets.Sub(p.resets).Abs() < 5*time.Second && p.overlapping {
 		remaining = min(remaining, p.used.Remaining)
 	}
 	p.used.Limit, p.used.Remaining, p.resets = limit, remaining, resets
