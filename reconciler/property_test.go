@@ -28,6 +28,7 @@ type stretch struct {
 	Events   int
 	Poison   bool
 	Late     time.Duration
+	Crowd    bool // pages of good deliveries bury the events
 	Length   time.Duration
 	Pass     string
 }
@@ -49,8 +50,9 @@ var anyHistory = rapid.Custom(func(t *rapid.T) history {
 				Events:   rapid.SampledFrom([]int{3, 1, 0, 8, 40}).Draw(t, "events"),
 				Poison:   rapid.IntRange(0, 4).Draw(t, "poison") == 4,
 				Late:     rapid.SampledFrom([]time.Duration{0, 0, 2 * time.Minute, 50 * time.Minute}).Draw(t, "late"),
+				Crowd:    rapid.Bool().Draw(t, "crowd"),
 				Length:   rapid.SampledFrom([]time.Duration{5 * time.Minute, time.Hour, time.Second, 9 * time.Hour, 30 * time.Hour}).Draw(t, "length"),
-				Pass:     rapid.SampledFrom([]string{"whole", "whole", "missed", "crash before POST", "crash after POST", "cut short"}).Draw(t, "pass"),
+				Pass:     rapid.SampledFrom([]string{"whole", "twice", "missed", "crash before POST", "crash after POST", "cut short"}).Draw(t, "pass"),
 			}
 		}), 8, 20).Draw(t, "stretches"),
 	}
@@ -124,8 +126,14 @@ func (p *player) playStretch(s stretch) {
 		p.Wait(300 * time.Millisecond)
 	}
 	p.Wait(s.Length)
+	if s.Crowd && !p.Receipts {
+		p.Seed(p.Hook, 210, http.StatusOK, s.Length)
+	}
 	switch s.Pass {
 	case "whole":
+		p.Pass()
+	case "twice":
+		p.Pass()
 		p.Pass()
 	case "cut short":
 		p.Pass(func(o *options) { o.Timeout = 2500 * time.Millisecond })
