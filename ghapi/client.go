@@ -6,7 +6,6 @@ package ghapi
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -28,9 +27,10 @@ type Config struct {
 	Rate float64
 	// Reserve is the percentage of the hourly quota to leave for the credential's other users.
 	Reserve int
-	// Transport and Log are optional.
+	// Transport, Log and Session are optional.
 	Transport http.RoundTripper
 	Log       *slog.Logger
+	Session   *Session
 }
 
 // Client calls GitHub with one credential. It is meant to last for one run:
@@ -40,7 +40,7 @@ type Client struct {
 	transport *transport
 }
 
-func newClient(config Config, auth authenticator) (*Client, error) {
+func newClient(config Config, auth authenticator, account *account) (*Client, error) {
 	base, err := url.Parse(strings.TrimRight(config.APIURL, "/") + "/")
 	if err != nil || base.Host == "" || base.Scheme != "https" && base.Scheme != "http" {
 		return nil, errors.New("the API URL must look like https://api.github.com or https://HOST/api/v3")
@@ -49,7 +49,7 @@ func newClient(config Config, auth authenticator) (*Client, error) {
 		origin: base,
 		auth:   auth,
 		next:   config.Transport,
-		pacer:  newPacer(config.Rate, config.Reserve, cmp.Or(config.Log, slog.New(slog.DiscardHandler))),
+		pacer:  newPacer(config.Rate, config.Reserve, &account.limits, cmp.Or(config.Log, slog.New(slog.DiscardHandler))),
 	}
 	if t.next == nil {
 		t.next = sharedTransport
@@ -93,29 +93,3 @@ type Usage struct {
 
 // Usage returns the Client's usage so far.
 func (c *Client) Usage() Usage { return c.transport.pacer.usage() }
-
-// answer is the part of a response that is not its body.
-type answer struct {
-	unchanged bool
-	etag      string
-	cursor    string
-	nextPage  int
-}
-
-// get fetches path into result, unless etag still matches. permission is what a refusal should name.
-func get[T any](ctx context.Context, c *Client, path, etag, permission string, result *T) (answer, error) {
-	req, err := c.rest.NewRequest(http.MethodGet, path, nil)
-	if err != nil {
-		return answer{}, err
-	}
-	if etag != "" {
-		req.Header.Set("If-None-Match", etag)
-	}
-	resp, err := c.rest.Do(ctx, req, result)
-	if resp != nil && resp.StatusCode == http.StatusNotModified {
-		return answer{unchanged: true, etag: etag}, nil
-	} else if err != nil {
-		return answer{}, c.explain(err, permission)
-	}
-	return answer{etag: resp.Header.Get("ETag"), cursor: resp.Cursor, nextPage: resp.NextPage}, nil
-}

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/testworld"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 func hookOf(w *testworld.World) ghapi.Hook {

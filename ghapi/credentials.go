@@ -2,23 +2,22 @@ package ghapi
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/golang-jwt/jwt/v4"
-	"github.com/google/go-github/v66/github"
+	"sync/atomic"
 )
 
 // Credentials hands out the Client for each hook: always the same one for a token,
 // and for an App the App's own or an installation's.
 type Credentials struct {
 	config Config
-	own    *Client // the token's, or the App's JWT
-	app    appAuth
+	own    *Client  // the token's, or the App's JWT
+	app    *appAuth // nil if own is the only Client
+	appID  atomic.Int64
 	only   int64 // the installation to use for everything, if one was named
 
 	mu            sync.Mutex
@@ -28,26 +27,67 @@ type Credentials struct {
 
 // Token returns the credentials of a personal or installation token.
 func Token(config Config, token string) (*Credentials, error) {
-	client, err := newClient(config, tokenAuth(token))
+	client, err := newClient(config, tokenAuth(token), config.Session.account(accountKey{api: config.APIURL}))
 	return &Credentials{own: client}, err
 }
 
 // App returns the credentials of a GitHub App. With an installationID of zero, installations are looked up.
+// The key may also be the PEM file in base64.
 func App(config Config, appID, installationID int64, privateKeyPEM []byte) (*Credentials, error) {
-	key, err := jwt.ParseRSAPrivateKeyFromPEM(privateKeyPEM)
+	c, err := AppWithClientID(config, strconv.FormatInt(appID, 10), installationID, privateKeyPEM)
 	if err != nil {
-		return nil, errors.New("the private key is not an unencrypted RSA key in PEM form: use the .pem file from the App's settings")
+		return nil, err
 	}
-	c := &Credentials{
-		config: config, app: appAuth{appID, key}, only: installationID,
-		installations: map[int64]*Client{}, owners: map[string]int64{},
+	c.appID.Store(appID)
+	return c, nil
+}
+
+// AppWithClientID is App for one that is named by its client ID. Its AppID is zero until Identify has been called.
+func AppWithClientID(config Config, clientID string, installationID int64, privateKeyPEM []byte) (*Credentials, error) {
+	key, err := parsePrivateKey(privateKeyPEM)
+	if err != nil {
+		return nil, err
 	}
-	c.own, err = newClient(config, c.app)
-	return c, err
+	app := &appAuth{issuer: clientID, key: key}
+	own, err := newClient(config, app, config.Session.account(accountKey{api: config.APIURL, app: clientID}))
+	if err != nil {
+		return nil, err
+	}
+	return &Credentials{
+		config:        config,
+		own:           own,
+		app:           app,
+		only:          installationID,
+		installations: map[int64]*Client{},
+		owners:        map[string]int64{},
+	}, nil
+}
+
+// Unavailable stands in for credentials that could not be loaded. Every call fails with cause and
+// sends nothing, so a run marks its hooks as unreadable, just as it does when GitHub rejects a token.
+// appID is zero for a token.
+func Unavailable(config Config, appID int64, cause error) (*Credentials, error) {
+	c, err := Token(config, "")
+	if err != nil {
+		return nil, err
+	}
+	c.appID.Store(appID)
+	_ = c.own.transport.pacer.stop(cause) // it returns cause
+	return c, nil
+}
+
+// Identify asks GitHub for the number of an App that was named by its client ID. Other credentials need no call.
+func (c *Credentials) Identify(ctx context.Context) error {
+	if c.app == nil || c.AppID() != 0 {
+		return nil
+	}
+	app, _, err := read[appJSON](ctx, c.own, query{path: "app", permission: "check --app-id"})
+	c.appID.Store(app.ID)
+	return describe("look up the App by its client ID", err)
 }
 
 // AppID is the App's id, or zero for a token.
-func (c *Credentials) AppID() int64 { return c.app.id }
+func (c *Credentials) AppID() int64 { return c.appID.Load() }
 
 // InstallationID is the installation that was named, or zero.
 func (c *Credentials) InstallationID() int64 { return c.only }
@@ -64,9 +104,10 @@ func (c *Credentials) Clients() []*Client {
 
 // For returns the Client that may work on the hooks of owner.
 func (c *Credentials) For(ctx context.Context, owner Owner) (*Client, error) {
-	if c.app.id == 0 || owner == (Owner{}) {
+	if c.app == nil || owner == (Owner{}) {
 		return c.own, nil
-	} else if c.only != 0 {
+	}
+	if c.only != 0 {
 		return c.Installation(c.only)
 	}
 	account := strings.ToLower(owner.Account)
@@ -74,11 +115,12 @@ func (c *Credentials) For(ctx context.Context, owner Owner) (*Client, error) {
 	id, known := c.owners[account]
 	c.mu.Unlock()
 	if !known {
-		var found github.Installation
-		if _, err := get(ctx, c.own, owner.path()+"/installation", "", "check the name, and install the App there", &found); err != nil {
+		q := query{path: owner.path() + "/installation", permission: "check the name, and install the App there"}
+		found, _, err := read[installationJSON](ctx, c.own, q)
+		if err != nil {
 			return nil, fmt.Errorf("find the App's installation: %w", err)
 		}
-		id = found.GetID()
+		id = found.ID
 		c.mu.Lock()
 		c.owners[account] = id
 		c.mu.Unlock()
@@ -86,15 +128,19 @@ func (c *Credentials) For(ctx context.Context, owner Owner) (*Client, error) {
 	return c.Installation(id)
 }
 
-// Installation returns the Client of one of the App's installations.
+// Installation returns the Client of one of the App's installations. A token has only its own.
 func (c *Credentials) Installation(id int64) (client *Client, err error) {
+	if c.app == nil {
+		return c.own, nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if client = c.installations[id]; client == nil {
-		client, err = newClient(c.config, &installationAuth{app: c.app, via: c.own.transport, id: id})
-		c.installations[id] = client
+	if c.installations[id] == nil {
+		account := c.config.Session.account(accountKey{api: c.config.APIURL, app: c.app.issuer, installation: id})
+		auth := &installationAuth{app: *c.app, via: c.own.transport, id: id, slot: &account.token}
+		c.installations[id], err = newClient(c.config, auth, account)
 	}
-	return client, err
+	return c.installations[id], err
 }
 
 // Installations lists the ids of the App's installations that are not suspended, or the one that was named.
@@ -102,12 +148,12 @@ func (c *Credentials) Installations(ctx context.Context, page int, etag string) 
 	if c.only != 0 {
 		return List[int64]{Items: []int64{c.only}}, nil
 	}
-	var found []*github.Installation
-	got, err := get(ctx, c.own, paged("app/installations", page), etag, "check --app-id", &found)
+	q := query{path: paged("app/installations", page), etag: etag, permission: "check --app-id"}
+	found, got, err := read[rows[installationJSON]](ctx, c.own, q)
 	list := newList[int64](got)
 	for _, installation := range found {
-		if installation.SuspendedAt == nil {
-			list.Items = append(list.Items, installation.GetID())
+		if installation.SuspendedAt == "" {
+			list.Items = append(list.Items, installation.ID)
 		}
 	}
 	return list, describe("list installations", err)

@@ -1,9 +1,7 @@
 package ghapi
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,7 +11,7 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 )
 
 // Attempt is one row of a hook's log.
@@ -27,6 +25,8 @@ type Attempt struct {
 	Event        string
 	Action       string
 	RepositoryID int64
+	// InstallationID is set in the log of an App's hook.
+	InstallationID int64
 }
 
 // OK reports whether the receiver answered 2xx. A status that GitHub has not been seen to use is a failure.
@@ -40,30 +40,54 @@ type Page struct {
 	Unchanged bool
 }
 
+// maxEmptyPages is how many empty pages in a row are followed before the log is called endless.
+const maxEmptyPages = 10
+
 // Attempts reads one page of a hook's log: the first, or the one at a cursor.
+// It passes over empty pages, so a page with no attempts is the end of the log.
 func (c *Client) Attempts(ctx context.Context, hook Hook, cursor, etag string) (Page, error) {
-	path := hook.path() + "/deliveries?per_page=100"
-	if cursor != "" {
-		path += "&cursor=" + url.QueryEscape(cursor)
+	for skipped := range maxEmptyPages {
+		page, err := c.logPage(ctx, hook, cursor, etag)
+		if err != nil {
+			return Page{}, describe("read the log", err)
+		}
+		if skipped > 0 {
+			page.ETag = "" // it belongs to another page than the one that was asked for
+		}
+		if len(page.Attempts) > 0 || page.Next == "" {
+			return page, nil
+		}
+		cursor, etag = page.Next, ""
 	}
-	var rows []*github.HookDelivery
-	got, err := get(ctx, c, path, etag, hook.Owner.Permission(false), &rows)
-	if refused, ok := errors.AsType[*Error](err); ok && cursor != "" &&
-		(refused.Status == http.StatusUnprocessableEntity || refused.Status == http.StatusBadRequest) {
-		err = ErrBadCursor
+	return Page{}, fmt.Errorf("read the log: GitHub sent %d empty pages in a row; the next pass tries again", maxEmptyPages)
+}
+
+func (c *Client) logPage(ctx context.Context, hook Hook, cursor, etag string) (Page, error) {
+	q := query{path: hook.path() + "/deliveries?per_page=100", etag: etag, permission: hook.Owner.Permission(false), paging: byCursor}
+	if cursor != "" {
+		q.path += "&cursor=" + url.QueryEscape(cursor)
+	}
+	found, got, err := read[rows[attemptJSON]](ctx, c, q)
+	refused, isRefusal := errors.AsType[*Error](err)
+	if isRefusal && cursor != "" && (refused.Status == http.StatusUnprocessableEntity || refused.Status == http.StatusBadRequest) {
+		return Page{}, ErrBadCursor
 	}
 	page := Page{Next: got.cursor, ETag: got.etag, Unchanged: got.unchanged}
-	for _, row := range rows {
-		if row.GetID() == 0 || row.GetGUID() == "" || row.DeliveredAt == nil {
-			return Page{}, errors.New("read the log: a row lacks its id, GUID or time: check --api-url")
-		}
+	for _, row := range found {
 		page.Attempts = append(page.Attempts, Attempt{
-			ID: row.GetID(), GUID: strings.ToLower(text.Clean(row.GetGUID())), At: row.GetDeliveredAt().Time,
-			Redelivery: row.GetRedelivery(), Code: row.GetStatusCode(), Status: text.Redact(row.GetStatus()),
-			Event: text.Clean(row.GetEvent()), Action: text.Clean(row.GetAction()), RepositoryID: row.GetRepositoryID(),
+			ID:             row.ID,
+			GUID:           strings.ToLower(text.Clean(row.GUID)),
+			At:             row.DeliveredAt,
+			Redelivery:     row.Redelivery,
+			Code:           row.StatusCode,
+			Status:         text.Redact(row.Status),
+			Event:          text.Clean(row.Event),
+			Action:         text.Clean(row.Action),
+			RepositoryID:   row.RepositoryID,
+			InstallationID: row.InstallationID,
 		})
 	}
-	return page, describe("read the log", err)
+	return page, err
 }
 
 // AwaitTurn waits until Redeliver would send at once, so that a caller can decide at the last moment.
@@ -89,28 +113,4 @@ func (c *Client) Redeliver(ctx context.Context, hook Hook, attemptID int64) (aga
 		return false, nil
 	}
 	return false, c.explain(github.CheckResponse(resp), hook.Owner.Permission(true))
-}
-
-// Payload is what GitHub sent in an attempt. The JSON has the same values, but not the bytes that were signed.
-type Payload struct {
-	Headers http.Header
-	JSON    []byte
-}
-
-// Payload fetches an attempt's headers and payload. It makes one call: the detail route can fail for good.
-func (c *Client) Payload(ctx context.Context, hook Hook, attemptID int64) (Payload, error) {
-	var detail github.HookDelivery
-	_, err := get(withRetries(ctx, 0), c, fmt.Sprintf("%s/deliveries/%d", hook.path(), attemptID), "", "", &detail)
-	if err != nil {
-		return Payload{}, describe("fetch the payload", err)
-	} else if detail.Request == nil || detail.Request.RawPayload == nil {
-		return Payload{}, errors.New("fetch the payload: GitHub has none")
-	}
-	headers := http.Header{}
-	for name, value := range detail.Request.Headers {
-		headers.Set(name, value)
-	}
-	var compact bytes.Buffer
-	err = json.Compact(&compact, *detail.Request.RawPayload)
-	return Payload{Headers: headers, JSON: compact.Bytes()}, err
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 )
 
 var (
@@ -71,9 +71,6 @@ func newError(status int, message, cure string) *Error {
 
 // explain turns go-github's errors into ours.
 func (c *Client) explain(err error, permission string) error {
-	if _, garbled := errors.AsType[*json.SyntaxError](err); garbled {
-		return errors.New("the answer is not JSON: check --api-url, which ends in /api/v3 on Enterprise Server")
-	}
 	refused, ok := errors.AsType[*github.ErrorResponse](err)
 	if !ok {
 		return text.WithoutURL(err)

@@ -6,10 +6,9 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
-	"github.com/google/go-github/v66/github"
-
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 )
 
 // Owner is what has hooks: a repository, an organization (no Repository), or the App (neither).
@@ -50,6 +49,8 @@ type Hook struct {
 	ContentType string `json:"content_type"`
 	Active      bool   `json:"active"`
 	HasSecret   bool   `json:"has_secret"`
+	// UpdatedAt is when its settings were last edited. It is zero for the App's hook.
+	UpdatedAt time.Time `json:"updated_at,omitzero"`
 }
 
 func (h Hook) path() string {
@@ -65,6 +66,9 @@ type List[T any] struct {
 	NextPage  int    `json:"next_page"`
 	ETag      string `json:"-"`
 	Unchanged bool   `json:"-"`
+	// NotAdministered is set in a list of repositories that a user's token asked for.
+	// It has those of Items where the user lacks the admin role, which hooks need.
+	NotAdministered []T `json:"not_administered,omitempty"`
 }
 
 func newList[T any](got answer) List[T] {
@@ -89,25 +93,29 @@ func describe(doing string, err error) error {
 // Hooks lists an owner's hooks.
 func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) (List[Hook], error) {
 	if owner == (Owner{}) {
-		var config github.HookConfig
-		got, err := get(ctx, c, "app/hook/config", etag, owner.Permission(false), &config)
+		config, got, err := read[hookConfigJSON](ctx, c, query{path: "app/hook/config", etag: etag, permission: owner.Permission(false)})
 		list := newList[Hook](got)
-		list.Items = []Hook{newHook(owner, 0, true, &config)}
+		list.Items = []Hook{newHook(owner, hookJSON{Active: true, Config: config})}
 		return list, describe("read the App's hook", err)
 	}
-	var found []*github.Hook
-	got, err := get(ctx, c, paged(owner.path()+"/hooks", page), etag, "check the name; "+owner.Permission(false), &found)
+	q := query{path: paged(owner.path()+"/hooks", page), etag: etag, permission: "check the name; " + owner.Permission(false)}
+	found, got, err := read[rows[hookJSON]](ctx, c, q)
 	list := newList[Hook](got)
-	for _, h := range found {
-		list.Items = append(list.Items, newHook(currentOwner(owner, h.GetURL()), h.GetID(), h.GetActive(), h.GetConfig()))
+	for _, hook := range found {
+		list.Items = append(list.Items, newHook(currentOwner(owner, hook.URL), hook))
 	}
 	return list, describe("list hooks", err)
 }
 
-func newHook(owner Owner, id int64, active bool, config *github.HookConfig) Hook {
+func newHook(owner Owner, hook hookJSON) Hook {
 	return Hook{
-		Owner: owner, ID: id, Active: active, URL: text.URL(config.GetURL()),
-		ContentType: text.Clean(config.GetContentType()), HasSecret: config.GetSecret() != "",
+		Owner:       owner,
+		ID:          hook.ID,
+		Active:      hook.Active,
+		URL:         text.URL(hook.Config.URL),
+		ContentType: text.Clean(hook.Config.ContentType),
+		HasSecret:   hook.Config.Secret != "",
+		UpdatedAt:   hook.UpdatedAt,
 	}
 }
 
@@ -123,21 +131,32 @@ func currentOwner(asked Owner, self string) Owner {
 
 // Repositories lists an organization's repositories or, with no organization, the installation's.
 func (c *Client) Repositories(ctx context.Context, organization string, page int, etag string) (List[Owner], error) {
-	var (
-		found github.ListRepositories
-		got   answer
-		err   error
-	)
-	const permission = "check the name; the credential needs the Metadata permission (read)"
-	if organization == "" {
-		got, err = get(ctx, c, paged("installation/repositories", page), etag, permission, &found)
-	} else {
-		got, err = get(ctx, c, paged(Owner{Account: organization}.path()+"/repos", page), etag, permission, &found.Repositories)
-	}
+	found, got, err := c.repositoryPage(ctx, organization, page, etag)
 	list := newList[Owner](got)
-	for _, r := range found.Repositories {
-		account, name, _ := strings.Cut(text.Clean(r.GetFullName()), "/")
-		list.Items = append(list.Items, Owner{Account: account, Repository: name})
+	for _, repository := range found {
+		account, name, _ := strings.Cut(text.Clean(repository.FullName), "/")
+		owner := Owner{Account: account, Repository: name}
+		list.Items = append(list.Items, owner)
+		if c.actsForUser() && repository.lacksAdminRole() {
+			list.NotAdministered = append(list.NotAdministered, owner)
+		}
 	}
 	return list, describe("list repositories", err)
+}
+
+// actsForUser is false for an App, and for an installation's token, which starts with ghs_. Those need no role.
+func (c *Client) actsForUser() bool {
+	token, isToken := c.transport.auth.(tokenAuth)
+	return isToken && !strings.HasPrefix(string(token), "ghs_")
+}
+
+func (c *Client) repositoryPage(ctx context.Context, organization string, page int, etag string) (rows[repositoryJSON], answer, error) {
+	q := query{etag: etag, permission: "check the name; the credential needs the Metadata permission (read)"}
+	if organization != "" {
+		q.path = paged(Owner{Account: organization}.path()+"/repos", page)
+		return read[rows[repositoryJSON]](ctx, c, q)
+	}
+	q.path = paged("installation/repositories", page)
+	installed, got, err := read[installedRepositoriesJSON](ctx, c, q)
+	return installed.Repositories, got, err
 }

@@ -10,22 +10,31 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/base/pause"
 )
 
 const (
-	// GitHub's secondary limit: 900 points a minute, a GET being one and a POST five.
-	pointsPerMinute = 900
-	postPoints      = 5
-	pointLife       = time.Minute + time.Second
-
-	// longestHold is the longest limit that is waited out. Short limits that follow
-	// each other without a success between are given up on after longestStreak.
-	longestHold   = 5 * time.Minute
+	// longestHold is the longest rate limit that a run waits out. A longer one stops the run.
+	longestHold = 5 * time.Minute
+	// longestStreak is how long a run puts up with short limits that follow each other with no success between.
 	longestStreak = 15 * time.Minute
+
+	// negligibleSkew is a difference between our clock and GitHub's that rounding and latency can explain.
+	negligibleSkew = 2 * time.Second
+	// resetTolerance is how far apart two reset times may be and still belong to the same hour's quota.
+	resetTolerance = 5 * time.Second
 )
 
 var errLimited = errors.New("rate limited")
+
+// limits is what one credential has used up, in whichever run.
+type limits struct {
+	minute lastMinute
+
+	mu          sync.Mutex
+	nextRequest time.Time
+	heldUntil   time.Time // by a limit that GitHub has announced
+}
 
 // pacer decides when one credential may make its next call.
 type pacer struct {
@@ -33,30 +42,28 @@ type pacer struct {
 	reserve  int
 	log      *slog.Logger
 
-	mu           sync.Mutex
-	points       []time.Time // when each point of the last minute was spent
-	nextRequest  time.Time
-	heldUntil    time.Time
-	limitedSince time.Time
-	limitedCall  string // the method that was limited, which alone can show that the limit is over
-	blindHolds   int    // limits in a row that named no end
-	stopped      error
-	inFlight     int
-	overlapping  bool          // the latest call began beside another, so answers can arrive out of order
-	answered     chan struct{} // closed by the first answer, which tells the quota
-	resets       time.Time
-	used         Usage
+	// limits is shared by all the runs of a Session that use this credential. Its lock also guards the fields below.
+	*limits
+	limitedSince     time.Time
+	limitedMethod    string // the method that was limited, which alone can show that the limit is over
+	limitsWithoutEnd int    // limits in a row that named no end
+	stopped          error
+	inFlight         int
+	overlapping      bool          // the latest call began beside another, so answers can arrive out of order
+	answered         chan struct{} // closed by the first answer, which tells the quota
+	resets           time.Time
+	used             Usage
 }
 
-func newPacer(rate float64, reserve int, log *slog.Logger) *pacer {
-	p := &pacer{reserve: reserve, log: log, answered: make(chan struct{})}
+func newPacer(rate float64, reserve int, shared *limits, log *slog.Logger) *pacer {
+	p := &pacer{reserve: reserve, limits: shared, log: log, answered: make(chan struct{})}
 	if rate > 0 {
 		p.interval = time.Duration(float64(time.Second) / rate)
 	}
 	return p
 }
 
-// admit waits until a call may go, and counts it. observe must follow.
+// admit waits until a call may go, and counts it. The caller must then call observe.
 func (p *pacer) admit(ctx context.Context, method string, redelivery bool) error {
 	cost := 1
 	if method == http.MethodPost {
@@ -69,64 +76,80 @@ func (p *pacer) admit(ctx context.Context, method string, redelivery bool) error
 		if p.interval == 0 {
 			return
 		}
-		for range cost {
-			p.points = append(p.points, now)
-		}
+		p.minute.addPoints(now, cost)
 		if redelivery {
 			p.nextRequest = now.Add(p.interval)
 		}
 	})
 }
 
-// await calls then, under the lock, at the first moment that a call of this cost may go.
-func (p *pacer) await(ctx context.Context, cost int, redelivery bool, then func(now time.Time)) error {
+// await waits for the first moment that a call of this cost may go, and then calls onReady under the lock.
+func (p *pacer) await(ctx context.Context, cost int, redelivery bool, onReady func(now time.Time)) error {
 	for ctx.Err() == nil {
 		p.mu.Lock()
 		now := time.Now()
-		scouting := p.inFlight > 0 && !isClosed(p.answered)
+		// The first call goes alone. Until its answer tells the quota, many calls at once could use up the reserve.
+		awaitingFirstAnswer := p.inFlight > 0 && !isClosed(p.answered)
 		at, err := p.readyAt(ctx, now, cost, redelivery)
-		ready := err == nil && !scouting && !at.After(now)
+		ready := err == nil && !awaitingFirstAnswer && !at.After(now)
 		if ready {
-			then(now)
+			onReady(now)
 		}
 		p.mu.Unlock()
+
 		switch {
 		case ready, err != nil:
 			return err
-		case scouting: // the first call goes alone, or sixteen would dig into the reserve together
+		case awaitingFirstAnswer:
 			select {
 			case <-p.answered:
 			case <-ctx.Done():
 			}
 		default:
-			_ = pause.For(ctx, at.Sub(now))
+			_ = pause.For(ctx, at.Sub(now)) // The loop's condition notices if ctx has ended.
 		}
 	}
 	return ctx.Err()
 }
 
+// readyAt returns when a call may go, or the error that says why it may not.
 func (p *pacer) readyAt(ctx context.Context, now time.Time, cost int, redelivery bool) (time.Time, error) {
-	if deadline, set := ctx.Deadline(); p.stopped == nil && set && p.heldUntil.After(deadline) {
-		return now, &LimitError{Until: p.heldUntil}
-	}
-	if p.stopped == nil && p.reserve > 0 && now.Before(p.resets) && p.spare() <= p.inFlight && !p.heldUntil.After(now) {
-		p.stopped = &LimitError{Until: p.resets, Reserve: true}
+	if p.stopped == nil {
+		deadline, hasDeadline := ctx.Deadline()
+		if hasDeadline && p.heldUntil.After(deadline) {
+			return now, &LimitError{Until: p.heldUntil}
+		}
+		p.stopped = p.reasonToStop(now)
 	}
 	at := p.heldUntil
 	if redelivery {
 		at = later(at, p.nextRequest)
 	}
-	for len(p.points) > 0 && now.Sub(p.points[0]) >= pointLife {
-		p.points = p.points[1:]
+	return later(at, p.minute.roomAt(now, cost, p.inFlight)), p.stopped
+}
+
+// reasonToStop returns nil if the run may make more calls.
+func (p *pacer) reasonToStop(now time.Time) error {
+	// Another run with the same credential may have met a long limit.
+	if p.heldUntil.Sub(now) > longestHold {
+		return &LimitError{Until: p.heldUntil}
 	}
-	if over := len(p.points) + cost - pointsPerMinute; over > 0 {
-		at = later(at, p.points[over-1].Add(pointLife))
+	reserveReached := p.reserve > 0 && now.Before(p.resets) && p.spare() <= p.inFlight
+	if reserveReached && !p.heldUntil.After(now) {
+		return &LimitError{Until: p.resets, Reserve: true}
 	}
-	return at, p.stopped
+	return nil
 }
 
 // spare is how many calls are left above the reserve.
 func (p *pacer) spare() int { return p.used.Remaining - p.used.Limit*p.reserve/100 }
+
+// countResponseTime is told how long GitHub took to answer a call.
+func (p *pacer) countResponseTime(took time.Duration) {
+	if p.interval > 0 {
+		p.minute.addResponse(time.Now(), took)
+	}
+}
 
 // observe learns from the answer to an admitted call, if there was one, and reports whether it was a rate limit.
 func (p *pacer) observe(method string, resp *http.Response, body []byte) (limited bool) {
@@ -141,17 +164,29 @@ func (p *pacer) observe(method string, resp *http.Response, body []byte) (limite
 	}
 	now := time.Now()
 	if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
-		p.used.Answered, p.used.Skew = true, date.Sub(now.Truncate(time.Second))
+		p.used.Answered = true
+		p.used.Skew = date.Sub(now.Truncate(time.Second))
 	}
 	p.observeQuota(resp.Header)
 	until, limited := p.limitEnd(resp, body, now)
 	if limited {
-		p.limitedCall = method
+		p.limitedMethod = method
 		p.hold(until, now)
-	} else if since := now.Sub(p.heldUntil); since >= 0 && method == p.limitedCall || since > longestHold {
-		p.limitedSince, p.blindHolds = time.Time{}, 0
+	} else if p.streakIsOver(method, now) {
+		p.limitedSince = time.Time{}
+		p.limitsWithoutEnd = 0
 	}
 	return limited
+}
+
+// streakIsOver reports whether an answer that was not limited shows that a series of limits has ended.
+// GitHub may limit one method alone, so an answer to another method counts only long after the last hold.
+func (p *pacer) streakIsOver(method string, now time.Time) bool {
+	sinceHold := now.Sub(p.heldUntil)
+	if method == p.limitedMethod {
+		return sinceHold >= 0
+	}
+	return sinceHold > longestHold
 }
 
 func (p *pacer) observeQuota(header http.Header) {
@@ -162,16 +197,21 @@ func (p *pacer) observeQuota(header http.Header) {
 		return
 	}
 	resets := time.Unix(reset, 0)
-	if p.used.Skew.Abs() > 2*time.Second {
+	if p.used.Skew.Abs() > negligibleSkew {
 		resets = resets.Add(-p.used.Skew)
 	}
-	if resets.Sub(p.resets).Abs() < 5*time.Second && p.overlapping {
+	// An answer that arrives out of order must not raise what is left of the quota.
+	sameQuota := resets.Sub(p.resets).Abs() < resetTolerance
+	if sameQuota && p.overlapping {
 		remaining = min(remaining, p.used.Remaining)
 	}
-	p.used.Limit, p.used.Remaining, p.resets = limit, remaining, resets
+	p.used.Limit = limit
+	p.used.Remaining = remaining
+	p.resets = resets
 }
 
-// limitEnd follows GitHub's advice, in its order.
+// limitEnd reports whether an answer is a rate limit, and when that ends. As GitHub advises, it goes by
+// Retry-After, then by the quota's reset, and otherwise waits a minute that doubles each time.
 func (p *pacer) limitEnd(resp *http.Response, body []byte, now time.Time) (until time.Time, limited bool) {
 	if resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusTooManyRequests {
 		return until, false
@@ -182,20 +222,24 @@ func (p *pacer) limitEnd(resp *http.Response, body []byte, now time.Time) (until
 	if resp.Header.Get("X-RateLimit-Remaining") == "0" {
 		return later(p.resets, now).Add(time.Second), true
 	}
-	// A secondary limit can be a bare 403, which only its words tell from a refusal.
-	described := parseErrorBody(body)
-	words := strings.ToLower(described.Message + described.Documentation)
-	if resp.StatusCode == http.StatusForbidden &&
-		!strings.Contains(words, "rate limit") && !strings.Contains(words, "rate-limit") && !strings.Contains(words, "abuse") {
+	if resp.StatusCode == http.StatusForbidden && !mentionsRateLimit(body) {
 		return until, false
 	}
 	if p.heldUntil.After(now) {
-		return p.heldUntil, true // it was in flight when the limit began
+		return p.heldUntil, true // This call was in flight when the limit began.
 	}
-	p.blindHolds++
-	return now.Add(time.Minute << (p.blindHolds - 1)), true
+	p.limitsWithoutEnd++
+	return now.Add(time.Minute << (p.limitsWithoutEnd - 1)), true
 }
 
+// mentionsRateLimit tells a secondary limit from a refusal. Both can be a 403 that differs only in its words.
+func mentionsRateLimit(body []byte) bool {
+	described := parseErrorBody(body)
+	words := strings.ToLower(described.Message + described.Documentation)
+	return strings.Contains(words, "rate limit") || strings.Contains(words, "rate-limit") || strings.Contains(words, "abuse")
+}
+
+// hold keeps calls back until a limit ends, or stops the run if that would take too long.
 func (p *pacer) hold(until, now time.Time) {
 	if p.limitedSince.IsZero() {
 		p.limitedSince = now

@@ -12,14 +12,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/pause"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/base/text"
 )
 
 const (
 	callTimeout = 30 * time.Second
-	// partingTime lets a POST that is on the wire finish when the run is told to stop.
-	partingTime = 5 * time.Second
+	// postTimeAfterStop lets a POST that is on the wire finish when the run is told to stop.
+	postTimeAfterStop = 5 * time.Second
 	// maxAnswer holds a 25 MB payload with its escapes and headers.
 	maxAnswer = 64 << 20
 	// maxUnreachable is how many calls in a row may get no answer before the rest fail at once.
@@ -63,12 +63,21 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			continue // the pacer holds the next call
 		case errors.Is(err, ErrNotSent):
 			return nil, err
+		case errors.Is(err, ErrLargePayload):
+			t.unreachable.Store(0)
+			return nil, err
 		case err == nil && resp.StatusCode == http.StatusUnauthorized:
-			if !renewed && t.auth.renew(resp.Request) {
+			switch remedy := t.auth.rejected(resp.Request); {
+			case remedy == waitForToken:
+				if err := pause.For(req.Context(), newTokenWait); err != nil {
+					return nil, notSentError{err}
+				}
+			case remedy == useNewToken && !renewed:
 				renewed = true
-				continue
+			default:
+				return nil, notSentError{t.pacer.stop(newError(resp.StatusCode, parseErrorBody(body).Message, t.auth.cure()))}
 			}
-			return nil, notSentError{t.pacer.stop(newError(resp.StatusCode, parseErrorBody(body).Message, t.auth.cure()))}
+			continue
 		case err == nil && (resp.StatusCode < http.StatusInternalServerError || len(waits) == 0):
 			t.unreachable.Store(0)
 			return resp, nil
@@ -113,14 +122,14 @@ func (t *transport) call(req *http.Request) (resp *http.Response, body []byte, e
 }
 
 func (t *transport) exchange(req *http.Request) (*http.Response, []byte, error) {
-	next, err := t.auth.over(req.Context(), t.next)
+	next, err := t.auth.wrap(req.Context(), t.next)
 	if err != nil {
 		return nil, nil, notSentError{err}
 	}
 	ctx, cancel := context.WithTimeout(req.Context(), callTimeout)
 	if isRedelivery(req) {
 		cancel()
-		ctx, cancel = pause.Outlive(req.Context(), partingTime, callTimeout)
+		ctx, cancel = pause.Outlive(req.Context(), postTimeAfterStop, callTimeout)
 	}
 	defer cancel()
 	sent := req.Clone(ctx)
@@ -129,14 +138,27 @@ func (t *transport) exchange(req *http.Request) (*http.Response, []byte, error) 
 			return nil, nil, err
 		}
 	}
+	began := time.Now()
 	resp, err := next.RoundTrip(sent)
 	if err != nil {
 		return nil, nil, err
 	}
+	t.pacer.countResponseTime(time.Since(began))
 	defer resp.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxAnswer))
+	body, err := readBody(req, resp)
 	if err != nil {
 		return nil, nil, err
 	}
 	return resp, body, nil
+}
+
+func readBody(req *http.Request, resp *http.Response) ([]byte, error) {
+	if !wantsSmallAnswer(req) {
+		return io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxAnswer))
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxSmallAnswer+1))
+	if len(body) > maxSmallAnswer {
+		return nil, ErrLargePayload
+	}
+	return body, err
 }

@@ -3,6 +3,8 @@ package ledger
 import (
 	"context"
 	"slices"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
 // Alert is one kind of alert that holds for one subject.
@@ -17,36 +19,99 @@ type Alert struct {
 	NewsAt    Time   `db:"news_at"` // of the newest thing that has been told
 	Repeats   int    `db:"repeats"`
 	SeenAt    Time   `db:"seen_at"`
-	View      string `db:"seen_with"` // the filter or scope through which it was last seen
+	View      string `db:"seen_with"` // its owner: a named receiver, or the filter or scope of the run that last saw it
 }
+
+const alertColumns = `subject, name, kind, incident, channels, cause, started_at, news_at, repeats, seen_at, seen_with`
 
 // ChangeAlerts lets decide replace the firing alerts, and commits them with the messages that tell of the change.
 // Callers take turns, so two passes cannot both fire one alert.
 func (l *Ledger) ChangeAlerts(ctx context.Context, decide func(firing []Alert) ([]Alert, []OutboxRow)) error {
-	return l.write(ctx, func(q querier) error {
-		if err := q.exec(`SELECT 1 FROM hookmend_runs` + l.onPostgres(` FOR UPDATE`)); err != nil {
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := q.Exec(`SELECT 1 FROM hookmend_runs` + l.db.OnPostgres(` FOR UPDATE`)); err != nil {
 			return err
 		}
-		before, err := all[Alert](q, `SELECT * FROM hookmend_alerts ORDER BY kind, subject`)
+		before, err := sqldb.All[Alert](q, `SELECT `+alertColumns+` FROM hookmend_alerts ORDER BY kind, subject`)
 		if err != nil {
 			return err
 		}
 		after, messages := decide(slices.Clone(before))
-		if !slices.Equal(before, after) {
-			if err := replaceAlerts(q, after); err != nil {
-				return err
-			}
+		if err := writeAlerts(q, before, after); err != nil {
+			return err
 		}
 		return enqueue(q, messages)
 	})
 }
 
-func replaceAlerts(q querier, alerts []Alert) error {
-	if err := q.exec(`DELETE FROM hookmend_alerts`); err != nil {
-		return err
+// alertsPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
+const alertsPerInsert = 25
+
+// writeAlerts writes only what differs. In most rounds, that is the time at which each alert was last seen.
+func writeAlerts(q sqldb.Querier, before, after []Alert) error {
+	type key struct{ subject, kind string }
+	type sighting struct {
+		kind string
+		at   Time
 	}
-	for batch := range slices.Chunk(alerts, batchSize) {
-		err := insert(q, `
+	outdated := make(map[key]Alert, len(before))
+	for _, a := range before {
+		outdated[key{subject: a.Subject, kind: a.Kind}] = a
+	}
+	seenAgain := map[sighting][]string{}
+	var rewritten []Alert
+	for _, a := range after {
+		stored, isStored := outdated[key{subject: a.Subject, kind: a.Kind}]
+		wasSeenAt := stored.SeenAt
+		stored.SeenAt = a.SeenAt
+		if !isStored || stored != a {
+			rewritten = append(rewritten, a)
+			continue
+		}
+		delete(outdated, key{subject: a.Subject, kind: a.Kind})
+		if wasSeenAt != a.SeenAt {
+			seen := sighting{kind: a.Kind, at: a.SeenAt}
+			seenAgain[seen] = append(seenAgain[seen], a.Subject)
+		}
+	}
+
+	outdatedSubjects := map[string][]string{}
+	for _, a := range outdated {
+		outdatedSubjects[a.Kind] = append(outdatedSubjects[a.Kind], a.Subject)
+	}
+	for kind, subjects := range outdatedSubjects {
+		if err := deleteAlerts(q, kind, subjects); err != nil {
+			return err
+		}
+	}
+	for seen, subjects := range seenAgain {
+		if err := markAlertsSeen(q, seen.kind, subjects, seen.at); err != nil {
+			return err
+		}
+	}
+	return insertAlerts(q, rewritten)
+}
+
+func deleteAlerts(q sqldb.Querier, kind string, subjects []string) error {
+	for batch := range slices.Chunk(subjects, sqldb.BatchSize) {
+		if err := q.Exec(`DELETE FROM hookmend_alerts WHERE kind = ? AND subject IN (?)`, kind, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func markAlertsSeen(q sqldb.Querier, kind string, subjects []string, at Time) error {
+	for batch := range slices.Chunk(subjects, sqldb.BatchSize) {
+		if err := q.Exec(`UPDATE hookmend_alerts SET seen_at = ? WHERE kind = ? AND subject IN (?)`, at, kind, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func insertAlerts(q sqldb.Querier, alerts []Alert) error {
+	for batch := range slices.Chunk(alerts, alertsPerInsert) {
+		err := sqldb.Insert(q, `
 			INSERT INTO hookmend_alerts (subject, name, kind, incident, channels, cause, started_at, news_at, repeats, seen_at, seen_with)
 			VALUES (:subject, :name, :kind, :incident, :channels, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with)`, batch)
 		if err != nil {

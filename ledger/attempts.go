@@ -1,6 +1,10 @@
 package ledger
 
-import "context"
+import (
+	"context"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
 
 // Attempt is one row of GitHub's log.
 type Attempt struct {
@@ -25,23 +29,23 @@ func (l *Ledger) AttemptIDs(ctx context.Context, deliveries []Delivery) ([]int64
 	if len(deliveries) == 0 {
 		return nil, nil
 	}
-	return all[int64](l.read(ctx), `SELECT id FROM hookmend_attempts WHERE delivery_id IN (?)`, deliveryIDs(deliveries))
+	return sqldb.All[int64](l.db.Read(ctx), `SELECT id FROM hookmend_attempts WHERE delivery_id IN (?)`, deliveryIDs(deliveries))
 }
 
 // Record stores findings together with the hook's reading, so the reading never claims what was not stored.
 // A delivery that is already settled stays so.
 func (l *Ledger) Record(ctx context.Context, lease Lease, hook Hook, findings []Finding) error {
-	return l.writeUnder(ctx, lease, func(q querier) error {
+	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
 		if err := storeFindings(q, findings); err != nil {
 			return err
 		}
-		return q.exec(`UPDATE hookmend_hooks SET reading = ?, read_at = ?, policy = ?, proven_receipts = ?, recovered = ? WHERE id = ?`,
+		return q.Exec(`UPDATE hookmend_hooks SET reading = ?, read_at = ?, policy = ?, proven_receipts = ?, recovered = ? WHERE id = ?`,
 			hook.Reading, hook.ReadAt, hook.Policy, hook.ProvenReceipts, hook.Recovered, hook.ID)
 	})
 }
 
-func storeFindings(q querier, findings []Finding) error {
-	stored, err := insertReturning[Delivery](q, `
+func storeFindings(q sqldb.Querier, findings []Finding) error {
+	stored, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries AS d (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
 			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read,
@@ -70,8 +74,8 @@ func storeFindings(q querier, findings []Finding) error {
 	return insertAttempts(q, attempts)
 }
 
-func insertAttempts(q querier, attempts []Attempt) error {
-	return insert(q, `
+func insertAttempts(q sqldb.Querier, attempts []Attempt) error {
+	return sqldb.Insert(q, `
 		INSERT INTO hookmend_attempts (delivery_id, id, at, redelivery, code, status)
 		VALUES (:delivery_id, :id, :at, :redelivery, :code, :status)`, attempts)
 }

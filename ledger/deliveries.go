@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
 // Proof is what settled a delivery.
@@ -63,11 +65,15 @@ func (d Delivery) Name() string {
 // Recovered reports whether the delivery settled after a request of ours.
 func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Refusals }
 
+const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
+	last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by, reopened_at, requests, refusals, requested_at,
+	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at`
+
 // Deliveries returns the deliveries with these GUIDs, of every hook.
 func (l *Ledger) Deliveries(ctx context.Context, guids []string) ([]Delivery, error) {
 	var found []Delivery
-	for batch := range slices.Chunk(guids, batchSize) {
-		rows, err := all[Delivery](l.read(ctx), `SELECT * FROM hookmend_deliveries WHERE guid IN (?)`, batch)
+	for batch := range slices.Chunk(guids, sqldb.BatchSize) {
+		rows, err := sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE guid IN (?)`, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -82,24 +88,27 @@ func (l *Ledger) HookDeliveries(ctx context.Context, hookID int64, guids []strin
 		return nil, nil
 	}
 	// The + 0 keeps both planners off the indexes that start with the hook, whatever their statistics say.
-	return all[Delivery](l.read(ctx), `SELECT * FROM hookmend_deliveries WHERE guid IN (?) AND hook_id + 0 = ?`, guids, hookID)
+	return sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE guid IN (?) AND hook_id + 0 = ?`, guids, hookID)
 }
 
 // Unsettled yields a hook's unsettled deliveries in batches, oldest first.
 func (l *Ledger) Unsettled(ctx context.Context, hookID int64) iter.Seq2[[]Delivery, error] {
 	return inBatches(func(last Delivery) ([]Delivery, error) {
-		return all[Delivery](l.read(ctx), `
-			SELECT * FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND (first_at, first_id) > (?, ?)
-			ORDER BY first_at, first_id LIMIT ?`, hookID, last.FirstAt, last.FirstID, batchSize)
+		// With settled_at = 0, PostgreSQL could use hookmend_deliveries_shape, and on statistics from before
+		// an outage it would take that index to be empty. Each batch would then read and sort the whole backlog.
+		return sqldb.All[Delivery](l.db.Read(ctx), `
+			SELECT `+deliveryColumns+` FROM hookmend_deliveries
+			WHERE hook_id = ? AND (settled_at, first_at, first_id) > (0, ?, ?) AND settled_at <= 0
+			ORDER BY settled_at, first_at, first_id LIMIT ?`, hookID, last.FirstAt, last.FirstID, sqldb.BatchSize)
 	})
 }
 
 // Settled yields in batches the deliveries of a hook that settled at or after a time.
 func (l *Ledger) Settled(ctx context.Context, hookID int64, from Time) iter.Seq2[[]Delivery, error] {
 	return inBatches(func(last Delivery) ([]Delivery, error) {
-		return all[Delivery](l.read(ctx), `
-			SELECT * FROM hookmend_deliveries WHERE hook_id = ? AND (settled_at, first_at, first_id) > (?, ?, ?)
-			ORDER BY settled_at, first_at, first_id LIMIT ?`, hookID, max(last.SettledAt, from, 1), last.FirstAt, last.FirstID, batchSize)
+		return sqldb.All[Delivery](l.db.Read(ctx), `
+			SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE hook_id = ? AND (settled_at, first_at, first_id) > (?, ?, ?)
+			ORDER BY settled_at, first_at, first_id LIMIT ?`, hookID, max(last.SettledAt, from, 1), last.FirstAt, last.FirstID, sqldb.BatchSize)
 	})
 }
 
@@ -116,7 +125,7 @@ func inBatches[T any](after func(last T) ([]T, error)) iter.Seq2[[]T, error] {
 				return
 			}
 			last = batch[len(batch)-1]
-			if !yield(batch, nil) || len(batch) < batchSize {
+			if !yield(batch, nil) || len(batch) < sqldb.BatchSize {
 				return
 			}
 		}
@@ -125,13 +134,13 @@ func inBatches[T any](after func(last T) ([]T, error)) iter.Seq2[[]T, error] {
 
 // LastSettled is when a hook last settled a delivery, by log time.
 func (l *Ledger) LastSettled(ctx context.Context, hookID int64) (Time, error) {
-	return first[Time](l.read(ctx), `SELECT settled_at FROM hookmend_deliveries WHERE hook_id = ? ORDER BY settled_at DESC LIMIT 1`, hookID)
+	return sqldb.First[Time](l.db.Read(ctx), `SELECT settled_at FROM hookmend_deliveries WHERE hook_id = ? ORDER BY settled_at DESC LIMIT 1`, hookID)
 }
 
 // Succeeded returns up to limit of a hook's deliveries that have a 2xx attempt, the last to settle first.
 func (l *Ledger) Succeeded(ctx context.Context, hookID int64, limit int) ([]Delivery, error) {
-	return all[Delivery](l.read(ctx), `
-		SELECT * FROM hookmend_deliveries WHERE hook_id = ? AND ok_at > 0
+	return sqldb.All[Delivery](l.db.Read(ctx), `
+		SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE hook_id = ? AND ok_at > 0
 		ORDER BY settled_at DESC, first_at DESC LIMIT ?`, hookID, limit)
 }
 
@@ -140,8 +149,8 @@ func (l *Ledger) Reopen(ctx context.Context, lease Lease, ids []int64, cause str
 	if len(ids) == 0 {
 		return nil
 	}
-	return l.writeUnder(ctx, lease, func(q querier) error {
-		return q.exec(`
+	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
+		return q.Exec(`
 			UPDATE hookmend_deliveries
 			SET reopened_at = last_at, settled_at = 0, settled_by = '', missing = (ok_at > 0), cause = ?,
 				requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0

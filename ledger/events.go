@@ -5,9 +5,12 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/retention"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
-// Event is a delivery as hookmend's own receiver took it. Its row is the delivery's receipt.
+// Event is a delivery as the inbox stored it. Its row is the delivery's receipt.
 type Event struct {
 	ID          int64   `db:"id"` // rises in the order of commits
 	Source      Source  `db:"source"`
@@ -34,14 +37,16 @@ const eventColumns = `id, source, guid, hook_id, event, action, repository, send
 
 // Receive stores events and their outbox rows, all or none. An event that is already there adds nothing.
 func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
-	if !slices.ContainsFunc(arrivals, func(a Arrival) bool { return len(a.Destinations) > 0 }) {
-		return receive(l.single(ctx), arrivals) // one statement, and so one round trip
+	anyForwarded := slices.ContainsFunc(arrivals, func(a Arrival) bool { return len(a.Destinations) > 0 })
+	if !anyForwarded {
+		// One statement needs no transaction, which saves round trips.
+		return receive(l.db.Single(ctx), arrivals)
 	}
-	return l.write(ctx, func(q querier) error { return receive(q, arrivals) })
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return receive(q, arrivals) })
 }
 
-func receive(q querier, arrivals []Arrival) error {
-	stored, err := insertReturning[Event](q, `
+func receive(q sqldb.Querier, arrivals []Arrival) error {
+	stored, err := sqldb.InsertReturning[Event](q, `
 		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
 		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :pull_request, :size, :received_at, :headers, :body)
 		ON CONFLICT DO NOTHING RETURNING id, source, guid`, arrivals)
@@ -50,9 +55,15 @@ func receive(q querier, arrivals []Arrival) error {
 	}
 	var forwards []OutboxRow
 	for _, e := range stored {
-		a := arrivals[slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == e.GUID && a.Source == e.Source })]
-		for _, destination := range a.Destinations {
-			forwards = append(forwards, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: e.ID, CreatedAt: a.ReceivedAt})
+		i := slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == e.GUID && a.Source == e.Source })
+		arrival := arrivals[i]
+		for _, destination := range arrival.Destinations {
+			forwards = append(forwards, OutboxRow{
+				Destination: destination,
+				Event:       arrival.Event.Event,
+				ReceiptID:   e.ID,
+				CreatedAt:   arrival.ReceivedAt,
+			})
 		}
 	}
 	return enqueue(q, forwards)
@@ -60,21 +71,21 @@ func receive(q querier, arrivals []Arrival) error {
 
 // LastEventID is the id of the newest event, or zero.
 func (l *Ledger) LastEventID(ctx context.Context) (int64, error) {
-	return first[int64](l.read(ctx), `SELECT id FROM hookmend_events ORDER BY id DESC LIMIT 1`)
+	return sqldb.First[int64](l.db.Read(ctx), `SELECT id FROM hookmend_events ORDER BY id DESC LIMIT 1`)
 }
 
 // LastEventIDOf is the id of the newest event of some repositories, or zero.
 func (l *Ledger) LastEventIDOf(ctx context.Context, repositories []string) (int64, error) {
-	names := []string{"/"} // of no repository, since IN needs one
+	names := []string{"/"} // SQL's IN needs at least one value, and no repository has this name.
 	for _, name := range repositories {
 		names = append(names, strings.ToLower(name))
 	}
-	return first[int64](l.read(ctx), `SELECT id FROM hookmend_events WHERE lower(repository) IN (?) ORDER BY id DESC LIMIT 1`, names)
+	return sqldb.First[int64](l.db.Read(ctx), `SELECT id FROM hookmend_events WHERE lower(repository) IN (?) ORDER BY id DESC LIMIT 1`, names)
 }
 
 // EventIDBefore is an id below that of every event received at or after a time, and close to the first of them.
 func (l *Ledger) EventIDBefore(ctx context.Context, since Time) (int64, error) {
-	return first[int64](l.read(ctx), `
+	return sqldb.First[int64](l.db.Read(ctx), `
 		SELECT COALESCE(min(id + 0) - 1, (SELECT max(id) FROM hookmend_events), 0)
 		FROM hookmend_events WHERE pruned = FALSE AND received_at >= ?`, since)
 }
@@ -82,8 +93,8 @@ func (l *Ledger) EventIDBefore(ctx context.Context, since Time) (int64, error) {
 // Events yields in batches, without headers or bodies, the events whose ids are above after and at most upTo.
 func (l *Ledger) Events(ctx context.Context, after, upTo int64) iter.Seq2[[]Event, error] {
 	return inBatches(func(last Event) ([]Event, error) {
-		return all[Event](l.read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE id > ? AND id <= ? AND NOT pruned ORDER BY id LIMIT ?`,
-			max(after, last.ID), upTo, batchSize)
+		return sqldb.All[Event](l.db.Read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE id > ? AND id <= ? AND NOT pruned ORDER BY id LIMIT ?`,
+			max(after, last.ID), upTo, sqldb.BatchSize)
 	})
 }
 
@@ -92,17 +103,17 @@ func (l *Ledger) WholeEvents(ctx context.Context, ids []int64) ([]Event, error) 
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	return all[Event](l.read(ctx), `SELECT `+eventColumns+`, headers, body FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`, ids)
+	return sqldb.All[Event](l.db.Read(ctx), `SELECT `+eventColumns+`, headers, body FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`, ids)
 }
 
 // EventsOf returns the receipts of a GUID from every source, without headers or bodies.
 func (l *Ledger) EventsOf(ctx context.Context, guid string) ([]Event, error) {
-	return all[Event](l.read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE guid = ? ORDER BY id`, guid)
+	return sqldb.All[Event](l.db.Read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE guid = ? ORDER BY id`, guid)
 }
 
-// PruneEvents drops the content of events received before one time, unless it is still to be forwarded.
-// Their receipts stay until they are older than the other, or a pass would ask for the events again.
-// The newest always stays, to show how far a cursor may go.
+// PruneEvents drops the headers and bodies of events received before content, unless they are still to be forwarded.
+// It deletes a pruned event's row only if that was received before receipts: without the row, a pass would ask for the event again.
+// The newest row always stays, to show how far a cursor may go.
 func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error {
 	err := l.prune(ctx, l.deleting(ctx, `UPDATE hookmend_events SET pruned = TRUE, headers = '{}', body = NULL WHERE id IN (?)`), `
 		SELECT id FROM hookmend_events e WHERE pruned = FALSE AND received_at < ?
@@ -110,6 +121,6 @@ func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error 
 	if err != nil {
 		return err
 	}
-	return l.prune(ctx, l.deleting(ctx, `DELETE FROM hookmend_events WHERE id IN (?)`),
+	return l.prune(ctx, retention.DeletingEvents(ctx, l.db),
 		`SELECT id FROM hookmend_events WHERE pruned = TRUE AND received_at < ? AND id < (SELECT max(id) FROM hookmend_events)`, receipts)
 }

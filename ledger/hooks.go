@@ -3,7 +3,10 @@ package ledger
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
 // HookKind says what a hook belongs to.
@@ -48,6 +51,11 @@ type Hook struct {
 	ProvenReceipts string  `db:"proven_receipts"` // the last source that showed a receipt
 	PrunedBefore   Time    `db:"pruned_before"`
 	Recovered      int64   `db:"recovered"`
+
+	// Receiver names the receiver that the hook belongs to, and ConfigFile is the path of the file that defines it.
+	// Both are empty for a hook of no named receiver.
+	Receiver   string `db:"receiver"`
+	ConfigFile string `db:"config_file"`
 }
 
 // String names the hook for people.
@@ -105,18 +113,29 @@ func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
 	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered`
 
+// hookWithReceiver is what a query of hookmend_hooks selects or returns to fill a Hook.
+const hookWithReceiver = hookColumns + `,
+	COALESCE((SELECT receiver FROM hookmend_hook_receivers WHERE hook_id = hookmend_hooks.id), '') AS receiver,
+	COALESCE((SELECT r.config_file FROM hookmend_hook_receivers c JOIN hookmend_receivers r ON r.name = c.receiver
+		WHERE c.hook_id = hookmend_hooks.id), '') AS config_file`
+
 // Hooks returns every hook, by name.
 func (l *Ledger) Hooks(ctx context.Context) ([]Hook, error) {
-	return all[Hook](l.read(ctx), `SELECT `+hookColumns+` FROM hookmend_hooks ORDER BY name, id`)
+	const everyHook = ` FROM hookmend_hooks ORDER BY name, id`
+	hooks, err := sqldb.All[Hook](l.db.Read(ctx), `SELECT `+hookWithReceiver+everyHook)
+	if errors.Is(err, sqldb.ErrNewTable) {
+		return sqldb.All[Hook](l.db.Read(ctx), `SELECT `+hookColumns+everyHook)
+	}
+	return hooks, err
 }
 
 // SaveHook records how GitHub describes a hook, and returns all that is known of it.
 func (l *Ledger) SaveHook(ctx context.Context, h Hook) (Hook, error) {
-	return first[Hook](l.single(ctx), `
+	return sqldb.First[Hook](l.db.Single(ctx), `
 		INSERT INTO hookmend_hooks (api, kind, github_id, name, url, content_type, found_by) VALUES (?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (api, kind, github_id) DO UPDATE
 		SET name = excluded.name, url = excluded.url, content_type = excluded.content_type, found_by = excluded.found_by
-		RETURNING `+hookColumns, h.API, h.Kind, h.GitHubID, h.Name, h.URL, h.ContentType, h.FoundBy)
+		RETURNING `+hookWithReceiver, h.API, h.Kind, h.GitHubID, h.Name, h.URL, h.ContentType, h.FoundBy)
 }
 
 // SetTrouble records a hook's trouble, or with "" its end. Trouble that changes its kind keeps its start.
@@ -132,7 +151,8 @@ func (l *Ledger) SetTrouble(ctx context.Context, h *Hook, trouble Trouble, detai
 	if trouble == Gone && h.Trouble != Gone {
 		h.GoneAt = now
 	}
-	h.Trouble, h.TroubleDetail = trouble, detail
-	return l.single(ctx).exec(`UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
+	h.Trouble = trouble
+	h.TroubleDetail = detail
+	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
 		trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
 }

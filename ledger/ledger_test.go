@@ -1,13 +1,15 @@
 package ledger_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -107,9 +109,29 @@ func TestALapsedHolderCanWriteNothing(t *testing.T) {
 			want.NoError(t, err)
 			want.Equal(t, "acquired", acquired, after == 20_000)
 		}
-		_, _, err := l.CommitRequest(t.Context(), first, d, now)
-		want.Error(t, err, ledger.ErrLeaseLost.Error())
-		want.Error(t, l.Record(t.Context(), first, hook, nil), ledger.ErrLeaseLost.Error())
+		// A pass makes all of its calls with such a context.
+		ctx := sqldb.WithLease(t.Context(), first.HookID, first.Holder)
+		_, _, commitErr := l.CommitRequest(t.Context(), first, d, now)
+		for write, err := range map[string]error{
+			"CommitRequest":    commitErr,
+			"Record":           l.Record(t.Context(), first, hook, nil),
+			"Reopen":           l.Reopen(t.Context(), first, []int64{d.ID}, "lost"),
+			"AnswerRequest":    l.AnswerRequest(ctx, ledger.Request{ID: 1, DeliveryID: d.ID, Answer: ledger.Refused}),
+			"WithdrawRequest":  l.WithdrawRequest(ctx, ledger.Request{ID: 1}, d),
+			"SetTrouble":       l.SetTrouble(ctx, &hook, ledger.Unreadable, "staged", now),
+			"OpenGaps":         l.OpenGaps(ctx, ledger.Expired, []int64{d.ID}, now),
+			"SaveBlindGap":     l.SaveBlindGap(ctx, ledger.BlindGap{HookID: hook.ID, Range: ledger.Range{From: 1, To: 2}}),
+			"SavePayload":      l.SavePayload(ctx, ledger.Payload{DeliveryID: d.ID, Body: []byte("{}")}),
+			"NoteFailedRescue": l.NoteFailedRescue(ctx, d.ID, now),
+			"Forget":           l.Forget(ctx, hook.ID, []int64{d.ID}, now),
+		} {
+			if !errors.Is(err, ledger.ErrLeaseLost) {
+				t.Errorf("%s: got %v, want the lease to be lost", write, err)
+			}
+		}
+		after, err := l.Deliveries(t.Context(), []string{d.GUID})
+		want.NoError(t, err)
+		want.Equal(t, "the delivery", after, []ledger.Delivery{d})
 	})
 }
 

@@ -1,6 +1,10 @@
 package ledger
 
-import "context"
+import (
+	"context"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
 
 // Listing is the kept result of one page of a list of installations, repositories or hooks.
 type Listing struct {
@@ -10,18 +14,20 @@ type Listing struct {
 	CheckedAt Time   `db:"checked_at"`
 }
 
+const listingColumns = `name, etag, result, checked_at`
+
 // Listing returns the listing with this name, or the zero Listing.
 func (l *Ledger) Listing(ctx context.Context, name string) (Listing, error) {
-	return first[Listing](l.read(ctx), `SELECT * FROM hookmend_listings WHERE name = ?`, name)
+	return sqldb.First[Listing](l.db.Read(ctx), `SELECT `+listingColumns+` FROM hookmend_listings WHERE name = ?`, name)
 }
 
 // SaveListing keeps a listing.
 func (l *Ledger) SaveListing(ctx context.Context, listing Listing) error {
-	return insertListings(l.single(ctx), []Listing{listing})
+	return insertListings(l.db.Single(ctx), []Listing{listing})
 }
 
-func insertListings(q querier, listings []Listing) error {
-	return insert(q, `
+func insertListings(q sqldb.Querier, listings []Listing) error {
+	return sqldb.Insert(q, `
 		INSERT INTO hookmend_listings (name, etag, result, checked_at) VALUES (:name, :etag, :result, :checked_at)
 		ON CONFLICT (name) DO UPDATE SET etag = excluded.etag, result = excluded.result, checked_at = excluded.checked_at`, listings)
 }

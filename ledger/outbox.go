@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
 // ClaimPeriod is how long a claim keeps other workers off an outbox row.
@@ -28,13 +30,13 @@ type OutboxRow struct {
 	Body        string      `db:"body"` // empty where ReceiptID names the event to send
 	EventID     string      `db:"event_id"`
 	ReceiptID   int64       `db:"receipt_id"`
-	Series      string      `db:"series"` // rows that share one go in order
+	Series      string      `db:"series"` // rows of one series are sent in order
 	CreatedAt   Time        `db:"created_at"`
 	State       OutboxState `db:"state"`
 	Step        int         `db:"step"` // how many of the schedule's waits it has used
 	DueAt       Time        `db:"due_at"`
 	Woken       bool        `db:"woken"`      // it may go once before it is due
-	HeldUntil   Time        `db:"held_until"` // by a claim
+	HeldUntil   Time        `db:"held_until"` // when its claim ends
 	TriedAt     Time        `db:"tried_at"`
 
 	Size int64 `db:"size"` // of the received event; set by Exchange
@@ -54,7 +56,7 @@ type Try struct {
 type Outcome struct {
 	Try  Try
 	Row  OutboxRow
-	Hold Time // until when the destination asked to be left alone, if it did
+	Hold Time // the end of the pause that the destination asked for, or zero
 }
 
 // Claim says which of a destination's rows a worker wants.
@@ -62,13 +64,13 @@ type Claim struct {
 	Destination string
 	Limit       int
 	After       int64 // only rows with a higher id
-	Newest      bool  // in place of oldest first
-	Early       bool  // rows that are not due yet, too
+	Newest      bool  // take the newest rows, not the oldest
+	Early       bool  // also take rows that are not due yet
 }
 
-func enqueue(q querier, rows []OutboxRow) error {
-	for batch := range slices.Chunk(rows, batchSize) {
-		err := insert(q, `
+func enqueue(q sqldb.Querier, rows []OutboxRow) error {
+	for batch := range slices.Chunk(rows, sqldb.BatchSize) {
+		err := sqldb.Insert(q, `
 			INSERT INTO hookmend_outbox (destination, event, body, receipt_id, series, created_at)
 			VALUES (:destination, :event, :body, :receipt_id, :series, :created_at)`, batch)
 		if err != nil {
@@ -78,27 +80,16 @@ func enqueue(q querier, rows []OutboxRow) error {
 	return nil
 }
 
+const outboxColumns = `id, destination, event, body, event_id, receipt_id, series, created_at, state, step, due_at, woken, held_until, tried_at`
+
 // Exchange records outcomes and claims more rows, in one transaction. The rows come oldest first.
+// It serves programs that relay the outbox themselves. It knows nothing of pauses, subjects or superseded events.
 func (l *Ledger) Exchange(ctx context.Context, outcomes []Outcome, claim Claim, now Time) (rows []OutboxRow, err error) {
-	order := "id"
-	if claim.Newest {
-		order = "id DESC"
-	}
-	err = l.write(ctx, func(q querier) error {
-		if err := recordOutcomes(q, outcomes, now); err != nil || claim.Limit == 0 {
+	err = l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := recordOutcomes(q, outcomes, now); err != nil {
 			return err
 		}
-		rows, err = all[OutboxRow](q, `
-			WITH claimed AS MATERIALIZED (
-				SELECT id FROM hookmend_outbox o
-				WHERE state = 'unsent' AND destination = ? AND id > ? AND held_until <= ? AND (due_at <= ? OR woken OR ?)
-					AND NOT EXISTS (SELECT 1 FROM hookmend_holds h WHERE h.destination = ? AND h.held_until > ?)
-					AND (series = '' OR NOT EXISTS (SELECT 1 FROM hookmend_outbox
-						WHERE state = 'unsent' AND series <> '' AND series = o.series AND id < o.id))
-				ORDER BY `+order+` LIMIT ?`+l.onPostgres(` FOR UPDATE SKIP LOCKED`)+`)
-			UPDATE hookmend_outbox SET held_until = ? WHERE id IN (SELECT id FROM claimed)
-			RETURNING *, COALESCE((SELECT size FROM hookmend_events e WHERE e.id = receipt_id), 0) AS size`,
-			claim.Destination, claim.After, now, now, claim.Early, claim.Destination, now, claim.Limit, now.Add(ClaimPeriod))
+		rows, err = l.claimRows(q, claim, now)
 		return err
 	})
 	if err != nil {
@@ -108,48 +99,80 @@ func (l *Ledger) Exchange(ctx context.Context, outcomes []Outcome, claim Claim, 
 	return rows, nil
 }
 
-// recordOutcomes lets a success stand whoever holds the row now, and a failure only under its own claim.
-func recordOutcomes(q querier, outcomes []Outcome, now Time) error {
+// claimRows takes rows that are due and unclaimed. It takes none while the destination has asked for a pause,
+// and of a series only the oldest unsent row.
+func (l *Ledger) claimRows(q sqldb.Querier, claim Claim, now Time) ([]OutboxRow, error) {
+	if claim.Limit == 0 {
+		return nil, nil
+	}
+	order := "id"
+	if claim.Newest {
+		order = "id DESC"
+	}
+	return sqldb.All[OutboxRow](q, `
+		WITH claimed AS MATERIALIZED (
+			SELECT id FROM hookmend_outbox o
+			WHERE state = 'unsent' AND destination = ? AND id > ? AND held_until <= ? AND (due_at <= ? OR woken OR ?)
+				AND NOT EXISTS (SELECT 1 FROM hookmend_holds h WHERE h.destination = ? AND h.held_until > ?)
+				AND (series = '' OR NOT EXISTS (SELECT 1 FROM hookmend_outbox
+					WHERE state = 'unsent' AND series <> '' AND series = o.series AND id < o.id))
+			ORDER BY `+order+` LIMIT ?`+l.db.OnPostgres(` FOR UPDATE SKIP LOCKED`)+`)
+		UPDATE hookmend_outbox SET held_until = ? WHERE id IN (SELECT id FROM claimed)
+		RETURNING `+outboxColumns+`, COALESCE((SELECT size FROM hookmend_events e WHERE e.id = receipt_id), 0) AS size`,
+		claim.Destination, claim.After, now, now, claim.Early, claim.Destination, now, claim.Limit, now.Add(ClaimPeriod))
+}
+
+// recordOutcomes stores every try. A success marks its row as sent, even if another worker has claimed it since.
+// A failure changes its row only while the claim under which it was tried still stands.
+func recordOutcomes(q sqldb.Querier, outcomes []Outcome, now Time) error {
 	var (
 		tries []Try
 		sent  []int64
 	)
 	for _, o := range outcomes {
-		var err error
-		if tries = append(tries, o.Try); o.Row.State != Sent {
-			err = recordFailure(q, o)
-		} else if sent = append(sent, o.Row.ID); o.Row.Series != "" {
-			err = dropSuperseded(q, o.Row)
+		tries = append(tries, o.Try)
+		if o.Row.State != Sent {
+			if err := recordFailure(q, o); err != nil {
+				return err
+			}
+			continue
 		}
-		if err != nil {
-			return err
+		sent = append(sent, o.Row.ID)
+		if o.Row.Series != "" {
+			if err := dropEarlierDeadLetters(q, o.Row); err != nil {
+				return err
+			}
 		}
 	}
 	if len(sent) > 0 {
-		if err := q.exec(`UPDATE hookmend_outbox SET state = 'sent', tried_at = ? WHERE id IN (?)`, now, sent); err != nil {
+		if err := q.Exec(`UPDATE hookmend_outbox SET state = 'sent', tried_at = ? WHERE id IN (?)`, now, sent); err != nil {
 			return err
 		}
 	}
-	return insert(q, `
+	return sqldb.Insert(q, `
 		INSERT INTO hookmend_tries (outbox_id, destination, at, code, duration_ms, error)
 		VALUES (:outbox_id, :destination, :at, :code, :duration_ms, :error)`, tries)
 }
 
-func recordFailure(q querier, o Outcome) error {
-	err := q.exec(`
+// recordFailure reschedules a row, and extends its destination's pause if the answer asked for one.
+func recordFailure(q sqldb.Querier, o Outcome) error {
+	err := q.Exec(`
 		UPDATE hookmend_outbox SET state = ?, step = ?, due_at = ?, held_until = 0, tried_at = ?, woken = FALSE
-		WHERE id = ? AND state = 'unsent' AND held_until = ?`, o.Row.State, o.Row.Step, o.Row.DueAt, o.Try.At, o.Row.ID, o.Row.HeldUntil)
+		WHERE id = ? AND state = 'unsent' AND held_until = ?`,
+		o.Row.State, o.Row.Step, o.Row.DueAt, o.Try.At, o.Row.ID, o.Row.HeldUntil)
 	if err != nil || o.Hold == 0 {
 		return err
 	}
-	return q.exec(`
+	return q.Exec(`
 		INSERT INTO hookmend_holds AS h (destination, held_until) VALUES (?, ?)
-		ON CONFLICT (destination) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`, o.Row.Destination, o.Hold)
+		ON CONFLICT (destination) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`,
+		o.Row.Destination, o.Hold)
 }
 
-// dropSuperseded drops the dead letters before a sent row of a series. Retried, they would arrive out of order.
-func dropSuperseded(q querier, row OutboxRow) error {
-	ids, err := all[int64](q, `SELECT id FROM hookmend_outbox WHERE state = 'dead' AND destination = ? AND id < ? AND series = ?`,
+// dropEarlierDeadLetters deletes the dead letters that come before a sent row in its series.
+// If someone retried them, they would arrive out of order. A received event's dead letter always stays.
+func dropEarlierDeadLetters(q sqldb.Querier, row OutboxRow) error {
+	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_outbox WHERE state = 'dead' AND destination = ? AND id < ? AND series = ? AND receipt_id = 0`,
 		row.Destination, row.ID, row.Series)
 	if len(ids) == 0 {
 		return err
@@ -157,11 +180,14 @@ func dropSuperseded(q querier, row OutboxRow) error {
 	return execEach(q, ids, deleteOutboxRows...)
 }
 
-var deleteOutboxRows = []string{`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, `DELETE FROM hookmend_outbox WHERE id IN (?)`}
+var deleteOutboxRows = []string{
+	`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`,
+	`DELETE FROM hookmend_outbox WHERE id IN (?)`,
+}
 
 // Drop deletes outbox rows with their tries.
 func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
-	for batch := range slices.Chunk(ids, batchSize) {
+	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
 		if err := l.deleting(ctx, deleteOutboxRows...)(batch); err != nil {
 			return err
 		}
@@ -171,18 +197,19 @@ func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
 
 // Wake lets each of a destination's waiting rows go once before it is due.
 func (l *Ledger) Wake(ctx context.Context, destination string, now Time) error {
-	return l.single(ctx).exec(`
+	return l.db.Single(ctx).Exec(`
 		UPDATE hookmend_outbox SET woken = TRUE WHERE id IN (
 			SELECT id FROM hookmend_outbox WHERE state = 'unsent' AND destination = ? AND due_at > ? AND NOT woken`+
-		l.onPostgres(` FOR UPDATE SKIP LOCKED`)+`)`, destination, now)
+		l.db.OnPostgres(` FOR UPDATE SKIP LOCKED`)+`)`, destination, now)
 }
 
 // Requeue starts the schedule again for those of these rows that have not been sent, and returns how many that was.
 func (l *Ledger) Requeue(ctx context.Context, ids []int64) (requeued int, err error) {
-	for batch := range slices.Chunk(ids, batchSize) {
-		n, err := l.single(ctx).count(`
+	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
+		n, err := l.db.Single(ctx).Count(`
 			UPDATE hookmend_outbox SET state = 'unsent', step = 0, due_at = 0, tried_at = 0 WHERE id IN (?) AND state <> 'sent'`, batch)
-		if requeued += n; err != nil {
+		requeued += n
+		if err != nil {
 			return requeued, err
 		}
 	}

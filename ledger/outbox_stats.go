@@ -3,19 +3,21 @@ package ledger
 import (
 	"context"
 	"iter"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
-// Backlog is what a destination has not taken.
+// Backlog counts a destination's unsent rows and dead letters.
 type Backlog struct {
 	Destination string `db:"destination"`
 	Depth       int    `db:"depth"`  // unsent rows
-	Oldest      Time   `db:"oldest"` // of those
+	Oldest      Time   `db:"oldest"` // when the oldest unsent row was created
 	Dead        int    `db:"dead"`
 }
 
 // Backlogs returns the destinations that have unsent rows or dead letters, by name.
 func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return all[Backlog](l.read(ctx), `
+	return sqldb.All[Backlog](l.db.Read(ctx), `
 		SELECT destination, sum(depth) AS depth, max(oldest) AS oldest, sum(dead) AS dead FROM (
 			SELECT destination, count(*) AS depth, min(created_at) AS oldest, 0 AS dead FROM hookmend_outbox WHERE state = 'unsent' GROUP BY destination
 			UNION ALL
@@ -23,7 +25,7 @@ func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
 		) parts GROUP BY destination ORDER BY destination`)
 }
 
-// Traffic sums up a destination's tries.
+// Traffic sums up a destination's tries. Total and Longest are durations in milliseconds.
 type Traffic struct {
 	Destination string `db:"destination"`
 	Tries       int    `db:"tries"`
@@ -34,7 +36,7 @@ type Traffic struct {
 
 // Traffic returns the tries since a time, by destination.
 func (l *Ledger) Traffic(ctx context.Context, since Time) ([]Traffic, error) {
-	return all[Traffic](l.read(ctx), `
+	return sqldb.All[Traffic](l.db.Read(ctx), `
 		SELECT destination, count(*) AS tries, count(*) FILTER (WHERE code NOT BETWEEN 200 AND 299) AS failures,
 			sum(duration_ms) AS total_ms, max(duration_ms) AS longest_ms
 		FROM hookmend_tries WHERE at >= ? GROUP BY destination`, since)
@@ -54,7 +56,7 @@ type Letter struct {
 }
 
 const selectLetters = `
-	SELECT id, destination, event, event_id, state, created_at, CASE WHEN state = 'unsent' THEN due_at ELSE 0 END AS due_at,
+	SELECT id, destination, event, event_id, state, created_at, CASE WHEN state = 'unsent' AND due_at > 0 THEN due_at ELSE 0 END AS due_at,
 		COALESCE((SELECT guid FROM hookmend_events WHERE id = o.receipt_id), '') AS guid,
 		COALESCE((SELECT error FROM hookmend_tries WHERE outbox_id = o.id ORDER BY at DESC LIMIT 1), '') AS last_error
 	FROM hookmend_outbox o `
@@ -62,22 +64,23 @@ const selectLetters = `
 // DeadLetters yields a destination's dead letters in batches, oldest first.
 func (l *Ledger) DeadLetters(ctx context.Context, destination string) iter.Seq2[[]Letter, error] {
 	return inBatches(func(last Letter) ([]Letter, error) {
-		return all[Letter](l.read(ctx), selectLetters+`WHERE state = 'dead' AND destination = ? AND id > ? ORDER BY id LIMIT ?`,
-			destination, last.ID, batchSize)
+		return sqldb.All[Letter](l.db.Read(ctx), selectLetters+`WHERE state = 'dead' AND destination = ? AND id > ? ORDER BY id LIMIT ?`,
+			destination, last.ID, sqldb.BatchSize)
 	})
 }
 
 // Letter returns one outbox row, or the zero Letter.
 func (l *Ledger) Letter(ctx context.Context, id int64) (Letter, error) {
-	return first[Letter](l.read(ctx), selectLetters+`WHERE id = ?`, id)
+	return sqldb.First[Letter](l.db.Read(ctx), selectLetters+`WHERE id = ?`, id)
 }
 
 // Forwards returns the outbox rows of a received event.
 func (l *Ledger) Forwards(ctx context.Context, receiptID int64) ([]Letter, error) {
-	return all[Letter](l.read(ctx), selectLetters+`WHERE receipt_id > 0 AND receipt_id = ? ORDER BY id`, receiptID)
+	return sqldb.All[Letter](l.db.Read(ctx), selectLetters+`WHERE receipt_id > 0 AND receipt_id = ? ORDER BY id`, receiptID)
 }
 
 // Tries returns the tries of an outbox row, oldest first.
 func (l *Ledger) Tries(ctx context.Context, outboxID int64) ([]Try, error) {
-	return all[Try](l.read(ctx), `SELECT * FROM hookmend_tries WHERE outbox_id = ? ORDER BY at`, outboxID)
+	return sqldb.All[Try](l.db.Read(ctx), `
+		SELECT outbox_id, destination, at, code, duration_ms, error FROM hookmend_tries WHERE outbox_id = ? ORDER BY at`, outboxID)
 }

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 )
 

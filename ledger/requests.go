@@ -1,6 +1,10 @@
 package ledger
 
-import "context"
+import (
+	"context"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
 
 // Answer is what GitHub said to a request.
 type Answer string
@@ -23,20 +27,23 @@ type Request struct {
 	Message      string `db:"message" json:"message"`
 }
 
+const requestColumns = `id, delivery_id, at, redeliveries, answer, message`
+
 // CommitRequest records a request before it is sent. It records nothing, and returns false, if
 // the delivery has settled, been dismissed or been tried again since d was read.
 func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now Time) (request Request, committed bool, err error) {
-	err = l.writeUnder(ctx, lease, func(q querier) error {
-		n, err := q.count(`
+	err = l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
+		// The + 0 keeps PostgreSQL off the index of all unsettled deliveries, as in Unsettled.
+		n, err := q.Count(`
 			UPDATE hookmend_deliveries SET requests = requests + 1, requested_at = ?
-			WHERE id = ? AND settled_at = 0 AND dismissed_at = 0 AND redeliveries = ? AND requests = ?
+			WHERE id = ? AND settled_at + 0 = 0 AND dismissed_at = 0 AND redeliveries = ? AND requests = ?
 				AND NOT EXISTS (SELECT 1 FROM hookmend_dismissals WHERE before_at > first_at)`,
 			now, d.ID, d.Redeliveries, d.Requests)
 		if err != nil || n == 0 {
 			return err
 		}
-		request, err = first[Request](q, `
-			INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message) VALUES (?, ?, ?, ?, '') RETURNING *`,
+		request, err = sqldb.First[Request](q, `
+			INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message) VALUES (?, ?, ?, ?, '') RETURNING `+requestColumns,
 			d.ID, now, d.Redeliveries, Unanswered)
 		return err
 	})
@@ -45,23 +52,23 @@ func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now
 
 // AnswerRequest records a request's Answer and Message.
 func (l *Ledger) AnswerRequest(ctx context.Context, r Request) error {
-	return l.write(ctx, func(q querier) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
 		if r.Answer == Refused {
-			if err := q.exec(`UPDATE hookmend_deliveries SET refusals = refusals + 1 WHERE id = ?`, r.DeliveryID); err != nil {
+			if err := q.Exec(`UPDATE hookmend_deliveries SET refusals = refusals + 1 WHERE id = ?`, r.DeliveryID); err != nil {
 				return err
 			}
 		}
-		return q.exec(`UPDATE hookmend_requests SET answer = ?, message = ? WHERE id = ?`, r.Answer, r.Message, r.ID)
+		return q.Exec(`UPDATE hookmend_requests SET answer = ?, message = ? WHERE id = ?`, r.Answer, r.Message, r.ID)
 	})
 }
 
 // WithdrawRequest forgets a request that GitHub certainly did not carry out, and puts d back as it was.
 func (l *Ledger) WithdrawRequest(ctx context.Context, r Request, d Delivery) error {
-	return l.write(ctx, func(q querier) error {
-		if err := q.exec(`DELETE FROM hookmend_requests WHERE id = ?`, r.ID); err != nil {
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := q.Exec(`DELETE FROM hookmend_requests WHERE id = ?`, r.ID); err != nil {
 			return err
 		}
-		return q.exec(`UPDATE hookmend_deliveries SET requests = requests - 1, requested_at = ? WHERE id = ?`, d.RequestedAt, d.ID)
+		return q.Exec(`UPDATE hookmend_deliveries SET requests = requests - 1, requested_at = ? WHERE id = ?`, d.RequestedAt, d.ID)
 	})
 }
 
@@ -77,15 +84,15 @@ func (l *Ledger) Histories(ctx context.Context, deliveries []Delivery) (map[int6
 		return nil, nil
 	}
 	ids := deliveryIDs(deliveries)
-	attempts, err := all[Attempt](l.read(ctx), `
-		SELECT a.*, COALESCE((
+	attempts, err := sqldb.All[Attempt](l.db.Read(ctx), `
+		SELECT delivery_id, id, at, redelivery, code, status, COALESCE((
 			SELECT settled_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1
 		), 0) AS settled_before
 		FROM hookmend_attempts a WHERE delivery_id IN (?) ORDER BY at, redelivery, id`, deliveries[0].HookID, ids)
 	if err != nil {
 		return nil, err
 	}
-	requests, err := all[Request](l.read(ctx), `SELECT * FROM hookmend_requests WHERE delivery_id IN (?) ORDER BY id`, ids)
+	requests, err := sqldb.All[Request](l.db.Read(ctx), `SELECT `+requestColumns+` FROM hookmend_requests WHERE delivery_id IN (?) ORDER BY id`, ids)
 	histories := make(map[int64]History, len(ids))
 	for _, a := range attempts {
 		h := histories[a.DeliveryID]

@@ -1,6 +1,10 @@
 package ledger
 
-import "context"
+import (
+	"context"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
 
 // LastRun is what is kept of the runs of reconcile.
 type LastRun struct {
@@ -11,12 +15,12 @@ type LastRun struct {
 
 // LastRun returns what the runs so far have recorded.
 func (l *Ledger) LastRun(ctx context.Context) (LastRun, error) {
-	return first[LastRun](l.read(ctx), `SELECT * FROM hookmend_runs`)
+	return sqldb.First[LastRun](l.db.Read(ctx), `SELECT ended_at, succeeded_at, quota_left FROM hookmend_runs`)
 }
 
 // RecordRun records the end of a run. With no SucceededAt, the time of the last success is kept.
 func (l *Ledger) RecordRun(ctx context.Context, run LastRun) error {
-	return l.single(ctx).exec(`
+	return l.db.Single(ctx).Exec(`
 		UPDATE hookmend_runs SET ended_at = ?, quota_left = ?, succeeded_at = COALESCE(NULLIF(CAST(? AS BIGINT), 0), succeeded_at)`,
 		run.EndedAt, run.QuotaLeft, run.SucceededAt)
 }

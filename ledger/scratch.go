@@ -7,6 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/hookmend/hookmend/internal/base/landmark"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
 // Scratch is a throwaway copy of a ledger. A dry run works on one, and so cannot change a later decision.
@@ -22,11 +25,11 @@ func (l *Ledger) Scratch(ctx context.Context) (*Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
-	copied, err := Open(ctx, filepath.Join(folder, "ledger.db"))
+	db, err := sqldb.CreateThrowaway(ctx, filepath.Join(folder, "ledger.db"))
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
-	s := &Scratch{Ledger: copied, origin: l, folder: folder}
+	s := &Scratch{Ledger: &Ledger{handle: db.Handle(), db: db}, origin: l, folder: folder}
 	if err := s.copyHooks(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -44,19 +47,16 @@ func (s *Scratch) copyHooks(ctx context.Context) error {
 	return errors.Join(
 		s.Dismiss(ctx, dismissal, dismissal.Before),
 		copyRows(ctx, s, insertWholeHooks, `SELECT `+hookColumns+` FROM hookmend_hooks`),
-		copyRows(ctx, s, insertBlindGaps, `SELECT * FROM hookmend_blind_gaps`),
-		copyRows(ctx, s, insertListings, `SELECT * FROM hookmend_listings`))
+		copyRows(ctx, s, insertHookReceipts, `SELECT `+hookReceiptsColumns+` FROM hookmend_hook_receipts`),
+		copyRows(ctx, s, insertReceivers, `SELECT name, config_file FROM hookmend_receivers`),
+		copyRows(ctx, s, insertClaims, `SELECT hook_id, receiver, read_at FROM hookmend_hook_receivers`),
+		copyRows(ctx, s, insertBlindGaps, `SELECT `+blindGapColumns+` FROM hookmend_blind_gaps`),
+		copyRows(ctx, s, insertListings, `SELECT `+listingColumns+` FROM hookmend_listings`))
 }
 
-// CopyDeliveries copies a hook's unsettled deliveries, and those that settled after from or after the oldest unsettled one.
+// CopyDeliveries copies a hook's unsettled deliveries and those that settled at or after from.
+// Of the other settled ones, it copies only the few that a decision can rest on.
 func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) error {
-	oldest, err := first[Time](s.origin.read(ctx),
-		`SELECT first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 ORDER BY first_at LIMIT 1`, hookID)
-	if err != nil {
-		return err
-	} else if oldest > 0 {
-		from = min(from, oldest)
-	}
 	for _, batches := range []iter.Seq2[[]Delivery, error]{s.origin.Unsettled(ctx, hookID), s.origin.Settled(ctx, hookID, from)} {
 		for batch, err := range batches {
 			if err != nil {
@@ -65,6 +65,22 @@ func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) e
 			if err := s.copyBatch(ctx, batch); err != nil {
 				return err
 			}
+		}
+	}
+	// The third part finds the last to settle before each redelivery of an unsettled one, which tells a poison delivery from an outage.
+	landmarks, err := sqldb.All[Delivery](s.origin.db.Read(ctx), `
+		SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE settled_at > 0 AND id IN (
+			SELECT `+landmark.LastSettled+` FROM hookmend_hooks h WHERE h.id = ?
+			UNION SELECT `+landmark.YoungestRecovered+` FROM hookmend_hooks h WHERE h.id = ?
+			UNION SELECT (SELECT id FROM hookmend_deliveries WHERE hook_id = d.hook_id AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1)
+			FROM hookmend_deliveries d JOIN hookmend_attempts a ON a.delivery_id = d.id
+			WHERE d.hook_id = ? AND d.settled_at <= 0 AND d.redeliveries > 0 AND a.redelivery)`, hookID, hookID, hookID)
+	if err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(landmarks, sqldb.BatchSize) {
+		if err := s.copyBatch(ctx, batch); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -84,9 +100,9 @@ func (s *Scratch) copyBatch(ctx context.Context, batch []Delivery) error {
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, func(q querier) error {
-		for _, d := range batch {
-			if err := insertWithHistory(q, d, histories[d.ID]); err != nil {
+	return s.db.Write(ctx, func(q sqldb.Querier) error {
+		for some := range slices.Chunk(batch, rowsPerInsert) {
+			if err := insertWithHistories(q, some, histories); err != nil {
 				return err
 			}
 		}
@@ -94,39 +110,103 @@ func (s *Scratch) copyBatch(ctx context.Context, batch []Delivery) error {
 	})
 }
 
-// insertWithHistory gives the delivery a new id, since the copy may have used the old one for another hook.
-func insertWithHistory(q querier, d Delivery, h History) error {
-	ids, err := insertReturning[int64](q, `
+// rowsPerInsert keeps a statement well under SQLite's limit on parameters.
+const rowsPerInsert = 100
+
+// insertWithHistories gives the deliveries new ids, since the copy may have used the old ones for another hook.
+func insertWithHistories(q sqldb.Querier, deliveries []Delivery, histories map[int64]History) error {
+	inserted, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read, last_at, ok_at,
 			redeliveries, cause, missing, settled_at, settled_by, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read, :last_at, :ok_at,
 			:redeliveries, :cause, :missing, :settled_at, :settled_by, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved)
-		ON CONFLICT DO NOTHING RETURNING id`, []Delivery{d})
-	if len(ids) == 0 {
+		ON CONFLICT DO NOTHING RETURNING id, guid`, deliveries)
+	if err != nil {
 		return err
 	}
-	for i := range h.Attempts {
-		h.Attempts[i].DeliveryID = ids[0]
+	var copied History
+	for _, d := range inserted {
+		i := slices.IndexFunc(deliveries, func(original Delivery) bool { return original.GUID == d.GUID })
+		history := histories[deliveries[i].ID]
+		for _, attempt := range history.Attempts {
+			attempt.DeliveryID = d.ID
+			copied.Attempts = append(copied.Attempts, attempt)
+		}
+		for _, request := range history.Requests {
+			request.DeliveryID = d.ID
+			copied.Requests = append(copied.Requests, request)
+		}
 	}
-	for i := range h.Requests {
-		h.Requests[i].DeliveryID = ids[0]
-	}
-	return errors.Join(insertAttempts(q, h.Attempts), insert(q, `
-		INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message)
-		VALUES (:delivery_id, :at, :redeliveries, :answer, :message)`, h.Requests))
+	return errors.Join(insertAll(q, insertAttempts, copied.Attempts), insertAll(q, insertRequests, copied.Requests))
 }
 
-func insertWholeHooks(q querier, hooks []Hook) error {
-	return insert(q, `
+func insertRequests(q sqldb.Querier, requests []Request) error {
+	return sqldb.Insert(q, `
+		INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message)
+		VALUES (:delivery_id, :at, :redeliveries, :answer, :message)`, requests)
+}
+
+// hookReceipts is a row of hookmend_hook_receipts, which the reconciler keeps.
+type hookReceipts struct {
+	HookID             int64  `db:"hook_id"`
+	Source             string `db:"source"`
+	UsedAt             Time   `db:"used_at"`
+	UncheckedSuccessAt Time   `db:"unchecked_success_at"`
+	URLChangedAt       Time   `db:"url_changed_at"`
+}
+
+const hookReceiptsColumns = `hook_id, source, used_at, unchecked_success_at, url_changed_at`
+
+func insertHookReceipts(q sqldb.Querier, rows []hookReceipts) error {
+	return sqldb.Insert(q, `
+		INSERT INTO hookmend_hook_receipts (`+hookReceiptsColumns+`)
+		VALUES (:hook_id, :source, :used_at, :unchecked_success_at, :url_changed_at)`, rows)
+}
+
+// receiverFile is the part of a row of hookmend_receivers that a pass reads.
+type receiverFile struct {
+	Name       string `db:"name"`
+	ConfigFile string `db:"config_file"`
+}
+
+func insertReceivers(q sqldb.Querier, rows []receiverFile) error {
+	return sqldb.Insert(q, `INSERT INTO hookmend_receivers (name, config_file) VALUES (:name, :config_file)`, rows)
+}
+
+// hookClaim is a row of hookmend_hook_receivers, which the reconciler keeps.
+type hookClaim struct {
+	HookID   int64  `db:"hook_id"`
+	Receiver string `db:"receiver"`
+	ReadAt   Time   `db:"read_at"`
+}
+
+func insertClaims(q sqldb.Querier, rows []hookClaim) error {
+	return sqldb.Insert(q, `INSERT INTO hookmend_hook_receivers (hook_id, receiver, read_at) VALUES (:hook_id, :receiver, :read_at)`, rows)
+}
+
+func insertWholeHooks(q sqldb.Querier, hooks []Hook) error {
+	return sqldb.Insert(q, `
 		INSERT INTO hookmend_hooks (`+hookColumns+`)
 		VALUES (:id, :api, :kind, :github_id, :name, :url, :content_type, :found_by, :policy, :reading, :read_at, :passed_at,
 			:trouble, :trouble_detail, :trouble_since, :gone_at, :proven_receipts, :pruned_before, :recovered)`, hooks)
 }
 
-func copyRows[T any](ctx context.Context, s *Scratch, store func(querier, []T) error, query string) error {
-	rows, err := all[T](s.origin.read(ctx), query)
-	for batch := range slices.Chunk(rows, 100) {
-		err = errors.Join(err, store(s.single(ctx), batch))
+func copyRows[T any](ctx context.Context, s *Scratch, store func(sqldb.Querier, []T) error, query string) error {
+	rows, err := sqldb.All[T](s.origin.db.Read(ctx), query)
+	if errors.Is(err, sqldb.ErrNewTable) {
+		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return insertAll(s.db.Single(ctx), store, rows)
+}
+
+func insertAll[T any](q sqldb.Querier, insert func(sqldb.Querier, []T) error, rows []T) error {
+	for some := range slices.Chunk(rows, rowsPerInsert) {
+		if err := insert(q, some); err != nil {
+			return err
+		}
+	}
+	return nil
 }

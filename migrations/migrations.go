@@ -4,7 +4,8 @@ package migrations
 
 import "embed"
 
-// FS holds the folders sqlite and postgres.
+// FS holds the folders sqlite and postgres. Its folder additive has the same two,
+// with the later tables and indexes that earlier releases can ignore.
 //
-//go:embed sqlite postgres
+//go:embed sqlite postgres additive/sqlite additive/postgres
 var FS embed.FS
