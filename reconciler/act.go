@@ -1,134 +1,122 @@
 package reconciler
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"net/http"
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // act sends the requests of hooks that share a credential, one at a time as GitHub advises,
 // always the one that expires first. It returns when no hook has anything to send or to watch for.
 func (r *run) act(ctx context.Context, passes []*pass) {
-	for !r.stoppedBy(ctx.Err()) {
-		r.each(where(passes, func(p *pass) bool { return p.watching() && !p.nextLook.After(time.Now()) }),
-			func(p *pass) { p.fail(p.look(ctx)) })
-		if senders := where(passes, (*pass).canSend); len(senders) > 0 {
-			p := slices.MinFunc(senders, compareNext)
-			p.fail(p.send(ctx))
-		} else if watchers := where(passes, (*pass).watching); len(watchers) > 0 {
-			p := slices.MinFunc(watchers, func(a, b *pass) int { return a.nextLook.Compare(b.nextLook) })
-			_ = pause.For(ctx, time.Until(p.nextLook))
-		} else {
+	for !r.stop.explains(ctx.Err()) {
+		r.each(where(passes, (*pass).isDueForLook), func(p *pass) { p.fail(p.look(ctx)) })
+
+		senders := where(passes, (*pass).canSend)
+		if len(senders) > 0 {
+			p := slices.MinFunc(senders, compareNextDelivery)
+			p.fail(p.sendNext(ctx))
+			continue
+		}
+		watchers := where(passes, (*pass).isWatching)
+		if len(watchers) == 0 {
 			return
 		}
+		soonest := slices.MinFunc(watchers, func(a, b *pass) int { return a.watch.nextLook.Compare(b.watch.nextLook) })
+		_ = pause.For(ctx, time.Until(soonest.watch.nextLook)) // the loop's condition sees the end of the run
 	}
 }
 
-func compareNext(a, b *pass) int {
-	first, _ := a.queue.peek()
-	second, _ := b.queue.peek()
-	return a.queue.compare(first, second)
+func compareNextDelivery(a, b *pass) int {
+	first, _ := a.queue.first()
+	second, _ := b.queue.first()
+	return a.queue.compare(first.Delivery, second.Delivery)
 }
 
 func (p *pass) canSend() bool {
-	return !p.halted && p.queue.allowance > 0 && !p.queue.empty() && p.run.budget.Load() > 0
+	return p.state == working && p.allowance.allowsRequest(p.watch.isWaiting()) && !p.queue.isEmpty() && p.run.requestsLeft.Load() > 0
 }
 
-// send makes the hook's next request, after a last check that it is still wanted.
-func (p *pass) send(ctx context.Context) error {
-	if err := p.client.AwaitTurn(ctx); err != nil {
+func (p *pass) isWatching() bool { return p.state == working && !p.canSend() && p.watch.isWaiting() }
+
+func (p *pass) isDueForLook() bool { return p.isWatching() && !p.watch.nextLook.After(time.Now()) }
+
+// sendNext makes the hook's next request, after a last check that it is still wanted.
+func (p *pass) sendNext(ctx context.Context) error {
+	if err := p.found.Client.AwaitTurn(ctx); err != nil {
 		return err
 	}
-	if ledger.Now().Sub(p.lookedAt) >= lookEvery {
+	first, _ := p.queue.first()
+	if time.Since(p.watch.lookedAt) >= lookEvery || p.mustLookBeforeSending(first.Delivery) {
 		if err := p.look(ctx); err != nil {
 			return err
 		}
 	}
-	d, found := p.queue.peek()
-	if !found {
-		return nil
+	now := p.run.clock.now()
+	next, found := p.allowance.choose(&p.queue, now)
+	if found && !p.allowance.isUsedUp() {
+		if err := p.sendIfWanted(ctx, next, now); err != nil {
+			return err
+		}
 	}
-	if now := ledger.Now(); p.rules.skips(d, now) != "" || p.rules.expired(d, now) {
-		p.queue.drop(d.ID)
-	} else if err := p.request(ctx, d); err != nil {
-		return err
-	}
-	if p.queue.overflowed && p.queue.empty() {
-		return p.plan()
+	if p.queue.isEmpty() && len(p.queue.overflow) > 0 {
+		return p.plan(ctx)
 	}
 	return nil
 }
 
-// request commits a request to the ledger, and only then sends it.
-func (p *pass) request(ctx context.Context, d ledger.Delivery) error {
-	l, budget, spent := p.run.ledger, &p.run.budget, false
-	defer func() {
-		if !spent {
-			budget.Add(1)
-		}
-	}()
-	if budget.Add(-1) < 0 {
-		return nil
+func (p *pass) sendIfWanted(ctx context.Context, next candidate, now ledger.Time) (err error) {
+	switch expired := p.rules.expired(next.Delivery, now); {
+	case p.rules.skips(next.Delivery, now) != "":
+	case !expired:
+		return p.request(ctx, next)
+	case next.Saved && p.mayReplay():
+		_, _, err = p.replayOne(ctx, gap{Entry: next.Entry}) // it has expired since the plan was made
 	}
-	request, committed, err := l.CommitRequest(p.run.lasting, p.lease, d, ledger.Now())
-	if !committed {
-		p.queue.drop(d.ID)
+	p.queue.close(next.ID)
+	return err
+}
+
+// takeRequest reports whether --limit allows another request, and counts it.
+func (r *run) takeRequest() bool {
+	if r.requestsLeft.Add(-1) < 0 {
+		r.requestsLeft.Add(1)
+		return false
+	}
+	return true
+}
+
+// request makes one request, if --limit allows another.
+func (p *pass) request(ctx context.Context, next candidate) error {
+	oldest, _ := p.queue.first()
+	if err := p.latePushes.noteSending(p.record, next.Delivery, min(oldest.FirstAt, next.FirstAt)); err != nil {
 		return err
 	}
-	again, err := p.client.Redeliver(ctx, p.github, d.AttemptID)
-	if errors.Is(err, ghapi.ErrNotSent) {
-		if again {
-			err = nil
-		}
-		return errors.Join(err, l.WithdrawRequest(p.run.lasting, request, d))
+	if !p.run.takeRequest() {
+		return nil
 	}
-	spent = true
-	request.Answer, request.Message = answerOf(err)
-	p.noteRequest(d, request)
-	return l.AnswerRequest(p.run.lasting, request)
-}
-
-func answerOf(err error) (ledger.Answer, string) {
-	answered, ok := errors.AsType[*ghapi.Error](err)
-	switch {
-	case err == nil:
-		return ledger.Accepted, ""
-	case !ok:
-		return ledger.Unanswered, err.Error()
+	sentAt := time.Now()
+	request, result, err := p.sender.send(ctx, next.Delivery)
+	if result == unwanted {
+		p.queue.close(next.ID)
 	}
-	message := (&ghapi.Error{Status: answered.Status, Message: answered.Message}).Error()
-	if answered.Status >= http.StatusInternalServerError {
-		return ledger.Unanswered, message
+	if result != sent {
+		p.run.requestsLeft.Add(1)
+		return err
 	}
-	return ledger.Refused, message
-}
-
-func (p *pass) noteRequest(d ledger.Delivery, request ledger.Request) {
-	p.queue.drop(d.ID)
-	p.queue.allowance--
-	p.report.Requested++
+	t := &try{candidate: next, request: request, sentAt: sentAt}
 	if request.Answer == ledger.Refused {
-		p.report.Refused++
-		p.report.Refusal = request.Message
+		t.outcome = failed
 	} else {
-		p.report.NoAnswer = cmp.Or(request.Message, p.report.NoAnswer)
-		p.expect(d, request)
+		p.watch.expect(t)
 	}
-	p.log.Info("requested", "guid", d.GUID, "event", d.Name(), "reason", fault(d), "answer", request.Answer)
-	p.run.progress.request(p)
-}
-
-// renewAllowance lets the hook have a full allowance if its receiver has been seen to be up.
-func (p *pass) renewAllowance() (renewed bool) {
-	if renewed, p.receiverUp = p.receiverUp, false; renewed {
-		p.queue.open()
-	}
-	return renewed
+	p.queue.noteRequest(next.ID)
+	p.allowance.noteTry(t)
+	p.result.requests.add(request)
+	p.log.Info("requested", "guid", next.GUID, "event", next.Name(), "reason", whyOwed(next.Delivery), "answer", request.Answer)
+	p.run.progress.request(p.record.hook.ID)
+	return err
 }

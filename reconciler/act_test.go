@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/testworld"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -107,7 +107,7 @@ func TestRefusalsNameThePermission(t *testing.T) {
 		w.Token = fakegithub.Token
 		w.Wait(2 * time.Minute)
 		wantCounts(w, w.Pass(), counts{Requested: 5, Recovered: 5})
-		want.Equal(w.T, "the first to go", arrivedAfter(w, 0)[:2], failed[3:])
+		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), failed)
 	})
 }
 
@@ -158,6 +158,28 @@ func TestAnInterruptLosesNothing(t *testing.T) {
 		w.Must(cut.Err())
 		w.Pass()
 		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), failed)
+	})
+}
+
+func TestAnInterruptBeforeTheLogIsReadSaysNothingAboutTheHook(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		interruptAt := func(route string) []ledger.Trouble {
+			w.Wait(2 * time.Hour)
+			ctx, interrupt := context.WithCancel(w.T.Context())
+			defer interrupt()
+			w.Config.Transport = interruptingTransport{route: route, interrupt: interrupt, next: w}
+			defer func() { w.Config.Transport = w }()
+			return troublesOf(w.Try(ctx))
+		}
+		w.Pass()
+		want.Equal(w.T, "after an interrupt while listing hooks", interruptAt("hooks"), []ledger.Trouble{""})
+		want.Equal(w.T, "after an interrupt while reading the log", interruptAt("deliveries"), []ledger.Trouble{""})
+
+		token := w.Token
+		w.Token = "revoked"
+		w.Try(w.T.Context())
+		w.Token = token
+		want.Equal(w.T, "a trouble from before", interruptAt("deliveries"), []ledger.Trouble{ledger.Unreadable})
 	})
 }
 

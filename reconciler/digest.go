@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -15,15 +15,24 @@ type Digest struct {
 	Saved          int // how many have their payload in the ledger
 	Events         Tally
 	Causes         Tally
+	Repositories   Tally    // as Entry names them
 	GUIDs          []string // the first few
 	EarliestExpiry ledger.Time
 }
 
 func (d *Digest) add(e Entry) {
 	one := Digest{
-		Count: 1, Events: Tally{{e.Event, 1}}, Causes: Tally{{e.Cause, 1}}, GUIDs: []string{e.GUID}, EarliestExpiry: e.ExpiresAt,
+		Count:          1,
+		Events:         Tally{{Name: e.Event, Count: 1}},
+		Causes:         Tally{{Name: e.Cause, Count: 1}},
+		GUIDs:          []string{e.GUID},
+		EarliestExpiry: e.ExpiresAt,
 	}
-	if e.Saved {
+	if e.Destination != "" {
+		one.EarliestExpiry = 0 // the inbox keeps it
+	}
+	one.Repositories.add(e.Repository, 1)
+	if e.Saved || e.InInbox {
 		one.Saved = 1
 	}
 	d.Merge(one)
@@ -31,12 +40,14 @@ func (d *Digest) add(e Entry) {
 
 // Merge adds another digest to d.
 func (d *Digest) Merge(other Digest) {
-	const few = 5
+	const mostGUIDs = 5
 	d.Count += other.Count
 	d.Saved += other.Saved
 	d.Events.merge(other.Events)
 	d.Causes.merge(other.Causes)
-	d.GUIDs = append(d.GUIDs, other.GUIDs[:min(len(other.GUIDs), few-len(d.GUIDs))]...)
+	d.Repositories.merge(other.Repositories)
+	fitting := min(len(other.GUIDs), mostGUIDs-len(d.GUIDs))
+	d.GUIDs = append(d.GUIDs, other.GUIDs[:fitting]...)
 	d.EarliestExpiry = ledger.Earliest(d.EarliestExpiry, other.EarliestExpiry)
 }
 
@@ -50,13 +61,16 @@ type Share struct {
 }
 
 func (t *Tally) add(name string, count int) {
-	const most = 50
-	switch i := slices.IndexFunc(*t, func(s Share) bool { return s.Name == name }); {
-	case name == "":
+	const mostNames = 50
+	if name == "" {
+		return
+	}
+	i := slices.IndexFunc(*t, func(s Share) bool { return s.Name == name })
+	switch {
 	case i >= 0:
 		(*t)[i].Count += count
-	case len(*t) < most || name == "other":
-		*t = append(*t, Share{name, count})
+	case len(*t) < mostNames || name == "other":
+		*t = append(*t, Share{Name: name, Count: count})
 	default:
 		t.add("other", count)
 	}

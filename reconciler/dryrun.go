@@ -1,32 +1,70 @@
 package reconciler
 
-import "github.com/hookmend/hookmend/ledger"
+import (
+	"context"
+	"errors"
+	"math"
 
-// A dry run is a real one on a throwaway copy of the ledger, whose plan is reported in place of being queued.
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/ledger"
+)
 
-// rehearse moves the run onto a copy. The function that it returns deletes the copy.
-func (r *run) rehearse() (func() error, error) {
-	scratch, err := r.ledger.Scratch(r.lasting)
+// A dry run is a real one on a throwaway copy of the ledger. Its plan is reported in place of being sent.
+
+// startDryRun moves the run onto a copy of the ledger, which endDryRun deletes.
+// ctx must not have the run's timeout, since a run that is out of time still counts what is pending.
+func (r *run) startDryRun(ctx context.Context) error {
+	scratch, err := r.ledger.Scratch(r.uncancelledCtx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r.scratch, r.ledger, r.options.RescueAfter = scratch, scratch.Ledger, Never
-	return scratch.Close, nil
+	r.uncancelledCtx = ctx // nothing in the copy is worth finishing after an interrupt
+	r.scratch = scratch
+	r.ledger = scratch.Ledger
+	r.options.RescueAfter = Never
+	return nil
 }
 
-// borrowHook copies what a pass over the hook starts from.
-func (p *pass) borrowHook() error {
-	if p.run.scratch == nil {
-		return nil
+var errDryRunInterrupted = errors.New("the dry run was interrupted, so it has no result; nothing was sent or changed")
+
+// endDryRun deletes the copy. After an interrupt it drops the run's result, since the counts of a partial copy are too low.
+func (r *run) endDryRun(report Report, err error) (Report, error) {
+	interrupt := r.uncancelledCtx.Err()
+	if interrupt != nil {
+		report = Report{Stopped: interrupt, Failures: []Failure{{Err: errDryRunInterrupted}}, Calls: report.Calls, QuotaLeft: -1}
+		err = nil
 	}
-	floor, _ := p.rules.floor(p.hook.Reading, ledger.Now())
-	return p.run.scratch.CopyDeliveries(p.run.lasting, p.hook.ID, floor)
+	return report, errors.Join(err, r.scratch.Close())
 }
 
-// borrow copies the deliveries that a page names, which would otherwise look new.
-func (p *pass) borrow(guids []string) error {
-	if p.run.scratch == nil {
+// copyHookForDryRun copies the deliveries that a pass over the hook starts from.
+func (p *pass) copyHookForDryRun() error {
+	if !p.run.options.DryRun {
 		return nil
 	}
-	return p.run.scratch.CopyNamed(p.run.lasting, p.hook.ID, guids)
+	ctx, scratch, hookID := p.run.uncancelledCtx, p.run.scratch, p.record.hook.ID
+	receipts := p.settler.receipts
+	settledFrom := ledger.Time(math.MaxInt64)
+	if p.rules.since > 0 && receipts.source != nil {
+		settledFrom = p.rules.since // their receipts are checked again
+	}
+	if err := scratch.CopyDeliveries(ctx, hookID, settledFrom); err != nil {
+		return err
+	}
+	if receipts.source == nil || receipts.believed {
+		return nil
+	}
+	succeeded, err := p.run.originLedger.Succeeded(ctx, hookID, receiptSampleSize)
+	if err != nil {
+		return err
+	}
+	return scratch.CopyNamed(ctx, hookID, guidsOf(succeeded))
+}
+
+// copyPageForDryRun copies the deliveries that a page names, which would otherwise look new.
+func (p *pass) copyPageForDryRun(attempts []ghapi.Attempt) error {
+	if !p.run.options.DryRun {
+		return nil
+	}
+	return p.run.scratch.CopyNamed(p.run.uncancelledCtx, p.record.hook.ID, guidsOfAttempts(attempts))
 }

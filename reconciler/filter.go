@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -13,6 +13,10 @@ type Filter struct {
 	Events     []string `json:"events,omitempty"`
 	SkipEvents []string `json:"skip_events,omitempty"`
 	MaxAges    []MaxAge `json:"max_ages,omitempty"`
+	// FinalStatuses names the answers that mean "seen, do not repeat": status codes such as "403", or "timeout".
+	FinalStatuses []string `json:"final_statuses,omitempty"`
+	// SkipSuperseded withholds a delivery if a provably later event about the same subject has already arrived.
+	SkipSuperseded bool `json:"skip_superseded,omitempty"`
 }
 
 // MaxAge is the age past which deliveries of an event, or with no Event of all others, are skipped.
@@ -21,18 +25,22 @@ type MaxAge struct {
 	Age   time.Duration `json:"age"`
 }
 
-func names(events []string, d ledger.Delivery) bool {
+// includesEvent reports whether a list of EVENT or EVENT.ACTION includes a delivery.
+func includesEvent(events []string, d ledger.Delivery) bool {
 	return slices.Contains(events, d.Event) || slices.Contains(events, d.Name())
 }
 
 // skips gives the reason to skip a delivery, or "".
 func (f Filter) skips(d ledger.Delivery, now ledger.Time) string {
-	switch age := f.maxAge(d); {
-	case names(f.SkipEvents, d):
+	age := f.maxAge(d)
+	// If its first attempt has not been read, a delivery is older than the part of the log that has.
+	isTooOld := age > 0 && (now.Sub(d.FirstAt) > age || !d.FirstRead)
+	switch {
+	case includesEvent(f.SkipEvents, d):
 		return "named by --skip-event"
-	case len(f.Events) > 0 && !names(f.Events, d):
+	case len(f.Events) > 0 && !includesEvent(f.Events, d):
 		return "not named by --event"
-	case age > 0 && (now.Sub(d.FirstAt) > age || !d.FirstRead):
+	case isTooOld:
 		return "older than --max-age " + text.Span(age)
 	}
 	return ""
@@ -41,7 +49,8 @@ func (f Filter) skips(d ledger.Delivery, now ledger.Time) string {
 // maxAge is the most specific limit on a delivery's age, or zero.
 func (f Filter) maxAge(d ledger.Delivery) time.Duration {
 	for _, event := range []string{d.Name(), d.Event, ""} {
-		if i := slices.IndexFunc(f.MaxAges, func(m MaxAge) bool { return m.Event == event }); i >= 0 {
+		i := slices.IndexFunc(f.MaxAges, func(m MaxAge) bool { return m.Event == event })
+		if i >= 0 {
 			return f.MaxAges[i].Age
 		}
 	}
@@ -59,3 +68,6 @@ func (p Policy) lookBack() time.Duration {
 	}
 	return min(longest, p.Window)
 }
+
+// Skips reports whether the filters by event and by age leave a delivery out.
+func (f Filter) Skips(d ledger.Delivery, now ledger.Time) bool { return f.skips(d, now) != "" }

@@ -38,11 +38,15 @@ type finder struct {
 	credentials *ghapi.Credentials
 	scope       Scope
 	refresh     bool // trust no listing without asking GitHub
+	// knownHooks reads the ledger's hooks once, and only for a run that needs them.
+	knownHooks func() ([]ledger.Hook, error)
 
 	mu       sync.Mutex
 	found    []Found
 	failures []findFailure
 	notes    []string
+	// passedOver has the GitHub ids of the hooks that exist beside an owner's usual one.
+	passedOver map[int64]bool
 }
 
 // findFailure hides the hooks of a whole target, or those of one of its owners.
@@ -51,28 +55,62 @@ type findFailure struct {
 	hides target
 }
 
-var errNoHook = errors.New("no hook matches: check the names, --hook and --hook-url against Settings > Webhooks on GitHub")
+var (
+	errNoHook   = errors.New("no hook matches: check the names, --hook and --hook-url against Settings > Webhooks on GitHub")
+	errNeedsApp = errors.New("the App's hook and its installations need the App's credentials; a token cannot see them")
+)
 
+// find returns an error if the scope is wrong. What GitHub would not list is left in failures.
 func (f *finder) find(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(hooksAtOnce)
-	for _, t := range f.scope.targets(f.credentials.AppID()) {
-		if !t.fleet {
-			group.Go(func() error { return f.findNamed(ctx, t) })
-			continue
-		}
-		f.failed(t, f.repositories(ctx, t, func(client *ghapi.Client, repository ghapi.Owner) {
-			group.Go(func() error {
-				hooks, err := f.hooks(ctx, client, repository, f.refresh)
-				f.failed(target{owner: repository}, err)
-				f.add(t, client, hooks)
-				return nil
-			})
-		}))
-	}
-	if err := group.Wait(); err != nil {
+	if err := f.scope.Validate(); err != nil {
 		return err
 	}
+	f.passedOver = map[int64]bool{}
+	f.knownHooks = sync.OnceValues(func() ([]ledger.Hook, error) { return f.ledger.Hooks(context.WithoutCancel(ctx)) })
+	if err := f.credentials.Identify(ctx); err != nil {
+		for _, t := range f.targets() {
+			f.failed(t, err)
+		}
+		return nil
+	}
+	if f.scope.needsApp() && f.credentials.AppID() == 0 {
+		return errNeedsApp
+	}
+	f.findAll(ctx)
+	f.sortResults()
+	return f.choiceErrorOfNewScope()
+}
+
+func (f *finder) targets() []target { return f.scope.targets(f.credentials.AppID()) }
+
+func (f *finder) findAll(ctx context.Context) {
+	var group errgroup.Group
+	group.SetLimit(hooksAtOnce)
+	start := func(subject target, find func() error) {
+		group.Go(func() error {
+			f.failed(subject, find())
+			return nil
+		})
+	}
+	for _, t := range f.targets() {
+		if !t.fleet {
+			start(t, func() error { return f.findNamed(ctx, t) })
+			continue
+		}
+		err := f.visitFleet(ctx, t, func(client *ghapi.Client, repository ghapi.Owner) {
+			start(target{owner: repository}, func() error {
+				hooks, err := f.hooks(ctx, client, repository, f.refresh)
+				f.add(t, client, hooks)
+				return err
+			})
+		})
+		f.failed(t, err)
+	}
+	_ = group.Wait() // errors are in failures
+}
+
+// sortResults puts the results in a steady order, with each hook once.
+func (f *finder) sortResults() {
 	slices.SortFunc(f.found, func(a, b Found) int {
 		return cmp.Or(cmp.Compare(a.Hook.Name, b.Hook.Name), cmp.Compare(a.Hook.GitHubID, b.Hook.GitHubID), cmp.Compare(a.Hook.FoundBy, b.Hook.FoundBy))
 	})
@@ -82,63 +120,118 @@ func (f *finder) find(ctx context.Context) error {
 	if len(f.found)+len(f.failures) == 0 {
 		f.failures, f.notes = []findFailure{{Failure: Failure{Err: errNoHook}}}, nil
 	}
+}
+
+// choiceErrorOfNewScope returns a *ChoiceError if the scope has never worked on this ledger: it is then a mistake, and nothing is sent.
+// Otherwise such an error stays a failure of one owner, and the other owners' hooks are still reconciled.
+func (f *finder) choiceErrorOfNewScope() error {
+	for _, failure := range f.failures {
+		choice, isChoice := errors.AsType[*ChoiceError](failure.Err)
+		if !isChoice {
+			continue
+		}
+		known, err := f.knownHooks()
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(known, f.inScope) {
+			return nil
+		}
+		return choice
+	}
 	return nil
 }
 
 // findNamed always asks GitHub: whoever names a repository may just have changed its hooks.
 func (f *finder) findNamed(ctx context.Context, t target) error {
 	client, err := f.credentials.For(ctx, t.owner)
-	var hooks []ghapi.Hook
-	if err == nil {
-		hooks, err = f.hooks(ctx, client, t.owner, true)
+	if err != nil {
+		return err
 	}
-	switch {
-	case err != nil:
-		f.failed(t, err)
-	case len(hooks) > 1 && !f.scope.chooses() && !f.scope.AllHooks:
-		return &ChoiceError{Owner: hooks[0].Owner, Hooks: hooks}
-	case f.add(t, client, hooks) == 0:
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.notes = append(f.notes, t.String()+" has no hook that matches")
+	hooks, err := f.hooks(ctx, client, t.owner, true)
+	if err != nil {
+		return err
+	}
+	if len(hooks) > 0 && !f.scope.chooses() && !f.scope.AllHooks {
+		usual, err := f.usualHook(ctx, client, t, hooks)
+		if err != nil {
+			return err
+		}
+		hooks = []ghapi.Hook{usual}
+	}
+	added := f.add(t, client, hooks)
+	if added == 0 {
+		f.note(t.String() + " has no hook that matches")
 	}
 	return nil
 }
 
+func (f *finder) hooks(ctx context.Context, client *ghapi.Client, owner ghapi.Owner, refresh bool) ([]ghapi.Hook, error) {
+	hooks, err := listing[ghapi.Hook]{
+		ledger:  f.ledger,
+		client:  client,
+		name:    "hooks of " + target{owner: owner, appID: f.credentials.AppID()}.String(),
+		refresh: refresh,
+		fetch: func(page int, etag string) (ghapi.List[ghapi.Hook], error) {
+			return client.Hooks(ctx, owner, page, etag)
+		},
+	}.all(ctx)
+	return hooks.Items, err
+}
+
+// add records those of the hooks that the scope selects, and returns how many that is.
 func (f *finder) add(t target, client *ghapi.Client, hooks []ghapi.Hook) (added int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, h := range hooks {
-		hook := ledger.Hook{
-			API: client.API(), Kind: ledger.RepositoryHook, GitHubID: h.ID, Name: h.Owner.String(),
-			URL: h.URL, ContentType: h.ContentType, FoundBy: t.String(),
-		}
-		if h.Owner.Account == "" {
-			hook.Kind, hook.GitHubID = ledger.AppHook, t.appID
-		} else if h.Owner.Repository == "" {
-			hook.Kind = ledger.OrganizationHook
-		}
+		hook := ledgerHook(t, client, h)
 		if f.scope.selects(hook) {
-			f.found = append(f.found, Found{hook, h, client})
+			f.found = append(f.found, Found{Hook: hook, GitHub: h, Client: client})
 			added++
 		}
 	}
 	return added
 }
 
+func ledgerHook(t target, client *ghapi.Client, h ghapi.Hook) ledger.Hook {
+	hook := ledger.Hook{
+		API: client.API(), Kind: ledger.RepositoryHook, GitHubID: h.ID, Name: h.Owner.String(),
+		URL: h.URL, ContentType: h.ContentType, FoundBy: t.String(),
+	}
+	if h.Owner.Account == "" {
+		hook.Kind, hook.GitHubID = ledger.AppHook, t.appID
+	} else if h.Owner.Repository == "" {
+		hook.Kind = ledger.OrganizationHook
+	}
+	return hook
+}
+
+func (f *finder) note(note string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.notes = append(f.notes, note)
+}
+
 func (f *finder) failed(t target, err error) {
 	if err != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.failures = append(f.failures, findFailure{Failure{t.String(), err}, t})
+		f.failures = append(f.failures, findFailure{Failure: Failure{Subject: t.String(), Err: err}, hides: t})
 	}
+}
+
+// inScope reports whether a known hook is one that this run should find.
+func (f *finder) inScope(hook ledger.Hook) bool {
+	if hook.API != f.credentials.Own().API() || !f.scope.selects(hook) || f.scope.skipsName(hook.Name) {
+		return false
+	}
+	return slices.ContainsFunc(f.targets(), func(t target) bool { return t.includes(hook) })
 }
 
 // missed reports whether a known hook is in scope and yet was not found. With no cause, it is gone.
 func (f *finder) missed(hook ledger.Hook) (missed bool, cause error) {
-	if hook.API != f.credentials.Own().API() || !f.scope.selects(hook) ||
-		slices.ContainsFunc(f.found, func(found Found) bool { return sameHook(found.Hook, hook) }) ||
-		!slices.ContainsFunc(f.scope.targets(f.credentials.AppID()), func(t target) bool { return t.includes(hook) }) {
+	found := slices.ContainsFunc(f.found, func(found Found) bool { return sameHook(found.Hook, hook) })
+	if found || f.passedOver[hook.GitHubID] || !f.inScope(hook) {
 		return false, nil
 	}
 	if i := slices.IndexFunc(f.failures, func(failure findFailure) bool { return failure.hides.includes(hook) }); i >= 0 {

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/testworld"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -72,13 +72,33 @@ func TestDismissBeforeCoversWhatIsNotYetRead(t *testing.T) {
 	})
 }
 
-func TestALateRowIsFoundWithinTheHour(t *testing.T) {
-	testworld.Run(t, func(w *world) {
-		w.Pass()
-		late := w.Hook.Seed(fakegithub.Event{Late: 50 * time.Minute}, 502)
-		w.Passes(5*time.Minute, 2*time.Hour, func() { w.Seed(w.Hook, 60, 200, 4*time.Minute) })
-		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), []string{late})
-	})
+func TestALateRowIsFound(t *testing.T) {
+	shortWindow := func(o *options) { o.Window = time.Hour }
+	for name, test := range map[string]struct {
+		late, within time.Duration
+		change       func(*options)
+	}{
+		"under an hour late, within two":              {late: 50 * time.Minute, within: 2 * time.Hour},
+		"six hours late, within fifteen":              {late: 6 * time.Hour, within: 15*time.Hour + 20*time.Minute},
+		"after passes that looked only one hour back": {late: 4 * time.Hour, within: 20 * time.Hour, change: shortWindow},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testworld.Run(t, func(w *world) {
+				w.Pass()
+				late := w.Hook.Seed(fakegithub.Event{Late: test.late}, 502)
+				for end := time.Now().Add(test.within); time.Now().Before(end); {
+					w.Wait(20 * time.Minute)
+					w.Seed(w.Hook, 130, 200, 10*time.Minute)
+					if test.change != nil && time.Until(end) > time.Hour {
+						w.Pass(test.change)
+					} else {
+						w.Pass()
+					}
+				}
+				want.Equal(w.T, "arrivals", arrivedAfter(w, 0), []string{late})
+			})
+		})
+	}
 }
 
 func TestPruningKeepsOpenGapsAndResendsNothing(t *testing.T) {

@@ -1,10 +1,8 @@
 package reconciler
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -13,91 +11,105 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// discoveryLasts is how long a listing is used without asking GitHub.
-const discoveryLasts = time.Hour
+const (
+	// listingLifetime is how long a listing is used without asking GitHub.
+	listingLifetime = time.Hour
+	// maxPagesWithNothingNew is how many pages in a row may add nothing to a list before it is called endless.
+	maxPagesWithNothingNew = 10
+	fullPage               = 100
+)
 
-// repositories visits each repository of a fleet. One installation's failure hides no other's.
-func (f *finder) repositories(ctx context.Context, t target, visit func(*ghapi.Client, ghapi.Owner)) error {
-	list := func(name string, client *ghapi.Client, err error) error {
-		if err != nil {
-			return err
-		}
-		repositories, err := listAll(ctx, f, client, "repositories of "+name, f.refresh, func(page int, etag string) (ghapi.List[ghapi.Owner], error) {
-			return client.Repositories(ctx, t.owner.Account, page, etag)
-		})
-		for _, repository := range repositories {
-			visit(client, repository)
-		}
-		return err
-	}
-	if t.owner.Account != "" {
-		client, err := f.credentials.For(ctx, t.owner)
-		return list(t.owner.Account, client, err)
-	}
-	name := fmt.Sprintf("installations of app %d/%d", t.appID, f.credentials.InstallationID())
-	installations, err := listAll(ctx, f, f.credentials.Own(), name, f.refresh, func(page int, etag string) (ghapi.List[int64], error) {
-		return f.credentials.Installations(ctx, page, etag)
-	})
-	for _, id := range installations {
-		client, clientErr := f.credentials.Installation(id)
-		err = cmp.Or(err, list(fmt.Sprintf("installation %d", id), client, clientErr))
-	}
-	return err
+// listing reads a list of installations, repositories or hooks, and keeps it in the ledger.
+// Each page is kept apart, since a 304 vouches for one page alone.
+type listing[T comparable] struct {
+	ledger  *ledger.Ledger
+	client  *ghapi.Client
+	name    string
+	refresh bool // trust no kept page without asking GitHub
+	fetch   func(page int, etag string) (ghapi.List[T], error)
 }
 
-func (f *finder) hooks(ctx context.Context, client *ghapi.Client, owner ghapi.Owner, refresh bool) ([]ghapi.Hook, error) {
-	name := "hooks of " + target{owner: owner, appID: f.credentials.AppID()}.String()
-	return listAll(ctx, f, client, name, refresh, func(page int, etag string) (ghapi.List[ghapi.Hook], error) {
-		return client.Hooks(ctx, owner, page, etag)
-	})
-}
-
-type fetchPage[T any] func(page int, etag string) (ghapi.List[T], error)
-
-// listAll reads a list through the ledger's listings. Each page has its own, since a 304 vouches for one page alone.
-func listAll[T any](ctx context.Context, f *finder, client *ghapi.Client, name string, refresh bool, fetch fetchPage[T]) (items []T, err error) {
+// all joins the pages, with each item once. With an error, it returns what it read before.
+func (l listing[T]) all(ctx context.Context) (whole ghapi.List[T], err error) {
 	ctx = context.WithoutCancel(ctx)
-	for page := 1; page > 0; {
-		key := strings.ToLower(fmt.Sprintf("%s %s page %d", client.API(), name, page))
-		kept, err := f.ledger.Listing(ctx, key)
+	seen := map[T]bool{}
+	pagesWithNothingNew := 0
+	for number := 1; ; {
+		page, update, err := l.page(ctx, number)
 		if err != nil {
-			return items, err
+			return whole, err
 		}
-		var list ghapi.List[T]
-		if kept.Name != "" && json.Unmarshal([]byte(kept.Result), &list) != nil {
-			kept = ledger.Listing{}
-		}
-		// When the quota is low, reading the hooks that we know matters more than finding new ones.
-		if stale := ledger.Now().Sub(kept.CheckedAt) >= discoveryLasts; kept.Name == "" || refresh || stale && !client.Usage().Low {
-			kept.Name = key
-			if list, err = revalidate(ctx, f.ledger, kept, list, page, fetch); err != nil {
-				return items, err
+		pagesWithNothingNew++
+		for _, item := range page.Items {
+			if !seen[item] {
+				seen[item] = true
+				whole.Items = append(whole.Items, item)
+				pagesWithNothingNew = 0
 			}
 		}
-		if items = append(items, list.Items...); list.NextPage != 0 && list.NextPage <= page {
-			return items, errors.New("GitHub's next page of the " + name + " does not advance")
+		whole.NotAdministered = append(whole.NotAdministered, page.NotAdministered...)
+		last := page.NextPage == 0
+		if !last && (page.NextPage <= number || pagesWithNothingNew >= maxPagesWithNothingNew) {
+			return whole, fmt.Errorf("GitHub's next page of the %s does not advance; the next run tries again", l.name)
 		}
-		page = list.NextPage
+		// A page that may be part of an endless list is not kept, or the fault would outlast its cause.
+		if update.Name != "" && (last || pagesWithNothingNew == 0) {
+			err = l.ledger.SaveListing(ctx, update)
+		}
+		if err != nil || last {
+			return whole, err
+		}
+		number = page.NextPage
 	}
-	return items, nil
 }
 
-func revalidate[T any](ctx context.Context, l *ledger.Ledger, kept ledger.Listing, list ghapi.List[T], page int, fetch fetchPage[T]) (ghapi.List[T], error) {
+// page returns one page, from the ledger if that is fresh enough. update is set if the ledger's copy is out of date.
+func (l listing[T]) page(ctx context.Context, number int) (page ghapi.List[T], update ledger.Listing, err error) {
+	key := listingKey(l.client, fmt.Sprintf("%s page %d", l.name, number))
+	kept, err := l.ledger.Listing(ctx, key)
+	if err != nil {
+		return page, update, err
+	}
+	if json.Unmarshal([]byte(kept.Result), &page) != nil {
+		kept = ledger.Listing{}
+	}
+	if kept.Name != "" && !l.mustCheck(kept, page) {
+		return page, update, nil
+	}
 	// A full last page stays the same when a page is added after it, so its ETag proves too little.
 	etag := kept.ETag
-	if list.NextPage == 0 && len(list.Items) >= 100 {
+	if page.NextPage == 0 && len(page.Items) >= fullPage {
 		etag = ""
 	}
-	fetched, err := fetch(page, etag)
+	fetched, err := l.fetch(number, etag)
 	if err != nil {
-		return list, err
-	} else if !fetched.Unchanged {
-		list = fetched
+		return page, update, err
 	}
-	result, err := json.Marshal(list)
-	now := ledger.Now()
-	if err != nil || string(result) == kept.Result && fetched.ETag == kept.ETag && now.Sub(kept.CheckedAt) < discoveryLasts {
-		return list, err
+	if !fetched.Unchanged {
+		page = fetched
 	}
-	return list, l.SaveListing(ctx, ledger.Listing{Name: kept.Name, ETag: fetched.ETag, Result: string(result), CheckedAt: now})
+	result, err := json.Marshal(page)
+	if string(result) != kept.Result || fetched.ETag != kept.ETag || isStale(kept) {
+		update = ledger.Listing{Name: key, ETag: fetched.ETag, Result: string(result), CheckedAt: ledger.Now()}
+	}
+	return page, update, err
+}
+
+// mustCheck reports whether GitHub must be asked before a kept page is used.
+func (l listing[T]) mustCheck(kept ledger.Listing, page ghapi.List[T]) bool {
+	if l.refresh {
+		return true
+	}
+	// When the quota is low, reading the hooks that we know matters more than finding new ones.
+	if l.client.Usage().Low {
+		return false
+	}
+	// The roles in a kept page may be those of another token.
+	return isStale(kept) || len(page.NotAdministered) > 0
+}
+
+func isStale(kept ledger.Listing) bool { return ledger.Now().Sub(kept.CheckedAt) >= listingLifetime }
+
+func listingKey(client *ghapi.Client, name string) string {
+	return strings.ToLower(client.API() + " " + name)
 }

@@ -1,10 +1,17 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"time"
+
+	"github.com/hookmend/hookmend/internal/base/answer"
+	receiptstable "github.com/hookmend/hookmend/internal/base/receipts"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // Policy is the rules by which a hook's deliveries are judged. A pass leaves
@@ -16,12 +23,20 @@ type Policy struct {
 	MaxRedeliveries int           `json:"max_redeliveries"`
 	DownAfter       time.Duration `json:"down_after"`
 	Filter          Filter        `json:"filter"`
+	// Destination is the outbox's name for a receiver that sits behind hookmend's inbox, or empty. A delivery that the
+	// inbox holds is then never requested from GitHub. It needs Options.ReceiptSource and Options.DestinationWants.
+	Destination string `json:"destination,omitempty"`
 }
 
-// Options says what a run does. Start from Defaults.
+// Options says what a run does. Start from Defaults. If Window or MaxRedeliveries is zero, the options
+// are taken not to have started there, and every zero field gets its default. Otherwise a zero duration means no wait.
 type Options struct {
 	Policy
-	Scope Scope
+	Scope    Scope
+	Receiver Receiver // optional
+
+	// Only, if set, leaves out the hooks in Scope for which it returns false.
+	Only func(ledger.Hook) bool
 
 	// Since confines the run to a range, read whatever coverage says. Until and GUIDs are filters.
 	Since, Until time.Time
@@ -32,8 +47,10 @@ type Options struct {
 	TrustReceipts bool          // a receipt settles a failed delivery without a redelivery
 	AllowMissing  bool          // believe a source that has never shown a receipt
 
-	DryRun         bool
-	RetryNow       bool
+	DryRun   bool
+	RetryNow bool
+	// Force redelivers each of GUIDs once, even if it has settled or a filter skips it.
+	Force          bool
 	NewestFirst    bool
 	Limit          int           // most requests; zero for no limit
 	Timeout        time.Duration // zero for none
@@ -41,8 +58,22 @@ type Options struct {
 	RescueAfter    time.Duration // or Never
 	Keep           time.Duration // or Never
 
+	// Replay, if set, sends the saved payloads of expired deliveries, before newer ones are redelivered.
+	Replay ReplayFunc
+	// DestinationWants is the filter of Policy.Destination. A missing delivery that passes it is forwarded again.
+	DestinationWants func(ledger.Event) bool
+
 	Log      *slog.Logger   // optional
 	Progress func(Progress) // optional; called from one goroutine at a time
+}
+
+// Receiver is the named receiver that a run works for. The zero value is a run that has only flags.
+// A hook belongs to the receiver that reads it, and only that receiver's own runs change its policy, health and retention.
+type Receiver struct {
+	Name       string
+	ConfigFile string // the path of the file that defines it, for the commands that hookmend suggests
+	// ByHand is set when the options are not the receiver's usual ones. The run sends, but claims and redefines nothing.
+	ByHand bool
 }
 
 // Never turns off Options.RescueAfter or Options.Keep.
@@ -57,6 +88,57 @@ func Defaults() Options {
 		Receipts: AutoReceipts, ConfirmTimeout: 2 * time.Minute, RescueAfter: time.Hour, Keep: 14 * 24 * time.Hour,
 	}
 }
+
+// windowOf is how long the GitHub at an API URL keeps a delivery.
+func windowOf(api string) time.Duration {
+	if strings.HasSuffix(api, "/api/v3") {
+		return 7 * 24 * time.Hour // Enterprise Server
+	}
+	return Defaults().Window
+}
+
+func (o Options) withDefaults(window time.Duration) Options {
+	defaults := Defaults()
+	o.Receipts = cmp.Or(o.Receipts, defaults.Receipts)
+	if o.Window != 0 && o.MaxRedeliveries != 0 {
+		return o
+	}
+	o.Window = cmp.Or(o.Window, window)
+	o.Grace = cmp.Or(o.Grace, defaults.Grace)
+	o.Backoff = cmp.Or(o.Backoff, defaults.Backoff)
+	o.MaxRedeliveries = cmp.Or(o.MaxRedeliveries, defaults.MaxRedeliveries)
+	o.DownAfter = cmp.Or(o.DownAfter, defaults.DownAfter)
+	o.ConfirmTimeout = cmp.Or(o.ConfirmTimeout, defaults.ConfirmTimeout)
+	o.RescueAfter = cmp.Or(o.RescueAfter, defaults.RescueAfter)
+	o.Keep = cmp.Or(o.Keep, defaults.Keep)
+	return o
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.Window < 0, o.Grace < 0, o.Backoff < 0, o.DownAfter < 0:
+		return errors.New("the options Window, Grace, Backoff and DownAfter must not be negative")
+	case o.MaxRedeliveries < 0, o.Limit < 0:
+		return errors.New("the options MaxRedeliveries and Limit must not be negative")
+	case o.Force && len(o.GUIDs) == 0:
+		return errors.New("the option Force needs GUIDs")
+	case o.Destination != "" && (o.ReceiptSource == nil || o.DestinationWants == nil):
+		return errors.New("the option Destination needs ReceiptSource and DestinationWants")
+	case o.Keep < Never, o.RescueAfter < Never:
+		return errors.New("the options Keep and RescueAfter must be Never, or not negative")
+	case o.Receipts != AutoReceipts && o.Receipts != LedgerReceipts && o.Receipts != NoReceipts:
+		return errors.New("the option Receipts must be auto, ledger or none; give a database as ReceiptSource")
+	}
+	for _, status := range o.Filter.FinalStatuses {
+		parsed, err := answer.ParseStatus(status)
+		if err != nil || parsed != status {
+			return fmt.Errorf("%.40q in FinalStatuses is not a status code from 300 to 599, or the word timeout", status)
+		}
+	}
+	return nil
+}
+
+func (o Options) leavesOut(hook ledger.Hook) bool { return o.Only != nil && !o.Only(hook) }
 
 // Narrow reports whether the run looks at only part of what a hook's usual passes look at.
 func (o Options) Narrow() bool { return !o.Since.IsZero() || !o.Until.IsZero() || len(o.GUIDs) > 0 }
@@ -80,7 +162,7 @@ type ReceiptSource interface {
 }
 
 // ErrReceiptsQuery is what a ReceiptSource wraps when it was reached but could not run its query.
-var ErrReceiptsQuery = errors.New("the receipts query does not run")
+var ErrReceiptsQuery = receiptstable.ErrQuery
 
 // Progress is how far one stage of a run has come. Only Done's share of Total has a meaning.
 type Progress struct {

@@ -4,86 +4,138 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 const (
-	// A hook gets probeAllowance requests until its receiver is seen to be up, then drainAllowance each time that it is.
-	probeAllowance = 3
-	drainAllowance = 100
 	// queueSize bounds memory. A longer backlog is planned again when the queue runs dry.
 	queueSize = 5000
+	// mostFailuresInPlace is how often a delivery may fail while others get through, and still keep its place in the order.
+	mostFailuresInPlace = 2
+	// mostRequestsInPass allows a second request only where the first met an outage that has since ended.
+	mostRequestsInPass = 2
 )
 
-// queue holds a hook's due deliveries in the order of sending, and how many may go.
+// candidate is an unsettled delivery, with what the queue needs to place it.
+type candidate struct {
+	Entry
+	history
+	// overtaken is set if a younger delivery has been recovered, so that this one can no longer arrive in order.
+	overtaken bool
+	// laterGUID names the event that supersedes it, if that keeps it from being sent.
+	laterGUID string
+	forward   forward
+}
+
+// looksLikePoison reports whether the delivery itself seems to be the trouble. Nothing waits for such a one.
+func (c candidate) looksLikePoison() bool {
+	return c.ownFailures > mostFailuresInPlace || c.overtaken && c.ownFailures+c.Refusals > 0
+}
+
+// queue holds the deliveries that a pass would send to a receiver that is up, in the order of sending.
 type queue struct {
 	newestFirst bool
-	allowance   int
-	draining    bool
-	planned     bool
-	overflowed  bool
-	probes      []ledger.Delivery // the least requested, so that a few poison deliveries cannot use up every pass's allowance
-	due         []ledger.Delivery // oldest first
-	dropped     map[int64]bool
+	waiting     []candidate
+	// overflow holds, for each answer, the least requested of the candidates that did not fit. A probe may want one.
+	overflow map[answer.Answer]candidate
+	// closed has the deliveries that are not to be sent, or sent again, in this pass.
+	closed   map[int64]bool
+	requests map[int64]int // made in this pass
+	// reopened has the deliveries that failed in this pass and get a second request.
+	reopened map[int64]bool
+	// lastSuccess is when a delivery had last got through, as the plan was made.
+	lastSuccess ledger.Time
+	// outage is set once this pass has seen an outage end. Whatever failed during it is due at once.
+	outage ledger.Range
 }
 
 func newQueue(newestFirst bool) queue {
-	return queue{newestFirst: newestFirst, allowance: probeAllowance, dropped: map[int64]bool{}}
+	return queue{newestFirst: newestFirst, closed: map[int64]bool{}, requests: map[int64]int{}, reopened: map[int64]bool{}}
 }
 
-func (q *queue) reset() { q.planned, q.overflowed, q.probes, q.due = true, false, nil, nil }
-
-// add takes deliveries oldest first.
-func (q *queue) add(d ledger.Delivery) {
-	if q.dropped[d.ID] {
-		return
-	}
-	q.probes = append(q.probes, d)
-	slices.SortStableFunc(q.probes, func(a, b ledger.Delivery) int { return cmp.Or(a.Requests-b.Requests, q.compare(a, b)) })
-	q.probes = q.probes[:min(len(q.probes), probeAllowance)]
-	switch {
-	case len(q.due) < queueSize:
-		q.due = append(q.due, d)
-	case q.newestFirst:
-		q.due, q.overflowed = append(q.due[1:], d), true
-	default:
-		q.overflowed = true
-	}
-}
-
-// compare orders deliveries for sending. Many share a second, and the log's ids tell those apart.
+// compare orders deliveries for sending.
 func (q *queue) compare(a, b ledger.Delivery) int {
-	order := cmp.Or(cmp.Compare(a.FirstAt, b.FirstAt), cmp.Compare(a.FirstID, b.FirstID))
 	if q.newestFirst {
-		return -order
+		return compareAge(b, a)
 	}
-	return order
+	return compareAge(a, b)
 }
 
-// drop keeps a delivery from being sent, or sent again, in this pass.
-func (q *queue) drop(id int64) { q.dropped[id] = true }
+// close keeps a delivery from being sent, or sent again, in this pass.
+func (q *queue) close(id int64) { q.closed[id] = true }
 
-func (q *queue) open() { q.allowance, q.draining = drainAllowance, true }
-
-// peek returns the next delivery, whatever the allowance.
-func (q *queue) peek() (ledger.Delivery, bool) {
-	if i := slices.IndexFunc(q.probes, func(d ledger.Delivery) bool { return !q.dropped[d.ID] }); i >= 0 && !q.draining {
-		return q.probes[i], true
-	}
-	for len(q.due) > 0 {
-		next, rest := q.due[0], q.due[1:]
-		if q.newestFirst {
-			next, rest = q.due[len(q.due)-1], q.due[:len(q.due)-1]
-		}
-		if !q.dropped[next.ID] {
-			return next, true
-		}
-		q.due = rest
-	}
-	return ledger.Delivery{}, false
+// noteRequest closes a delivery that has just been requested.
+func (q *queue) noteRequest(id int64) {
+	q.close(id)
+	q.requests[id]++
 }
 
-func (q *queue) empty() bool {
-	_, found := q.peek()
+// reopen lets the next plan send a delivery once more, and reports whether it did.
+func (q *queue) reopen(id int64) bool {
+	if q.requests[id] >= mostRequestsInPass {
+		return false
+	}
+	delete(q.closed, id)
+	q.reopened[id] = true
+	return true
+}
+
+func (q *queue) isOpen(c candidate) bool { return !q.closed[c.ID] }
+
+// first returns the next delivery in the order of sending.
+func (q *queue) first() (candidate, bool) {
+	for len(q.waiting) > 0 && !q.isOpen(q.waiting[0]) {
+		q.waiting = q.waiting[1:]
+	}
+	if len(q.waiting) == 0 {
+		return candidate{}, false
+	}
+	return q.waiting[0], true
+}
+
+func (q *queue) isEmpty() bool {
+	_, found := q.first()
 	return !found
+}
+
+// takeAll empties the queue into a list.
+func (q *queue) takeAll() []Entry {
+	var entries []Entry
+	for _, c := range q.waiting {
+		if !q.isOpen(c) {
+			continue
+		}
+		entries = append(entries, c.Entry)
+	}
+	q.waiting = nil
+	return entries
+}
+
+// firstProbe returns the next delivery whose failure would say something about the receiver.
+func (q *queue) firstProbe() (candidate, bool) {
+	i := slices.IndexFunc(q.waiting, func(c candidate) bool { return q.isOpen(c) && !c.looksLikePoison() })
+	if i < 0 {
+		return q.first()
+	}
+	return q.waiting[i], true
+}
+
+// best returns the candidate with the lowest rank. Of equals, it returns the first in the order of sending.
+func (q *queue) best(rank func(candidate) probeRank) (best candidate, found bool) {
+	consider := func(c candidate) {
+		if !q.isOpen(c) {
+			return
+		}
+		if !found || cmp.Or(rank(c).compare(rank(best)), q.compare(c.Delivery, best.Delivery)) < 0 {
+			best, found = c, true
+		}
+	}
+	for _, c := range q.waiting {
+		consider(c)
+	}
+	for _, c := range q.overflow {
+		consider(c)
+	}
+	return best, found
 }

@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // wrongTableAt is how many 2xx deliveries without a single receipt point to the wrong table.
 const wrongTableAt = 20
+
+// receiptSampleSize is how many 2xx deliveries a source that has shown no receipt is asked about.
+const receiptSampleSize = 100
 
 // receipts is one pass's view of where receipts are.
 type receipts struct {
@@ -22,7 +25,18 @@ type receipts struct {
 	proven   bool        // it has shown a receipt for this hook
 	believed bool        // the lack of a receipt means something
 	err      error
+	external bool // the source is the receiver's own table
+	// unseenUsual names the receipts that the hook's passes usually check, if this pass has no way to.
+	unseenUsual string
+
+	use, storedUse receiptsUse
 }
+
+// canJudge reports whether a 2xx can be settled: by its receipt, or by status alone where no receipts apply.
+func (r *receipts) canJudge() bool { return r.err == nil && r.unseenUsual == "" }
+
+// inboxName names the receipts that serve writes.
+const inboxName = "the ledger"
 
 type ledgerSource struct {
 	ledger *ledger.Ledger
@@ -33,24 +47,34 @@ func (s ledgerSource) Held(ctx context.Context, guids []string) ([]string, error
 	return s.ledger.Receipts(ctx, s.source, guids)
 }
 
-func (ledgerSource) String() string { return "the ledger" }
+func (ledgerSource) String() string { return inboxName }
 
 // ReceiptsFor returns the source that a pass would ask about a hook, and the time from which it would.
 // The source is nil where status alone decides.
 func (o Options) ReceiptsFor(ctx context.Context, l *ledger.Ledger, hook ledger.Hook) (source ReceiptSource, from ledger.Time, err error) {
-	own := ledgerSource{l, ledger.SourceOf(hook.Kind, hook.GitHubID)}
+	use, err := loadReceiptsUse(ctx, l, hook.ID)
+	if err != nil {
+		return nil, 0, err
+	}
+	return o.chooseReceipts(ctx, l, hook, use.URLChangedAt)
+}
+
+// chooseReceipts believes the inbox, unless told to, only from its first receipt after the hook's URL last changed.
+func (o Options) chooseReceipts(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, urlChangedAt ledger.Time) (ReceiptSource, ledger.Time, error) {
+	inbox := ledgerSource{ledger: l, source: ledger.SourceOf(hook.Kind, hook.GitHubID)}
 	switch {
 	case o.ReceiptSource != nil:
 		return o.ReceiptSource, 0, nil
 	case o.Receipts == LedgerReceipts:
-		return own, 0, nil
+		return inbox, 0, nil
 	case o.Receipts == NoReceipts:
 		return nil, 0, nil
 	}
-	if from, err = l.FirstReceipt(ctx, own.source); from == 0 {
+	from, err := firstReceiptFrom(ctx, l, hook, urlChangedAt)
+	if from == 0 {
 		return nil, 0, err
 	}
-	return own, from, nil
+	return inbox, from, nil
 }
 
 // tryReceipts asks the user's source once, before anything is read. A query that has never worked
@@ -60,7 +84,7 @@ func (r *run) tryReceipts(known []ledger.Hook) error {
 	if source == nil {
 		return nil
 	}
-	_, r.receiptsErr = source.Held(r.lasting, []string{"00000000-0000-0000-0000-000000000000"})
+	_, r.receiptsErr = source.Held(r.uncancelledCtx, []string{"00000000-0000-0000-0000-000000000000"})
 	if errors.Is(r.receiptsErr, ErrReceiptsQuery) &&
 		!slices.ContainsFunc(known, func(h ledger.Hook) bool { return h.ProvenReceipts == source.String() }) {
 		return r.receiptsErr
@@ -68,13 +92,34 @@ func (r *run) tryReceipts(known []ledger.Hook) error {
 	return nil
 }
 
-func (p *pass) openReceipts() error {
-	source, from, err := p.run.options.ReceiptsFor(p.run.lasting, p.run.originLedger, p.hook)
-	if source != nil {
-		proven := from > 0 || p.hook.ProvenReceipts == source.String()
-		p.receipts = receipts{source, source.String(), from, proven, proven || p.run.options.AllowMissing, p.run.receiptsErr}
+// openReceipts decides where a pass looks for a hook's receipts.
+func (r *run) openReceipts(hook ledger.Hook) (receipts, error) {
+	ctx, options := r.uncancelledCtx, r.options
+	stored, err := loadReceiptsUse(ctx, r.ledger, hook.ID)
+	if err != nil {
+		return receipts{}, err
 	}
-	return err
+	use, err := stored.withEarlierUse(ctx, r.originLedger, hook)
+	if err != nil {
+		return receipts{}, err
+	}
+	opened := receipts{use: use, storedUse: stored}
+
+	namesNoReceipts := options.ReceiptSource == nil && options.Receipts == AutoReceipts
+	if namesNoReceipts && r.isRecentUse(use) {
+		opened.unseenUsual = use.Source
+		return opened, nil
+	}
+	opened.source, opened.from, err = options.chooseReceipts(ctx, r.originLedger, hook, use.URLChangedAt)
+	if opened.source == nil {
+		return opened, err
+	}
+	opened.name = opened.source.String()
+	opened.external = options.ReceiptSource != nil
+	opened.proven = opened.from > 0 || hook.ProvenReceipts == opened.name
+	opened.believed = opened.proven || options.AllowMissing
+	opened.err = r.receiptsErr
+	return opened, nil
 }
 
 // ask looks up a batch of GUIDs. The first failure ends the asking for this pass.
@@ -92,7 +137,7 @@ func (r *receipts) ask(ctx context.Context, guids []string) func(ledger.Delivery
 	}
 	return func(d ledger.Delivery) receipt {
 		switch {
-		case r.err != nil:
+		case !r.canJudge():
 			return unknown
 		case holds[d.GUID]:
 			return held
@@ -105,17 +150,16 @@ func (r *receipts) ask(ctx context.Context, guids []string) func(ledger.Delivery
 	}
 }
 
-// vetReceipts decides whether to believe a source that has shown no receipt for this hook so far.
-func (p *pass) vetReceipts() error {
-	r := &p.receipts
+// decideWhetherToBelieve decides whether to believe a source that has shown no receipt for this hook so far.
+func (r *receipts) decideWhetherToBelieve(record *hookRecord) error {
 	if r.source == nil || r.believed || r.err != nil {
 		return nil
 	}
-	succeeded, err := p.run.ledger.Succeeded(p.run.lasting, p.hook.ID, 100)
+	succeeded, err := record.ledger.Succeeded(record.ctx, record.hook.ID, receiptSampleSize)
 	if err != nil {
 		return err
 	}
-	r.ask(p.run.lasting, guidsOf(succeeded))
+	r.ask(record.ctx, guidsOf(succeeded))
 	if r.err == nil && !r.proven && len(succeeded) >= wrongTableAt {
 		r.err = fmt.Errorf("no receipt in %s for any of %s that got a 2xx, so it is most likely the wrong table: "+
 			"check --receipts and --receipts-query, or pass --allow-missing if they are all lost",
@@ -125,33 +169,8 @@ func (p *pass) vetReceipts() error {
 	return nil
 }
 
-// reopenLost unsettles the deliveries in the range of --since whose receipts are no longer there.
-func (p *pass) reopenLost() error {
-	if p.rules.since == 0 || p.receipts.source == nil {
-		return nil
-	}
-	now := ledger.Now()
-	for batch, err := range p.run.ledger.Settled(p.run.lasting, p.hook.ID, max(p.rules.since, now.Add(-p.rules.Window))) {
-		if err != nil {
-			return err
-		}
-		receiptOf := p.receipts.ask(p.run.lasting, guidsOf(batch))
-		var lost []int64
-		for _, d := range batch {
-			if receiptOf(d) == absent && p.rules.mayReopen(d, now) {
-				lost = append(lost, d.ID)
-			}
-		}
-		if err := p.run.ledger.Reopen(p.run.lasting, p.lease, lost, causeMissing); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (r rules) mayReopen(d ledger.Delivery, now ledger.Time) bool {
-	return r.concerns(d) && r.skips(d, now) == "" && !r.expired(d, now) &&
-		d.SettledBy != ledger.ByReplay && now.Sub(d.LastAt) > r.Grace
+	return r.isInRange(d) && r.skips(d, now) == "" && d.SettledBy != ledger.ByReplay && now.Sub(d.LastAt) > r.Grace
 }
 
 func guidsOf(deliveries []ledger.Delivery) []string {

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/testworld"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 func TestAnEmptyTableCausesNoStorm(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAPassWithoutReceiptsRedeliversWhatIsKnownToBeMissing(t *testing.T) {
 		w.Pass(func(o *options) { o.ReceiptSource = w.Sink })
 		wantCounts(w, w.Pass(), counts{Pending: 1})
 		w.Sink.Always(fakegithub.Take)
-		wantCounts(w, w.Pass(retryNow), counts{Requested: 1, Recovered: 1})
+		wantCounts(w, w.Pass(retryNow), counts{Requested: 1, Pending: 1})
 		want.Equal(w.T, "arrivals", w.Sink.Took(lost), 1)
 	})
 }
@@ -102,5 +102,43 @@ func TestADryRunAgreesWithThePassThatFollows(t *testing.T) {
 		w.Sink.Lose(guids[1:]...)
 		w.Emit(1, fakegithub.Down)
 		want.Equal(w.T, "due and requested", []int{len(w.Pass(dryRun).Due), w.Pass().Requested}, []int{1, 1})
+	})
+}
+
+func TestAReceiptFromBeforeAnOutageDoesNotShowThatTheReceiverIsUp(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.Options.MaxRedeliveries = 1
+		w.Emit(2, fakegithub.Slow)
+		w.Emit(8, fakegithub.Down)
+		for range 3 {
+			pass := w.Pass()
+			want.Equal(w.T, "requests, and gaps", []int{pass.Requested, pass.Gaps()}, []int{3, 0})
+		}
+	})
+}
+
+func TestAReceiptThatIsAheadOfTheLogExhaustsNothing(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.Options.MaxRedeliveries = 1
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = 3 * time.Second })
+		failed := w.Emit(5, fakegithub.Down)
+		w.Passes(time.Hour, time.Hour, nil)
+		w.Sink.Always(fakegithub.Take)
+		w.Passes(time.Hour, time.Hour, nil)
+		want.Equal(w.T, "order", w.Sink.Stored(), failed)
+	})
+}
+
+func TestAReceiptThatIsAheadOfTheLogEndsTheProbing(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = 3 * time.Minute })
+		w.Emit(1, fakegithub.Take)
+		lost := w.Emit(6, fakegithub.Swallow)
+		w.Sink.Always(fakegithub.Take)
+		w.Passes(time.Hour, time.Hour, nil)
+		want.Equal(w.T, "order", takenOf(w, lost), lost)
 	})
 }

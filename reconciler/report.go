@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -38,6 +39,9 @@ type HookReport struct {
 	HeldElsewhere bool         // a live pass has the lease, and the hook was left to it
 	Receipts      string       // the source that was asked; empty for status alone
 	ReceiptsFrom  ledger.Time  // earlier deliveries went by status alone
+	// UsualReceipts names the receipts that the hook's passes usually check, if this pass was not given them.
+	// It has then left its 2xx deliveries pending.
+	UsualReceipts string
 
 	Listed    int // attempts read
 	Requested int
@@ -48,10 +52,15 @@ type HookReport struct {
 	NoAnswer    string
 	Recovered   int
 	Rescued     int
-	Probing     bool    // more is due, but the receiver has not been seen to be up
-	Failures    Tally   // the causes of what was recovered, is pending or is a gap
-	Due         []Entry // in a dry run, what would be requested
-	Err         error
+	// Forwarded counts the deliveries that were queued for Policy.Destination again.
+	Forwarded int
+	// Replayed counts the expired deliveries that Options.Replay got through, and ReplaysFailed its other tries.
+	Replayed, ReplaysFailed int
+	Probing                 bool    // more is due, but the receiver has not been seen to be up
+	Failures                Tally   // the causes of what was recovered, is pending or is a gap
+	Due                     []Entry // in a dry run, what would be requested
+	Withheld                []Entry // in a dry run, what is superseded
+	Err                     error
 }
 
 // Failure is something that could not be done, and to what.
@@ -62,11 +71,12 @@ type Failure struct {
 
 // Err returns what could not be done, one error for each cause however many hooks share it.
 func (r Report) Err() error {
-	failures, reached := append([]Failure{}, r.Failures...), false
+	failures := slices.Clone(r.Failures)
+	reached := false
 	for _, h := range r.Hooks {
 		reached = reached || h.Reached
 		if h.Err != nil {
-			failures = append(failures, Failure{h.Hook.String(), h.Err})
+			failures = append(failures, Failure{Subject: h.Hook.String(), Err: h.Err})
 		}
 	}
 	var causes []error
@@ -84,8 +94,9 @@ func (r Report) Err() error {
 			causes[i] = fmt.Errorf("%s: %w", text.Some(named, 10), cause)
 		}
 	}
-	// Running out of time is as planned, unless it left the run with nothing at all.
-	if _, limited := errors.AsType[*ghapi.LimitError](r.Stopped); len(r.Unreached) > 0 && (limited || !reached) {
+	// Hooks that a rate limit left unread are an error. Those that --timeout left are one only if no hook was read.
+	_, limited := errors.AsType[*ghapi.LimitError](r.Stopped)
+	if len(r.Unreached) > 0 && (limited || !reached) {
 		causes = append(causes, fmt.Errorf("%s: not read: %s", text.Some(r.Unreached, 10), r.StopReason()))
 	}
 	return errors.Join(causes...)
@@ -93,7 +104,8 @@ func (r Report) Err() error {
 
 // StopReason says why the run ended early, or is empty.
 func (r Report) StopReason() string {
-	switch limit, limited := errors.AsType[*ghapi.LimitError](r.Stopped); {
+	limit, limited := errors.AsType[*ghapi.LimitError](r.Stopped)
+	switch {
 	case limited:
 		return limit.Error()
 	case errors.Is(r.Stopped, context.DeadlineExceeded):

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -21,21 +19,24 @@ const (
 	rescueTriesPastWindow = 1
 )
 
-// worthSaving reports whether a delivery's payload should be fetched now.
+// isWorthSaving reports whether a delivery's payload should be fetched now.
 // After a failure the next pass tries again, and later ones back off.
-func (p *pass) worthSaving(e Entry, now ledger.Time) bool {
+func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 	after := p.run.options.RescueAfter
 	switch {
-	case after == Never, e.Saved, e.Cause == "", now.Sub(e.FirstAt) < after:
+	case after == Never, e.Saved, e.Destination != "", e.Cause == "", now.Sub(e.FirstAt) < after:
 		return false
-	case e.State == Dismissed, e.State == Skipped, e.OKAt > 0 && !e.Missing && p.receipts.err != nil:
+	case e.State == Dismissed, e.State == Skipped:
 		return false
+	case e.OKAt > 0 && !e.Missing && p.settler.receipts.err != nil:
+		return false // it got a 2xx, and is unsettled only because the receipts cannot be read
 	case e.State == Expired:
 		return e.RescueTries < rescueTriesPastWindow
 	}
-	return e.RescueTries < 2 || now.Sub(e.RescueAt) >= grow(p.rules.Backoff, e.RescueTries-1)
+	return e.RescueTries < 2 || now.Sub(e.RescueAt) >= nthBackoff(p.rules.Backoff, e.RescueTries-1)
 }
 
+// rescue is a payload that is to be saved.
 type rescue struct {
 	pass *pass
 	Entry
@@ -51,7 +52,7 @@ func (r *run) rescue(ctx context.Context, passes []*pass) {
 	)
 	group.SetLimit(rescuesAtOnce)
 	for i, next := range rescues {
-		if ctx.Err() != nil || next.pass.client.Usage().Low {
+		if ctx.Err() != nil || next.pass.found.Client.Usage().Low {
 			break
 		}
 		r.progress.show("saving payloads", i, len(rescues))
@@ -60,7 +61,7 @@ func (r *run) rescue(ctx context.Context, passes []*pass) {
 			mu.Lock()
 			defer mu.Unlock()
 			if saved {
-				next.pass.report.Rescued++
+				next.pass.result.saved++
 			}
 			next.pass.fail(err)
 			return nil
@@ -69,8 +70,9 @@ func (r *run) rescue(ctx context.Context, passes []*pass) {
 	_ = group.Wait() // errors go to each pass
 }
 
+// planRescues returns the payloads to save, nearest expiry first, and no more than queueSize of them.
 func (r *run) planRescues(passes []*pass) (rescues []rescue) {
-	now := ledger.Now()
+	now := r.clock.now()
 	// What has expired goes last: GitHub has most likely dropped it.
 	order := func(e rescue) ledger.Time {
 		if e.State == Expired {
@@ -82,12 +84,15 @@ func (r *run) planRescues(passes []*pass) (rescues []rescue) {
 		slices.SortStableFunc(rescues, func(a, b rescue) int { return cmp.Compare(order(a), order(b)) })
 		rescues = rescues[:min(len(rescues), queueSize)]
 	}
-	for _, p := range where(passes, func(p *pass) bool { return p.rescues > 0 && !p.halted && p.client != nil }) {
+	hasPayloadsToSave := func(p *pass) bool { return p.result.worthSaving > 0 && p.state == working && p.presence == listed }
+	for _, p := range where(passes, hasPayloadsToSave) {
 		_, err := p.survey(now, func(e Entry) {
-			if p.worthSaving(e, now) {
-				if rescues = append(rescues, rescue{p, e}); len(rescues) > 2*queueSize {
-					trim()
-				}
+			if !p.isWorthSaving(e, now) {
+				return
+			}
+			rescues = append(rescues, rescue{pass: p, Entry: e})
+			if len(rescues) > 2*queueSize {
+				trim()
 			}
 		})
 		p.fail(err)
@@ -96,18 +101,16 @@ func (r *run) planRescues(passes []*pass) (rescues []rescue) {
 	return rescues
 }
 
+// save fetches a payload and stores it. A failure to fetch is tried again by a later pass.
 func (r rescue) save(ctx context.Context) (saved bool, err error) {
-	p := r.pass
-	payload, err := p.client.Payload(ctx, p.github, r.AttemptID)
+	_, err = r.pass.fetchPayload(ctx, r.Delivery, true)
+	if !isFetchFailure(err) {
+		return err == nil, err
+	}
 	if ctx.Err() != nil || errors.Is(err, ghapi.ErrNotSent) {
 		return false, nil
-	} else if err != nil {
-		p.log.Warn("payload not saved", "guid", r.GUID, "error", err)
-		return false, p.run.ledger.NoteFailedRescue(p.run.lasting, r.ID, ledger.Now())
 	}
-	err = p.run.ledger.SavePayload(p.run.lasting, ledger.Payload{
-		DeliveryID: r.ID, Headers: ledger.WebhookHeaders(payload.Headers), Body: payload.JSON,
-		Repository: text.Clean(gjson.GetBytes(payload.JSON, "repository.full_name").String()),
-	})
-	return err == nil, err
+	record := r.pass.record
+	r.pass.log.Warn("payload not saved", "guid", r.GUID, "error", err)
+	return false, record.ledger.NoteFailedRescue(record.ctx, r.ID, record.clock.now())
 }

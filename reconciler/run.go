@@ -1,19 +1,18 @@
 // Package reconciler compares hooks' logs with the ledger and gets back what is
 // owed. A pass over a hook reads, judges, plans, acts and confirms. Judging and
 // planning are pure: facts and the time go in, and decisions with reasons come
-// out. docs/how-it-works.md gives the rules and why they are so.
+// out. docs/reference/passes.md gives the rules and why they are so.
 package reconciler
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"log/slog"
 	"math"
 	"slices"
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/ledger"
@@ -22,45 +21,72 @@ import (
 // run is one pass over each hook in scope.
 type run struct {
 	options      Options
+	githubWindow time.Duration
 	ledger       *ledger.Ledger
 	originLedger *ledger.Ledger  // differs from ledger in a dry run
 	scratch      *ledger.Scratch // set in a dry run
 	finder       *finder
 	log          *slog.Logger
-	// lasting is for the ledger: what was begun is recorded, even after the run is told to stop.
-	lasting     context.Context
-	holder      string
-	began       ledger.Time
-	receiptsErr error
-	budget      atomic.Int64
-	slots       chan struct{}
-	progress    progress
+	// uncancelledCtx is for the ledger: what was begun is recorded, even after the run is told to stop.
+	uncancelledCtx context.Context
+	holder         string
+	began          time.Time
+	receiptsErr    error
+	replayURL      string // of the hooks whose gaps may be replayed
+	replayErr      error
+	requestsLeft   atomic.Int64
+	slots          chan struct{}
+	progress       progress
+	clock          clock
+	stop           stop
 
-	mu      sync.Mutex
-	stopped error
+	largePayloadTurn chan struct{} // has room for one
+}
+
+func newRun(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, options Options, githubWindow time.Duration) *run {
+	r := &run{
+		options:          options,
+		githubWindow:     githubWindow,
+		ledger:           l,
+		originLedger:     l,
+		log:              cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		uncancelledCtx:   context.WithoutCancel(ctx),
+		holder:           rand.Text(),
+		began:            time.Now(),
+		slots:            make(chan struct{}, hooksAtOnce),
+		clock:            clock{credentials: credentials},
+		stop:             stop{ctx: ctx},
+		largePayloadTurn: make(chan struct{}, 1),
+	}
+	r.requestsLeft.Store(cmp.Or(int64(options.Limit), math.MaxInt64))
+	return r
 }
 
 // Run makes one pass over each hook in scope. It returns an error only if it could not begin;
 // Report.Err has what went wrong after that. When ctx ends it stops cleanly, and the rest waits for the next run.
 func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, options Options) (report Report, err error) {
-	r := &run{
-		options: options, ledger: l, originLedger: l, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
-		lasting: context.WithoutCancel(ctx), holder: rand.Text(), began: ledger.Now(), slots: make(chan struct{}, hooksAtOnce),
+	githubWindow := windowOf(credentials.Own().API())
+	options = options.withDefaults(githubWindow)
+	if err := options.validate(); err != nil {
+		return report, err
 	}
-	r.budget.Store(cmp.Or(int64(options.Limit), math.MaxInt64))
+	callerCtx := ctx
 	if options.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, options.Timeout)
 		defer cancel()
 	}
+	r := newRun(ctx, l, credentials, options, githubWindow)
 	if options.DryRun {
-		var discard func() error
-		if discard, err = r.rehearse(); err != nil {
+		if err := r.startDryRun(callerCtx); err != nil {
 			return report, err
 		}
-		defer func() { err = errors.Join(err, discard()) }()
+		defer func() { report, err = r.endDryRun(report, err) }()
 	}
-	known, err := r.ledger.Hooks(r.lasting)
+	if err := r.registerReceiver(); err != nil {
+		return report, err
+	}
+	known, err := r.ledger.Hooks(r.uncancelledCtx)
 	if err = cmp.Or(err, r.tryReceipts(known)); err != nil {
 		return report, err
 	}
@@ -72,86 +98,95 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 	if err != nil {
 		return report, err
 	}
-	r.workAll(ctx, passes)
-	return r.conclude(ctx, passes, credentials), nil
+	if options.Replay != nil {
+		r.replayURL, r.replayErr = oneURLForReplay(where(passes, (*pass).takesPart))
+	}
+	r.workAll(ctx, where(passes, (*pass).takesPart))
+	return r.conclude(ctx, passes, known, credentials), nil
 }
 
 // passes returns a pass for each hook that was found, and for each that should have been: least recently read first.
 func (r *run) passes(known []ledger.Hook) (passes []*pass, err error) {
 	for _, found := range r.finder.found {
-		if found.Hook, err = r.register(found.Hook, known); err != nil {
+		if r.options.leavesOut(found.Hook) {
+			continue
+		}
+		found.Hook, err = r.register(found, known)
+		if err != nil {
 			return nil, err
 		}
-		passes = append(passes, r.newPass(found))
+		passes = append(passes, r.newPass(found, listed))
 	}
 	for _, hook := range known {
-		if missed, cause := r.finder.missed(hook); missed {
-			p := r.newPass(Found{Hook: hook})
-			p.unreadable = cause
+		missed, cause := r.finder.missed(hook)
+		switch {
+		case !missed, r.options.leavesOut(hook):
+		case cause == nil:
+			passes = append(passes, r.newPass(Found{Hook: hook}, gone))
+		default:
+			p := r.newPass(Found{Hook: hook}, unlisted)
+			p.result.readErr = cause
 			passes = append(passes, p)
 		}
 	}
-	slices.SortStableFunc(passes, func(a, b *pass) int { return cmp.Compare(a.hook.ReadAt, b.hook.ReadAt) })
-	r.progress.report, r.progress.hooks, r.progress.byPass = r.options.Progress, len(passes), map[*pass]passProgress{}
+	for _, p := range passes {
+		p.access, err = r.accessTo(p.found.Hook, p.presence)
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(passes, func(a, b *pass) int { return cmp.Compare(a.found.Hook.ReadAt, b.found.Hook.ReadAt) })
+	r.progress = progress{report: r.options.Progress, hooks: len(where(passes, (*pass).takesPart)), byHook: map[int64]passProgress{}}
 	return passes, nil
 }
 
-// register writes a hook to the ledger only if something about it is new.
-func (r *run) register(hook ledger.Hook, known []ledger.Hook) (ledger.Hook, error) {
-	for _, k := range known {
-		if sameHook(k, hook) && k.Name == hook.Name && k.URL == hook.URL && k.ContentType == hook.ContentType && k.FoundBy == hook.FoundBy {
-			return k, nil
-		}
-	}
-	return r.ledger.SaveHook(r.lasting, hook)
-}
-
-// stoppedBy reports whether err is the end of the run's time or of a quota, and notes it.
-func (r *run) stoppedBy(err error) bool {
-	_, limited := errors.AsType[*ghapi.LimitError](err)
-	if !limited && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
-		return false
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.stopped == nil || limited {
-		r.stopped = err
-	}
-	return true
-}
-
-func (r *run) prunes() bool { return r.options.Keep != Never && !r.options.Narrow() }
-
-func (r *run) conclude(ctx context.Context, passes []*pass, credentials *ghapi.Credentials) Report {
-	report := Report{Notes: r.finder.notes, QuotaLeft: -1}
+func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook, credentials *ghapi.Credentials) Report {
+	report := Report{Notes: slices.Concat(r.finder.notes, r.notesOfRunByHand(passes)), QuotaLeft: -1}
 	for _, f := range r.finder.failures {
-		if r.stoppedBy(f.Err) {
+		if r.stop.explains(f.Err) {
 			report.Unreached = append(report.Unreached, f.Subject)
 		} else {
 			report.Failures = append(report.Failures, f.Failure)
 		}
 	}
 	slices.SortFunc(passes, func(a, b *pass) int {
-		return cmp.Or(cmp.Compare(a.hook.Name, b.hook.Name), cmp.Compare(a.hook.GitHubID, b.hook.GitHubID))
+		return cmp.Or(cmp.Compare(a.found.Hook.Name, b.found.Hook.Name), cmp.Compare(a.found.Hook.GitHubID, b.found.Hook.GitHubID))
 	})
 	for _, p := range passes {
-		report.Hooks = append(report.Hooks, p.report)
-		report.Limited = report.Limited || r.budget.Load() <= 0 && p.leftSome
-		if p.client != nil && !p.report.Reached && r.stoppedBy(p.unreadable) {
-			report.Unreached = append(report.Unreached, p.hook.String())
+		if p.access.refusal != nil {
+			report.Failures = append(report.Failures, Failure{Subject: p.found.Hook.String(), Err: p.access.refusal})
+		}
+		if !p.takesPart() {
+			continue
+		}
+		report.Hooks = append(report.Hooks, p.report())
+		for _, note := range p.result.notes {
+			report.Notes = append(report.Notes, p.found.Hook.String()+": "+note)
+		}
+		report.Limited = report.Limited || r.requestsLeft.Load() <= 0 && p.result.leftSome
+		if p.presence == listed && !p.result.read.reached && r.stop.explains(p.result.readErr) {
+			report.Unreached = append(report.Unreached, p.found.Hook.String())
 		}
 	}
-	if r.prunes() {
-		if err := unlessStopped(ctx, r.ledger.Prune(ctx, ledger.Now().Add(-r.options.Keep))); err != nil {
-			report.Failures = append(report.Failures, Failure{"prune", err})
+	if err := r.renewClaims(r.uncancelledCtx, passes); err != nil {
+		report.Failures = append(report.Failures, Failure{Err: err})
+	}
+	pruneErr := r.prune(ctx, passes, known)
+	if r.stop.unexplained(pruneErr) != nil {
+		report.Failures = append(report.Failures, Failure{Subject: "prune", Err: pruneErr})
+	}
+	for _, err := range []error{r.clock.err(), r.replayErr} {
+		if err != nil {
+			report.Failures = append(report.Failures, Failure{Err: err})
 		}
 	}
 	for _, client := range credentials.Clients() {
 		used := client.Usage()
-		if report.Calls += used.Calls; used.Limit > 0 && (report.QuotaLeft < 0 || used.Remaining < report.QuotaLeft) {
+		report.Calls += used.Calls
+		if used.Limit > 0 && (report.QuotaLeft < 0 || used.Remaining < report.QuotaLeft) {
 			report.QuotaLeft = used.Remaining
 		}
 	}
-	report.Stopped = r.stopped
+	report.Stopped = r.stop.reason
 	return report
 }

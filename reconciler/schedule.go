@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -14,14 +14,17 @@ const hooksAtOnce = 16
 
 // workAll does the hooks that are free, then waits out one lease period for the others.
 func (r *run) workAll(ctx context.Context, passes []*pass) {
-	defer r.keepLeases()()
+	stopRenewing := r.keepLeases()
+	defer stopRenewing()
 	r.work(ctx, passes)
-	for lapsed := time.Now().Add(ledger.LeasePeriod); ; {
-		held := where(passes, func(p *pass) bool { return p.report.HeldElsewhere })
-		if len(held) == 0 || time.Now().After(lapsed) {
+	leasesLapseAt := time.Now().Add(ledger.LeasePeriod)
+	for {
+		held := where(passes, func(p *pass) bool { return p.state == heldElsewhere })
+		if len(held) == 0 || time.Now().After(leasesLapseAt) {
 			break
 		}
-		if r.stoppedBy(pause.For(ctx, 250*time.Millisecond+time.Duration(len(held))*5*time.Millisecond)) {
+		wait := 250*time.Millisecond + time.Duration(len(held))*5*time.Millisecond
+		if r.stop.explains(pause.For(ctx, wait)) {
 			break
 		}
 		r.work(ctx, held)
@@ -31,11 +34,11 @@ func (r *run) workAll(ctx context.Context, passes []*pass) {
 
 // keepLeases renews this run's leases until the function that it returns is called.
 func (r *run) keepLeases() (stop func()) {
-	ctx, cancel := context.WithCancel(r.lasting)
+	ctx, cancel := context.WithCancel(r.uncancelledCtx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
 		for pause.For(ctx, ledger.LeasePeriod/3) == nil {
-			if err := r.ledger.Renew(r.lasting, r.holder, ledger.Now()); err != nil {
+			if err := r.ledger.Renew(r.uncancelledCtx, r.holder, r.clock.now()); err != nil {
 				r.log.Warn("leases not renewed", "error", err)
 			}
 		}
@@ -46,53 +49,62 @@ func (r *run) keepLeases() (stop func()) {
 // work runs each credential's hooks apart, since each has its own limits.
 func (r *run) work(ctx context.Context, passes []*pass) {
 	byClient := map[*ghapi.Client][]*pass{}
+	var notListed []*pass
 	for _, p := range passes {
-		p.report.HeldElsewhere = false
-		byClient[p.client] = append(byClient[p.client], p)
+		if p.presence == listed {
+			byClient[p.found.Client] = append(byClient[p.found.Client], p)
+		} else {
+			notListed = append(notListed, p)
+		}
 	}
-	var working sync.WaitGroup
+	var busy sync.WaitGroup
+	busy.Go(func() { r.round(ctx, notListed, never) })
 	for client, group := range byClient {
-		working.Go(func() {
-			// Reading first yields before time or quota run out, so that a long scan cannot starve the requests.
+		busy.Go(func() {
+			// The first round stops reading before time or quota run out, so that a long scan cannot starve the requests.
 			r.round(ctx, group, r.shouldYield(ctx, client))
-			r.round(ctx, where(group, func(p *pass) bool { return !p.done && !p.report.HeldElsewhere && p.scanUnfinished() }), never)
-			group = where(group, func(p *pass) bool { return p.leased && !p.done })
+			r.round(ctx, where(group, (*pass).hasMoreToRead), never)
+			group = where(group, (*pass).hasLease)
+			r.forwardAgain(ctx, group)
 			r.rescue(ctx, group)
 			r.each(group, func(p *pass) { p.finish(ctx) })
 		})
 	}
-	working.Wait()
+	busy.Wait()
 }
 
-func (r *run) round(ctx context.Context, passes []*pass, yield func() bool) {
+// round reads and plans each hook, and then sends what is due.
+func (r *run) round(ctx context.Context, passes []*pass, shouldYield func() bool) {
 	r.each(passes, func(p *pass) {
-		if yield() || !p.acquire() {
+		if shouldYield() || !p.acquire() {
 			return
 		}
-		if p.observe(ctx, yield); p.idle() {
+		p.observe(ctx, shouldYield)
+		if p.isIdle() {
 			p.finish(ctx)
 		}
 	})
-	r.act(ctx, where(passes, func(p *pass) bool { return p.leased && !p.done }))
+	r.act(ctx, where(passes, (*pass).hasLease))
 }
 
+// shouldYield says when to stop reading: with a third of the time left, or little of the quota.
 func (r *run) shouldYield(ctx context.Context, client *ghapi.Client) func() bool {
 	deadline, bounded := ctx.Deadline()
-	deadline = deadline.Add(-time.Until(deadline) / 3)
-	return func() bool { return client != nil && (bounded && time.Now().After(deadline) || client.Usage().Low) }
+	yieldAt := deadline.Add(-time.Until(deadline) / 3)
+	return func() bool { return bounded && time.Now().After(yieldAt) || client.Usage().Low }
 }
 
 // each works on passes in order, hooksAtOnce of the whole run at a time.
 func (r *run) each(passes []*pass, work func(*pass)) {
-	var working sync.WaitGroup
+	var busy sync.WaitGroup
 	for _, p := range passes {
 		r.slots <- struct{}{}
-		working.Go(func() {
+		busy.Go(func() {
 			defer func() { <-r.slots }()
 			work(p)
 		})
 	}
-	working.Wait()
+	busy.Wait()
 }
 
 func where(passes []*pass, keep func(*pass) bool) (kept []*pass) {

@@ -1,0 +1,260 @@
+package reconciler_test
+
+// This file holds the rules that TestThePromise checks, each with all of its exceptions.
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const githubKeeps = 3 * day
+
+func (t *transcript) check() error {
+	return errors.Join(
+		t.checkRuns(),
+		t.checkArrivalOrGap(),
+		t.checkGapsAreReal(),
+		t.checkNoRepeatAfterSuccess(),
+		t.checkDeadReceiverIsSpared(),
+		t.checkTimeoutLimits(),
+		t.checkOrder(),
+	)
+}
+
+// checkRuns holds that a run reports a wrong clock, fails only by a mishap, and requests nothing that its flags leave out.
+func (t *transcript) checkRuns() error {
+	for _, run := range t.runs {
+		requested := t.attempts.in(run)
+		hasWrongClock := run.Mishap == fastClock || run.Mishap == slowClock
+		switch {
+		case hasWrongClock && run.err == nil:
+			return fmt.Errorf("%s reported no error", run)
+		case !hasWrongClock && run.err != nil:
+			return fmt.Errorf("%s failed: %w", run, run.err)
+		case run.has(flagDryRun) && len(requested) > 0, run.has(flagLimit) && len(requested) > run.options.Limit:
+			return fmt.Errorf("%s made %d requests", run, len(requested))
+		}
+		for _, a := range requested {
+			if leavesOut(run, a.event, run.began.Add(-time.Second)) {
+				return fmt.Errorf("%s requested %s, which its flags leave out", run, a.event)
+			}
+		}
+	}
+	return nil
+}
+
+// leavesOut reports whether a run's flags exclude an event at a time.
+func leavesOut(run *playedRun, e *playedEvent, now time.Time) bool {
+	wantsOneHour := run.has(flagShortWindow) || run.has(flagMaxAge) || run.has(flagSince)
+	return wantsOneHour && now.Sub(e.at) > time.Hour ||
+		run.has(flagSkipIssues) && e.name == "issues" ||
+		run.has(flagGUID) && run.options.GUIDs[0] != e.guid
+}
+
+// checkArrivalOrGap holds that every event reaches the receiver or is named in a gap.
+func (t *transcript) checkArrivalOrGap() error {
+	for _, e := range t.events {
+		at := ledger.At(e.at)
+		inBlindGap := slices.ContainsFunc(t.blind, func(g ledger.BlindGap) bool { return g.From <= at && at <= g.To })
+		switch {
+		case e.place > 0, e.gap != "", inBlindGap:
+		case t.wasTakenOnTrust(e), t.wasSkippedAndPruned(e):
+		case t.wasHiddenFromARun(e) && !t.wasSearchedFor(e, e.at.Add(githubKeeps)):
+		default:
+			return fmt.Errorf("%s neither arrived nor is in a gap", e)
+		}
+	}
+	return nil
+}
+
+// wasTakenOnTrust reports whether a run with --receipts none could have settled an event by a false 2xx.
+func (t *transcript) wasTakenOnTrust(e *playedEvent) bool {
+	last := t.attempts.of(e).where(playedAttempt.wasSwallowed)
+	return len(last) > 0 && slices.ContainsFunc(t.runs, func(run *playedRun) bool {
+		return run.has(flagReceiptsNone) && !run.has(flagDryRun) && !run.ended.Before(last.last().visibleAt)
+	})
+}
+
+// wasSkippedAndPruned reports whether a run with --keep 1h skipped an expired event, by a filter that an earlier run also had.
+// That is taken for the hook's usual filter.
+func (t *transcript) wasSkippedAndPruned(e *playedEvent) bool {
+	for i, run := range t.runs {
+		skips := leavesOut(run, e, run.began) || slices.ContainsFunc(t.attempts.of(e), run.takesAsFinal)
+		isUsualFilter := slices.ContainsFunc(t.runs[:i], func(earlier *playedRun) bool {
+			return reflect.DeepEqual(earlier.options.Policy, run.options.Policy)
+		})
+		if run.has(flagShortKeep) && run.began.Sub(e.at) > githubKeeps && skips && isUsualFilter {
+			return true
+		}
+	}
+	return false
+}
+
+// wasHiddenFromARun reports whether a run read the log after an event, and before its row appeared.
+func (t *transcript) wasHiddenFromARun(e *playedEvent) bool {
+	appeared := t.attempts.of(e)[0].visibleAt
+	return slices.ContainsFunc(t.runs, func(run *playedRun) bool { return run.ended.After(e.at) && run.began.Before(appeared) })
+}
+
+// wasSearchedFor reports whether, up to a time, a usual pass came late enough to be sure to find an event's late row.
+func (t *transcript) wasSearchedFor(e *playedEvent, by time.Time) bool {
+	sureFrom := t.attempts.of(e)[0].visibleAt.Add(9 * time.Hour)
+	return slices.ContainsFunc(t.runs, func(run *playedRun) bool {
+		return run.isUsual() && run.began.After(sureFrom) && !run.began.After(by)
+	})
+}
+
+// checkGapsAreReal holds that a gap is no excuse: GitHub has dropped the delivery, or it has used up its redeliveries.
+func (t *transcript) checkGapsAreReal() error {
+	edge := t.ended.Add(time.Second - githubKeeps)
+	for _, e := range t.events {
+		failures := t.ownFailures(e, t.attempts)
+		if e.gap != "" && e.at.After(edge) && failures < t.scenario.MaxRedeliveries {
+			return fmt.Errorf("%s is a gap (%s), though GitHub still has it and it failed only %d times while the receiver was up", e, e.gap, failures)
+		}
+	}
+	for _, gap := range t.blind {
+		if gap.To > ledger.At(edge) {
+			return fmt.Errorf("the blind gap from %s to %s can still be read", gap.From, gap.To)
+		}
+	}
+	return nil
+}
+
+// checkNoRepeatAfterSuccess has one exception: --retry-now does not wait for a success to show in the log.
+func (t *transcript) checkNoRepeatAfterSuccess() error {
+	for i, a := range t.attempts {
+		successes := t.attempts[:i].of(a.event).where(playedAttempt.succeeded)
+		if len(successes) == 0 || a.run.has(flagRetryNow) && successes[0].visibleAt.After(a.run.began) {
+			continue
+		}
+		return fmt.Errorf("%s sent %s again after it had got through", a.run, a.event)
+	}
+	return nil
+}
+
+// checkDeadReceiverIsSpared holds a run to three requests if nothing got through from the log's newest row to the run's end.
+func (t *transcript) checkDeadReceiverIsSpared() error {
+	for _, run := range t.runs {
+		isDead := true
+		for _, a := range t.attempts {
+			isLogged := a.run != run && !a.visibleAt.After(run.began)
+			isBeforeEnd := a.run == run || a.at.Before(run.ended)
+			if isLogged {
+				isDead = true
+			}
+			// Nobody can tell which of two attempts a receipt is for, if the second timed out or got a 2xx.
+			seemsStored := run.checksReceipts() && (a.timedOut() || a.got2xx()) && a.event.place > 0
+			if isBeforeEnd && (run.seesSuccessIn(a) || seemsStored) {
+				isDead = false
+			}
+		}
+		requests := len(t.attempts.in(run))
+		if isDead && requests > 3 {
+			return fmt.Errorf("%s made %d requests to a dead receiver", run, requests)
+		}
+	}
+	return nil
+}
+
+// checkTimeoutLimits holds that at most three redeliveries of an event time out while nothing gets through,
+// or fewer if --max-redeliveries is lower. The exceptions are --retry-now, and one probe in six hours under a higher cap.
+func (t *transcript) checkTimeoutLimits() error {
+	limit := min(3, t.scenario.MaxRedeliveries)
+	timeouts := map[*playedEvent]int{}
+	var lastProbe time.Time
+	for _, a := range t.attempts {
+		if t.showsReceiverUp(a) || a.isRedelivery() && a.run.takesAsFinal(a) {
+			clear(timeouts)
+			continue
+		}
+		if !a.isRedelivery() || !a.timedOut() {
+			continue
+		}
+		timeouts[a.event]++
+		switch {
+		case timeouts[a.event] <= limit, a.run.has(flagRetryNow):
+		case t.scenario.MaxRedeliveries > limit && a.at.Sub(lastProbe) >= 6*time.Hour:
+			lastProbe = a.at
+		default:
+			return fmt.Errorf("%s made %s time out %d times while nothing got through", a.run, a.event, timeouts[a.event])
+		}
+	}
+	return nil
+}
+
+// checkOrder holds that no redelivery is stored ahead of an older event that is recovered later.
+func (t *transcript) checkOrder() error {
+	overtaken := map[*playedEvent]bool{}
+	for i, a := range t.attempts {
+		wasHeld := slices.ContainsFunc(t.attempts[:i].of(a.event), func(b playedAttempt) bool { return b.reply.Stored })
+		if !a.isRedelivery() {
+			continue
+		}
+		isFirstStored := a.reply.Stored && !wasHeld
+		seemsRecovered := a.wasSwallowed() && t.wasTakenOnTrust(a.event) || wasHeld
+		for _, older := range t.events[:a.event.number-1] {
+			overtaken[older] = overtaken[older] || seemsRecovered
+			if !isFirstStored || older.place < a.event.place {
+				continue
+			}
+			if !t.mayOvertake(a, older, t.attempts[:i], overtaken[older]) {
+				return fmt.Errorf("%s sent %s ahead of %s", a.run, a.event, older)
+			}
+			overtaken[older] = true
+		}
+	}
+	return nil
+}
+
+// mayOvertake lists every reason for which a redelivery may arrive ahead of an older event.
+func (t *transcript) mayOvertake(a playedAttempt, older *playedEvent, before playedAttempts, overtakenBefore bool) bool {
+	run := a.run
+	ofOlder := before.of(older)
+	redeliveries := ofOlder.where(playedAttempt.isRedelivery)
+	timeouts := redeliveries.where(playedAttempt.timedOut)
+	inRun := before.in(run)
+	logged := ofOlder.where(func(b playedAttempt) bool { return !b.visibleAt.After(run.began) })
+	switch {
+	case run.has(flagNewestFirst), leavesOut(run, older, a.at.Add(time.Second)), slices.ContainsFunc(logged, run.takesAsFinal):
+		// The operator asked for it.
+	case len(logged) == 0, t.wasHiddenFromARun(older) && older.late > 0 && !t.wasSearchedFor(older, run.began):
+		// The older one's row is late.
+	case slices.ContainsFunc(ofOlder, playedAttempt.wasSwallowed) && !isKnownMissing(run, ofOlder):
+		// The older one got a 2xx, and its receipt may yet come.
+	case len(inRun.of(older)) > 0:
+		// The older one went first in this run, and failed.
+	case overtakenBefore && len(redeliveries) > 0, t.ownFailures(older, before) >= min(3, t.scenario.MaxRedeliveries):
+		// The older one looks like poison, or has used up its redeliveries.
+	case t.lostRequestsBefore(run) > 1, t.lostRequestsBefore(run) > 0 && overtakenBefore:
+		// Others wait for a lost request, but not if it is lost again, or the order is already broken.
+	case len(timeouts) >= min(3, t.scenario.MaxRedeliveries):
+		// The limit on timeouts outranks order.
+	case len(inRun) == 2 && inRun[0].failed() && inRun[1].failed():
+		// The third probe goes out of order, in case the first two are poison.
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *transcript) lostRequestsBefore(run *playedRun) int {
+	count := 0
+	for _, earlier := range t.runs[:slices.Index(t.runs, run)] {
+		if earlier.Mishap == crashBeforePost {
+			count++
+		}
+	}
+	return count
+}
+
+// isKnownMissing reports whether a run can tell that the 2xx among an event's attempts were false.
+func isKnownMissing(run *playedRun, attempts playedAttempts) bool {
+	last := attempts.where(playedAttempt.wasSwallowed).last()
+	return run.checksReceipts() && run.began.Sub(last.at) > run.options.Grace && !last.visibleAt.After(run.began)
+}

@@ -1,0 +1,35 @@
+package reconciler
+
+import (
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// replayTries is a row of hookmend_replays: how passes have fared with replaying one gap.
+type replayTries struct {
+	GUID string `db:"guid"`
+	// Refusals counts failures while the receiver was up, and Timeouts the timeouts while it was not.
+	Refusals int         `db:"refusals"`
+	Timeouts int         `db:"timeouts"`
+	LastAt   ledger.Time `db:"last_at"`
+	LastCode int         `db:"last_code"`
+}
+
+// loadReplayTries reads the real ledger, even in a dry run.
+func (p *pass) loadReplayTries() (map[string]replayTries, error) {
+	rows, err := sqldb.All[replayTries](sqldb.Of(p.run.originLedger).Read(p.record.ctx),
+		`SELECT guid, refusals, timeouts, last_at, last_code FROM hookmend_replays WHERE hook_id = ?`, p.record.hook.ID)
+	byGUID := make(map[string]replayTries, len(rows))
+	for _, row := range rows {
+		byGUID[row.GUID] = row
+	}
+	return byGUID, err
+}
+
+func saveReplayTries(record *hookRecord, guid string, tries replayTries) error {
+	return sqldb.Of(record.ledger).Exec(record.ctx, `
+		INSERT INTO hookmend_replays (hook_id, guid, refusals, timeouts, last_at, last_code) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (hook_id, guid) DO UPDATE
+		SET refusals = excluded.refusals, timeouts = excluded.timeouts, last_at = excluded.last_at, last_code = excluded.last_code`,
+		record.hook.ID, guid, tries.Refusals, tries.Timeouts, tries.LastAt, tries.LastCode)
+}

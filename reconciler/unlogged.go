@@ -1,0 +1,41 @@
+package reconciler
+
+import (
+	"context"
+
+	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// standing is a survey of the hook's deliveries, together with the gaps that the audit has found.
+func (r rules) standing(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, visit func(Entry)) (Standing, error) {
+	found, err := r.survey(ctx, l, hook, now, visitEntries(visit))
+	if err != nil {
+		return found.Standing, err
+	}
+	// A dry run's copy of the ledger has no facts.
+	for fact, err := range facts.WithStatus(ctx, r.inboxLedger(l), hook.ID, facts.Missing) {
+		if err != nil {
+			return found.Standing, err
+		}
+		if !fact.IsDismissed(found.dismissedBefore) && r.reportsUnlogged(fact, now) {
+			found.addUnlogged(hook, fact)
+		}
+	}
+	return found.Standing, nil
+}
+
+// reportsUnlogged applies a pass's range, GUIDs and filters. A command that only reads shows every gap.
+func (r rules) reportsUnlogged(fact facts.Fact, now ledger.Time) bool {
+	d := fact.Delivery()
+	return r.onlyReads || r.isInRange(d) && r.skips(d, now) == ""
+}
+
+func (s *Standing) addUnlogged(hook ledger.Hook, fact facts.Fact) {
+	entry := Entry{Delivery: fact.Delivery()}
+	if hook.Kind != ledger.RepositoryHook {
+		entry.Repository = fact.Repository
+	}
+	s.Unlogged.add(entry)
+	s.NewestGap = max(s.NewestGap, fact.OpenedAt)
+}
