@@ -1,0 +1,150 @@
+package outbox
+
+import (
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/answer"
+)
+
+const (
+	// downAfterFailures is how many tries in a row must find a destination unavailable before rows are held back.
+	downAfterFailures = 3
+	// probeEvery leaves room for polling, so that probes are at most 30 seconds apart.
+	probeEvery = 29 * time.Second
+	// probesBeforeAnother is how often the oldest row finds the destination unavailable before another is tried.
+	probesBeforeAnother = 4
+)
+
+// breaker decides what a destination is sent, from its latest answers. It keeps a backlog from
+// hammering one that is unavailable. No other answer holds anything back, since it may be about one event.
+type breaker struct {
+	longestWait time.Duration // of the schedule
+
+	gettingThrough bool      // the latest try was taken
+	catchingUp     bool      // the destination was unavailable, and the backlog from then has not drained
+	heldUntil      time.Time // by Retry-After
+	paused         bool
+	probeAtOnce    bool // a pause or a hold has just been lifted
+	probedAt       time.Time
+	outage         outage
+}
+
+// outage is an unbroken run of tries that found the destination unavailable.
+type outage struct {
+	tries      int
+	firstTries int // those of rows that had not failed before
+	probes     int // since another row was last tried
+	downAt     time.Time
+}
+
+func (b *breaker) note(s tryResult) {
+	b.gettingThrough = s.gotThrough()
+	if !s.gotThrough() {
+		b.catchingUp = s.kind == answer.Unavailable
+	}
+	if s.kind != answer.Unavailable {
+		b.outage = outage{}
+		return
+	}
+	b.noteHold(s)
+	b.outage.tries++
+	if b.outage.tries == downAfterFailures {
+		b.outage.downAt = s.finishedAt
+	}
+	if !s.isRetry() {
+		b.outage.firstTries++
+	}
+	if s.isProbe {
+		b.outage.probes++
+	}
+}
+
+// noteNothingDue is called when a claim has found no more rows. If the destination is up, its backlog has then drained.
+func (b *breaker) noteNothingDue() {
+	if b.gettingThrough {
+		b.catchingUp = false
+	}
+}
+
+func (b *breaker) noteHold(s tryResult) {
+	until := s.finishedAt.Add(s.hold())
+	if s.hold() > 0 && until.After(b.heldUntil) {
+		b.heldUntil = until
+	}
+}
+
+// noteDestinationStatus takes the pause and the hold from the ledger, which does not yet know the unrecorded tries.
+func (b *breaker) noteDestinationStatus(st destinationStatus, unrecorded []tryResult, now time.Time) {
+	wasStopped := b.isStopped(now)
+	b.paused = st.Paused
+	b.heldUntil = st.HeldUntil.UTC()
+	for _, s := range unrecorded {
+		b.noteHold(s)
+	}
+	if wasStopped && !b.isStopped(now) {
+		b.probeAtOnce = true
+	}
+}
+
+func (b *breaker) noteClaimed(j *job, wasDown bool, now time.Time) {
+	if j.isProbe {
+		b.probedAt = now
+	} else if wasDown && b.outage.probes >= probesBeforeAnother {
+		b.outage.probes = 0
+	}
+}
+
+// isStopped reports a pause or a hold, during which not even a probe goes.
+func (b *breaker) isStopped(now time.Time) bool { return b.paused || now.Before(b.heldUntil) }
+
+func (b *breaker) isDown() bool { return b.outage.tries >= downAfterFailures }
+
+// nextProbe says whether to probe now, and how long ago any replica must last have tried the oldest row.
+func (b *breaker) nextProbe(now time.Time) (interval time.Duration, wanted bool) {
+	atOnce := b.probeAtOnce
+	b.probeAtOnce = false
+	switch {
+	case b.gettingThrough, b.isStopped(now):
+		return 0, false
+	case atOnce:
+		return 0, true
+	}
+	interval = b.probeInterval(now)
+	return interval, now.Sub(b.probedAt) >= interval
+}
+
+// probeInterval is how long the oldest row rests between probes. While rows are held back,
+// it starts at a second and then doubles, so that a short outage ends in a short delay.
+func (b *breaker) probeInterval(now time.Time) time.Duration {
+	if !b.isDown() {
+		return probeEvery
+	}
+	doubling := max(time.Second, now.Sub(b.outage.downAt)/2)
+	return min(doubling, probeEvery, b.longestWait)
+}
+
+// order says which rows go first while the destination is not down.
+func (b *breaker) order() claimOrder {
+	if b.catchingUp {
+		return oldestFirst
+	}
+	return untriedFirst
+}
+
+// claimWhileDown says which rows the free workers should take, apart from the probe.
+func (b *breaker) claimWhileDown(free int, bySubject bool) claim {
+	switch {
+	case free <= 0:
+		return claim{}
+	case b.outage.probes >= probesBeforeAnother && bySubject:
+		// The newest row's turn is not known until all rows before it have been given their subjects.
+		return claim{order: untriedFirst, limit: 1, retryLimit: 1}
+	case b.outage.probes >= probesBeforeAnother:
+		// Even a 503 can be about one event, and the oldest must not block the rest until it is a dead letter.
+		return claim{order: newestFirst, limit: 1, retryLimit: 1}
+	case b.outage.firstTries < downAfterFailures:
+		// So far it is mostly old rows that fail, and the fault may be theirs.
+		return claim{order: untriedFirst, limit: free, bytes: mostBytesAhead}
+	}
+	return claim{}
+}

@@ -1,0 +1,231 @@
+package outbox
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const (
+	pollEvery = 250 * time.Millisecond
+	// recordEvery is how long finished tries gather before they are recorded together.
+	recordEvery = 25 * time.Millisecond
+	// longestUnrecorded bounds what a crash can repeat: no row is started while a finished try has gone unrecorded for this long.
+	longestUnrecorded = 100 * time.Millisecond
+	// giveBackAfter is how long queued rows wait for workers that all hang, before other replicas may have them.
+	giveBackAfter    = time.Second
+	retryLedgerAfter = 2 * time.Second
+)
+
+// dispatcher works on one destination. Its loop owns all of this state, and never waits for a request or a commit:
+// workers send the queued rows, while one exchange at a time records their tries and claims more.
+type dispatcher struct {
+	*Relay
+	Destination
+	store       *store
+	breaker     breaker
+	waker       waker
+	pacer       pacer
+	meter       meter
+	largeEvents *semaphore.Weighted
+
+	nudged        chan struct{}
+	toWorkers     chan *job
+	finished      chan tryResult
+	exchangeEnded chan startedExchange
+
+	lease           *lease
+	queue           queue
+	claimed         map[*job]bool // queued or in flight
+	inFlight        int
+	retriesInFlight int         // those of inFlight that have failed before
+	unrecorded      []tryResult // in the order of finishing; a running exchange has the first of them
+	toGiveBack      []*job
+
+	exchanging   bool
+	mayHaveMore  bool
+	stopping     bool
+	startedAt    time.Time // of the latest request
+	nextPoll     time.Time
+	nextExchange time.Time // after one has failed
+}
+
+func newDispatcher(r *Relay, d Destination) *dispatcher {
+	return &dispatcher{
+		Relay:         r,
+		Destination:   d,
+		store:         newStore(r.ledger, r.log, d),
+		breaker:       breaker{longestWait: slices.Max(d.Schedule)},
+		waker:         waker{longestTry: d.timeout() + 10*time.Second},
+		pacer:         newPacer(d.Rate),
+		largeEvents:   semaphore.NewWeighted(eventPool),
+		nudged:        make(chan struct{}, 1),
+		finished:      make(chan tryResult, d.Concurrency),
+		exchangeEnded: make(chan startedExchange, 1),
+		claimed:       map[*job]bool{},
+	}
+}
+
+func (d *dispatcher) run(ctx context.Context) {
+	if !d.prepare(ctx) {
+		return
+	}
+	d.toWorkers = make(chan *job, d.Concurrency)
+	defer close(d.toWorkers)
+	for range d.Concurrency {
+		go d.runWorker(d.toWorkers)
+	}
+	d.lease = newLease()
+	defer func() { d.lease.end() }()
+
+	uncancelledCtx := context.WithoutCancel(ctx)
+	stopped := ctx.Done()
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for {
+		now := time.Now()
+		d.startJobs(now)
+		if d.stopping && d.inFlight == 0 && !d.exchanging {
+			break
+		}
+		if d.exchangeIsDue(now) {
+			d.startExchange(uncancelledCtx, now)
+		}
+		alarm.Reset(d.timeToWait(now))
+		select {
+		case s := <-d.finished:
+			d.collect(s)
+		case v := <-d.exchangeEnded:
+			d.finishExchange(v)
+		case <-d.nudged:
+			d.mayHaveMore = true
+		case <-alarm.C:
+		case <-stopped:
+			d.stopping = true
+			stopped = nil
+		}
+		for len(d.finished) > 0 {
+			d.collect(<-d.finished)
+		}
+	}
+	if _, err := d.store.run(uncancelledCtx, d.exchangeWithoutClaim()); err != nil {
+		d.log.Error("tries not recorded; their rows will be sent again", "destination", d.Name, "error", err)
+	}
+}
+
+func (d *dispatcher) runWorker(jobs <-chan *job) {
+	for j := range jobs {
+		d.finished <- d.work(j)
+	}
+}
+
+// prepare tries until the ledger answers. It reports false if ctx ends first.
+func (d *dispatcher) prepare(ctx context.Context) bool {
+	uncancelledCtx := context.WithoutCancel(ctx)
+	for ctx.Err() == nil {
+		liftedHold, err := d.store.prepare(uncancelledCtx)
+		if err == nil {
+			d.breaker.probeAtOnce = liftedHold
+			// This keeps a backlog in order across a restart during an outage.
+			d.breaker.catchingUp, err = d.store.wasUnavailable(uncancelledCtx)
+		}
+		if err == nil {
+			return true
+		}
+		d.log.Error("outbox not reached", "destination", d.Name, "error", err)
+		_ = pause.For(ctx, retryLedgerAfter) // the loop checks ctx
+	}
+	return false
+}
+
+// startJobs gives queued rows to the free workers, or gives them back if they should not go.
+func (d *dispatcher) startJobs(now time.Time) {
+	allWorkersHang := d.inFlight == d.Concurrency && now.Sub(d.startedAt) >= giveBackAfter
+	switch {
+	case d.stopping, d.breaker.isStopped(now):
+		d.giveBack(d.queue.removeAll(false))
+	case d.breaker.isDown(), allWorkersHang:
+		d.giveBack(d.queue.removeAll(true))
+	}
+	if len(d.unrecorded) > 0 && now.Sub(d.unrecorded[0].finishedAt) >= longestUnrecorded {
+		return
+	}
+	for d.inFlight < d.Concurrency && !now.Before(d.pacer.nextStart) {
+		j := d.queue.next(d.breaker.order(), d.freeForRetries() > 0)
+		if j == nil {
+			return
+		}
+		if j.lease.hasLapsed() {
+			d.giveBack([]*job{j})
+			continue
+		}
+		d.inFlight++
+		if j.isRetry() {
+			d.retriesInFlight++
+		}
+		d.startedAt = now
+		d.pacer.noteStart(now)
+		d.toWorkers <- j
+	}
+}
+
+// freeForRetries keeps one worker for the probe and one for untried rows, so that retries which hang delay neither.
+func (d *dispatcher) freeForRetries() int {
+	return max(0, max(1, d.Concurrency-2)-d.retriesInFlight)
+}
+
+func (d *dispatcher) giveBack(jobs []*job) {
+	for _, j := range jobs {
+		delete(d.claimed, j)
+	}
+	d.toGiveBack = append(d.toGiveBack, jobs...)
+}
+
+// collect frees a worker, and takes in its try.
+func (d *dispatcher) collect(s tryResult) {
+	d.inFlight--
+	if s.isRetry() {
+		d.retriesInFlight--
+	}
+	delete(d.claimed, s.job)
+	if s.kind == notTried {
+		return
+	}
+	// The content is not needed any more, and may be large.
+	s.event = nil
+	s.row.Body = ""
+	d.unrecorded = append(d.unrecorded, s)
+	d.meter.add(s.finishedAt)
+	d.waker.note(s)
+	if d.Spacing > 0 {
+		d.pacer.restUntil(s.finishedAt.Add(d.Spacing))
+	}
+	wasDown := d.breaker.isDown()
+	d.breaker.note(s)
+	if s.after.state == ledger.Dead {
+		d.log.Error("dead letter", "destination", d.Name, "id", s.row.ID, "error", s.result.Err)
+	}
+	switch {
+	case d.breaker.isDown() && !wasDown:
+		d.log.Warn("destination is down; probing it", "destination", d.Name, "error", s.result.Err)
+	case wasDown && s.gotThrough():
+		d.log.Info("destination is back", "destination", d.Name)
+	}
+}
+
+// timeToWait is the time until the clock alone gives the loop something to do.
+func (d *dispatcher) timeToWait(now time.Time) time.Duration {
+	moments := [...]time.Time{d.nextPoll, d.nextExchange, d.pacer.nextStart, d.recordBy()}
+	wait := pollEvery
+	for _, moment := range moments {
+		if moment.After(now) {
+			wait = min(wait, moment.Sub(now))
+		}
+	}
+	return wait
+}

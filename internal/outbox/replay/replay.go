@@ -1,0 +1,195 @@
+// Package replay sends payloads straight to a receiver: those that passes have saved, and those that the inbox holds.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strconv"
+
+	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/inbox/webhook"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// downAfter is how many deliveries in a row may find the receiver unavailable before a replay stops.
+const downAfter = 3
+
+// largePayload is the size in bytes above which a payload's copies are worth freeing at once.
+const largePayload = 1 << 20
+
+// Replayer sends to the one URL that the operator gave, whatever a hook or a payload says.
+type Replayer struct {
+	Ledger *ledger.Ledger
+	Sender httpsend.Sender
+	To     string
+	Secret string // empty to send unsigned
+	// StopsAtRefusal is for a receiver that should take everything, such as the inbox.
+	// A 409 still stops nothing, since the inbox says it of one GUID alone.
+	StopsAtRefusal bool
+}
+
+// NeedsSecret reports whether GitHub signed any of the Unsent items, which shows that its hook has a secret.
+func NeedsSecret(ctx context.Context, l *ledger.Ledger, items []Item) (bool, error) {
+	for _, item := range items {
+		if item.Outcome != Unsent || item.Gap != nil {
+			continue
+		}
+		if item.isFromInbox() {
+			return true, nil // the inbox takes nothing unsigned
+		}
+		headers, err := sqldb.First[ledger.Headers](sqldb.Of(l).Read(ctx),
+			`SELECT headers FROM hookmend_payloads WHERE delivery_id = ?`, item.Delivery.ID)
+		if err != nil {
+			return false, err
+		}
+		if signature.IsSigned(http.Header(headers)) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+var errInterrupted = errors.New("interrupted; run it again for the rest")
+
+// Send sends the Unsent items, oldest first, and records their outcomes in place. The error says why it stopped early.
+//
+// A refusal stops nothing. Only trying the rest can tell a receiver that is down
+// from one that refuses these payloads, and skipping ahead would break the order.
+func (r Replayer) Send(ctx context.Context, items []Item) error {
+	var failed []*Item // since the last success
+	for i := range items {
+		item := &items[i]
+		if item.Outcome != Unsent {
+			continue
+		}
+		if err := r.send(ctx, item); err != nil {
+			return err
+		}
+		switch {
+		case item.Outcome == Replayed:
+			if err := r.sendAgain(ctx, failed); err != nil {
+				return err
+			}
+			failed = nil
+		case item.Outcome != Failed, item.IsUnbuilt:
+		case r.StopsAtRefusal && item.Result.Code == http.StatusConflict:
+		case r.StopsAtRefusal:
+			return item.Result.Err
+		default:
+			failed = append(failed, item)
+			if isDown(failed) {
+				return fmt.Errorf("stopped after %d failures in a row (%w): check --to and the receiver, then run it again", len(failed), item.Result.Err)
+			}
+		}
+	}
+	return nil
+}
+
+// isDown reports whether the receiver itself gave none of the latest answers. It may have acted on each that timed out.
+func isDown(failed []*Item) bool {
+	if len(failed) < downAfter {
+		return false
+	}
+	receiverAnswered := func(item *Item) bool { return !answer.MeansDown(item.Result.Answer) }
+	return !slices.ContainsFunc(failed[len(failed)-downAfter:], receiverAnswered)
+}
+
+func (item *Item) kind() answer.Kind { return answer.Classify(item.Result.Answer, nil) }
+
+// sendAgain gives the items that failed while nothing got through one more try, before anything newer goes.
+// It leaves out those that timed out, since the receiver may have acted on them.
+func (r Replayer) sendAgain(ctx context.Context, failed []*Item) error {
+	for _, item := range failed {
+		if item.kind() == answer.TimedOut {
+			continue
+		}
+		if err := r.send(ctx, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// send does not start after ctx has ended, but finishes and records what it has started.
+func (r Replayer) send(ctx context.Context, item *Item) error {
+	if ctx.Err() != nil {
+		return errInterrupted
+	}
+	if item.Gap != nil {
+		return r.sendRebuilt(ctx, item)
+	}
+	ctx = context.WithoutCancel(ctx)
+	settled, err := r.hasJustSettled(ctx, item)
+	if err != nil {
+		return err
+	}
+	if settled {
+		item.Outcome = Settled
+		return nil
+	}
+	payload, err := item.payload(ctx, r.Ledger)
+	if err != nil {
+		return err
+	}
+	if payload.Body == nil {
+		item.Outcome = Unsaved
+		return nil
+	}
+	if len(payload.Body) > largePayload {
+		// Left to itself, the collector would let the copies pile up to twice what is in use.
+		debug.FreeOSMemory()
+		defer debug.FreeOSMemory()
+	}
+	if !r.post(ctx, item, payload) || !item.IsOwed() {
+		return nil
+	}
+	return r.Ledger.SettleByReplay(ctx, item.Delivery.ID, ledger.Now())
+}
+
+// post sends a payload, and reports whether the receiver took it.
+func (r Replayer) post(ctx context.Context, item *Item, payload ledger.Payload) bool {
+	item.Result = r.Sender.Send(ctx, http.MethodPost, r.To, r.compose(*item, payload))
+	item.Outcome = Replayed
+	if item.Result.Err != nil {
+		item.Outcome = Failed
+	}
+	return item.Outcome == Replayed
+}
+
+// hasJustSettled reports whether a pass or another replay has settled an item since the plan was made.
+func (r Replayer) hasJustSettled(ctx context.Context, item *Item) (bool, error) {
+	if !item.IsOwed() {
+		return false, nil
+	}
+	current, err := r.Ledger.HookDeliveries(ctx, item.Hook.ID, []string{item.Delivery.GUID})
+	return len(current) == 0 || current[0].SettledAt > 0, err
+}
+
+// compose starts from what the ledger knows, since GitHub may give a payload without its headers.
+func (r Replayer) compose(item Item, payload ledger.Payload) httpsend.Message {
+	header, id := http.Header{"User-Agent": {"GitHub-Hookshot/hookmend"}}, strconv.FormatInt(item.Hook.GitHubID, 10)
+	header.Set("X-GitHub-Delivery", item.Delivery.GUID)
+	header.Set("X-GitHub-Event", item.Delivery.Event)
+	if item.Hook.Kind == ledger.AppHook {
+		header.Set("X-GitHub-Hook-Installation-Target-Type", "integration")
+		header.Set("X-GitHub-Hook-Installation-Target-ID", id)
+	} else {
+		header.Set("X-GitHub-Hook-ID", id)
+	}
+	maps.Copy(header, payload.Headers)
+	body, contentType := webhook.Wrap(cmp.Or(item.Hook.ContentType, webhook.HookContentType(payload.Headers)), payload.Body)
+	header.Set("Content-Type", contentType)
+	if r.Secret != "" {
+		signature.Sign(header, r.Secret, body)
+	}
+	return httpsend.Message{Header: header, Body: body, PrivateAnswer: true}
+}

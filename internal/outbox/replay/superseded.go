@@ -1,0 +1,203 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/subject/index"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
+)
+
+// indexingLimit is how long a replay spends on indexing payloads. What is left unindexed supersedes nothing.
+const indexingLimit = time.Minute
+
+// WhenSuperseded says what a replay does with an event after a later one about its subject has arrived.
+type WhenSuperseded string
+
+// The choices. The last two are the values of --superseded.
+const (
+	AsPassesDo     WhenSuperseded = ""
+	SendSuperseded WhenSuperseded = "send"
+	SkipSuperseded WhenSuperseded = "skip"
+)
+
+// Withhold marks the Unsent items that are superseded. It goes by the ledger alone, and in any doubt leaves an item to be sent.
+func Withhold(ctx context.Context, l *ledger.Ledger, items []Item, choice WhenSuperseded) error {
+	byHook := map[ledger.Source][]*Item{}
+	for i := range items {
+		item := &items[i]
+		if item.Outcome == Unsent && item.Gap == nil && subject.CanBeSuperseded(item.Delivery.Event, item.Delivery.Action) {
+			source := ledger.SourceOf(item.Hook.Kind, item.Hook.GitHubID)
+			byHook[source] = append(byHook[source], item)
+		}
+	}
+	for source, ofHook := range byHook {
+		finder := staleFinder{ledger: l, hook: ofHook[0].Hook, source: source, items: ofHook}
+		if err := finder.withhold(ctx, choice); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// staleFinder judges the items of one hook.
+type staleFinder struct {
+	ledger *ledger.Ledger
+	hook   ledger.Hook
+	source ledger.Source
+	items  []*Item // oldest first
+}
+
+func (f staleFinder) withhold(ctx context.Context, choice WhenSuperseded) error {
+	policy, err := reconciler.PolicyOf(f.hook)
+	if err != nil || choice == SendSuperseded || choice == AsPassesDo && !policy.Filter.SkipSuperseded {
+		return err
+	}
+	if err := f.markFoundByPasses(ctx); err != nil {
+		return err
+	}
+	// Passes withhold nothing from the inbox, which takes everything.
+	inboxSince, err := f.ledger.FirstReceipt(ctx, f.source)
+	if err != nil || choice == AsPassesDo && inboxSince > 0 {
+		return err
+	}
+	events, err := f.relatedEvents(ctx)
+	if err != nil {
+		return err
+	}
+	f.mark(subject.Superseded(events))
+	return nil
+}
+
+func (f staleFinder) mark(laterOf map[string]string) {
+	for _, item := range f.items {
+		if later := laterOf[item.Delivery.GUID]; later != "" && item.Outcome == Unsent {
+			item.Outcome = Superseded
+			item.LaterGUID = later
+		}
+	}
+}
+
+// markFoundByPasses leaves out a later event whose receipt has since been lost, as passes do.
+func (f staleFinder) markFoundByPasses(ctx context.Context) error {
+	type row struct {
+		GUID      string `db:"guid"`
+		LaterGUID string `db:"later_guid"`
+	}
+	rows, err := sqldb.All[row](sqldb.Of(f.ledger).Read(ctx), `
+		SELECT s.guid, s.later_guid FROM hookmend_superseded s WHERE s.hook_id = ? AND NOT EXISTS (
+			SELECT 1 FROM hookmend_deliveries later WHERE later.guid = s.later_guid AND later.hook_id + 0 = s.hook_id AND later.settled_at + 0 = 0)`,
+		f.hook.ID)
+	laterOf := map[string]string{}
+	for _, found := range rows {
+		laterOf[found.GUID] = found.LaterGUID
+	}
+	f.mark(laterOf)
+	return err
+}
+
+// relatedEvents returns the items, and all that is known to bear on them.
+func (f staleFinder) relatedEvents(ctx context.Context) ([]subject.Event, error) {
+	if _, err := index.CatchUp(ctx, f.ledger, indexingLimit); err != nil {
+		return nil, err
+	}
+	oldest, err := f.oldestOfEachSubject(ctx)
+	if err != nil {
+		return nil, err
+	}
+	events, err := index.EventsAround(sqldb.Of(f.ledger).Read(ctx), oldest)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.markArrived(ctx, events); err != nil {
+		return nil, err
+	}
+	doubts, err := f.possibleReopens(ctx, oldest)
+	return append(events, doubts...), err
+}
+
+func (f staleFinder) oldestOfEachSubject(ctx context.Context) ([]subject.Facts, error) {
+	var guids []string
+	for _, item := range f.items {
+		guids = append(guids, item.Delivery.GUID)
+	}
+	entries, err := index.ByGUID(sqldb.Of(f.ledger).Read(ctx), guids)
+	return index.EarliestOfEachKind(entries), err
+}
+
+// markArrived leaves out what this replay would send.
+func (f staleFinder) markArrived(ctx context.Context, events []subject.Event) error {
+	if err := MarkArrived(ctx, f.ledger, f.hook, events); err != nil {
+		return err
+	}
+	toSend := map[string]bool{}
+	for _, item := range f.items {
+		toSend[item.Delivery.GUID] = true
+	}
+	for i := range events {
+		events[i].Arrived = events[i].Arrived && !toSend[events[i].GUID]
+	}
+	return nil
+}
+
+// MarkArrived says which events a hook's receiver has, by its settled deliveries, the inbox's receipts and the events that were rebuilt for it.
+func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events []subject.Event) error {
+	for batch := range slices.Chunk(events, sqldb.BatchSize) {
+		var guids []string
+		for _, event := range batch {
+			guids = append(guids, event.GUID)
+		}
+		arrived, err := l.Receipts(ctx, ledger.SourceOf(hook.Kind, hook.GitHubID), guids)
+		if err != nil {
+			return err
+		}
+		deliveries, err := l.HookDeliveries(ctx, hook.ID, guids)
+		if err != nil {
+			return err
+		}
+		for _, d := range deliveries {
+			lacksReceipt := hook.ProvenReceipts != "" && d.SettledBy == ledger.ByLog
+			if d.SettledAt > 0 && !lacksReceipt {
+				arrived = append(arrived, d.GUID)
+			}
+		}
+		rebuilt, err := facts.Select(sqldb.Of(l).Read(ctx), `guid IN (?) AND hook_id + 0 = ? AND status || '' = ?`, guids, hook.ID, facts.Rebuilt)
+		if err != nil {
+			return err
+		}
+		for _, f := range rebuilt {
+			arrived = append(arrived, f.GUID)
+		}
+		for i := range batch {
+			batch[i].Arrived = slices.Contains(arrived, batch[i].GUID)
+		}
+	}
+	return nil
+}
+
+// possibleReopens stands in for a reopening that has arrived, and whose payload nobody has read.
+// It may be of any of these pull requests, so an earlier close proves nothing.
+func (f staleFinder) possibleReopens(ctx context.Context, oldest []subject.Facts) ([]subject.Event, error) {
+	var reopens []subject.Event
+	for _, facts := range oldest {
+		if facts.Event == "pull_request" {
+			reopen := subject.Facts{Subject: facts.Subject, Event: facts.Event, Action: "reopened"}
+			reopens = append(reopens, subject.Event{Facts: reopen, Arrived: true})
+		}
+	}
+	if len(reopens) == 0 {
+		return nil, nil
+	}
+	unread, err := sqldb.First[string](sqldb.Of(f.ledger).Read(ctx), `
+		SELECT guid FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at >= ? AND event = 'pull_request' AND action = 'reopened'
+			AND NOT EXISTS (SELECT 1 FROM hookmend_subjects s WHERE s.guid = d.guid) LIMIT 1`, f.hook.ID, f.items[0].Delivery.FirstAt)
+	if unread == "" {
+		return nil, err
+	}
+	return reopens, nil
+}
