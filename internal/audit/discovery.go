@@ -1,0 +1,226 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/audit/source"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/hookapi"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// discovery asks GitHub what a hook subscribes to, and which repositories it covers.
+type discovery struct {
+	credentials *ghapi.Credentials
+	hook        ledger.Hook
+	yields      bool
+	// kept is the last discovery's answers, and answers is this one's.
+	kept, answers map[string]keptAnswer
+
+	settings     map[int64]settings // by installation, or else under zero
+	hasSecret    bool
+	repositories []repositoryJSON
+	refusals     []string
+}
+
+// keptAnswer is the part of an answer that the audit uses, so that a 304 can stand for it.
+type keptAnswer struct {
+	ETag string          `json:"etag"`
+	Next string          `json:"next,omitempty"`
+	JSON json.RawMessage `json:"json"`
+}
+
+// settingsJSON is a hook, an App or an installation.
+type settingsJSON struct {
+	ID          int64       `json:"id"`
+	Events      []string    `json:"events"`
+	CreatedAt   ledger.Time `json:"created_at"`
+	UpdatedAt   ledger.Time `json:"updated_at"`
+	SuspendedAt ledger.Time `json:"suspended_at"`
+	Active      bool        `json:"active"`
+	Config      configJSON  `json:"config"`
+}
+
+func (s settingsJSON) editedAt() ledger.Time { return max(s.CreatedAt, s.UpdatedAt) }
+
+type configJSON struct {
+	Secret isSet `json:"secret"`
+}
+
+// isSet reads whether a secret is there, and keeps nothing of its value.
+type isSet bool
+
+func (s *isSet) UnmarshalJSON(value []byte) error {
+	shown := string(value)
+	*s = shown != `""` && shown != "null" && shown != "false"
+	return nil
+}
+
+type repositoryJSON struct {
+	ID        int64       `json:"id"`
+	Name      string      `json:"full_name"`
+	Page      string      `json:"html_url"`
+	CreatedAt ledger.Time `json:"created_at"`
+	Archived  bool        `json:"archived"`
+
+	installationID int64
+}
+
+var repositoryName = regexp.MustCompile(`^[\w-][\w.-]*/[\w.-]+$`)
+
+func (d *discovery) run(ctx context.Context) error {
+	d.answers = map[string]keptAnswer{}
+	d.settings = map[int64]settings{}
+	owner := hookapi.Owner(d.hook)
+	client, err := d.credentials.For(ctx, owner)
+	if err != nil {
+		return err
+	}
+	api := source.API{Client: client, Yields: d.yields}
+	switch d.hook.Kind {
+	case ledger.AppHook:
+		return d.readApp(ctx, api)
+	case ledger.OrganizationHook:
+		return d.readOrganization(ctx, api, "orgs/"+url.PathEscape(owner.Account))
+	}
+	return d.readRepository(ctx, api, "repos/"+url.PathEscape(owner.Account)+"/"+url.PathEscape(owner.Repository))
+}
+
+func (d *discovery) readHook(ctx context.Context, api source.API, ownerPath string) error {
+	hook, _, err := ask[settingsJSON](ctx, d, api, fmt.Sprintf("%s/hooks/%d", ownerPath, d.hook.GitHubID))
+	if err == nil && hook.editedAt() == 0 {
+		err = errors.New("GitHub does not say when it was last edited")
+	}
+	if err != nil {
+		return fmt.Errorf("read the hook's settings: %w", err)
+	}
+	d.settings[0] = settings{Events: hook.Events, UpdatedAt: hook.editedAt(), Disabled: !hook.Active}
+	d.hasSecret = bool(hook.Config.Secret)
+	return nil
+}
+
+func (d *discovery) readRepository(ctx context.Context, api source.API, path string) error {
+	if err := d.readHook(ctx, api, path); err != nil {
+		return err
+	}
+	repository, _, err := ask[repositoryJSON](ctx, d, api, path)
+	if err != nil {
+		return fmt.Errorf("read the repository: %w", err)
+	}
+	d.add(0, repository)
+	return nil
+}
+
+func (d *discovery) readOrganization(ctx context.Context, api source.API, path string) error {
+	if err := d.readHook(ctx, api, path); err != nil {
+		return err
+	}
+	err := askEachPage(ctx, d, api, path+"/repos", func(page []repositoryJSON) { d.add(0, page...) })
+	if err != nil {
+		return fmt.Errorf("list the repositories: %w", err)
+	}
+	return nil
+}
+
+func (d *discovery) readApp(ctx context.Context, api source.API) error {
+	app, _, err := ask[settingsJSON](ctx, d, api, "app")
+	if err != nil {
+		return fmt.Errorf("read the App's settings: %w", err)
+	}
+	config, _, err := ask[configJSON](ctx, d, api, "app/hook/config")
+	if err != nil {
+		return fmt.Errorf("read the App's hook: %w", err)
+	}
+	d.hasSecret = bool(config.Secret)
+	var installations []settingsJSON
+	err = askEachPage(ctx, d, api, "app/installations", func(page []settingsJSON) { installations = append(installations, page...) })
+	if err != nil {
+		return fmt.Errorf("list the installations: %w", err)
+	}
+	for _, installation := range installations {
+		isChosen := cmp.Or(d.credentials.InstallationID(), installation.ID) == installation.ID
+		if !isChosen || installation.SuspendedAt > 0 {
+			continue
+		}
+		// An installation has the events that its owner has accepted, which may be fewer than the App's.
+		d.settings[installation.ID] = settings{Events: installation.Events, UpdatedAt: max(app.editedAt(), installation.editedAt())}
+		if err := d.readInstallation(ctx, installation.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readInstallation passes over one that refuses us, as with an IP allow list, so that the others are still audited.
+func (d *discovery) readInstallation(ctx context.Context, id int64) error {
+	client, err := d.credentials.Installation(id)
+	if err != nil {
+		return err
+	}
+	type installed struct {
+		Repositories []repositoryJSON `json:"repositories"`
+	}
+	api := source.API{Client: client, Yields: d.yields}
+	err = askEachPage(ctx, d, api, fmt.Sprint("installation/repositories#", id), func(page installed) { d.add(id, page.Repositories...) })
+	if source.IsRefusal(err) {
+		d.refusals = append(d.refusals, fmt.Sprintf("installation %d, since GitHub will not list its repositories (%s)", id, err))
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("list the repositories of installation %d: %w", id, err)
+	}
+	return nil
+}
+
+func (d *discovery) add(installationID int64, repositories ...repositoryJSON) {
+	for _, repository := range repositories {
+		if repository.ID > 0 && repositoryName.MatchString(repository.Name) {
+			repository.installationID = installationID
+			repository.Page = text.Clean(repository.Page)
+			d.repositories = append(d.repositories, repository)
+		}
+	}
+}
+
+// ask reads a path with the ETag of its last answer. What follows a # only tells apart the answers of different credentials.
+func ask[T any](ctx context.Context, d *discovery, api source.API, key string) (result T, next string, err error) {
+	path, _, _ := strings.Cut(key, "#")
+	kept := d.kept[key]
+	document, err := source.Get(ctx, api, path, kept.ETag, &result)
+	if err != nil {
+		return result, "", err
+	}
+	if document.Unchanged {
+		err = json.Unmarshal(kept.JSON, &result)
+	} else {
+		kept = keptAnswer{ETag: document.ETag, Next: document.Next}
+		kept.JSON, err = json.Marshal(result)
+	}
+	d.answers[key] = kept
+	return result, kept.Next, err
+}
+
+func askEachPage[Page any](ctx context.Context, d *discovery, api source.API, key string, visit func(Page)) error {
+	path, credential, _ := strings.Cut(key, "#")
+	for query := "page=1"; query != ""; {
+		pageKey := path + "?per_page=100&" + query + "#" + credential
+		if _, wasAsked := d.answers[pageKey]; wasAsked {
+			return errors.New("GitHub's next page does not advance; the next pass tries again")
+		}
+		page, next, err := ask[Page](ctx, d, api, pageKey)
+		if err != nil {
+			return err
+		}
+		visit(page)
+		query = next
+	}
+	return nil
+}

@@ -1,0 +1,286 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/internal/audit/source"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// judge decides what has become of the repository's open facts of one kind.
+func (v *visit) judge(ctx context.Context, k kind) error {
+	if err := v.findDeliveries(ctx, k); err != nil {
+		return err
+	}
+	for open, err := range v.factsWith(k, openStatuses...) {
+		if err != nil {
+			return err
+		}
+		if err := v.decide(ctx, open); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findDeliveries pairs and searches in turn, until a search learns nothing more.
+func (v *visit) findDeliveries(ctx context.Context, k kind) error {
+	for {
+		if err := v.pairAll(k); err != nil {
+			return err
+		}
+		learned, err := v.search(ctx, k)
+		if !learned || err != nil {
+			return err
+		}
+	}
+}
+
+// statusWithoutDelivery is what a fact is, if no delivery of it can be found.
+func (v *visit) statusWithoutDelivery(f facts.Fact) facts.Status {
+	isSkipped := v.policy.Filter.Skips(f.Delivery(), v.now)
+	switch {
+	case f.Status == facts.Missing && f.Obstacle.EndsGap():
+		return facts.Outdated
+	case f.Status != facts.Waiting && isSkipped:
+		return facts.Skipped
+	case f.Status == facts.Missing:
+		return facts.Missing
+	case f.Status == facts.Skipped:
+		return facts.Waiting
+	case v.now.Sub(f.At) < v.After, f.At > v.subscription().knownUntil():
+		return facts.Waiting
+	case !v.subscription().covers(f.Event, ledger.Range{From: f.NotBefore, To: f.At}):
+		return facts.Ignored
+	case isSkipped:
+		return facts.Skipped
+	case !v.listed[f.Event]:
+		return facts.Waiting
+	}
+	return v.statusByRecords(f)
+}
+
+func (v *visit) statusByRecords(f facts.Fact) facts.Status {
+	isRecorded := v.records.inLog(f) || v.records.inInbox(f)
+	switch {
+	case isRecorded && f.Obstacle.EndsGap():
+		return facts.Outdated
+	case isRecorded:
+		return facts.Missing
+	case v.records.inOpenBlindGap(f) && !f.Obstacle.EndsGap():
+		return facts.Uncertain
+	}
+	return facts.Ignored
+}
+
+// isSuspect reports whether a fact is about to be called undelivered.
+func (v *visit) isSuspect(f facts.Fact) bool {
+	status := v.statusWithoutDelivery(f)
+	return f.Status == facts.Waiting && (status == facts.Missing || status == facts.Outdated)
+}
+
+// search reads the log and the payloads that may hold an open fact's delivery. It reports whether that is worth another pairing.
+func (v *visit) search(ctx context.Context, k kind) (learned bool, err error) {
+	var oldestGap ledger.Time
+	for open, err := range v.factsWith(k, facts.Waiting, facts.Missing) {
+		if err != nil {
+			return false, err
+		}
+		for _, f := range open {
+			if f.Status == facts.Missing {
+				oldestGap = ledger.Earliest(oldestGap, f.NotBefore)
+			}
+		}
+		suspects := slices.DeleteFunc(open, func(f facts.Fact) bool { return !v.isSuspect(f) })
+		if len(suspects) == 0 {
+			continue
+		}
+		learned, err = v.searchFor(ctx, suspects)
+		if learned || err != nil {
+			return learned, err
+		}
+	}
+	if oldestGap == 0 {
+		return false, nil
+	}
+	// A late delivery is a row that no fact has taken. Rows since the last listing have not had the chance.
+	during := ledger.Range{From: oldestGap.Add(-pairingSlack), To: v.listedAt}
+	rows, err := v.rowsOfLog(rowChoice{kind: k, Range: during})
+	if err != nil {
+		return false, err
+	}
+	return v.readUntilFound(ctx, k, rows, nil)
+}
+
+func (v *visit) searchFor(ctx context.Context, suspects []facts.Fact) (learned bool, err error) {
+	from := earliestOf(suspects).Add(-pairingSlack)
+	if _, err := v.readLogFrom(ctx, from); err != nil {
+		return false, err
+	}
+	// Visits share the reading, so this one pairs again whoever has read.
+	k := kindOf(suspects[0])
+	if v.pairedFrom[k] == 0 || from < v.pairedFrom[k] {
+		v.pairedFrom[k] = from
+		return true, nil
+	}
+	for _, f := range suspects {
+		rows, err := v.possibleRows(f)
+		if err != nil {
+			return false, err
+		}
+		readSome, err := v.readUntilFound(ctx, k, rows, &f)
+		if err != nil {
+			return false, err
+		}
+		learned = learned || readSome
+	}
+	return learned, nil
+}
+
+// possibleRows returns the rows that may be a fact's delivery, likeliest first. A row that is paired may be this fact's, and late.
+func (v *visit) possibleRows(f facts.Fact) ([]delivery, error) {
+	during := ledger.Range{From: f.NotBefore.Add(-pairingSlack), To: math.MaxInt64}
+	rows, err := v.rowsOfLog(rowChoice{kind: kindOf(f), Range: during, pairedUntil: f.At.Add(latestDelivery)})
+	rank := func(row delivery) int {
+		isNear := row.At.Sub(f.At).Abs() <= pairingWindow
+		if isNear || !row.IsPaired {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(rows, func(a, b delivery) int { return cmp.Compare(rank(a), rank(b)) })
+	return rows, err
+}
+
+// readUntilFound reads the payloads of rows until one is the wanted fact's, or with none wanted all of them.
+func (v *visit) readUntilFound(ctx context.Context, k kind, rows []delivery, wanted *facts.Fact) (readSome bool, err error) {
+	for _, row := range rows {
+		if row.isRead || v.unreadable[row.GUID] {
+			continue
+		}
+		if len(v.unreadable) >= mostUnreadable {
+			break
+		}
+		if err := v.readPayload(ctx, k, &row); err != nil {
+			return readSome, err
+		}
+		readSome = readSome || row.isRead
+		if wanted != nil && row.isRead && source.SameEvent(wanted.Facts, row.payload) {
+			break
+		}
+	}
+	return readSome, nil
+}
+
+// mostUnreadable ends a visit's calls for payloads while GitHub's route for them is failing.
+const mostUnreadable = 20
+
+// decide gives a new status to the facts that still have no delivery.
+func (v *visit) decide(ctx context.Context, open []facts.Fact) error {
+	inDoubt, err := v.matchLoosely(open)
+	if err != nil {
+		return err
+	}
+	type change struct {
+		fact facts.Fact
+		had  facts.Status
+	}
+	var changes []change
+	for _, f := range open {
+		if !slices.Contains(openStatuses, f.Status) || inDoubt[f.GUID] {
+			continue
+		}
+		had, status := f.Status, v.statusWithoutDelivery(f)
+		if v.isSuspect(f) {
+			status, err = v.confirm(ctx, f, status)
+		}
+		if err != nil {
+			return err
+		}
+		if status != had {
+			changes = append(changes, change{fact: withStatus(f, status, v.now), had: had})
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return v.write(func(q sqldb.Querier) error {
+		for _, c := range changes {
+			v.noteChange(c.fact, c.had)
+			if err := facts.Update(q, c.fact, c.had); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func withStatus(f facts.Fact, status facts.Status, now ledger.Time) facts.Fact {
+	f.Status = status
+	switch status {
+	case facts.Missing, facts.Uncertain:
+		f.OpenedAt = cmp.Or(f.OpenedAt, now)
+	case facts.Rebuilt, facts.Superseded, facts.Outdated:
+		f.ClosedAt = now
+	case facts.Waiting, facts.Ignored:
+		f.OpenedAt = 0
+	}
+	return f
+}
+
+// matchLoosely gives due facts whose key repeats any payload with that key that no other fact has wanted.
+// A recent payload may belong to a fact that has yet to be listed. Its fact is in doubt until then.
+func (v *visit) matchLoosely(open []facts.Fact) (inDoubt map[string]bool, err error) {
+	due := open[:sort.Search(len(open), func(i int) bool { return v.now.Sub(open[i].At) < v.After })]
+	if len(due) == 0 || !source.Repeats(due[0].Facts) {
+		return nil, nil
+	}
+	deliveries, _, err := v.knownDeliveries(due)
+	if err != nil {
+		return nil, err
+	}
+	inDoubt = map[string]bool{}
+	matches := slices.DeleteFunc(matchByKey(due, deliveries, true), func(match pair) bool {
+		isRecent := match.delivery.At >= v.listedAt.Add(-source.ClockSlack)
+		inDoubt[due[match.fact].GUID] = isRecent
+		return isRecent
+	})
+	_, err = v.saveMatches(due, matches)
+	return inDoubt, err
+}
+
+// confirm returns status if nothing that may be the fact's delivery is unread. Otherwise the fact waits, while that can still change.
+func (v *visit) confirm(ctx context.Context, f facts.Fact, status facts.Status) (facts.Status, error) {
+	isLogRead, err := v.readLogFrom(ctx, f.NotBefore.Add(-pairingSlack))
+	if err != nil || !isLogRead {
+		return facts.Waiting, err
+	}
+	rows, err := v.possibleRows(f)
+	if err != nil {
+		return facts.Waiting, err
+	}
+	for _, row := range rows {
+		isFound := row.isRead && source.SameEvent(f.Facts, row.payload) // since the last pairing
+		mayBeIt := !row.isRead && row.At.Sub(f.At) <= latestDelivery
+		switch {
+		case mayBeIt && v.now.Sub(row.At) >= v.policy.Window:
+			return facts.Ignored, nil
+		case mayBeIt, isFound:
+			return facts.Waiting, nil
+		}
+	}
+	if v.records.inLog(f) {
+		return status, nil
+	}
+	isHidden, err := v.inboxMayHide(f)
+	if isHidden {
+		return facts.Ignored, err
+	}
+	return status, err
+}

@@ -1,0 +1,109 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// Issues and pull requests are opened, closed and reopened in the same way. This file calls either one a ticket.
+
+var (
+	ticketActions    = []string{"opened", "closed", "reopened"}
+	repeatingActions = []string{"closed", "reopened"}
+)
+
+type ticket struct {
+	Number    int64       `json:"number"`
+	URL       string      `json:"html_url"`
+	User      account     `json:"user"`
+	CreatedAt ledger.Time `json:"created_at"`
+	UpdatedAt ledger.Time `json:"updated_at"`
+	// PullRequest is set where a route for issues shows a pull request.
+	PullRequest *struct{} `json:"pull_request"`
+}
+
+type ticketEvent struct {
+	ID        int64       `json:"id"`
+	Event     string      `json:"event"`
+	Actor     account     `json:"actor"`
+	CreatedAt ledger.Time `json:"created_at"`
+	Ticket    ticket      `json:"issue"`
+}
+
+// ticketKind is issues, or pull requests.
+type ticketKind struct {
+	event        string
+	route        string // below a repository
+	member       string // of the webhook
+	pullRequests bool
+}
+
+func (k ticketKind) list(ctx context.Context, l *Listing) error {
+	// A ticket that is closed or reopened moves up its list, so while that is unchanged there are no new events.
+	listEvents := sync.OnceValue(func() error { return k.listEvents(ctx, l) })
+	return eachRecent(ctx, l, k.route+"?state=all&sort=updated&direction=desc&per_page=100", func(t ticket) (ledger.Time, error) {
+		if t.PullRequest == nil {
+			k.add(l, t, ticketEvent{Event: "opened", Actor: t.User, CreatedAt: t.CreatedAt})
+		}
+		return t.UpdatedAt, listEvents()
+	})
+}
+
+func (k ticketKind) listEvents(ctx context.Context, l *Listing) error {
+	return eachRecent(ctx, l, "/issues/events?per_page=100", func(e ticketEvent) (ledger.Time, error) {
+		isOfPullRequest := e.Ticket.PullRequest != nil
+		if isOfPullRequest == k.pullRequests && (e.Event == "closed" || e.Event == "reopened") {
+			k.add(l, e.Ticket, e)
+		}
+		return e.CreatedAt, nil
+	})
+}
+
+func (k ticketKind) add(l *Listing, t ticket, e ticketEvent) {
+	l.add(fmt.Sprint("#", t.Number), facts.Fact{
+		Facts:    subject.Facts{Event: k.event, Action: e.Event, ChangedAt: seconds(e.CreatedAt), PullRequest: k.pullRequests},
+		At:       e.CreatedAt,
+		Sequence: e.ID,
+		URL:      t.URL,
+		Actor:    e.Actor.Login,
+	})
+}
+
+func (k ticketKind) rebuild(ctx context.Context, b *Builder, f facts.Fact) (payload, error) {
+	_, number := f.Subject.Split()
+	shown, err := read[object](ctx, b.Repository, "%s/%s", k.route, number)
+	if err != nil {
+		return payload{}, err
+	}
+	if fmt.Sprint(shown.get("number").Int()) != number {
+		return payload{}, Unrebuildable{Obstacle: facts.Forgotten} // it was moved to another repository
+	}
+	if isReversed(f, shown) {
+		return payload{}, Unrebuildable{Obstacle: facts.Reversed}
+	}
+	// With the present time here, the event would seem later than those that really followed it.
+	set(shown, "updated_at", f.At.UTC().Format(time.RFC3339))
+	members := object{}
+	set(members, k.member, shown)
+	if k.pullRequests {
+		members["number"] = shown["number"]
+	}
+	return payload{members: members, sender: f.Actor}, nil
+}
+
+func isReversed(f facts.Fact, shown object) bool {
+	isOpen := shown.get("state").Str == "open"
+	switch f.Action {
+	case "closed":
+		return isOpen || shown.get("closed_at").Time().Unix() > f.ChangedAt+sameMoment
+	case "reopened":
+		return !isOpen
+	}
+	return false
+}
