@@ -1,0 +1,121 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/typed"
+	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// query is the parameters of every route. They are named as the commands' flags are.
+type query struct {
+	filter    events.Filter
+	by        events.Grouping
+	after     int64
+	hasCursor bool
+	follow    bool
+	limit     int64 // zero for none
+	timeout   time.Duration
+}
+
+// parseQuery refuses a parameter that it does not know: a misspelt filter would match everything.
+func parseQuery(raw string) (query, error) {
+	q := query{by: events.ByEvent, timeout: time.Minute}
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		return q, fmt.Errorf("%w: escape each value", err)
+	}
+	for name, list := range values {
+		for _, value := range list {
+			if err := q.set(name, value); err != nil {
+				return q, fmt.Errorf("%.40q: %w", name, err)
+			}
+		}
+	}
+	return q, nil
+}
+
+func (q *query) set(name, value string) (err error) {
+	f := &q.filter
+	switch name {
+	case "repo":
+		err = addNames(&f.Repositories, value, 1)
+	case "event":
+		err = addNames(&f.Events, strings.ToLower(value), 0)
+	case "ignore-sender":
+		err = addNames(&f.IgnoreSenders, value, 0)
+	case "where":
+		var condition events.Condition
+		condition, err = events.ParseCondition(value)
+		f.Where = append(f.Where, condition)
+	case "subject":
+		var about subject.Subject
+		about, err = subject.Parse(value)
+		f.Subjects = append(f.Subjects, about)
+	case "pr":
+		f.PullRequest, err = parseCount(value)
+	case "limit":
+		q.limit, err = parseCount(value)
+	case "since":
+		var since time.Time
+		since, err = typed.Time(value, time.Now().UTC())
+		f.Since = max(ledger.At(since), 1) // Zero would mean that it was not given.
+	case "cursor":
+		q.after, err = strconv.ParseInt(value, 10, 64)
+		q.hasCursor = true
+	case "follow":
+		q.follow, err = strconv.ParseBool(value)
+	case "timeout":
+		q.timeout, err = typed.Duration(value)
+	case "by":
+		q.by, err = events.ParseGrouping(value)
+	default:
+		err = errors.New("unknown parameter; there are repo, event, ignore-sender, where, subject, pr, since, cursor, limit, follow, timeout and by")
+	}
+	return err
+}
+
+func parseCount(value string) (int64, error) {
+	count, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || count < 1 {
+		return 0, errors.New("write a whole number, from 1 up")
+	}
+	return count, nil
+}
+
+// addNames adds each name of a comma-separated list. A name must have exactly this many slashes.
+func addNames(to *[]string, list string, slashes int) error {
+	for name := range strings.SplitSeq(list, ",") {
+		name = strings.TrimSpace(name)
+		if name == "" || strings.Count(name, "/") != slashes {
+			return errors.New("write names with commas between, and a repository as OWNER/NAME")
+		}
+		*to = append(*to, name)
+	}
+	return nil
+}
+
+// filterToQuery is the reverse of parseQuery, for the filter alone.
+func filterToQuery(f events.Filter) url.Values {
+	values := url.Values{"repo": f.Repositories, "event": f.Events, "ignore-sender": f.IgnoreSenders}
+	for _, condition := range f.Where {
+		values.Add("where", condition.String())
+	}
+	for _, about := range f.Subjects {
+		values.Add("subject", string(about))
+	}
+	if f.PullRequest > 0 {
+		values.Set("pr", strconv.FormatInt(f.PullRequest, 10))
+	}
+	if f.Since > 0 {
+		values.Set("since", f.Since.UTC().Format(time.RFC3339Nano))
+	}
+	return values
+}

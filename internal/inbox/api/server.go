@@ -1,0 +1,171 @@
+// Package api serves received events over HTTP to the holders of tokens, and is the client of that service.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+
+	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/inbox/tokens"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// Prefix is the path that the routes are under.
+const Prefix = "/api/"
+
+type server struct {
+	ledger   *ledger.Ledger
+	log      *slog.Logger
+	closing  context.Context
+	slots    *slots
+	follower *events.Follower
+	uses     *useRecorder
+}
+
+// request is a call whose token and query have been read.
+type request struct {
+	query
+	token  tokens.Token
+	reader events.Reader
+	slots  *tokenSlots
+}
+
+// route answers a request. It returns an error only if it has written nothing.
+type route func(context.Context, http.ResponseWriter, request) error
+
+// refusal is an error whose status and message are shown to the client.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+type errorBody struct {
+	Error string `json:"error"`
+}
+
+type cursorBody struct {
+	Cursor int64 `json:"cursor,string"`
+}
+
+// Handler serves the routes. Streams end when closing does, and their clients resume elsewhere.
+func Handler(closing context.Context, l *ledger.Ledger, log *slog.Logger) http.Handler {
+	s := server{
+		ledger:   l,
+		log:      log,
+		closing:  closing,
+		slots:    &slots{byToken: map[string]*tokenSlots{}},
+		follower: events.NewFollower(l),
+		uses:     &useRecorder{ledger: l, log: log, triedAt: map[string]ledger.Time{}},
+	}
+	mux := http.NewServeMux()
+	for name, handler := range s.routes() {
+		mux.Handle("GET "+Prefix+name, handler)
+	}
+	return mux
+}
+
+// routes are described in docs/openapi.yaml.
+func (s server) routes() map[string]http.Handler {
+	return map[string]http.Handler{
+		"cursor": s.handler(s.cursor),
+		"events": s.handler(s.events),
+		"wait":   s.handler(s.wait),
+		"stats":  s.handler(s.stats),
+		"state":  s.stateHandler(),
+	}
+}
+
+// handler adds what every route needs: headers, the checks of serve, and an answer to each error.
+func (s server) handler(answer route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		err := s.serve(w, r, answer)
+		refused, isRefusal := errors.AsType[refusal](err)
+		clientLeft := r.Context().Err() != nil
+		switch {
+		case isRefusal:
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeJSON(w, refused.status, errorBody{Error: refused.message})
+		case err != nil && !clientLeft:
+			s.log.Error("events not read", "error", err)
+			writeJSON(w, http.StatusServiceUnavailable, errorBody{Error: "the ledger is unavailable"})
+		}
+	})
+}
+
+// serve calls a route if the token and the query are good, and there is room for another reader.
+func (s server) serve(w http.ResponseWriter, r *http.Request, answer route) error {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	stopWatching := context.AfterFunc(s.closing, cancel)
+	defer stopWatching()
+
+	call, err := s.readRequest(ctx, r)
+	if err != nil {
+		return err
+	}
+	call.slots, err = s.slots.take(call.token.Hash)
+	if err != nil {
+		return err
+	}
+	defer s.slots.release(call.token.Hash)
+	if call.token.ExpiresAt == 0 {
+		return answer(ctx, w, call)
+	}
+
+	expired := expiredRefusal(call.token)
+	untilExpiry, stopTimer := context.WithDeadlineCause(ctx, call.token.ExpiresAt.UTC(), expired)
+	defer stopTimer()
+	err = answer(untilExpiry, w, call)
+	if err != nil && errors.Is(context.Cause(untilExpiry), expired) {
+		return expired
+	}
+	return err
+}
+
+func (s server) readRequest(ctx context.Context, r *http.Request) (request, error) {
+	token, err := s.authenticate(ctx, r)
+	if err != nil {
+		return request{}, err
+	}
+	parsed, err := parseQuery(r.URL.RawQuery)
+	if err != nil {
+		return request{}, refusal{status: http.StatusBadRequest, message: err.Error()}
+	}
+	reader := events.Reader{Ledger: s.ledger, Grant: token.Token, Follower: s.follower}
+	err = reader.Check(ctx, parsed.after)
+	if errors.Is(err, events.ErrCursor) {
+		return request{}, refusal{status: http.StatusBadRequest, message: err.Error()}
+	}
+	return request{query: parsed, token: token, reader: reader}, err
+}
+
+func (server) cursor(ctx context.Context, w http.ResponseWriter, r request) error {
+	latest, err := r.reader.Latest(ctx)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, cursorBody{Cursor: latest})
+	return nil
+}
+
+func (server) stats(ctx context.Context, w http.ResponseWriter, r request) error {
+	stats, err := r.reader.Stats(ctx, r.filter, r.by)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, stats)
+	return nil
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // The client may have gone.
+}

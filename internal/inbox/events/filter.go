@@ -1,0 +1,106 @@
+package events
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/inbox/webhook"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// PRComment stands for the three events that carry a comment on a pull request.
+const PRComment = "pr-comment"
+
+// Filter selects events. Names are compared without regard to case, and an empty list takes everything.
+type Filter struct {
+	Repositories  []string
+	Events        []string // EVENT, EVENT.ACTION, or PRComment with or without an action
+	IgnoreSenders []string
+	Where         []Condition // all must hold
+	Since         ledger.Time
+	Subjects      []subject.Subject // any of them
+	PullRequest   int64             // the number of a pull request, in any repository; zero for no such limit
+}
+
+// Named reports whether any of names, each EVENT or EVENT.ACTION, stands for an event.
+func Named(names []string, e ledger.Event) bool {
+	isPRComment := e.PullRequest || e.Event == "pull_request_review_comment" || e.Event == "pull_request_review"
+	return slices.ContainsFunc(names, func(name string) bool {
+		event, action, hasAction := strings.Cut(name, ".")
+		if hasAction && !strings.EqualFold(action, e.Action) {
+			return false
+		}
+		return strings.EqualFold(event, e.Event) || (event == PRComment && isPRComment)
+	})
+}
+
+// containsName ignores case. An empty name is in no list.
+func containsName(names []string, name string) bool {
+	return name != "" && slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
+}
+
+// Matches applies the whole filter to an event that has its headers and body.
+func (f Filter) Matches(e ledger.Event) bool {
+	return f.MayMatch(e) && f.matchesPayload(e.Event, webhook.Payload(e.Headers, e.Body))
+}
+
+// MayMatch applies the parts of the filter that need no body. If it reports false, so does Matches.
+func (f Filter) MayMatch(e ledger.Event) bool {
+	if e.ReceivedAt < f.Since {
+		return false
+	}
+	if len(f.Repositories) > 0 && !containsName(f.Repositories, e.Repository) {
+		return false
+	}
+	if len(f.Events) > 0 && !Named(f.Events, e) {
+		return false
+	}
+	return !f.ignoresSender(e.Sender)
+}
+
+// ignoresSender also accepts an App's login without its [bot], which people leave off.
+func (f Filter) ignoresSender(login string) bool {
+	return containsName(f.IgnoreSenders, login) || containsName(f.IgnoreSenders, strings.TrimSuffix(login, "[bot]"))
+}
+
+func (f Filter) hasSubject() bool { return len(f.Subjects) > 0 || f.PullRequest > 0 }
+
+func (f Filter) matchesSubject(facts subject.Facts) bool {
+	if f.PullRequest > 0 {
+		_, number := facts.Subject.Split()
+		if !facts.PullRequest || number != strconv.FormatInt(f.PullRequest, 10) {
+			return false
+		}
+	}
+	return len(f.Subjects) == 0 || slices.ContainsFunc(f.Subjects, func(s subject.Subject) bool { return s.Key() == facts.Subject.Key() })
+}
+
+// needsPayload reports whether matchesPayload has anything to check.
+func (f Filter) needsPayload() bool { return len(f.Where) > 0 || f.hasSubject() }
+
+// matchesPayload applies the rest of the filter to an event of some kind, such as push.
+func (f Filter) matchesPayload(event string, payload []byte) bool {
+	if f.hasSubject() && !f.matchesSubject(subject.Of(event, payload)) {
+		return false
+	}
+	for _, condition := range f.Where {
+		if !condition.holds(payload) {
+			return false
+		}
+	}
+	return true
+}
+
+// repositories returns those that a match can be in, or nothing if it can be in any.
+func (f Filter) repositories() []string {
+	if len(f.Repositories) > 0 {
+		return f.Repositories
+	}
+	var names []string
+	for _, about := range f.Subjects {
+		names = append(names, about.Repository())
+	}
+	return names
+}

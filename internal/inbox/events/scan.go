@@ -1,0 +1,216 @@
+package events
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/inbox/webhook"
+	"github.com/hookmend/hookmend/internal/subject/index"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const (
+	// loadSize is about how many bytes of bodies a reader loads at a time.
+	loadSize = 256 << 10
+	// largeLoadBudget is the memory that all readers share for loads of more than twice loadSize.
+	largeLoadBudget = 32 << 20
+)
+
+var largeLoads = semaphore.NewWeighted(largeLoadBudget)
+
+// scan goes through the visible events in order. It asks needsPayload about each, and gives visit those for which the answer is true.
+// Each query has ended before its rows are visited, so a slow visit keeps no transaction open.
+type scan struct {
+	reader Reader
+	filter Filter
+	// repositories, if there are any, are the only ones whose events need be read.
+	repositories []string
+	needsPayload func(ledger.Event) bool
+	visit        func(e ledger.Event, payload []byte) error
+	// beforeVisits, if set, is given each load of events before any of them is visited.
+	beforeVisits func(context.Context, []ledger.Event) error
+
+	// cursor moves past each load that is finished, so going on after a ledger error skips and repeats nothing.
+	cursor int64
+	// skippedOld is true once the cursor has jumped past the events from before filter.Since.
+	skippedOld bool
+}
+
+// readToNewest reads what the ledger has now.
+func (s *scan) readToNewest(ctx context.Context) error {
+	newest, err := s.reader.Ledger.LastEventID(ctx)
+	if err != nil {
+		return err
+	}
+	return s.readLedger(ctx, newest)
+}
+
+// readNext waits for the follower's next poll. It costs no query unless an event is wanted, or the scan has fallen behind.
+func (s *scan) readNext(ctx context.Context, follower *Follower) error {
+	recent, err := follower.next(ctx)
+	if err != nil {
+		return err
+	}
+	if s.cursor < recent.after {
+		return s.readLedger(ctx, recent.newest)
+	}
+	if err := s.readBatch(ctx, recent.since(s.cursor)); err != nil {
+		return err
+	}
+	s.cursor = max(s.cursor, recent.newest)
+	return nil
+}
+
+func (s *scan) readLedger(ctx context.Context, upTo int64) error {
+	if upTo <= s.cursor {
+		return nil
+	}
+	batches, err := s.batches(ctx, upTo)
+	if err != nil {
+		return err
+	}
+	for batch, err := range batches {
+		if err != nil {
+			return err
+		}
+		if err := s.readBatch(ctx, batch); err != nil {
+			return err
+		}
+		// Finding where Since begins reads an index entry for each later event, so that waits until it saves work.
+		isOld := len(batch) == sqldb.BatchSize && batch[len(batch)-1].ReceivedAt < s.filter.Since
+		if isOld && !s.skippedOld {
+			return s.skipOldAndRead(ctx, upTo)
+		}
+	}
+	s.cursor = upTo
+	return nil
+}
+
+func (s *scan) skipOldAndRead(ctx context.Context, upTo int64) error {
+	before, err := s.reader.Ledger.EventIDBefore(ctx, s.filter.Since)
+	if err != nil {
+		return err
+	}
+	s.cursor = max(s.cursor, before)
+	s.skippedOld = true
+	return s.readLedger(ctx, upTo)
+}
+
+// batches reads by repository where it can, so that a quiet one costs little in a large ledger.
+func (s *scan) batches(ctx context.Context, upTo int64) (iter.Seq2[[]ledger.Event, error], error) {
+	everything := s.reader.Ledger.Events(ctx, s.cursor, upTo)
+	db := sqldb.Of(s.reader.Ledger)
+	names := lowerCase(s.repositories)
+	if len(names) == 0 && s.reader.Grant.Owner {
+		return everything, nil
+	}
+	if len(names) == 0 {
+		granted, err := grantedNames(ctx, db, s.reader.Grant)
+		if err != nil {
+			return nil, err
+		}
+		names = granted
+	}
+	if len(names) > sqldb.BatchSize {
+		return everything, nil
+	}
+	return eventsOf(ctx, db, names, s.cursor, upTo), nil
+}
+
+// readBatch visits the wanted events of a batch that starts at the cursor.
+func (s *scan) readBatch(ctx context.Context, batch []ledger.Event) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	lastID := batch[len(batch)-1].ID
+	var wanted []ledger.Event
+	for _, e := range batch {
+		if Covers(s.reader.Grant, e.Repository) && s.needsPayload(e) {
+			wanted = append(wanted, e)
+		}
+	}
+	wanted, err := s.withoutOtherSubjects(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	var (
+		ids  []int64
+		size int64
+	)
+	for i, e := range wanted {
+		ids = append(ids, e.ID)
+		size += e.Size
+		if size < loadSize && len(ids) < sqldb.BatchSize && i < len(wanted)-1 {
+			continue
+		}
+		if err := s.load(ctx, ids, size); err != nil {
+			return err
+		}
+		s.cursor = e.ID
+		ids = nil
+		size = 0
+	}
+	s.cursor = lastID
+	return nil
+}
+
+// withoutOtherSubjects saves loading the bodies that the index of subjects rules out.
+// An event that is not in the index stays, and its payload decides.
+func (s *scan) withoutOtherSubjects(ctx context.Context, events []ledger.Event) ([]ledger.Event, error) {
+	if !s.filter.hasSubject() {
+		return events, nil
+	}
+	guids := make([]string, len(events))
+	for i, e := range events {
+		guids[i] = e.GUID
+	}
+	entries, err := index.ByGUIDIfReadable(sqldb.Of(s.reader.Ledger).Read(ctx), guids)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(events, func(e ledger.Event) bool {
+		entry, isIndexed := entries[e.GUID]
+		return isIndexed && !s.filter.matchesSubject(entry.Facts)
+	}), nil
+}
+
+// load visits some events, whose bodies have size bytes together.
+func (s *scan) load(ctx context.Context, ids []int64, size int64) error {
+	if size <= 2*loadSize {
+		return s.visitBodies(ctx, ids)
+	}
+	loadWithinBudget := func() error {
+		share := min(size, largeLoadBudget)
+		if err := largeLoads.Acquire(ctx, share); err != nil {
+			return err
+		}
+		defer largeLoads.Release(share)
+		return s.visitBodies(ctx, ids)
+	}
+	if s.reader.AroundLargeLoad == nil {
+		return loadWithinBudget()
+	}
+	return s.reader.AroundLargeLoad(ctx, size, loadWithinBudget)
+}
+
+func (s *scan) visitBodies(ctx context.Context, ids []int64) error {
+	whole, err := s.reader.Ledger.WholeEvents(ctx, ids)
+	if err != nil {
+		return err
+	}
+	if s.beforeVisits != nil {
+		if err := s.beforeVisits(ctx, whole); err != nil {
+			return err
+		}
+	}
+	for _, e := range whole {
+		if err := s.visit(e, webhook.Payload(e.Headers, e.Body)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package twins_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func TestAResendByFilterQueuesOneOfTwoTwins(t *testing.T) {
+	each(t, func(r *rig) {
+		r.post(r.gap(queued("rebuilt")), queued("original"))
+		resend := func(destination string, wants func(ledger.Event) bool, guids ...string) ops.Resent {
+			resent, err := ops.Resend(r.Context(), r.ledger, ops.ResendRequest{Destination: destination, Wants: wants, GUIDs: guids})
+			want.NoError(r, err)
+			return resent
+		}
+		everything := func(ledger.Event) bool { return true }
+
+		resent := resend("all", everything)
+		want.Equal(r, "queued, and already queued", []int{resent.Queued, resent.AlreadyQueued}, []int{1, 1})
+		r.wantRows("all", "rebuilt unsent")
+
+		resend("choosy", func(e ledger.Event) bool { return e.GUID == "original" })
+		r.wantRows("choosy", "original unsent")
+
+		resend("named", everything, "rebuilt", "original")
+		r.wantRows("named", "rebuilt unsent", "original unsent")
+	})
+}
+
+// unfiltered is a process whose destinations take every event.
+type unfiltered struct{ actions.Abilities }
+
+func (unfiltered) DestinationFilter(context.Context, string) (func(ledger.Event) bool, error) {
+	return func(ledger.Event) bool { return true }, nil
+}
+
+func TestAResendInTheConsoleTakesOneOfTwoTwins(t *testing.T) {
+	each(t, func(r *rig) {
+		r.post(r.gap(queued("rebuilt")), queued("original"))
+		plan := func(query ops.DeliveryQuery) actions.Plan {
+			planner := actions.Planner{Ledger: r.ledger, Abilities: unfiltered{}}
+			plan, err := planner.Plan(r.Context(), actions.Request{Kind: actions.Resend, Destination: "other", Query: query})
+			want.NoError(r, err)
+			return plan
+		}
+		all := plan(ops.DeliveryQuery{})
+		want.Equal(r, "targets, and second twins", []int{len(all.Targets), all.SecondTwins}, []int{1, 1})
+		want.Equal(r, "targets, when the second is named", len(plan(ops.DeliveryQuery{GUID: "original"}).Targets), 1)
+	})
+}

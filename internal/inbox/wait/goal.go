@@ -1,0 +1,126 @@
+package wait
+
+import (
+	"fmt"
+
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// Form is what is waited for.
+type Form string
+
+// The forms, named as their commands are.
+const (
+	ForRun     Form = "run"
+	ForChecks  Form = "checks"
+	ForComment Form = "comment"
+	ForReview  Form = "review"
+	ForMerge   Form = "merge"
+)
+
+// Goal is one question, such as whether the checks of a pull request pass.
+type Goal struct {
+	Form Form
+	// Topic has the repository and one other field. Checks take a commit, which is pinned, or a branch or pull request, whose head is followed.
+	Topic
+
+	// Require and FailFast are for checks.
+	Require  []string
+	FailFast bool
+
+	// The rest is for comments and reviews. Without Since or HasCursor, only those that come after the start count.
+	Contains      string
+	IgnoreSenders []string
+	Since         ledger.Time
+	Cursor        int64
+	HasCursor     bool
+}
+
+func (g Goal) followsHead() bool { return g.Form == ForChecks && g.Commit == "" }
+
+func (g Goal) reachesBack() bool { return g.HasCursor || g.Since != 0 }
+
+// subject names what the goal is about, as the rest of hookmend writes it.
+func (g Goal) subject() string {
+	switch {
+	case g.Run != 0:
+		return fmt.Sprintf("%s/runs/%d", g.Repository, g.Run)
+	case g.Branch != "":
+		return g.Repository + "@" + g.Branch
+	case g.Commit != "":
+		return g.Repository
+	}
+	return fmt.Sprintf("%s#%d", g.Repository, max(g.PullRequest, g.Conversation))
+}
+
+// needs returns groups of events. The inbox cannot answer the goal unless it receives one kind from each group.
+func (g Goal) needs() [][]string {
+	switch g.Form {
+	case ForRun:
+		return [][]string{{WorkflowRun}}
+	case ForComment:
+		return [][]string{CommentEvents}
+	case ForReview:
+		return [][]string{{Review}}
+	case ForMerge:
+		return [][]string{{PullRequestEvent}}
+	}
+	needs := [][]string{CheckEvents}
+	if g.Branch != "" {
+		needs = append(needs, []string{Push})
+	}
+	if g.PullRequest != 0 {
+		needs = append(needs, []string{PullRequestEvent})
+	}
+	return needs
+}
+
+// Outcome is how something has ended, if it has.
+type Outcome string
+
+// The outcomes.
+const (
+	Pending Outcome = "pending"
+	Passed  Outcome = "passed"
+	Failed  Outcome = "failed"
+)
+
+// Reason is why a result is pending, where its checks do not show that.
+type Reason string
+
+// The reasons.
+const (
+	NoHead        Reason = "no_head"         // the commit that the branch or pull request is at is not known
+	NoChecks      Reason = "no_checks"       // nothing is known of the run, or the commit has no check yet
+	NoWorkflowRun Reason = "no_workflow_run" // events alone do not show that these are all the checks
+	Pruned        Reason = "pruned"          // some of the commit's or the run's events have lost their payloads
+	Settling      Reason = "settling"        // all have passed, but another check may still appear
+	Unconfirmed   Reason = "unconfirmed"     // the events say that it passed, and GitHub has not agreed yet
+)
+
+// Result is the answer to a goal, so far.
+type Result struct {
+	Form    Form    `json:"form"`
+	Subject string  `json:"subject"`
+	Outcome Outcome `json:"outcome"`
+	// Conclusion is the outcome in GitHub's words, such as cancelled, approved or merged. It is empty while pending.
+	Conclusion string   `json:"conclusion"`
+	Reason     Reason   `json:"reason,omitempty"`
+	URL        string   `json:"url,omitempty"`
+	Commit     string   `json:"sha,omitempty"`
+	Checks     []Check  `json:"checks,omitempty"`  // failures first, and then those that are unfinished
+	Missing    []string `json:"missing,omitempty"` // required checks that have not appeared
+	Comment    *Comment `json:"comment,omitempty"`
+	// Cursor is where the next wait for a comment or a review goes on. Other forms have none.
+	Cursor *int64 `json:"cursor,string,omitempty"`
+	// AskedGitHub is false if the result rests on received events alone.
+	AskedGitHub bool `json:"asked_github"`
+}
+
+// heldBack returns the result as still pending.
+func (r Result) heldBack(reason Reason) Result {
+	r.Outcome = Pending
+	r.Conclusion = ""
+	r.Reason = reason
+	return r
+}

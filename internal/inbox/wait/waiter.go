@@ -1,0 +1,286 @@
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const (
+	// longestRead is how long one read waits for an event. It is shorter than the idle limit of common proxies.
+	longestRead = 25 * time.Second
+	// answerTime is how long the inbox, beyond that wait, or GitHub may take to answer.
+	answerTime = 30 * time.Second
+
+	inboxRetry = time.Second
+	// firstGitHubRetry doubles with each further try, up to Waiter.Poll.
+	firstGitHubRetry = 2 * time.Second
+)
+
+// NoText is the Query.TextAfter that leaves out the text of every comment.
+const NoText = -1
+
+// Query asks an inbox about a topic.
+type Query struct {
+	Topic
+	// After is the cursor of the previous page, or zero for the latest state.
+	After int64
+	// Wait is how long to wait for a fact if there is none.
+	Wait time.Duration
+	// The comments up to TextAfter, and those received before TextSince, come without their text.
+	TextAfter int64
+	TextSince ledger.Time
+}
+
+// Inbox is where received events are read: a ledger, or a server in front of one.
+type Inbox interface {
+	State(ctx context.Context, query Query) (Page, error)
+}
+
+// GitHub tells how a goal's subject stands now.
+type GitHub interface {
+	Ask(ctx context.Context, goal Goal) (Facts, error)
+}
+
+// RefusedError is an error of an Inbox or of GitHub that trying again will not cure.
+type RefusedError struct{ Cause error }
+
+func (e RefusedError) Error() string { return e.Cause.Error() }
+func (e RefusedError) Unwrap() error { return e.Cause }
+
+func isRefused(err error) bool {
+	_, refused := errors.AsType[RefusedError](err)
+	return refused
+}
+
+// Waiter waits for a goal to end.
+type Waiter struct {
+	Inbox  Inbox
+	GitHub GitHub // nil without a credential
+	// Timeout is zero for no limit.
+	Timeout time.Duration
+	// Poll is how often GitHub is asked, in case an event was lost.
+	Poll time.Duration
+	// Settle is how long passing checks must stay unchanged.
+	Settle time.Duration
+	// Show is given the pending result after each read. Warn is given what a person should know meanwhile.
+	Show func(Result)
+	Warn func(message string)
+}
+
+// waiting is one call of Wait.
+type waiting struct {
+	Waiter
+	goal  Goal
+	state *State
+
+	topic       Topic // that the cursor belongs to
+	cursor      int64
+	inboxIsDown bool
+
+	result    Result
+	changedAt time.Time // when the result's checks last changed
+	readAt    time.Time // when the inbox last answered
+	askedAt   time.Time // when the last question that GitHub answered was put
+	triedAt   time.Time // when the last question ended, answered or not
+	// retryAfter is zero unless the last question failed, or its answer disagreed with the events.
+	retryAfter   time.Duration
+	githubIsDown bool
+}
+
+var errTimeout = errors.New("the timeout was reached")
+
+// Wait looks at the latest state, and then follows events until the goal has ended. At the timeout it returns a pending result.
+func (w Waiter) Wait(ctx context.Context, goal Goal) (Result, error) {
+	if w.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, w.Timeout, errTimeout)
+		defer cancel()
+	}
+	run := &waiting{Waiter: w, goal: goal, state: NewState(goal, w.GitHub != nil, ledger.Now()), changedAt: time.Now()}
+	first, err := run.read(ctx, 0)
+	if err != nil {
+		return Result{}, err
+	}
+	run.warnOfUnseenEvents(first.Received)
+	run.judge()
+	for {
+		err := run.catchUp(ctx)
+		if err == nil && run.result.Outcome != Pending {
+			return run.result, nil
+		}
+		if err == nil {
+			w.Show(run.result)
+			err = run.follow(ctx, run.timeToWait())
+		}
+		switch {
+		case errors.Is(context.Cause(ctx), errTimeout):
+			return run.resultAtTimeout(), nil
+		case ctx.Err() != nil:
+			return Result{}, errors.New("interrupted while still pending")
+		case err != nil:
+			return Result{}, err
+		}
+	}
+}
+
+// resultAtTimeout never reports an end that there was no time to check with GitHub.
+func (w *waiting) resultAtTimeout() Result {
+	if w.result.Outcome != Pending {
+		return w.result.heldBack(Unconfirmed)
+	}
+	return w.result
+}
+
+// catchUp asks GitHub if that is due, reads what a new topic lacks, and judges the result.
+func (w *waiting) catchUp(ctx context.Context) error {
+	if w.GitHub != nil && !time.Now().Before(w.nextQuestion()) {
+		if err := w.ask(ctx); err != nil {
+			return err
+		}
+	}
+	for w.state.Topic() != w.topic && !w.inboxIsDown {
+		if err := w.follow(ctx, 0); err != nil {
+			return err
+		}
+	}
+	w.judge()
+	return nil
+}
+
+// judge brings the result up to date. Passing checks stay pending until they have settled, and GitHub has then agreed.
+func (w *waiting) judge() {
+	result := w.state.Result()
+	if result.Commit != w.result.Commit || !slices.EqualFunc(result.Checks, w.result.Checks, isSameStep) {
+		w.changedAt = time.Now()
+		if !w.githubIsDown {
+			w.retryAfter = 0 // What GitHub disagreed with is over.
+		}
+	}
+	if result.Form == ForChecks && (result.Outcome == Passed || result.Reason == Unconfirmed) {
+		switch {
+		case w.GitHub == nil && w.readAt.Before(w.settledAt()), time.Now().Before(w.settledAt()):
+			result = result.heldBack(Settling)
+		case w.GitHub != nil && w.askedAt.Before(w.settledAt()):
+			result = result.heldBack(Unconfirmed)
+		}
+	}
+	if result.Reason == Pruned && w.result.Reason != Pruned {
+		w.Warn("some of its events have been pruned, so this cannot pass on received events alone: give a GitHub credential")
+	}
+	w.result = result
+}
+
+func isSameStep(a, b Check) bool {
+	return a.key() == b.key() && a.ID == b.ID && a.Attempt == b.Attempt && a.Conclusion == b.Conclusion
+}
+
+func (w *waiting) settledAt() time.Time { return w.changedAt.Add(w.Settle) }
+
+// nextQuestion is when GitHub should be asked.
+func (w *waiting) nextQuestion() time.Time {
+	switch {
+	case w.retryAfter > 0:
+		return w.triedAt.Add(w.retryAfter)
+	case w.triedAt.IsZero(), w.state.headHasMoved:
+		return w.triedAt
+	case w.result.Reason == Settling, w.result.Reason == Unconfirmed:
+		return w.settledAt()
+	}
+	return w.triedAt.Add(w.Poll)
+}
+
+func (w *waiting) timeToWait() time.Duration {
+	wait := longestRead
+	if w.GitHub != nil {
+		wait = min(wait, time.Until(w.nextQuestion()))
+	} else if w.result.Reason == Settling {
+		wait = min(wait, time.Until(w.settledAt()))
+	}
+	return max(wait, 0)
+}
+
+// ask returns an error only if GitHub refuses, or ctx has ended.
+func (w *waiting) ask(ctx context.Context) error {
+	call, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	began := time.Now()
+	answer, err := w.GitHub.Ask(call, w.goal)
+	w.triedAt = time.Now()
+	if isRefused(err) || ctx.Err() != nil {
+		return errors.Join(err, ctx.Err())
+	}
+	w.githubIsDown = err != nil
+	if err == nil {
+		w.askedAt = began
+		w.state.AddAnswer(answer)
+	}
+	if err == nil && w.state.Result().Reason != Unconfirmed {
+		w.retryAfter = 0
+		return nil
+	}
+	w.retryAfter = min(max(2*w.retryAfter, firstGitHubRetry), w.Poll)
+	if err != nil {
+		w.Warn(fmt.Sprintf("%v; asking again in %s", err, text.Span(w.retryAfter)))
+	}
+	return nil
+}
+
+// follow is read for an inbox that has answered before. It returns an error only if the inbox refuses, or ctx has ended.
+func (w *waiting) follow(ctx context.Context, wait time.Duration) error {
+	_, err := w.read(ctx, wait)
+	if err == nil || isRefused(err) || ctx.Err() != nil {
+		w.inboxIsDown = false
+		return err
+	}
+	if !w.inboxIsDown {
+		w.Warn(fmt.Sprintf("%v; trying again, and no event is skipped", err))
+	}
+	w.inboxIsDown = true
+	return pause.For(ctx, inboxRetry)
+}
+
+// read adds the inbox's next page to the state. For a new topic, that is its latest state.
+func (w *waiting) read(ctx context.Context, wait time.Duration) (Page, error) {
+	query := Query{Topic: w.state.Topic(), After: w.cursor, Wait: wait, TextAfter: w.state.startCursor, TextSince: w.goal.Since}
+	if query.Topic != w.topic {
+		query.After = 0
+		query.Wait = 0
+	}
+	if !w.state.hasPage && !w.goal.reachesBack() {
+		query.TextAfter = NoText
+	}
+	ctx, cancel := context.WithTimeout(ctx, query.Wait+answerTime)
+	defer cancel()
+	page, err := w.Inbox.State(ctx, query)
+	if err != nil {
+		return page, err
+	}
+	w.topic = query.Topic
+	w.cursor = page.Cursor
+	w.readAt = time.Now()
+	w.state.AddPage(page)
+	return page, nil
+}
+
+func (w *waiting) warnOfUnseenEvents(received []string) {
+	for _, kinds := range w.goal.needs() {
+		if !slices.ContainsFunc(kinds, func(kind string) bool { return slices.Contains(received, kind) }) {
+			w.Warn(fmt.Sprintf("the inbox has never had a %s event from %s: check the name, and which events the webhook sends",
+				strings.Join(kinds, " or "), w.goal.Repository))
+		}
+	}
+	hasChecks := slices.ContainsFunc(CheckEvents, func(kind string) bool { return slices.Contains(received, kind) })
+	needsWorkflowRun := w.goal.Form == ForChecks && w.GitHub == nil && len(w.goal.Require) == 0
+	if needsWorkflowRun && hasChecks && !slices.Contains(received, WorkflowRun) {
+		w.Warn(fmt.Sprintf("the inbox has never had a %s event from %s, and checks cannot pass without one: give --require or a GitHub credential",
+			WorkflowRun, w.goal.Repository))
+	}
+}
