@@ -7,14 +7,15 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 
-	"github.com/adrg/xdg"
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/internal/base/dburl"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
-	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -24,8 +25,9 @@ type app struct {
 	getenv         func(string) string
 	log            *slog.Logger
 
-	ledger     string
-	ledgerFlag string // repeats a --ledger that was typed, for suggested commands
+	configPath string
+	sources    config.Sources
+	ledgerFlag string // repeats a --ledger or --config that was typed, for suggested commands
 	json       bool
 	parsed     bool // errors before this are the command line's
 }
@@ -42,30 +44,53 @@ func (a *app) root() *cobra.Command {
 GitHub's log, redelivers what failed or is missing, and names what is lost.
 
 Each flag --foo-bar is also the variable HOOKMEND_FOO_BAR; the flag wins.
+--config names a file with the same settings, for several receivers at once.
 
 ` + exitCodesHelp,
-		Example:       "  GITHUB_TOKEN=... hookmend reconcile --repo acme/api --since 6h",
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("ledger") {
-				a.ledgerFlag = " --ledger " + ledgerWord(a.ledger)
-			}
-			err := errors.Join(refuseEmptyLists(cmd.Flags()), flagsFromEnvironment(cmd.Flags(), a.getenv))
-			a.parsed = err == nil
-			return err
-		},
+		Example:           "  GITHUB_TOKEN=... hookmend reconcile --repo acme/api --since 6h",
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.readSettings(cmd) },
 	}
-	root.PersistentFlags().StringVar(&a.ledger, "ledger", "", "SQLite `path` or postgres:// URL (default hookmend/ledger.db in the XDG state directory)")
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the configuration `file`")
+	config.LedgerFlag(root.PersistentFlags())
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
-		a.reconcileCommand(), a.statusCommand(), a.gapsCommand(), a.explainCommand(), a.dismissCommand(), a.replayCommand(), a.doctorCommand(),
-		a.serveCommand(), a.eventsCommand(), a.waitCommand(), a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.versionCommand())
+		a.reconcileCommand(), a.runCommand(), a.statusCommand(), a.consoleCommand(), a.gapsCommand(), a.deliveriesCommand(), a.explainCommand(), a.reportCommand(), a.dismissCommand(), a.replayCommand(), a.doctorCommand(),
+		a.serveCommand(), a.eventsCommand(), a.waitCommand(), a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.backupCommand(), a.versionCommand())
 	return root
+}
+
+// readSettings adds the variables and the configuration file to the flags that were typed.
+func (a *app) readSettings(cmd *cobra.Command) error {
+	flags := cmd.Flags()
+	configTyped := flags.Changed("config")
+	if configTyped && a.configPath == "" {
+		return errors.New("--config is empty: give it a file, or leave it out")
+	}
+	if err := errors.Join(config.RefuseEmptyLists(flags), config.FlagsFromEnvironment(flags, a.getenv)); err != nil {
+		return err
+	}
+	a.parsed = true
+	a.sources = config.Sources{Flags: flags, Getenv: a.getenv}
+	if flags.Changed("ledger") {
+		a.ledgerFlag = " --ledger " + ledgerWord(flags.Lookup("ledger").Value.String())
+	}
+	if a.configPath != "" {
+		file, err := config.Load(a.configPath)
+		if err != nil {
+			return err
+		}
+		a.sources.File = file
+	}
+	for _, warning := range a.sources.EventWarnings() {
+		fmt.Fprintln(a.stderr, "hookmend: warning:", text.Clean(warning))
+	}
+	return nil
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
@@ -73,17 +98,17 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.parsed {
-		err = usagef("%w (see %s --help)", err, cmd.CommandPath())
+		err = usage.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	}
 	a.complain(err)
 	return exitCode(err)
 }
 
 func (a *app) complain(err error) {
-	if errors.Is(err, errOwed) {
+	if errors.Is(err, errOwed) || errors.Is(err, errEndedBadly) || errors.Is(err, errStillPending) {
 		return // the result has said so
 	}
-	for _, line := range report.Lines(err) {
+	for _, line := range ops.ErrorLines(err) {
 		if line != "" {
 			fmt.Fprintln(a.stderr, "hookmend:", text.Clean(line))
 		}
@@ -91,7 +116,14 @@ func (a *app) complain(err error) {
 }
 
 func (a *app) print(document report.Document) error {
-	return report.Write(a.stdout, document, a.json, &report.Page{Now: ledger.Now(), LedgerFlag: a.ledgerFlag})
+	page := &report.Page{Now: ledger.Now(), LedgerFlag: a.ledgerFlag}
+	if a.sources.File != nil {
+		page.ConfigFlag = " --config " + text.Quote(a.configPath)
+		// A command that needs the ledger has already failed if this does.
+		location, _ := a.sources.Ledger()
+		page.FileLedgerFlag = " --ledger " + ledgerWord(location)
+	}
+	return report.Write(a.stdout, document, a.json, page)
 }
 
 // ledgerWord never repeats a URL, which may hold a password.
@@ -102,16 +134,13 @@ func ledgerWord(location string) string {
 	return "LEDGER_URL"
 }
 
-func (a *app) ledgerLocation() string {
-	if a.ledger == "" {
-		return filepath.Join(xdg.StateHome, "hookmend", "ledger.db")
-	}
-	return a.ledger
-}
-
 // withLedger opens the ledger for the length of a command, creating it if need be.
 func (a *app) withLedger(ctx context.Context, use func(*ledger.Ledger) error) error {
-	l, err := ledger.Open(ctx, a.ledgerLocation())
+	location, err := a.sources.Ledger()
+	if err != nil {
+		return err
+	}
+	l, err := ledger.Open(ctx, location)
 	if err != nil {
 		return err
 	}
@@ -124,12 +153,27 @@ func (a *app) withLedger(ctx context.Context, use func(*ledger.Ledger) error) er
 
 // withExistingLedger is for commands that read: "no gaps" from a mistyped path would be false comfort.
 func (a *app) withExistingLedger(ctx context.Context, use func(*ledger.Ledger) error) error {
-	if where, err := dburl.Parse(a.ledgerLocation()); err == nil && where.Engine == dburl.SQLite {
-		if _, err := os.Stat(where.Path); errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("no ledger at %s: reconcile or serve creates one, and --ledger names another", where)
-		}
+	if _, err := a.existingLedger(); err != nil {
+		return err
 	}
 	return a.withLedger(ctx, use)
+}
+
+// existingLedger returns the ledger's location, unless that is a SQLite file which is missing or empty.
+func (a *app) existingLedger() (string, error) {
+	location, err := a.sources.Ledger()
+	if err != nil {
+		return "", err
+	}
+	if where, err := dburl.Parse(location); err == nil && where.Engine == dburl.SQLite {
+		if _, err := os.Stat(where.Path); errors.Is(err, os.ErrNotExist) {
+			return "", fmt.Errorf("no ledger at %s: reconcile or serve creates one, and --ledger names another", where)
+		}
+		if where.IsEmptyFile() {
+			return "", fmt.Errorf("no ledger at %s: the file is empty; if it held one, it was truncated, so restore a backup", where)
+		}
+	}
+	return location, nil
 }
 
 // noArguments does not quote a stray word, which could be a secret.

@@ -3,135 +3,87 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"net/http"
-	"os"
-	"path/filepath"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/doctor"
-	"github.com/hookmend/hookmend/internal/metrics"
-	"github.com/hookmend/hookmend/internal/relay"
-	"github.com/hookmend/hookmend/internal/text"
-	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/internal/doctor/verifyapi"
 )
 
-type doctorCommand struct {
-	*app
-	passFlags
-	testAlert bool
-	findings  doctor.Findings
-}
-
 func (a *app) doctorCommand() *cobra.Command {
-	d := &doctorCommand{app: a}
+	var (
+		names     []string
+		testAlert bool
+		verifyAPI bool
+	)
 	cmd := &cobra.Command{
-		Use:   "doctor",
-		Short: "Check a reconcile command line, and say how to fix it",
-		Long: `Take reconcile's flags, and check the ledger, the credentials, each hook, the
-receipts, the clock and the quota. It asks for no redelivery. It exits 1 if a
-check fails.`,
-		Example: "  hookmend doctor --repo acme/api --test-alert",
-		Args:    noArguments,
+		Use:   "doctor [OWNER/NAME]...",
+		Short: "Check a configuration file or a reconcile command line, and say how to fix it",
+		Long: `Check the ledger, the credentials, each hook, the receipts, the clock and the quota.
+It takes reconcile's flags, or with --config checks all that the file has: each
+receiver, the inbox and the destinations. It asks for no redelivery and sends no
+event. It exits 1 if a check fails.
+
+With --verify-api it instead reads one hook, and reports whether GitHub behaves as
+hookmend assumes, in words that are safe to paste into a bug report. It needs no
+ledger, and starts no read after ` + strconv.Itoa(verifyapi.MostCalls) + ` calls. It exits 1 if an assumption does not
+hold, or if the hook cannot be read.`,
+		Example: "  hookmend doctor acme/api --test-alert\n  hookmend doctor --config hookmend.yaml\n  hookmend doctor acme/api --verify-api",
+		Args:    repositoriesAsFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := d.complete(cmd.Flags(), a.getenv); err != nil {
-				return err
+			switch {
+			case verifyAPI && testAlert:
+				return usage.Errorf("give --verify-api or --test-alert, not both")
+			case verifyAPI:
+				return a.verifyAPI(cmd, names)
 			}
-			defer d.close()
-			return d.run(cmd.Context())
+			return a.doctor(cmd.Context(), names, testAlert)
 		},
 	}
-	cmd.Flags().BoolVar(&d.testAlert, "test-alert", false, "send each alert channel a test alert, and ping the heartbeat")
-	d.register(cmd.Flags())
+	cmd.Flags().BoolVar(&testAlert, "test-alert", false, "send each alert channel a test alert, and ping the heartbeat")
+	cmd.Flags().BoolVar(&verifyAPI, "verify-api", false, "read one hook, and report whether GitHub behaves as hookmend assumes")
+	config.WithoutVariable(cmd.Flags(), "verify-api")
+	addReceiverNamesFlag(cmd, &names)
+	config.ReceiverFlags(cmd.Flags())
 	return cmd
 }
 
-func (d *doctorCommand) run(ctx context.Context) error {
-	opened := false
-	err := d.withLedger(ctx, func(l *ledger.Ledger) error {
-		opened = true
-		d.findings.Outcome("ledger", l.String()+" can be written", l.Ping(ctx))
-		return d.examine(ctx, l)
-	})
-	if !opened {
-		d.findings.Outcome("ledger", "", err)
-		err = d.examineWithoutLedger(ctx)
-	}
+func (a *app) doctor(ctx context.Context, names []string, testAlert bool) error {
+	receivers, serve, err := a.receiversAndInbox(config.ForDoctor, names)
 	if err != nil {
 		return err
 	}
-	d.checkAlerts(ctx)
-	d.checkMetrics(ctx)
-	if failures := d.findings.Count(doctor.Failure); failures > 0 {
-		err = fmt.Errorf("%s failed", text.Count(failures, "check"))
-	}
-	return cmp.Or(d.print(&d.findings), err)
-}
-
-func (d *doctorCommand) examine(ctx context.Context, l *ledger.Ledger) error {
-	credentials, err := d.github.credentials(d.getenv, d.log)
-	if err != nil {
-		d.findings.Outcome("credentials", "", err)
-		return nil
-	}
-	return d.findings.Examine(ctx, l, credentials, d.options, d.github.reserve, d.every)
-}
-
-// examineWithoutLedger uses an empty one, so that one run finds every fault.
-func (d *doctorCommand) examineWithoutLedger(ctx context.Context) error {
-	folder, err := os.MkdirTemp("", "hookmend-doctor-")
+	defer receivers.Close()
+	location, err := a.sources.Ledger()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(folder)
-	l, err := ledger.Open(ctx, filepath.Join(folder, "ledger.db"))
+	a.sayWhichLogin(receivers)
+	findings, err := doctor.Run(ctx, doctor.Setup{Ledger: location, Receivers: receivers, Serve: serve, TestAlert: testAlert, Log: a.log})
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.examine(ctx, l), l.Close())
+	return cmp.Or(a.print(findings), findings.Err())
 }
 
-func (d *doctorCommand) checkAlerts(ctx context.Context) {
-	channels := d.watchers.channels.Destinations()
-	if len(channels) == 0 {
-		verdict := doctor.Note
-		if d.testAlert {
-			verdict = doctor.Failure
-		}
-		d.findings.Add("alerts", verdict, "no channel is set", "set HOOKMEND_ALERT_WEBHOOK_URL, HOOKMEND_ALERT_SLACK_URL or HOOKMEND_ALERT_PAGERDUTY_KEY")
+// verifyAPI does not say whose login it uses, since that would name the host.
+func (a *app) verifyAPI(cmd *cobra.Command, names []string) error {
+	receivers, err := a.sources.Receivers(config.ForDoctor, names)
+	if err != nil {
+		receivers.Close() // there can be one even with an error
+		return verifyapi.ErrSettings
 	}
-	tried := func(name string, err error) {
-		if err != nil {
-			d.findings.Add("alerts", doctor.Failure, name+": "+err.Error(), "check its variable, and that this machine can reach it")
-		} else {
-			d.findings.Add("alerts", doctor.OK, name+" took the test", "")
-		}
+	defer receivers.Close()
+	repositories, err := cmd.Flags().GetStringSlice("repo")
+	if err != nil {
+		return verifyapi.ErrSettings
 	}
-	for _, channel := range channels {
-		if d.testAlert {
-			tried(channel.Name, alert.Exercise(ctx, relay.Sender{}, channel))
-		} else {
-			d.findings.Add("alerts", doctor.Note, channel.Name+" is set; --test-alert tries it", "")
-		}
+	result, err := verifyapi.Run(cmd.Context(), verifyapi.Setup{Receivers: receivers, Repositories: repositories, Version: version()})
+	if err != nil {
+		return err
 	}
-	if d.testAlert && d.watchers.heartbeat != "" {
-		tried("the heartbeat", relay.Sender{}.Send(ctx, http.MethodGet, d.watchers.heartbeat, relay.Message{}).Err)
-	}
-}
-
-func (d *doctorCommand) checkMetrics(ctx context.Context) {
-	if file := d.watchers.metricsFile; file != "" {
-		probe, err := os.CreateTemp(filepath.Dir(file), ".hookmend-doctor-")
-		if err == nil {
-			err = errors.Join(probe.Close(), os.Remove(probe.Name()))
-		}
-		d.findings.Outcome("metrics", file+" can be written", named("--metrics-file needs a folder that can be written", err))
-	}
-	if url := d.watchers.pushgateway; url != "" {
-		err := relay.Sender{}.Send(ctx, http.MethodGet, metrics.HealthURL(url), relay.Message{}).Err
-		d.findings.Outcome("metrics", "the Pushgateway is up", named("check --pushgateway", err))
-	}
+	return cmp.Or(a.print(result), result.Err())
 }

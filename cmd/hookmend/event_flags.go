@@ -2,17 +2,22 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/hookmend/hookmend/internal/api"
-	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/base/jq"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/inbox/api"
+	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -26,15 +31,21 @@ type eventFlags struct {
 	since                         time.Time
 	server, tokenFile             string
 	patient                       bool
+	subjects                      []string
+	pullRequest                   string
+	jq                            jq.Expression
 }
 
 func (e *eventFlags) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringSliceVar(&e.repos, "repo", nil, "only this repository, by `OWNER/NAME` or URL; repeatable")
 	flags.StringSliceVar(&e.events, "event", nil, "only this `EVENT[.ACTION]`, or "+events.PRComment+" for any words on a pull request; repeatable")
-	flags.Var(past(&e.since), "since", `only from this time on: 90m, 6h, 2d, "2026-12-24 09:30" (local) or RFC 3339`)
+	flags.Var(config.PastTime(&e.since), "since", `only from this time on: 90m, 6h, 2d, "2026-12-24 09:30" (local) or RFC 3339`)
 	flags.StringSliceVar(&e.senders, "ignore-sender", nil, "not what this `login` did; repeatable")
-	flags.StringArrayVar(&e.where, "where", nil, "only where the payload has `PATH=VALUE`; repeatable, and all must hold")
+	flags.StringArrayVar(&e.where, "where", nil, "only where the payload has `PATH=VALUE`, or with != has not; repeatable, and all must hold")
+	flags.StringArrayVar(&e.subjects, "subject", nil, "only about this `subject`, such as acme/api@main, acme/api#42 or its URL; repeatable")
+	flags.Var(config.NonEmpty(&e.pullRequest), "pr", "only about the pull request with this `number` or URL")
+	config.WithoutVariable(flags, "subject", "pr")
 	flags.StringVar(&e.server, "server", "", "read from the serve at this `URL`, in place of a ledger")
 	flags.StringVar(&e.tokenFile, "server-token-file", "", "`file` with the server's token, in place of HOOKMEND_SERVER_TOKEN")
 }
@@ -49,14 +60,52 @@ func (e *eventFlags) filter() (filter events.Filter, err error) {
 	for _, typed := range e.where {
 		condition, err := events.ParseCondition(typed)
 		if err != nil {
-			return filter, usagef("--where %w", err)
+			return filter, usage.Errorf("--where %w", err)
 		}
 		filter.Where = append(filter.Where, condition)
 	}
-	if filter.Repositories, err = parseRepositories(e.repos); err == nil {
-		filter.Events, err = parseEvents("event", e.events)
+	filter.Repositories, err = config.ParseRepositories(e.repos)
+	if err != nil {
+		return filter, err
 	}
+	filter.Events, err = config.ParseEvents("event", e.events)
+	if err != nil {
+		return filter, err
+	}
+	err = e.addSubjects(&filter)
 	return filter, err
+}
+
+func (e *eventFlags) addSubjects(filter *events.Filter) error {
+	for _, typed := range e.subjects {
+		about, err := subject.Parse(typed)
+		if err != nil {
+			return usage.Errorf("--subject: %w", err)
+		}
+		filter.Subjects = append(filter.Subjects, about)
+	}
+	if e.pullRequest == "" {
+		return nil
+	}
+	if len(e.subjects) > 0 {
+		return usage.Errorf("give --pr or --subject, since an event has one subject; --subject can be repeated")
+	}
+	number := strings.TrimPrefix(e.pullRequest, "#")
+	about, err := subject.Parse(e.pullRequest)
+	if kind, name := about.Split(); err == nil && kind == subject.Number {
+		filter.Subjects = []subject.Subject{about}
+		number = name
+	}
+	filter.PullRequest, err = strconv.ParseInt(number, 10, 64)
+	if err != nil || filter.PullRequest < 1 {
+		return usage.Errorf("--pr: write a pull request's number or its URL")
+	}
+	return nil
+}
+
+// isFiltered reports whether any filter but --since was given.
+func (e *eventFlags) isFiltered() bool {
+	return len(e.repos)+len(e.events)+len(e.senders)+len(e.where)+len(e.subjects) > 0 || e.pullRequest != ""
 }
 
 func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, events.Filter) error) error {
@@ -71,8 +120,8 @@ func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, eve
 		})
 	}
 	client := api.Client{Token: strings.TrimSpace(e.getenv("HOOKMEND_SERVER_TOKEN")), Failed: failed, Patient: e.patient}
-	if client.Server, err = parseURL("--server", e.server); err == nil && e.tokenFile != "" {
-		client.Token, err = readSecret("server-token-file", e.tokenFile)
+	if client.Server, err = config.ParseURL("--server", e.server); err == nil && e.tokenFile != "" {
+		client.Token, err = config.ReadSecret("server-token-file", e.tokenFile)
 	}
 	if err != nil {
 		return err
@@ -82,12 +131,13 @@ func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, eve
 	return use(client, filter)
 }
 
-func (e *eventFlags) printEvent(event events.Event) error {
+func (e *eventFlags) printEvent(ctx context.Context, event events.Event) error {
+	if e.jq.IsSet() {
+		return e.jq.Print(ctx, e.stdout, event)
+	}
 	if !e.json {
 		_, err := fmt.Fprintln(e.stdout, report.EventLine(event))
 		return err
 	}
-	encoder := json.NewEncoder(e.stdout)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(event)
+	return text.JSONEncoder(e.stdout).Encode(event)
 }

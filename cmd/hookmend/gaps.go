@@ -5,12 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) gapsCommand() *cobra.Command {
-	fail := failOn("gap")
+	fail := config.FailOnGap
+	var scope ops.Scope
 	cmd := &cobra.Command{
 		Use:   "gaps",
 		Short: "List what redelivery cannot bring back",
@@ -19,20 +22,22 @@ func (a *app) gapsCommand() *cobra.Command {
   expired    GitHub has dropped the delivery
   exhausted  the receiver failed it --max-redeliveries times while it took others
   blind      a stretch of the log was dropped before any pass read it
+  unlogged   the audit saw something happen, and no delivery of it can be found
 
 A gap is open until its delivery settles or it is dismissed.`,
 		Example: "  hookmend gaps\n  hookmend gaps --json --fail-on never",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				gaps, err := report.ReadGaps(cmd.Context(), l, ledger.Now())
+				gaps, err := ops.ReadGaps(cmd.Context(), l, scope, ledger.Now())
 				if err != nil {
 					return err
 				}
-				return cmp.Or(a.print(gaps), fail.check(len(gaps.Gaps), 0))
+				return cmp.Or(a.print(report.Gaps(gaps)), owedIf(fail.Fails(len(gaps.Gaps), 0)))
 			})
 		},
 	}
 	cmd.Flags().Var(&fail, "fail-on", "never turns exit 3 off")
+	addReceiverScopeFlag(cmd, &scope)
 	return cmd
 }

@@ -1,59 +1,74 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
-	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) outboxCommand() *cobra.Command {
-	var dead bool
+	var dead, unsent bool
 	cmd := &cobra.Command{
-		Use:     "outbox",
-		Short:   "Show what each destination has not taken",
-		Long:    "Show each destination's unsent rows and dead letters, and the failure rate and\nlatency of its tries in the last day.",
-		Example: "  hookmend outbox\n  hookmend outbox --dead",
+		Use:   "outbox",
+		Short: "Show whether each destination works, and what it has not taken",
+		Long: `Show whether each destination works now, its unsent rows and dead letters, and the
+failure rate and latency of its tries in the last day.`,
+		Example: "  hookmend outbox\n  hookmend outbox --unsent\n  hookmend outbox --dead",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) (err error) {
-				var document report.Document
-				if dead {
-					document, err = report.ReadDeadLetters(cmd.Context(), l)
-				} else {
-					document, err = report.ReadOutbox(cmd.Context(), l, ledger.Now())
-				}
+			if dead && unsent {
+				return usage.Errorf("give --dead or --unsent, not both")
+			}
+			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+				result, err := readOutbox(cmd.Context(), l, dead, unsent)
 				if err != nil {
 					return err
 				}
-				return a.print(document)
+				return a.print(result)
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&dead, "dead", false, "list the dead letters")
-	cmd.AddCommand(a.outboxRetryCommand(), a.outboxDropCommand())
+	cmd.Flags().BoolVar(&unsent, "unsent", false, fmt.Sprintf("list the waiting rows: the oldest %d of each destination", ops.UnsentShown))
+	cmd.AddCommand(a.outboxPauseCommand(), a.outboxResumeCommand())
+	cmd.AddCommand(a.outboxRetryCommand(), a.outboxDropCommand(), a.outboxResendCommand())
 	return cmd
 }
 
+func readOutbox(ctx context.Context, l *ledger.Ledger, dead, unsent bool) (report.Document, error) {
+	switch {
+	case dead:
+		letters, err := ops.ReadDeadLetters(ctx, l)
+		return report.DeadLetters(letters), err
+	case unsent:
+		rows, err := ops.ReadUnsent(ctx, l)
+		return report.Unsent(rows), err
+	}
+	outbox, err := ops.ReadOutbox(ctx, l, ledger.Now())
+	return report.Outbox(outbox), err
+}
+
 // outboxRowsCommand completes a command that changes dead letters or named rows.
-func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, []int64) (report.Document, error)) *cobra.Command {
+func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, ops.OutboxRows) (report.Document, error)) *cobra.Command {
 	dead := cmd.Flags().Bool("dead", false, "every dead letter")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *dead == (len(parseIDs(args)) > 0) {
-			return usagef("say what to %s, in one way: --dead or IDs", cmd.Name())
+		ids, err := parseRowIDs(args)
+		if err != nil {
+			return err
+		}
+		if *dead == (len(ids) > 0) {
+			return usage.Errorf("say what to %s, in one way: --dead or IDs", cmd.Name())
 		}
 		return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-			ids, err := chosenRows(cmd.Context(), l, parseIDs(args))
-			if err != nil {
-				return err
-			}
-			result, err := change(cmd.Context(), l, ids)
+			result, err := change(cmd.Context(), l, ops.OutboxRows{AllDead: *dead, IDs: ids})
 			if err != nil {
 				return err
 			}
@@ -69,9 +84,9 @@ func (a *app) outboxRetryCommand() *cobra.Command {
 		Short:   "Start the schedule again for dead letters",
 		Long:    "Requeue every dead letter, or the rows with these ids from outbox --dead.\nA running serve sends them, and the next reconcile those that are alerts.",
 		Example: "  hookmend outbox retry --dead\n  hookmend outbox retry 17 18",
-	}, func(ctx context.Context, l *ledger.Ledger, ids []int64) (report.Document, error) {
-		n, err := l.Requeue(ctx, ids)
-		return requeued{n}, err
+	}, func(ctx context.Context, l *ledger.Ledger, rows ops.OutboxRows) (report.Document, error) {
+		requeued, err := ops.Requeue(ctx, l, rows)
+		return report.Requeued(requeued), err
 	})
 }
 
@@ -81,41 +96,20 @@ func (a *app) outboxDropCommand() *cobra.Command {
 		Short:   "Give up on dead letters",
 		Long:    "Delete every dead letter, or the rows with these ids from outbox --dead.\nA received event stays in the ledger; an application's own is gone for good.",
 		Example: "  hookmend outbox drop 17",
-	}, func(ctx context.Context, l *ledger.Ledger, ids []int64) (report.Document, error) {
-		return dropped{len(ids)}, l.Drop(ctx, ids)
+	}, func(ctx context.Context, l *ledger.Ledger, rows ops.OutboxRows) (report.Document, error) {
+		dropped, err := ops.Drop(ctx, l, rows)
+		return report.Dropped(dropped), err
 	})
 }
 
-// chosenRows checks every id before any is used. With none, it is the dead letters.
-func chosenRows(ctx context.Context, l *ledger.Ledger, typed []string) (ids []int64, err error) {
-	for _, word := range typed {
+func parseRowIDs(args []string) ([]int64, error) {
+	var ids []int64
+	for _, word := range config.ParseIDs(args) {
 		id, err := strconv.ParseInt(word, 10, 64)
 		if err != nil {
-			return nil, usagef("%.40q is not an outbox row's id: those are the first column of outbox --dead", word)
-		}
-		if letter, err := l.Letter(ctx, id); letter.ID == 0 || letter.State == ledger.Sent {
-			return nil, cmp.Or(err, fmt.Errorf("the outbox has no row %d that is dead or unsent: see outbox --dead", id))
+			return nil, usage.Errorf("%.40q is not an outbox row's id: those are the first column of outbox --dead", word)
 		}
 		ids = append(ids, id)
 	}
-	if len(typed) > 0 {
-		return ids, nil
-	}
-	dead, err := report.ReadDeadLetters(ctx, l)
-	for _, letter := range dead.Letters {
-		ids = append(ids, letter.ID)
-	}
-	return ids, err
+	return ids, nil
 }
-
-type requeued struct {
-	Rows int `json:"requeued"`
-}
-
-func (r requeued) Text(p *report.Page) { p.Line("Requeued %s.", text.Count(r.Rows, "row")) }
-
-type dropped struct {
-	Rows int `json:"dropped"`
-}
-
-func (d dropped) Text(p *report.Page) { p.Line("Dropped %s.", text.Count(d.Rows, "row")) }

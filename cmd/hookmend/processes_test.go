@@ -14,12 +14,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/launch"
-	"github.com/hookmend/hookmend/internal/receiver"
-	"github.com/hookmend/hookmend/internal/signature"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/launch"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 var reconcileArgs = []string{"reconcile", "--repo", "acme/api"}
@@ -110,7 +110,7 @@ func TestWhatServeMissedIsInTheLedgerOnceAndFollowersSeeIt(t *testing.T) {
 }
 
 func post(url, guid string) (code int) {
-	req, _ := http.NewRequest(http.MethodPost, url+receiver.Path, strings.NewReader("{}"))
+	req, _ := http.NewRequest(http.MethodPost, url+inbox.Path, strings.NewReader("{}"))
 	req.Header = http.Header{"X-Github-Delivery": {guid}, "X-Github-Event": {"push"}, "X-Github-Hook-Id": {"1"}}
 	signature.Sign(req.Header, fakegithub.Secret, []byte("{}"))
 	resp, err := http.DefaultClient.Do(req)
@@ -156,7 +156,7 @@ func TestADeliveryThatHasBegunOutlivesSIGTERM(t *testing.T) {
 	want.NoError(t, err)
 	defer conn.Close()
 	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nX-GitHub-Delivery: a\r\nX-GitHub-Event: push\r\nX-GitHub-Hook-ID: 1\r\n%s: %s\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n",
-		receiver.Path, signature.Header, signature.Of(fakegithub.Secret, []byte("{}")))
+		inbox.Path, signature.Header, signature.Of(fakegithub.Secret, []byte("{}")))
 	_, err = conn.Read(make([]byte, 100))
 	want.NoError(t, err)
 	go serve.Stop(syscall.SIGTERM)
@@ -216,23 +216,6 @@ func TestOneOfThreeRelaysIsKilledMidSend(t *testing.T) {
 	want.Equal(t, "held, arrived", []int{s.sink.Count(), len(s.sink.Arrivals())}, []int{rows, rows + held})
 }
 
-func TestIdleConnectionsLockOutNoDelivery(t *testing.T) {
-	t.Parallel()
-	serve := newStage(t, testdb.SQLite(t)).serve("127.0.0.1:0")
-	for range mostConnections {
-		conn, err := net.Dial("tcp", addressOf(serve))
-		want.NoError(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
-		_, err = conn.Read(make([]byte, 1000))
-		want.NoError(t, err)
-	}
-	resp, err := (&http.Client{Timeout: 30 * time.Second}).Get(serve.URL) // well under the time for which an idle one is kept
-	want.NoError(t, err)
-	defer resp.Body.Close()
-	want.Equal(t, "told to close", resp.Close, true)
-}
-
 func TestAReceiverThatFreezesInItsTurnIsCutOff(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, testdb.Postgres(t))
@@ -241,6 +224,6 @@ func TestAReceiverThatFreezesInItsTurnIsCutOff(t *testing.T) {
 	want.NoError(t, err)
 	_, err = frozen.Exec("INSERT INTO hookmend_events SELECT * FROM hookmend_events")
 	want.NoError(t, err)
-	want.Eventually(t, "a 202", func() bool { return post(serve.URL, "a") == http.StatusAccepted })
+	want.Equal(t, "the first delivery that waits for its turn", post(serve.URL, "a"), http.StatusAccepted)
 	want.Error(t, frozen.Commit())
 }

@@ -4,29 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/metrics"
-	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/daemon"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
-type reconcileCommand struct {
-	*app
-	passFlags
-}
+const alertsHelp = `Alerts go to HOOKMEND_ALERT_WEBHOOK_URL, HOOKMEND_ALERT_SLACK_URL and
+HOOKMEND_ALERT_PAGERDUTY_KEY, whichever are set.`
 
 func (a *app) reconcileCommand() *cobra.Command {
-	r := &reconcileCommand{app: a}
+	var names []string
 	cmd := &cobra.Command{
-		Use:   "reconcile",
+		Use:   "reconcile [OWNER/NAME]...",
 		Short: "Redeliver what failed or is missing",
 		Long: `Read each hook's log, and ask GitHub again for every delivery that failed or that
 the receiver does not hold: once each, oldest first. It is safe to run again, to
@@ -34,10 +30,10 @@ run twice at once, and to stop with Ctrl-C. While the receiver is down it sends
 three requests a pass.
 
 The token comes from GH_TOKEN, GITHUB_TOKEN or --token-file, and needs the
-Webhooks permission (write).
+Webhooks permission (write). With none of these, a single run uses gh's login.
 ` + alertsHelp + "\n\n" + exitCodesHelp,
 		Example: `  # After an outage
-  hookmend reconcile --repo acme/api --since 6h
+  hookmend reconcile acme/api --since 6h
 
   # See first what would be sent
   hookmend reconcile --repo acme/api --since "2026-12-24 09:30" --dry-run
@@ -46,95 +42,91 @@ Webhooks permission (write).
   HOOKMEND_RECEIPTS=mysql://reader@db/app hookmend reconcile --repo acme/api
 
   # A whole organization, every five minutes
-  hookmend reconcile --org-repos acme --hook-url https://ci.example.com/ --every 5m`,
-		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := r.complete(cmd.Flags(), a.getenv); err != nil {
-				return err
-			}
-			defer r.close()
-			return r.run(cmd.Context(), cmd.Flags().Changed("admin-listen"))
-		},
+  hookmend reconcile --org-repos acme --hook-url https://ci.example.com/ --every 5m
+
+  # Also find the events that GitHub never sent
+  hookmend reconcile acme/api --audit
+
+  # One receiver of a configuration file, with its own filters and receipts
+  hookmend reconcile --config hookmend.yaml --receiver ci`,
+		Args: repositoriesAsFlags,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.reconcile(cmd.Context(), names) },
 	}
-	r.register(cmd.Flags())
+	addReceiverNamesFlag(cmd, &names)
+	config.ReceiverFlags(cmd.Flags())
 	return cmd
 }
 
-func (r *reconcileCommand) run(ctx context.Context, adminChosen bool) error {
-	if _, err := r.github.credentials(r.getenv, r.log); err != nil && !r.watchers.exist() {
-		return err // with nobody else to tell, no ledger need be made
+// repositoriesAsFlags takes each argument as a --repo.
+func repositoriesAsFlags(cmd *cobra.Command, args []string) error {
+	for _, arg := range args {
+		if _, _, err := config.ParseRepository("repo", arg); err != nil {
+			// The word is not quoted, since it could be a secret.
+			return errors.New("this command takes only flags and repositories, as OWNER/NAME; quote a value that has spaces")
+		}
+		if err := cmd.Flags().Set("repo", arg); err != nil {
+			return err
+		}
 	}
-	return r.withLedger(ctx, func(l *ledger.Ledger) error {
-		if r.every == 0 {
-			_, err := r.once(ctx, l)
+	return nil
+}
+
+func (a *app) reconcile(ctx context.Context, names []string) error {
+	receivers, err := a.sources.Receivers(config.ForReconcile, names)
+	progress := a.newProgress()
+	defer receivers.Close() // there can be one even with an error
+	runner := func(l *ledger.Ledger) *daemon.Runner {
+		return &daemon.Runner{Ledger: l, Receivers: receivers, Log: progress.log, Progress: progress.show}
+	}
+	if err != nil {
+		if daemon.CanTellOfMistake(receivers) {
+			a.complain(a.withLedger(ctx, func(l *ledger.Ledger) error { return runner(l).TellOfMistake(ctx, err) }))
+		}
+		return err
+	}
+	if err := daemon.LacksCredentials(receivers); err != nil {
+		// The missing credential is the error to show, whatever else goes wrong here.
+		_ = a.withExistingLedger(ctx, func(l *ledger.Ledger) error {
+			runner(l).RecordFailure(ctx)
+			return nil
+		})
+		progress.clear()
+		return err
+	}
+	a.sayWhichLogin(receivers)
+	return a.withLedger(ctx, func(l *ledger.Ledger) error {
+		if receivers[0].Every > 0 {
+			return a.reconcileEvery(ctx, runner(l), progress)
+		}
+		outcome, err := runner(l).RunAll(ctx)
+		progress.clear()
+		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithCancel(ctx)
-		var serving sync.WaitGroup
-		defer func() { cancel(); serving.Wait() }()
-		switch admin, err := r.listen("admin-listen", r.adminAddress); {
-		case err == nil:
-			serving.Go(func() { r.complain(r.serveHTTP(ctx, admin, r.adminHandler(l, metrics.NewProcess(), ctx.Err))) })
-		case adminChosen:
-			return err
-		default: // a serve on this machine may have the address, and shows the same ledger
-			r.log.Warn("no /metrics or status page", "error", err)
-		}
-		return r.repeat(ctx, l)
+		return a.printOutcome(l, outcome)
 	})
 }
 
-// repeat outlasts every failure but a command line that is wrong from the start.
-func (r *reconcileCommand) repeat(ctx context.Context, l *ledger.Ledger) error {
-	for first := true; ; first = false {
-		next := time.Now().Add(r.every)
-		run, err := r.once(ctx, l)
-		if exitCode(err) == 2 && first {
-			return err
-		}
-		r.complain(err)
-		if limit, limited := errors.AsType[*ghapi.LimitError](run.Stopped); limited && !limit.Reserve && limit.Until.After(next) {
-			next = limit.Until
-		}
-		if pause.For(ctx, time.Until(next)) != nil {
-			return nil
+func (a *app) reconcileEvery(ctx context.Context, runner *daemon.Runner, progress *progress) error {
+	var printing sync.Mutex
+	process := daemon.Process{Runner: runner, RunEnded: func(result daemon.Result) {
+		printing.Lock()
+		defer printing.Unlock()
+		progress.clear()
+		a.complain(a.printOutcome(runner.Ledger, daemon.Combine(result)))
+	}}
+	return process.Run(ctx)
+}
+
+func (a *app) sayWhichLogin(receivers config.Receivers) {
+	for _, receiver := range receivers {
+		if host := receiver.GitHub.LoginHost; host != "" {
+			fmt.Fprintf(a.stderr, "hookmend: no token is set, so this uses gh's login to %s\n", host)
 		}
 	}
 }
 
-// once makes one run, tells those who watch, and prints its summary.
-func (r *reconcileCommand) once(ctx context.Context, l *ledger.Ledger) (run reconciler.Report, err error) {
-	progress := r.newProgress()
-	r.options.Log, r.options.Progress = progress.log, progress.show
-	credentials, err := r.github.credentials(r.getenv, progress.log)
-	if err == nil {
-		run, err = reconciler.Run(ctx, l, credentials, r.options)
-	}
-	if progress.clear(); exitCode(err) == 2 {
-		return run, err
-	} else if err != nil {
-		run = reconciler.Report{QuotaLeft: -1, Failures: []reconciler.Failure{{Err: err}}}
-	}
-	failure := errors.Join(run.Err(), r.noteGUIDs(context.WithoutCancel(ctx), l, &run))
-	if !r.options.DryRun {
-		failure = errors.Join(failure, r.watchers.tell(ctx, l, r.options, run, failure != nil))
-	}
-	summary := report.Summarize(l, r.options, float64(r.github.rate), run, failure)
-	return run, cmp.Or(r.print(summary), failure, r.failOn.check(summary.Totals.Gaps, summary.Totals.Pending))
-}
-
-// noteGUIDs says why nothing was sent for a --guid that is unknown or had already settled.
-func (r *reconcileCommand) noteGUIDs(ctx context.Context, l *ledger.Ledger, run *reconciler.Report) error {
-	if r.options.DryRun {
-		return nil // what it read is not in the ledger
-	}
-	deliveries, err := l.Deliveries(ctx, r.options.GUIDs)
-	for _, guid := range r.options.GUIDs {
-		if i := slices.IndexFunc(deliveries, func(d ledger.Delivery) bool { return d.GUID == guid }); i < 0 {
-			run.Notes = append(run.Notes, guid+" is not in what has been read of the log")
-		} else if d := deliveries[i]; d.SettledAt > 0 {
-			run.Notes = append(run.Notes, guid+" settled at "+d.SettledAt.String()+", and is not sent again")
-		}
-	}
-	return err
+func (a *app) printOutcome(l *ledger.Ledger, outcome daemon.Outcome) error {
+	summary := ops.Summarize(l, outcome.Options, outcome.Rate, outcome.Report, outcome.Audits, outcome.Err)
+	return cmp.Or(a.print(report.Summary(summary)), outcome.Err, owedIf(outcome.Owed))
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 func TestCommandReference(t *testing.T) {
@@ -30,5 +31,7 @@ func TestCommandReference(t *testing.T) {
 	root := newApp(io.Discard, io.Discard, os.Getenv).root()
 	root.InitDefaultCompletionCmd()
 	describe(root)
+	page.WriteString("\n## The configuration file\n\n[Several receivers in one file](configuration.md) explains it. A variable counts only where the file lacks the key.\n")
+	page.WriteString(config.Reference())
 	want.File(t, "../../docs/commands.md", page.String())
 }

@@ -19,9 +19,10 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/tidwall/gjson"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/launch"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 type withDatabases struct{ *testing.M }
@@ -34,7 +35,9 @@ func TestMain(m *testing.M) { testscript.Main(withDatabases{m}, map[string]func(
 //
 //	exits CODE ARGS...            run hookmend, and want this exit code
 //	seed N CODE AGE [EVENT]       log first attempts; $GUID is the last
-//	emit EVENT [PAYLOAD]          really deliver one, from $OWNER's hook if that is set
+//	emit EVENT [PAYLOAD]          really deliver one, from $OWNER's hook, and with $SAME_GUID, $REPOSITORY and $RESPONSE, if those are set
+//	unlogged                      some hours ago, one event of each audited kind happened, and GitHub sent none of them
+//	withhold PERMISSION           take a permission on acme/api away from every credential
 //	hook OWNER URL                add a hook
 //	sink up|down                  how the receiver answers
 //	took N                        the receiver has taken N deliveries
@@ -52,12 +55,14 @@ func TestScripts(t *testing.T) {
 			env.Values[stageKey{}] = s
 			env.Vars = append(env.Vars, append(s.hookmend.Env, "SINK="+s.sink.URL, "TZ=Asia/Kolkata", "GORACE=atexit_sleep_ms=0",
 				"XDG_STATE_HOME="+filepath.Join(env.WorkDir, "state"), "CLOSED=127.0.0.1:"+strconv.Itoa(testdb.FreePort()))...)
+			env.Vars = append(env.Vars, launch.NoLogin...)
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": command(script.exits), "seed": command(script.seed), "emit": command(script.emit), "hook": command(script.hook),
 			"sink": command(script.sink), "took": command(script.took), "sql": command(script.sql), "serve": command(script.serve),
 			"until": command(script.until), "fetch": command(script.fetch), "keys": command(script.keys), "scrub": command(script.scrub),
+			"unlogged": command(script.unlogged), "withhold": command(script.withhold),
 		},
 	})
 }
@@ -108,11 +113,25 @@ func (s script) seed(args []string) {
 func (s script) emit(args []string) {
 	for _, hook := range s.stage.hooks {
 		if owner := s.Getenv("OWNER"); owner == "" || owner == hook.Owner.Name {
-			s.Setenv("GUID", hook.Emit(fakegithub.Event{Name: args[0], Payload: strings.Join(args[1:], "")}))
+			s.Setenv("GUID", hook.Emit(fakegithub.Event{
+				Name: args[0], Payload: strings.Join(args[1:], ""), GUID: s.Getenv("SAME_GUID"), Repository: s.Getenv("REPOSITORY"), Response: s.Getenv("RESPONSE"),
+			}))
 			return
 		}
 	}
 	s.Fatalf("no such hook")
+}
+
+func (s script) unlogged([]string) {
+	s.stage.backdate(4 * time.Hour)
+	s.stage.hooks[0].Subscribe("*")
+	s.stage.dropOneOfEachKind()
+}
+
+func (s script) withhold(args []string) {
+	s.stage.github.Set(func(*fakegithub.Settings) {
+		s.stage.hooks[0].Owner.Withheld = []fakegithub.Permission{fakegithub.Permission(args[0])}
+	})
 }
 
 func (s script) hook(args []string) {
@@ -167,6 +186,7 @@ var unsteady = []struct {
 	{regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`), "RFC3339"},
 	{regexp.MustCompile(`127\.0\.0\.1:\d+`), "HOST"},
 	{regexp.MustCompile(`blind-1-\d+`), "blind-1-START"},
+	{regexp.MustCompile(`no pass read 23h59m of`), "no pass read 1d of"}, // A blind gap is shorter by the time between two commands.
 	{regexp.MustCompile(`("(?:\w+_ms|\w+_seconds|calls)": )\d+`), "${1}0"},
 	{regexp.MustCompile(`("(?:token|event_id|version|go|platform)": )".*"`), `${1}"TEXT"`},
 }

@@ -6,11 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/launch"
-	"github.com/hookmend/hookmend/internal/receiver"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/launch"
+	"github.com/hookmend/hookmend/internal/testkit/openapi"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 // stage is the surroundings of real hookmend processes, in real time.
@@ -21,12 +22,18 @@ type stage struct {
 	sink     *fakegithub.Sink
 	hooks    []*fakegithub.Hook
 	hookmend launch.Binary
+	checker  *openapi.Checker // nil without the description
 }
 
 func newStage(t *testing.T, location string) *stage {
 	s := &stage{T: t, location: location, github: fakegithub.Start(time.Now), sink: fakegithub.StartSink()}
 	t.Cleanup(s.github.Close)
 	t.Cleanup(s.sink.Close)
+	// GitHub's own description judges every request that a command sends, and every answer of the fake.
+	if openapi.IsInstalled() {
+		s.checker = openapi.NewChecker(t)
+		s.github.Set(func(settings *fakegithub.Settings) { settings.Wrap = s.checker.Wrap })
+	}
 	s.hooks = []*fakegithub.Hook{s.github.AddHook("acme/api", s.sink.URL+"/github?key=HUSH")}
 	s.hookmend = launch.Binary{Path: "hookmend"}.With("HOOKMEND_API_URL="+s.github.URL, "HOOKMEND_LEDGER="+location, "HOOKMEND_RATE=unlimited",
 		"GITHUB_TOKEN="+fakegithub.Token, "HOOKMEND_WEBHOOK_SECRET="+fakegithub.Secret)
@@ -65,7 +72,7 @@ func (s *stage) serve(address string, args ...string) *launch.Process {
 	s.Cleanup(p.Kill)
 	s.github.Set(func(*fakegithub.Settings) {
 		for _, hook := range s.hooks {
-			hook.URL = p.URL + receiver.Path
+			hook.URL = p.URL + inbox.Path
 		}
 	})
 	return p

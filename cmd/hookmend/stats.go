@@ -3,7 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/report"
 )
 
@@ -21,14 +22,14 @@ filters do not narrow the count: it shows what share of it they would match.
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			grouping, err := events.ParseGrouping(by)
 			if err != nil {
-				return usagef("--by: %w", err)
+				return usage.Errorf("--by: %w", err)
 			}
 			return e.withSource(cmd.Context(), func(source events.Source, filter events.Filter) error {
 				stats, err := source.Stats(cmd.Context(), filter, grouping)
 				if err != nil {
 					return err
 				}
-				return a.print(report.Stats{Stats: stats, Filtered: len(e.repos)+len(e.events)+len(e.senders)+len(e.where) > 0})
+				return a.print(report.Stats{Stats: stats, Filtered: e.isFiltered()})
 			})
 		},
 	}

@@ -2,16 +2,19 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var file string
+	var scope ops.Scope
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each hook's health and timeline, worst first",
@@ -21,29 +24,33 @@ pending (PEND), the open gaps, and the time until the first expiry.`,
 		Example: "  hookmend status\n  hookmend status --html outage.html",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.sources.CheckOutputFile("html", file); err != nil {
+				return err
+			}
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				status, err := report.ReadStatus(cmd.Context(), l, ledger.Now())
+				status, err := ops.ReadStatus(cmd.Context(), l, scope, ledger.Now())
 				switch {
 				case err != nil:
 					return err
 				case file == "-":
-					return status.WriteHTML(a.stdout, false)
+					return report.WriteStatusPage(a.stdout, status)
 				case file != "":
 					if err := writePage(file, status); err != nil {
-						return named("--html", err)
+						return fmt.Errorf("--html: %w", err)
 					}
 				}
-				return a.print(status)
+				return a.print(report.Status(status))
 			})
 		},
 	}
 	cmd.Flags().StringVar(&file, "html", "", "also write a self-contained page to this `file`; - for stdout alone")
+	addReceiverScopeFlag(cmd, &scope)
 	return cmd
 }
 
-func writePage(file string, status report.Status) error {
+func writePage(file string, status ops.Status) error {
 	var page bytes.Buffer
-	if err := status.WriteHTML(&page, false); err != nil {
+	if err := report.WriteStatusPage(&page, status); err != nil {
 		return err
 	}
 	return os.WriteFile(file, page.Bytes(), 0o644) //nolint:gosec // it is made to be shared, and holds no payloads

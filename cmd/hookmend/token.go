@@ -1,71 +1,105 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/api"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
 
+const grantHelp = "grant this repository, by `OWNER/NAME` or URL, or all of an account's as 'OWNER/*'; repeatable"
+
 func (a *app) tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "token",
-		Short: "Grant access to received events over HTTP",
+		Short: "Grant access to received events over HTTP, or to the console",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to do: token create, token list or token revoke")
+			return usage.Errorf("say what to do: token create, token grant, token list or token revoke")
 		},
 	}
-	cmd.AddCommand(a.tokenCreateCommand(), a.tokenListCommand(), a.tokenRevokeCommand())
+	cmd.AddCommand(a.tokenCreateCommand(), a.tokenGrantCommand(), a.tokenListCommand(), a.tokenRevokeCommand())
 	return cmd
 }
 
 func (a *app) tokenCreateCommand() *cobra.Command {
 	var (
-		token ledger.Token
-		repos []string
+		owner, admin bool
+		repos        []string
+		expires      string
 	)
 	cmd := &cobra.Command{
 		Use:     "create NAME",
 		Short:   "Make a token, and print it once",
-		Long:    "Make a token that sees the events of some repositories, or with --owner all events,\nincluding those with no repository. The ledger keeps only its hash.",
-		Example: "  hookmend token create review-bot --repo acme/api > review-bot.token",
+		Long:    "Make a token that sees the events of some repositories, or with --owner all events,\nincluding those with no repository. With --admin it also signs in to the\nconsole, where it can read payloads and act. The ledger keeps only its hash.",
+		Example: "  hookmend token create review-bot --repo acme/api > review-bot.token\n  hookmend token create team --repo 'acme/*' --expires 90d\n  hookmend token create on-call --admin",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if token.Repositories, err = parseRepositories(repos); err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			repositories, err := config.ParseGrants(repos)
+			if err != nil {
 				return err
-			} else if token.Owner == (len(repos) > 0) {
-				return usagef("say what it may see, in one way: --repo OWNER/NAME or --owner")
-			} else if token.Name = args[0]; !nameShape.MatchString(token.Name) {
-				return usagef("a token's name is letters, digits, dots and dashes")
+			}
+			request := ops.TokenRequest{Name: args[0], Repositories: repositories, Owner: owner, Admin: admin}
+			if expires != "" {
+				at, err := config.ParseExpiry(expires, time.Now())
+				if err != nil {
+					return err
+				}
+				request.ExpiresAt = ledger.At(at)
+			}
+			if err := request.Validate(); err != nil {
+				return err
 			}
 			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				made := createdToken{Token: token}
-				made.Repositories, made.CreatedAt = append([]string{}, token.Repositories...), ledger.Now()
-				made.Secret, made.Hash = api.NewToken()
-				if created, err := l.CreateToken(cmd.Context(), made.Token); !created {
-					return cmp.Or(err, fmt.Errorf("a token named %s exists: revoke it, or choose another name", token.Name))
+				token, err := ops.CreateToken(cmd.Context(), l, a.log, request, ledger.Now())
+				if err != nil {
+					return err
 				}
-				return a.print(made)
+				return a.print(report.CreatedToken(token))
 			})
 		},
 	}
-	cmd.Flags().StringSliceVar(&repos, "repo", nil, "grant this repository, by `OWNER/NAME` or URL; repeatable")
-	cmd.Flags().BoolVar(&token.Owner, "owner", false, "grant everything")
+	cmd.Flags().StringSliceVar(&repos, "repo", nil, grantHelp)
+	cmd.Flags().BoolVar(&owner, "owner", false, "grant everything")
+	cmd.Flags().BoolVar(&admin, "admin", false, "grant everything, and signing in to the console; reads no variable")
+	config.WithoutVariable(cmd.Flags(), "admin")
+	cmd.Flags().Var(config.NonEmpty(&expires), "expires", "end it at this `time`: 12h, 90d or a date (default never)")
 	return cmd
 }
 
-type createdToken struct {
-	ledger.Token
-	Secret string `json:"token"`
+func (a *app) tokenGrantCommand() *cobra.Command {
+	var repos []string
+	cmd := &cobra.Command{
+		Use:     "grant NAME",
+		Short:   "Let a token see more repositories",
+		Example: "  hookmend token grant review-bot --repo acme/web",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			repositories, err := config.ParseGrants(repos)
+			if err != nil {
+				return err
+			}
+			if len(repositories) == 0 {
+				return usage.Errorf("say what else it may see: --repo OWNER/NAME")
+			}
+			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+				granted, err := ops.GrantToken(cmd.Context(), l, a.log, args[0], repositories)
+				if err != nil {
+					return err
+				}
+				return a.print(report.GrantedToken(granted))
+			})
+		},
+	}
+	cmd.Flags().StringSliceVar(&repos, "repo", nil, grantHelp)
+	config.WithoutVariable(cmd.Flags(), "repo")
+	return cmd
 }
-
-func (c createdToken) Text(p *report.Page) { p.Line("%s", c.Secret) }
 
 func (a *app) tokenListCommand() *cobra.Command {
 	return &cobra.Command{
@@ -74,24 +108,13 @@ func (a *app) tokenListCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				tokens, err := l.Tokens(cmd.Context())
+				tokens, err := ops.ListTokens(cmd.Context(), l)
 				if err != nil {
 					return err
 				}
-				return a.print(tokenList{append([]ledger.Token{}, tokens...)})
+				return a.print(report.Tokens(tokens))
 			})
 		},
-	}
-}
-
-type tokenList struct {
-	Tokens []ledger.Token `json:"tokens"`
-}
-
-func (t tokenList) Text(p *report.Page) {
-	p.Row("NAME", "CREATED", "SEES")
-	for _, token := range t.Tokens {
-		p.Row(token.Name, token.CreatedAt.String(), cmp.Or(strings.Join(token.Repositories, ", "), "everything"))
 	}
 }
 
@@ -102,18 +125,12 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				// The argument is not quoted: it may be the token itself.
-				if revoked, err := l.RevokeToken(cmd.Context(), args[0]); !revoked {
-					return cmp.Or(err, fmt.Errorf("no token has that name: see hookmend token list"))
+				revoked, err := ops.RevokeToken(cmd.Context(), l, args[0])
+				if err != nil {
+					return err
 				}
-				return a.print(revokedToken{args[0]})
+				return a.print(report.RevokedToken(revoked))
 			})
 		},
 	}
 }
-
-type revokedToken struct {
-	Name string `json:"revoked"`
-}
-
-func (r revokedToken) Text(p *report.Page) { p.Line("Revoked %s.", r.Name) }

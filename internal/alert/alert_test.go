@@ -16,11 +16,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookmend/hookmend/internal/alert"
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/relay"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/testworld"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -80,7 +81,7 @@ func (p *pager) take(path string) (bodies []string) {
 func (p *pager) run(after time.Duration) error {
 	p.Wait(after)
 	p.Must(alert.Raise(p.T.Context(), p.Ledger, p.channels.Names(), p.Options, p.Try(p.T.Context()), ledger.Now()))
-	return relay.New(p.Ledger, relay.Sender{Transport: p.World}, slog.New(slog.DiscardHandler), p.channels.Destinations()).Flush(p.T.Context())
+	return outbox.New(p.Ledger, httpsend.Sender{Transport: p.World}, slog.New(slog.DiscardHandler), p.channels.Destinations()).Flush(p.T.Context())
 }
 
 // expect makes a run, and checks the kind and status of each message that the webhook then has.
@@ -214,7 +215,7 @@ func TestATokenThatWasNeverRightIsTold(t *testing.T) {
 		p.Token = "wrong"
 		p.expect(0)
 		p.expect(29 * time.Minute)
-		want.Text(p.T, p.expect(time.Minute, "unreadable firing")[0].Text, "acme/api: no hook can be listed", "401")
+		want.Text(p.T, p.expect(time.Minute, "unreadable firing")[0].Text, "acme/api: runs keep failing", "401")
 		p.expect(24 * time.Hour)
 		p.Token = fakegithub.Token
 		p.expect(time.Minute, "unreadable resolved")

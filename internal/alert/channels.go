@@ -9,40 +9,57 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/relay"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/base/channel"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // Channels says where alerts go. A channel with no URL, or PagerDuty with no key, is off.
 // These are secrets, so they are added as a row is sent and are never in the ledger.
 type Channels struct {
+	// Receiver is the named receiver that the channels belong to, or empty for those of serve and of runs that have only flags.
+	Receiver string
+
 	WebhookURL, SlackURL       string
 	PagerDutyURL, PagerDutyKey string
 }
 
 // Destinations returns the channels that are on.
-func (c Channels) Destinations() (on []relay.Destination) {
-	add := func(d relay.Destination, word func(Message) []byte) {
-		d.Schedule, d.Concurrency = relay.DefaultSchedule, 1
-		d.Compose = func(row ledger.OutboxRow, _ ledger.Event) relay.Message {
-			var m Message
-			_ = json.Unmarshal([]byte(row.Body), &m) // written by commit
-			header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"hookmend"}, relay.EventIDHeader: {row.EventID}}
-			return relay.Message{Header: header, Body: word(m)}
-		}
-		on = append(on, d)
-	}
+func (c Channels) Destinations() (on []outbox.Destination) {
 	if c.WebhookURL != "" {
-		add(relay.Destination{Name: "alert:webhook", URL: c.WebhookURL}, encode[Message])
+		on = append(on, c.destination(channel.Webhook, c.WebhookURL, encode[Message]))
 	}
 	if c.SlackURL != "" {
-		add(relay.Destination{Name: "alert:slack", URL: c.SlackURL, Spacing: time.Second}, forSlack)
+		slack := c.destination(channel.Slack, c.SlackURL, forSlack)
+		slack.Spacing = time.Second
+		on = append(on, slack)
 	}
 	if c.PagerDutyKey != "" {
-		add(relay.Destination{Name: "alert:pagerduty", URL: c.PagerDutyURL, Final: []int{http.StatusBadRequest}}, c.forPagerDuty)
+		pagerDuty := c.destination(channel.PagerDuty, c.PagerDutyURL, c.forPagerDuty)
+		pagerDuty.Final = []answer.Status{"400"}
+		on = append(on, pagerDuty)
 	}
 	return on
+}
+
+// destination describes one channel to the outbox. render turns a stored message into the body that the service takes.
+func (c Channels) destination(service channel.Service, url string, render func(Message) []byte) outbox.Destination {
+	return outbox.Destination{
+		CarriesAlerts: true,
+		Name:          channel.Name(c.Receiver, service),
+		URL:           url,
+		Schedule:      outbox.DefaultSchedule,
+		Concurrency:   1,
+		Compose: func(row ledger.OutboxRow, _ ledger.Event) httpsend.Message {
+			var m Message
+			_ = json.Unmarshal([]byte(row.Body), &m) // a round wrote it
+			header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"hookmend"}, outbox.EventIDHeader: {row.EventID}}
+			return httpsend.Message{Header: header, Body: render(m), Secrets: []string{c.PagerDutyKey}}
+		},
+	}
 }
 
 // Names returns the names of the channels that are on.
@@ -81,25 +98,27 @@ func (c Channels) forPagerDuty(m Message) []byte {
 		Action     string   `json:"event_action"`
 		DedupKey   string   `json:"dedup_key"`
 		Payload    *payload `json:"payload,omitempty"`
-	}{c.PagerDutyKey, "resolve", m.Incident, nil}
+	}{RoutingKey: c.PagerDutyKey, Action: "resolve", DedupKey: m.Incident}
 	if m.Status == Firing {
 		// Its limit is 1,024 characters, and a character can take four bytes.
-		event.Action, event.Payload = "trigger", &payload{text.Clip(m.Summary, 256), "hookmend", "critical", m.Kind, m}
+		event.Payload = &payload{Summary: text.Clip(m.Summary, 256), Source: "hookmend", Severity: "critical", Class: m.Kind, Details: m}
+		event.Action = "trigger"
 	}
 	return encode(event)
 }
 
 // Exercise sends a channel a test alert and then resolves it, leaving nothing in the ledger.
-func Exercise(ctx context.Context, sender relay.Sender, channel relay.Destination) error {
+func Exercise(ctx context.Context, sender httpsend.Sender, to outbox.Destination) error {
 	incident := "hookmend-test-" + strings.ToLower(rand.Text())
 	for i, m := range []Message{
-		plain(Test, Firing, incident, "A test alert from hookmend doctor; nothing is wrong"),
-		plain(Test, Resolved, incident, "Resolved: the test alert"),
+		newMessage(Test, Firing, incident, "A test alert from hookmend doctor; nothing is wrong"),
+		newMessage(Test, Resolved, incident, "Resolved: the test alert"),
 	} {
-		time.Sleep(time.Duration(i) * channel.Spacing)
+		time.Sleep(time.Duration(i) * to.Spacing)
 		m.Time = ledger.Now()
 		row := ledger.OutboxRow{Body: string(encode(m)), EventID: fmt.Sprint(incident, "-", i)}
-		if result := sender.Send(ctx, http.MethodPost, channel.URL, channel.Compose(row, ledger.Event{})); result.Err != nil {
+		result := sender.Send(ctx, http.MethodPost, to.URL, to.Compose(row, ledger.Event{}))
+		if result.Err != nil {
 			return result.Err
 		}
 	}

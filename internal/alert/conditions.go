@@ -2,16 +2,14 @@ package alert
 
 import (
 	"cmp"
-	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/health"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -27,6 +25,8 @@ const (
 	Gap         Kind = "gap"
 	DeadLetters Kind = "dead_letters"
 	Test        Kind = "test"
+
+	DestinationDown Kind = "destination_down"
 )
 
 // condition is a cause for alarm that holds now, by the ledger.
@@ -34,87 +34,94 @@ type condition struct {
 	kind          Kind
 	subject, name string
 	cause         string        // conditions that share one are one incident
-	since         ledger.Time   // when it began or, for gaps, last got worse
-	after         time.Duration // how long it must be seen before it is told, where the ledger has no since
+	since         ledger.Time   // when it began or, for gaps and dead letters, last got worse
+	after         time.Duration // how long it must last before it fires, for a condition whose start the ledger lacks
 	// mayFire is set if this run looked at the subject and, through its own filters, saw the condition too.
 	mayFire bool
 
-	hook   health.Hook // unless it is about a destination or a scope
-	digest reconciler.Digest
+	hook        health.Hook           // unless it is about a destination or a scope
+	destination ops.DestinationHealth // for DestinationDown
+	digest      reconciler.Digest
+	unlogged    []ops.AuditedEvent // for Gap, the first few of that kind
 }
 
-func (c condition) is(a ledger.Alert) bool { return a.Subject == c.subject && a.Kind == string(c.kind) }
+func (c *condition) key() key { return key{subject: c.subject, kind: c.kind} }
 
-func (c condition) hasHook() bool { return c.hook.Hook.ID != 0 }
+func (c *condition) hasHook() bool { return c.hook.Hook.ID != 0 }
 
-func subjectOf(h health.Hook) string { return fmt.Sprint("hook ", h.Hook.ID) }
+func subjectOf(hook ledger.Hook) string { return fmt.Sprint("hook ", hook.ID) }
 
-func hookConditions(h health.Hook, passes []reconciler.HookReport) (conditions []condition) {
+// hookConditions returns what holds for a hook. pass is this run's report on it, or nil if the run did not look at it.
+func hookConditions(h health.Hook, unlogged []ops.AuditedEvent, pass *reconciler.HookReport) (conditions []condition) {
 	var seen reconciler.Standing
-	i := slices.IndexFunc(passes, func(p reconciler.HookReport) bool { return p.Hook.ID == h.Hook.ID })
-	if i >= 0 {
-		seen = passes[i].Standing
+	if pass != nil {
+		seen = pass.Standing
 	}
-	add := func(holds bool, c condition) {
-		if c.subject, c.name, c.hook = subjectOf(h), h.Hook.String(), h; holds {
-			conditions = append(conditions, c)
+	add := func(c condition) {
+		c.subject = subjectOf(h.Hook)
+		c.name = h.Hook.String()
+		c.hook = h
+		conditions = append(conditions, c)
+	}
+	if h.DownSince > 0 {
+		add(condition{kind: Down, digest: h.Stalled, mayFire: seen.DownSince > 0})
+	}
+	if h.Troubled() {
+		trouble := condition{kind: Unreadable, digest: h.Pending, mayFire: pass != nil, since: h.Hook.TroubleSince}
+		if h.Hook.Trouble == ledger.Unreadable {
+			trouble.cause = h.Hook.TroubleDetail
 		}
+		add(trouble)
 	}
-	trouble := condition{kind: Unreadable, digest: h.Pending, mayFire: i >= 0, since: h.Hook.TroubleSince}
-	if h.Hook.Trouble == ledger.Unreadable {
-		trouble.cause = h.Hook.TroubleDetail
+	if h.Expiring.Count > 0 {
+		add(condition{kind: Expiring, digest: h.Expiring, mayFire: seen.Expiring.Count > 0})
 	}
-	add(h.DownSince > 0, condition{kind: Down, digest: h.Stalled, mayFire: seen.DownSince > 0})
-	add(h.Troubled(), trouble)
-	add(h.Expiring.Count > 0, condition{kind: Expiring, digest: h.Expiring, mayFire: seen.Expiring.Count > 0})
-	add(h.Gaps() > 0, condition{kind: Gap, digest: h.Lost, mayFire: seen.Gaps() > 0 && h.NewestGap > 0, since: h.NewestGap})
+	if h.Gaps() > 0 {
+		add(condition{kind: Gap, digest: h.Lost, unlogged: unlogged, mayFire: seen.Gaps() > 0 && h.NewestGap > 0, since: h.NewestGap})
+	}
 	return conditions
 }
 
 const scopeSubject = "scope "
 
-func digestOfScope(scope reconciler.Scope) string {
-	sum := sha256.Sum256(fmt.Append(nil, scope))
-	return hex.EncodeToString(sum[:8])
-}
-
-// unlisted is the condition of a run that cannot find out which hooks it has, as with a token that was never right.
-// A failure that makes known hooks unreadable is told as theirs.
-func unlisted(run reconciler.Report, scope string, after time.Duration) []condition {
-	var names, causes []string
-	for _, f := range run.Failures {
-		if !slices.ContainsFunc(run.Hooks, func(h reconciler.HookReport) bool {
-			return h.Hook.Trouble == ledger.Gone && f.Subject == "" || h.Hook.Trouble == ledger.Unreadable && strings.Contains(f.Err.Error(), h.Hook.TroubleDetail)
-		}) {
-			names, causes = append(names, cmp.Or(f.Subject, "reconcile")), append(causes, f.Err.Error())
+// runFailure is the condition of a run that cannot do its work: it cannot find its hooks, read their receipts or have its requests accepted.
+// It leaves out a failure that makes known hooks unreadable, since those hooks' own alerts report it.
+func runFailure(run reconciler.Report, runOwner owner, after time.Duration) []condition {
+	anyGone := false
+	var details []string
+	failures := slices.Clone(run.Failures)
+	for _, pass := range run.Hooks {
+		anyGone = anyGone || pass.Hook.Trouble == ledger.Gone
+		if pass.Hook.Trouble == ledger.Unreadable {
+			details = append(details, pass.Hook.TroubleDetail)
+		} else if pass.Err != nil {
+			failures = append(failures, reconciler.Failure{Subject: pass.Hook.String(), Err: pass.Err})
 		}
+	}
+	slices.Sort(details)
+	details = slices.Compact(details)
+
+	var names, causes []string
+	for _, failure := range failures {
+		cause := failure.Err.Error()
+		toldOfAHook := slices.ContainsFunc(details, func(detail string) bool { return strings.Contains(cause, detail) })
+		if toldOfAHook || anyGone && failure.Subject == "" {
+			continue
+		}
+		names = append(names, cmp.Or(failure.Subject, "reconcile"))
+		causes = append(causes, cause)
 	}
 	if len(names) == 0 {
 		return nil
 	}
-	return []condition{{kind: Unreadable, subject: scopeSubject + scope, name: text.Some(names, 3), cause: causes[0], after: after, mayFire: true}}
-}
-
-func deadLetters(ctx context.Context, l *ledger.Ledger) (conditions []condition, err error) {
-	backlogs, err := l.Backlogs(ctx)
-	for _, backlog := range backlogs {
-		if backlog.Dead == 0 {
-			continue
-		}
-		c := condition{kind: DeadLetters, subject: "destination " + backlog.Destination, name: backlog.Destination, mayFire: true}
-		for letters, err := range l.DeadLetters(ctx, backlog.Destination) {
-			if err != nil {
-				return nil, err
-			}
-			for _, letter := range letters {
-				c.digest.Merge(digestOf(letter))
-			}
-			break // the first batch is sample enough
-		}
-		c.digest.Count, c.digest.Saved = backlog.Dead, backlog.Dead
-		conditions = append(conditions, c)
-	}
-	return conditions, err
+	return []condition{{
+		kind:    Unreadable,
+		subject: scopeSubject + string(runOwner),
+		name:    text.Some(names, 3),
+		cause:   causes[0],
+		after:   after,
+		mayFire: true,
+	}}
 }
 
 func digestOf(letter ledger.Letter) reconciler.Digest {

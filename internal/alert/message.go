@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/report"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -28,10 +28,11 @@ type Message struct {
 	Incident    string             `json:"incident"` // the same in every message about it
 	Kind        Kind               `json:"kind"`
 	Status      Status             `json:"status"`
+	Receiver    string             `json:"receiver,omitempty"`
 	Time        ledger.Time        `json:"time"`
 	Summary     string             `json:"summary"`
 	Text        string             `json:"text"` // all of the below, in lines for people
-	Hooks       []report.HookRef   `json:"hooks"`
+	Hooks       []ops.HookRef      `json:"hooks"`
 	HookCount   int                `json:"hook_count"`
 	Destination string             `json:"destination"`
 	Count       int                `json:"count"`
@@ -42,33 +43,53 @@ type Message struct {
 	Saved       int                `json:"payloads_saved"`
 	Cause       string             `json:"cause"`
 	Next        string             `json:"next"`
+
+	// Repositories is set for organization and App hooks, whose own names do not say what is affected.
+	Repositories []reconciler.Share `json:"repositories,omitempty"`
+
+	// UnloggedGaps counts the gaps that the audit found, which Count leaves out. Unlogged has the first few.
+	UnloggedGaps int                `json:"unlogged_gaps,omitempty"`
+	Unlogged     []ops.AuditedEvent `json:"unlogged,omitempty"`
 }
 
-func plain(kind Kind, status Status, incident, summary string) Message {
+func newMessage(kind Kind, status Status, incident, summary string) Message {
 	return Message{
 		Incident: incident, Kind: kind, Status: status, Summary: summary, Text: summary,
-		Hooks: []report.HookRef{}, Events: []reconciler.Share{}, GUIDs: []string{},
+		Hooks: []ops.HookRef{}, Events: []reconciler.Share{}, GUIDs: []string{},
 	}
 }
 
-func resolved(alerts []ledger.Alert) Message {
+// headline names what a message is about, and its receiver if that has a name.
+func headline(names []string, receiver reconciler.Receiver) string {
+	if receiver.Name == "" {
+		return text.Some(names, 3)
+	}
+	return "receiver " + receiver.Name + ": " + text.Some(names, 3)
+}
+
+func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 	var names []string
 	for _, a := range alerts {
 		names = append(names, a.Name)
 	}
 	kind := Kind(alerts[0].Kind)
 	ending := map[Kind]string{
-		Down: "no longer down", Unreadable: "readable and active again, or no longer watched", Expiring: "nothing pending expires within a day",
-		Gap: "no open gaps", DeadLetters: "no dead letters",
+		Down:        "no longer down",
+		Unreadable:  "readable and active again, or no longer watched",
+		Expiring:    "nothing pending expires within a day",
+		Gap:         "no open gaps",
+		DeadLetters: "no dead letters",
+
+		DestinationDown: "something got through, or nothing is left to send",
 	}[kind]
-	return plain(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+text.Some(names, 3)+": "+ending))
+	return newMessage(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+headline(names, receiver)+": "+ending))
 }
 
 // describe words one message for conditions of one kind.
-func describe(group []condition, incident string) Message {
+func describe(group []*condition, incident string, receiver reconciler.Receiver) Message {
 	var (
 		first  = group[0]
-		m      = plain(first.kind, Firing, incident, "")
+		m      = newMessage(first.kind, Firing, incident, "")
 		digest reconciler.Digest
 		names  []string
 	)
@@ -77,24 +98,37 @@ func describe(group []condition, incident string) Message {
 		names = append(names, c.name)
 		if c.kind == Gap {
 			m.BlindGaps += len(c.hook.Blind)
+			m.UnloggedGaps += c.hook.Unlogged.Count
+			m.Unlogged = append(m.Unlogged, c.unlogged[:min(len(c.unlogged), namedUnlogged-len(m.Unlogged))]...)
+			digest.Merge(c.hook.Unlogged)
 		}
 		if c.hasHook() && len(m.Hooks) < namedHooks {
-			m.Hooks, m.HookCount = append(m.Hooks, report.RefOf(c.hook.Hook)), len(group)
+			m.HookCount = len(group)
+			m.Hooks = append(m.Hooks, ops.RefOf(c.hook.Hook))
 		}
 		m.Deadline = ledger.Earliest(m.Deadline, c.deadline())
 	}
-	m.Count, m.Saved, m.Events, m.GUIDs = digest.Count, digest.Saved, digest.Events.Sorted(), append(m.GUIDs, digest.GUIDs...)
+	m.Count = digest.Count - m.UnloggedGaps
+	m.Saved = digest.Saved
+	m.Events = digest.Events.Sorted()
+	m.Repositories = digest.Repositories.Sorted()
+	m.GUIDs = append(m.GUIDs, digest.GUIDs...)
 	m.Cause = text.Clean(cmp.Or(first.cause, first.hook.Hook.TroubleDetail, digest.Causes.String()))
-	if m.Kind == DeadLetters {
+	if m.Kind == DeadLetters || m.Kind == DestinationDown {
 		m.Destination = first.name
 	}
-	m.Summary, m.Next = text.Clean(text.Some(names, 3)+": "+m.what(first)), m.next(first)
+	if m.Kind == DestinationDown {
+		// The answer's body stays in the ledger. An application's error page is not for a chat room.
+		m.Cause = text.Clean(first.destination.LastError)
+	}
+	m.Summary = text.Clean(headline(names, receiver) + ": " + m.problem(first))
+	m.Next = m.nextCommand(first, receiver)
 	m.Text = m.lines(digest)
 	return m
 }
 
 // deadline is when the first thing that can still be saved is lost.
-func (c condition) deadline() ledger.Time {
+func (c *condition) deadline() ledger.Time {
 	h := c.hook
 	switch c.kind {
 	case Unreadable:
@@ -108,39 +142,29 @@ func (c condition) deadline() ledger.Time {
 	return h.Pending.EarliestExpiry
 }
 
-func (m Message) what(first condition) string {
+// problem says in a few words what is wrong.
+func (m Message) problem(first *condition) string {
 	deliveries := text.Count(m.Count, "delivery")
 	switch m.Kind {
 	case Down:
 		return fmt.Sprintf("down since %s, with %s unsettled", first.hook.DownSince, deliveries)
 	case Unreadable:
 		if !first.hasHook() {
-			return "no hook can be listed, so none is being checked"
+			return "runs keep failing, so deliveries may be going unrecovered"
 		}
 		return fmt.Sprintf("%s since %s", first.hook.Hook.Trouble, first.hook.Hook.TroubleSince)
+	case DestinationDown:
+		return fmt.Sprintf("destination down since %s, with %s not taken", first.since, text.Count(m.Count, "event"))
 	case Expiring:
 		return deliveries + " will expire within 24 hours"
 	case Gap:
-		return fmt.Sprintf("%s (%s, %s)", text.Count(m.Count+m.BlindGaps, "open gap"), deliveries, text.Count(m.BlindGaps, "blind range"))
+		kinds := deliveries + ", " + text.Count(m.BlindGaps, "blind range")
+		if m.UnloggedGaps > 0 {
+			kinds += ", " + text.Count(m.UnloggedGaps, "unlogged event")
+		}
+		return fmt.Sprintf("%s (%s)", text.Count(m.Count+m.BlindGaps+m.UnloggedGaps, "open gap"), kinds)
 	default:
 		return text.Count(m.Count, "dead letter") + " in the outbox"
-	}
-}
-
-func (m Message) next(first condition) string {
-	switch flags := report.RefOf(first.hook.Hook).Flags(); {
-	case m.Kind == DeadLetters:
-		return "hookmend outbox --dead"
-	case m.Kind == Gap:
-		return "hookmend gaps"
-	case !first.hasHook():
-		return "hookmend doctor, with the flags of the scheduled run"
-	case m.Kind == Unreadable:
-		return "hookmend doctor " + flags
-	case m.HookCount > 1:
-		return "hookmend status"
-	default:
-		return "hookmend reconcile " + flags + " --retry-now"
 	}
 }
 
@@ -153,7 +177,11 @@ func (m Message) lines(digest reconciler.Digest) string {
 	}
 	add("Cause", m.Cause)
 	add("Events", digest.Events.String())
+	add("Repositories", digest.Repositories.String())
 	add("GUIDs", strings.Join(m.GUIDs, ", "))
+	for _, event := range m.Unlogged {
+		add("No delivery can be found", describeUnlogged(event))
+	}
 	if m.Deadline > 0 {
 		add("Deadline", m.Deadline.String())
 	}

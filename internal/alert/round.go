@@ -1,122 +1,210 @@
 package alert
 
 import (
-	"cmp"
 	"crypto/rand"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/base/group"
 	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
 )
 
 const (
-	// toldApart is the most incidents of one kind that a run starts, or that one receiver has, before the rest are gathered.
-	toldApart = 5
-	// In a long outage every pass opens new gaps. After freeRepeats messages they are gathered too.
-	freeRepeats = 3
-	gatherFor   = time.Hour
-	// otherViewFor is how long an alert outlives runs that look with other flags, and so cannot see its cause.
-	otherViewFor = 2 * time.Hour
+	// mostSeparateIncidents is the most incidents of one kind that a run starts, or that the hooks with one URL have, before the rest are gathered.
+	mostSeparateIncidents = 5
+	// In a long outage every pass opens new gaps. After immediateRepeats messages they are gathered too, as are new dead letters.
+	immediateRepeats = 3
+	gatherFor        = time.Hour
 )
 
-// round is one comparison of what holds with what has been told. It does no I/O.
+// round compares the conditions that hold now with the alerts that are open, and works out the messages to send. It does no I/O.
+// It runs inside the ledger's write transaction, so it finds conditions and alerts by key and never by a search.
 type round struct {
+	receiver   reconciler.Receiver // the zero value for serve, and for a run that has only flags
 	conditions []condition
 	channels   []string
 	now        ledger.Time
-	only       Kind              // the one kind that was looked for, if not all
-	views      map[string]string // each hook's filter by subject, and under "" the run's scope
+	isServe    bool             // only the conditions of destinations were looked for
+	runOwner   owner            // of the alerts about the run itself
+	hookOwners map[string]owner // of every hook's alerts, by subject
 
-	alerts []ledger.Alert
-	rows   []ledger.OutboxRow
+	conditionOf map[key]*condition
+	alerts      []*ledger.Alert
+	alertOf     map[key]*ledger.Alert
+	rows        []ledger.OutboxRow
 }
 
+// key names a condition, and the alert that records it.
+type key struct {
+	subject string
+	kind    Kind
+}
+
+func keyOf(a *ledger.Alert) key { return key{subject: a.Subject, kind: Kind(a.Kind)} }
+
+func incidentOf(a *ledger.Alert) string { return a.Incident }
+
+// decide returns the alerts that hold from now on, and the messages that tell of the change.
 func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRow) {
-	r.resolve(before)
+	r.conditionOf = make(map[key]*condition, len(r.conditions))
+	r.alertOf = make(map[key]*ledger.Alert, len(before))
+	for i := range r.conditions {
+		r.conditionOf[r.conditions[i].key()] = &r.conditions[i]
+	}
+	var own, others []ledger.Alert
+	for _, a := range before {
+		if r.mayChange(&a) {
+			own = append(own, a)
+		} else {
+			others = append(others, a)
+		}
+	}
+	r.adopt(own, others)
+	r.resolve(own)
 	r.repeat()
 	r.start()
-	return r.alerts, r.rows
+
+	after := others
+	for _, a := range r.alerts {
+		after = append(after, *a)
+	}
+	return after, r.rows
 }
 
 func (r *round) send(m Message, channels []string) {
 	m.Time = r.now
+	m.Receiver = r.receiver.Name
 	for _, channel := range channels {
 		r.rows = append(r.rows, ledger.OutboxRow{
-			Destination: channel, Event: "alert." + string(m.Kind), Body: string(encode(m)), Series: channel + " " + m.Incident, CreatedAt: r.now,
+			Destination: channel,
+			Event:       "alert." + string(m.Kind),
+			Body:        string(encode(m)),
+			Series:      channel + " " + m.Incident,
+			CreatedAt:   r.now,
 		})
 	}
 }
 
-func (r *round) conditionOf(a ledger.Alert) (condition, bool) {
-	if i := slices.IndexFunc(r.conditions, func(c condition) bool { return c.is(a) }); i >= 0 {
-		return r.conditions[i], true
+// keep adds an alert to the result, in place of any that has the same key.
+func (r *round) keep(a ledger.Alert) *ledger.Alert {
+	kept := r.alertOf[keyOf(&a)]
+	if kept == nil {
+		kept = new(ledger.Alert)
+		r.alertOf[keyOf(&a)] = kept
+		r.alerts = append(r.alerts, kept)
 	}
-	return condition{}, false
-}
-
-func (r *round) viewOf(subject string) string {
-	if strings.HasPrefix(subject, scopeSubject) {
-		subject = ""
-	}
-	return r.views[subject]
+	*kept = a
+	return kept
 }
 
 // resolve drops the alerts whose cause has ended. An incident ends with the last of its alerts, on the channels that were told of it.
 func (r *round) resolve(before []ledger.Alert) {
 	var ended []ledger.Alert
+	stillOpen := map[string]bool{}
 	for _, a := range before {
-		switch _, holds := r.conditionOf(a); {
-		case r.only != "" && Kind(a.Kind) != r.only:
-		case holds && r.only == "":
-			a.SeenAt, a.View = r.now, r.viewOf(a.Subject)
-		case !holds && (a.View == r.viewOf(a.Subject) || r.now.Sub(a.SeenAt) >= otherViewFor):
+		if r.hasEnded(&a) {
 			ended = append(ended, a)
 			continue
 		}
-		r.alerts = append(r.alerts, a)
+		if r.conditionOf[keyOf(&a)] != nil && r.shouldUpdateSeenAt(&a) {
+			a.SeenAt = r.now
+			a.View = string(r.ownerOf(a.Subject))
+		}
+		r.keep(a)
+		stillOpen[a.Incident] = true
 	}
-	for _, incident := range groupBy(ended, func(a ledger.Alert) string { return a.Incident }) {
-		if !slices.ContainsFunc(r.alerts, func(a ledger.Alert) bool { return a.Incident == incident[0].Incident }) {
-			r.send(resolved(incident), strings.Fields(incident[0].Channels))
+	for _, incident := range group.By(ended, func(a ledger.Alert) string { return a.Incident }) {
+		if !stillOpen[incident[0].Incident] {
+			r.sendResolved(incident)
 		}
 	}
 }
 
+// shouldUpdateSeenAt reports whether to record that an alert still holds. serve looks every few seconds, so it writes
+// only often enough to keep a run of the first release from resolving a kind of alert that it does not know.
+func (r *round) shouldUpdateSeenAt(a *ledger.Alert) bool {
+	return !r.isServe || Kind(a.Kind) == DestinationDown && r.now.Sub(a.SeenAt) >= otherFlagsWaitFor/4
+}
+
+// sendResolved tells of the end of an incident, if anybody was told of its start.
+func (r *round) sendResolved(incident []ledger.Alert) {
+	if incident[0].Incident == "" {
+		return
+	}
+	recipients := strings.Fields(incident[0].Channels)
+	if len(recipients) == 0 {
+		recipients = r.channels // it was adopted, and has not been repeated since
+	}
+	r.send(resolved(incident, r.receiver), recipients)
+}
+
+// hasEnded reports whether an alert's cause is gone, and not merely hidden by this run's flags.
+func (r *round) hasEnded(a *ledger.Alert) bool {
+	if r.conditionOf[keyOf(a)] != nil {
+		return false
+	}
+	return storedOwner(a) == r.ownerOf(a.Subject) || r.now.Sub(a.SeenAt) >= otherFlagsWaitFor
+}
+
 // repeat tells again of incidents that have got worse, and tells a channel that is new of all that are open.
 func (r *round) repeat() {
-	var open []*ledger.Alert
-	for i := range r.alerts {
-		if r.alerts[i].Incident != "" {
-			open = append(open, &r.alerts[i])
+	for _, incident := range group.By(r.alerts, incidentOf) {
+		if incident[0].Incident != "" {
+			r.repeatIncident(incident)
 		}
 	}
-	for _, incident := range groupBy(open, func(a *ledger.Alert) string { return a.Incident }) {
-		told := strings.Fields(incident[0].Channels)
-		untold := slices.DeleteFunc(slices.Clone(r.channels), func(channel string) bool { return slices.Contains(told, channel) })
-		to := untold
-		var group []condition
-		for _, a := range incident {
-			if c, holds := r.conditionOf(*a); holds && c.mayFire {
-				if group = append(group, c); c.kind == Gap && c.since > a.NewsAt && (a.Repeats < freeRepeats || r.now.Sub(a.NewsAt) >= gatherFor) {
-					a.NewsAt, a.Repeats, to = c.since, a.Repeats+1, slices.Concat(told, untold)
-				}
-			}
+}
+
+func (r *round) repeatIncident(incident []*ledger.Alert) {
+	told := strings.Fields(incident[0].Channels)
+	untold := slices.DeleteFunc(slices.Clone(r.channels), func(channel string) bool { return slices.Contains(told, channel) })
+	everyone := slices.Concat(told, untold)
+
+	recipients := untold
+	var group []*condition
+	for _, a := range incident {
+		c := r.conditionOf[keyOf(a)]
+		if c == nil || !c.mayFire {
+			continue
 		}
-		if len(group) > 0 && len(to) > 0 {
-			r.send(describe(group, incident[0].Incident), to)
-			for _, a := range incident {
-				a.Channels = strings.Join(slices.Concat(told, untold), " ")
-			}
+		group = append(group, c)
+		hasGotWorse := (c.kind == Gap || c.kind == DeadLetters) && c.since > a.NewsAt
+		if hasGotWorse && (a.Repeats < immediateRepeats || r.now.Sub(a.NewsAt) >= gatherFor) {
+			a.NewsAt = c.since
+			a.Repeats++
+			recipients = everyone
 		}
+	}
+	if len(group) == 0 || len(recipients) == 0 {
+		return
+	}
+	r.send(describe(group, incident[0].Incident, r.receiver), recipients)
+	for _, a := range incident {
+		a.Channels = strings.Join(everyone, " ")
 	}
 }
 
 // start opens incidents for the conditions that have none.
 func (r *round) start() {
-	var fresh []condition
-	for _, c := range r.conditions {
-		if c.mayFire && r.isFresh(c) && !r.joins(c) && !r.gathering(c) {
+	causes := indexByCause(r.alerts)
+	byURL := r.alertsByURL()
+	var fresh []*condition
+	for i := range r.conditions {
+		c := &r.conditions[i]
+		if !c.mayFire {
+			continue
+		}
+		if c.after > 0 && r.alertOf[c.key()] == nil {
+			r.record(c, ledger.Alert{StartedAt: r.now}) // without an incident, until it has held for long enough
+		}
+		if !r.isReadyToTell(c) {
+			continue
+		}
+		if sibling := causes.beganWith(c); sibling != nil {
+			causes.add(r.record(c, *sibling))
+		} else if !byURL[urlKeyOf(c)].isGathering(r.now) {
 			fresh = append(fresh, c)
 		}
 	}
@@ -125,75 +213,28 @@ func (r *round) start() {
 		for _, c := range group {
 			r.record(c, ledger.Alert{Incident: incident, StartedAt: r.now, Channels: strings.Join(r.channels, " ")})
 		}
-		r.send(describe(group, incident), r.channels)
+		r.send(describe(group, incident, r.receiver), r.channels)
 	}
 }
 
-func (r *round) record(c condition, like ledger.Alert) {
-	r.alerts = append(slices.DeleteFunc(r.alerts, c.is), ledger.Alert{
-		Subject: c.subject, Name: c.name, Kind: string(c.kind), Cause: c.cause, NewsAt: c.since, View: r.viewOf(c.subject), SeenAt: r.now,
-		Incident: like.Incident, StartedAt: like.StartedAt, Channels: like.Channels,
+// record keeps an alert for a condition. Its incident, start and channels are those of like.
+func (r *round) record(c *condition, like ledger.Alert) *ledger.Alert {
+	return r.keep(ledger.Alert{
+		Subject:   c.subject,
+		Name:      c.name,
+		Kind:      string(c.kind),
+		Cause:     c.cause,
+		NewsAt:    c.since,
+		View:      string(r.ownerOf(c.subject)),
+		SeenAt:    r.now,
+		Incident:  like.Incident,
+		StartedAt: like.StartedAt,
+		Channels:  like.Channels,
 	})
 }
 
-// isFresh reports whether a condition has no incident, and has held for long enough. One that must wait is recorded without an incident.
-func (r *round) isFresh(c condition) bool {
-	if i := slices.IndexFunc(r.alerts, c.is); i >= 0 {
-		return r.alerts[i].Incident == "" && r.now.Sub(r.alerts[i].StartedAt) >= c.after
-	} else if c.after > 0 {
-		r.record(c, ledger.Alert{StartedAt: r.now})
-	}
-	return c.after == 0
-}
-
-// joins adds a hook to an incident with the same cause that began with it, and reports whether there was one.
-func (r *round) joins(c condition) bool {
-	i := slices.IndexFunc(r.alerts, func(a ledger.Alert) bool {
-		return c.cause != "" && a.Cause == c.cause && a.Incident != "" && c.since.Sub(a.NewsAt).Abs() <= c.hook.Policy.DownAfter
-	})
-	if i >= 0 {
-		r.record(c, r.alerts[i])
-	}
-	return i >= 0
-}
-
-// gathering reports whether a condition should wait for others. The hooks of one dead receiver go down one by one.
-func (r *round) gathering(c condition) bool {
-	var (
-		hooks  int
-		latest ledger.Time
-	)
-	for _, other := range r.conditions {
-		if other.kind == c.kind && c.kind != Unreadable && c.hook.Hook.URL != "" && other.hook.Hook.URL == c.hook.Hook.URL {
-			if i := slices.IndexFunc(r.alerts, other.is); i >= 0 {
-				hooks, latest = hooks+1, max(latest, r.alerts[i].StartedAt)
-			}
-		}
-	}
-	return hooks >= toldApart && r.now.Sub(latest) < gatherFor
-}
-
-// incidents puts together the conditions of one kind that share a cause, or that are too many to tell apart.
-func incidents(fresh []condition) (groups [][]condition) {
-	for _, ofKind := range groupBy(fresh, func(c condition) string { return string(c.kind) }) {
-		apart := groupBy(ofKind, func(c condition) string { return cmp.Or(c.cause, c.subject) })
-		if len(apart) > toldApart {
-			apart = [][]condition{ofKind}
-		}
-		groups = append(groups, apart...)
-	}
-	return groups
-}
-
-// groupBy keeps the order in which keys first appear.
-func groupBy[T any](items []T, key func(T) string) (groups [][]T) {
-	index := map[string]int{}
-	for _, item := range items {
-		i, seen := index[key(item)]
-		if !seen {
-			i, index[key(item)], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], item)
-	}
-	return groups
+// isReadyToTell reports whether a condition has no incident, and has held for long enough.
+func (r *round) isReadyToTell(c *condition) bool {
+	a := r.alertOf[c.key()]
+	return a == nil || a.Incident == "" && r.now.Sub(a.StartedAt) >= c.after
 }

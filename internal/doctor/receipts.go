@@ -21,7 +21,7 @@ func (m match) String() string {
 
 func (f *Findings) checkReceipts(ctx context.Context, l *ledger.Ledger, options reconciler.Options, samples []sample) {
 	if source := options.ReceiptSource; source != nil {
-		if _, err := source.Held(ctx, []string{"00000000-0000-0000-0000-000000000000"}); !f.Outcome("receipts", "the query runs on "+source.String(), err) {
+		if _, err := source.Held(ctx, []string{"00000000-0000-0000-0000-000000000000"}); !f.outcome("receipts", "the query runs on "+source.String(), err) {
 			return
 		}
 	}
@@ -32,14 +32,14 @@ func (f *Findings) checkReceipts(ctx context.Context, l *ledger.Ledger, options 
 			checked, err = true, matchReceipts(ctx, source, s, ledger.Range{From: from, To: ledger.At(time.Now().Add(-options.Grace))}, byEvent)
 		}
 		if err != nil {
-			f.Outcome("receipts", "", err)
+			f.outcome("receipts", "", err)
 			return
 		}
 	}
 	if checked {
 		f.judgeMatches(byEvent)
 	} else {
-		f.Add("receipts", Note, "none, so a delivery that got a 2xx but was lost cannot be seen", "point --receipts at the receiver's table, or receive with hookmend serve")
+		f.add("receipts", Note, "none, so a delivery that got a 2xx but was lost cannot be seen", "point --receipts at the receiver's table, or receive with hookmend serve")
 	}
 }
 
@@ -70,20 +70,20 @@ func (f *Findings) judgeMatches(byEvent map[string]match) {
 		total = match{total.held + m.held, total.asked + m.asked}
 	}
 	if total.asked == 0 {
-		f.Add("receipts", Note, "the log has no 2xx delivery older than --grace to match yet", "")
+		f.add("receipts", Note, "the log has no 2xx delivery older than --grace to match yet", "")
 	} else if total.held == 0 {
-		f.Add("receipts", Failure, total.String()+" recent 2xx deliveries have a receipt, so it is most likely the wrong table",
+		f.add("receipts", Failure, total.String()+" recent 2xx deliveries have a receipt, so it is most likely the wrong table",
 			"check --receipts and --receipts-query: the column must hold X-GitHub-Delivery")
 		return
 	}
 	for _, event := range slices.Sorted(maps.Keys(byEvent)) {
 		switch m, detail := byEvent[event], event+": "+byEvent[event].String()+" have a receipt"; m.held {
 		case m.asked:
-			f.Add("receipts", OK, detail, "")
+			f.add("receipts", OK, detail, "")
 		case 0:
-			f.Add("receipts", Warning, detail, "if the receiver does not store this event, add --skip-event "+event+", or each will be redelivered")
+			f.add("receipts", Warning, detail, "if the receiver does not store this event, add --skip-event "+event+", or each will be redelivered")
 		default:
-			f.Add("receipts", Warning, detail, "reconcile redelivers the rest; check that receipts outlive the window")
+			f.add("receipts", Warning, detail, "reconcile redelivers the rest; check that receipts outlive the window")
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -22,6 +22,25 @@ func (c *cost) add(s sample, options reconciler.Options) {
 	}
 	c.eachPass += 1 + pagesAnHour*options.Grace.Hours()
 	c.eachHour += 1 + 3*pagesAnHour
+}
+
+// checkAppTokens tells of a cost that only an App has: an ETag holds for the token that got it, and no other.
+func (f *Findings) checkAppTokens(credentials *ghapi.Credentials, samples []sample, every time.Duration) {
+	hooks := 0
+	for _, s := range samples {
+		if s.Client != credentials.Own() {
+			hooks++
+		}
+	}
+	cost := text.Count(hooks, "call") + " of quota"
+	switch {
+	case hooks == 0:
+	case every > 0 && every < time.Hour:
+		f.add("schedule", Note, "quiet hooks are free while an installation's token lasts; each hour's new token costs "+cost+" for their logs", "")
+	default:
+		f.add("schedule", Note, "each run gets a new installation token, so even quiet hooks cost "+cost+" a run",
+			"--every, under an hour, keeps the token between passes")
+	}
 }
 
 func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, reserve int, every time.Duration) {
@@ -44,16 +63,18 @@ func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, r
 		}
 	}
 	const fix = "use a GitHub App, whose installations each have a quota; or split the hooks between credentials, or lower --reserve"
-	switch basis := fmt.Sprintf("about %.0f calls a pass and %.0f more an hour, of %.0f usable in a quota of %.0f", worst.eachPass, worst.eachHour, used, quota); {
+	basis := fmt.Sprintf("about %s a pass and %.0f more an hour, of %.0f usable in a quota of %.0f",
+		text.Count(int(math.Round(worst.eachPass)), "call"), worst.eachHour, used, quota)
+	switch {
 	case quota == 0:
-		f.Add("schedule", OK, "GitHub states no hourly quota for this credential, so any schedule fits", "")
+		f.add("schedule", OK, "GitHub states no hourly quota for this credential, so any schedule fits", "")
 	case passes <= 1/options.Window.Hours():
-		f.Add("schedule", Failure, "the quota sustains no schedule: "+basis, fix)
+		f.add("schedule", Failure, "the quota sustains no schedule: "+basis, fix)
 	default:
 		shortest := max(time.Duration(math.Ceil(60/passes))*time.Minute, time.Minute)
-		f.Add("schedule", OK, "the quota sustains a pass every "+text.Span(shortest)+", even if GitHub never answers 304: "+basis, "")
+		f.add("schedule", OK, "the quota sustains a pass every "+text.Span(shortest)+", even if GitHub never answers 304: "+basis, "")
 		if every > 0 && every.Hours() < 1/passes {
-			f.Add("schedule", Warning, "--every "+text.Span(every)+" fits only while GitHub answers quiet hooks with 304", "lengthen it; or "+fix)
+			f.add("schedule", Warning, "--every "+text.Span(every)+" fits only while GitHub answers quiet hooks with 304", "lengthen it; or "+fix)
 		}
 	}
 }

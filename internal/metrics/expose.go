@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/push"
 
-	"github.com/hookmend/hookmend/internal/relay"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -46,7 +46,7 @@ func (s Snapshot) Push(ctx context.Context, url string) error {
 	defer cancel()
 	base, grouping, _ := strings.Cut(url, groupingPath)
 	parts := strings.Split(strings.Trim(grouping, "/"), "/")
-	pusher := push.New(base, cmp.Or(parts[0], "hookmend")).Gatherer(s.registry()).Client(relay.Sender{})
+	pusher := push.New(base, cmp.Or(parts[0], "hookmend")).Gatherer(s.registry()).Client(httpsend.Sender{})
 	for pair := range slices.Chunk(parts[1:], 2) {
 		pusher.Grouping(pair[0], strings.Join(pair[1:], ""))
 	}

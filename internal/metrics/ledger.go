@@ -9,10 +9,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/hookmend/hookmend/internal/health"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // mostDestinations bounds a label that an application can write to. The rest are counted as otherDestinations,
@@ -55,13 +54,18 @@ func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Snapshot, e
 	if err != nil {
 		return nil, err
 	}
-	hooks, err := health.All(ctx, l, now)
+	hooks, err := health.SumUp(ctx, l, now)
+	if err != nil {
+		return nil, err
+	}
+	receivers, err := health.ReceiverRuns(ctx, l)
 	if err != nil {
 		return nil, err
 	}
 	backlogs, err := l.Backlogs(ctx)
 	s.addRun(run)
-	s.addHooks(hooks, now)
+	s.addHooks(hooks.Total(), now)
+	s.addReceivers(receivers, hooks, now)
 	s.addOutbox(backlogs, now)
 	return s, err
 }
@@ -78,32 +82,21 @@ func (s *Snapshot) addRun(run ledger.LastRun) {
 	}
 }
 
-func (s *Snapshot) addHooks(hooks []health.Hook, now ledger.Time) {
-	var (
-		pending                       reconciler.Digest
-		gaps, down, troubled, settled float64
-	)
-	for _, h := range hooks {
-		pending.Merge(h.Pending)
-		gaps, settled = gaps+float64(h.Gaps()), settled+float64(h.Hook.Recovered)
-		if h.DownSince > 0 {
-			down++
-		}
-		if h.Troubled() {
-			troubled++
-		}
+func secondsToExpiry(sum health.Sum, now ledger.Time) float64 {
+	if sum.Pending == 0 {
+		return math.Inf(1)
 	}
-	expiry := math.Inf(1)
-	if pending.Count > 0 {
-		expiry = pending.EarliestExpiry.Sub(now).Seconds()
-	}
-	s.gauge("hooks", "Hooks in the ledger.", float64(len(hooks)))
-	s.gauge("hooks_down", "Hooks that have settled nothing for --down-after while deliveries failed.", down)
-	s.gauge("hooks_unreadable", "Hooks that have been unreadable, disabled or gone for --down-after.", troubled)
-	s.gauge("pending_deliveries", "Deliveries that are unsettled, and not skipped, dismissed or a gap.", float64(pending.Count))
-	s.gauge("earliest_expiry_seconds", "Time until the first pending delivery expires; +Inf with none.", expiry)
-	s.gauge("open_gaps", "Open gaps: expired, exhausted and blind.", gaps)
-	s.add(prometheus.CounterValue, "recovered_total", "Deliveries that settled after a request of hookmend's.", settled)
+	return sum.EarliestExpiry.Sub(now).Seconds()
+}
+
+func (s *Snapshot) addHooks(sum health.Sum, now ledger.Time) {
+	s.gauge("hooks", "Hooks in the ledger.", float64(sum.Hooks))
+	s.gauge("hooks_down", "Hooks that have settled nothing for --down-after while deliveries failed.", float64(sum.Down))
+	s.gauge("hooks_unreadable", "Hooks that have been unreadable, disabled or gone for --down-after.", float64(sum.Troubled))
+	s.gauge("pending_deliveries", "Deliveries that are unsettled, and not skipped, dismissed or a gap.", float64(sum.Pending))
+	s.gauge("earliest_expiry_seconds", "Time until the first pending delivery expires; +Inf with none.", secondsToExpiry(sum, now))
+	s.gauge("open_gaps", "Open gaps: expired, exhausted, blind and unlogged.", float64(sum.Gaps))
+	s.add(prometheus.CounterValue, "recovered_total", "Deliveries that settled after a request of hookmend's.", float64(sum.Recovered))
 }
 
 func (s *Snapshot) addOutbox(backlogs []ledger.Backlog, now ledger.Time) {

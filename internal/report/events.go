@@ -7,15 +7,22 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/hookmend/hookmend/internal/events"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // EventLine is a received event for people. It starts with the cursor that resumes after it.
 func EventLine(e events.Event) string {
-	return text.Clean(fmt.Sprintf("%-6d %s  %s  %s  %s  %s", e.Cursor, e.ReceivedAt, e.GUID,
+	line := text.Clean(fmt.Sprintf("%-6d %s  %s  %s  %s  %s", e.Cursor, e.ReceivedAt, e.GUID,
 		cmp.Or(e.Repository, "-"), ledger.Delivery{Event: e.Event, Action: e.Action}.Name(), cmp.Or(e.Sender, "-")))
+	if e.Rebuilt {
+		line += "  (rebuilt)"
+	}
+	if e.TwinOf != "" {
+		line += "  (the same event as " + e.TwinOf + ")"
+	}
+	return line
 }
 
 // Stats is the result of stats.

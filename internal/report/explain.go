@@ -2,121 +2,126 @@ package report
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
-// Explanation is the result of explain: a GUID's story on each hook that has it.
-type Explanation struct {
-	GUID       string    `json:"guid"`
-	Deliveries []Story   `json:"deliveries"`
-	Receipts   []Receipt `json:"receipts"` // of hookmend's own receiver
-}
+// Explanation renders the result of explain.
+type Explanation ops.Explanation
 
-// Story is one delivery's history, and what happens to it next.
-type Story struct {
-	Hook   HookRef `json:"hook"`
-	Event  string  `json:"event"`
-	Action string  `json:"action"`
-	reconciler.Decision
-	ledger.History
-	SettledAt ledger.Time    `json:"settled_at"`
-	Recovered bool           `json:"recovered"`
-	Gap       ledger.GapKind `json:"gap"`
-	Saved     bool           `json:"payload_saved"`
-
-	cure    string
-	trouble ledger.Trouble
-}
-
-// Explain gathers all that the ledger knows of a GUID.
-func Explain(ctx context.Context, l *ledger.Ledger, guid string, now ledger.Time) (Explanation, error) {
-	e := Explanation{GUID: guid, Deliveries: []Story{}}
-	deliveries, err := l.Deliveries(ctx, []string{guid})
-	if err != nil {
-		return e, err
-	}
-	if e.Receipts, err = readReceipts(ctx, l, guid); err != nil {
-		return e, err
-	}
-	hooks, err := l.Hooks(ctx)
-	if err != nil {
-		return e, err
-	}
-	for _, hook := range hooks {
-		i := slices.IndexFunc(deliveries, func(d ledger.Delivery) bool { return d.HookID == hook.ID })
-		if i < 0 {
-			continue
-		}
-		entry, history, err := reconciler.Explain(ctx, l, hook, deliveries[i], now)
-		if err != nil {
-			return e, err
-		}
-		history.Requests = append([]ledger.Request{}, history.Requests...)
-		e.Deliveries = append(e.Deliveries, Story{
-			Hook: RefOf(hook), Event: entry.Event, Action: entry.Action, Decision: entry.Decision, History: history,
-			SettledAt: entry.SettledAt, Recovered: entry.Recovered(), Gap: entry.GapKind(), Saved: entry.Saved, cure: cure(hook, entry), trouble: hook.Trouble,
-		})
-	}
-	return e, nil
-}
+type deliveryStory ops.Story
 
 // Text writes each story in the order that it happened.
 func (e Explanation) Text(p *Page) {
 	p.Line("%s", e.GUID)
-	for _, story := range e.Deliveries {
+	if e.Subject != "" {
+		p.field("subject", "%s", e.Subject)
+	}
+	for _, delivery := range e.Deliveries {
+		story := deliveryStory(delivery)
 		p.Line("")
-		p.Line("%s: %s", story.Hook, ledger.Delivery{Event: story.Event, Action: story.Action}.Name())
+		p.Line("%s: %s", story.Hook.Label(), ledger.Delivery{Event: story.Event, Action: story.Action}.Name())
 		story.timeline(p)
 		p.field(string(story.State), "%s", story.Reason)
-		if story.Saved {
-			p.field("payload", "saved")
-		}
+		story.details(p)
 		p.field("next", "%s", story.next(p))
 	}
+	for _, story := range e.Audit {
+		writeAuditStory(p, story)
+	}
 	for _, receipt := range e.Receipts {
-		receipt.text(p)
+		writeReceipt(p, receipt)
 	}
 }
 
-func (s Story) timeline(p *Page) {
-	type line struct {
-		order int // a request comes before the redelivery that answers it, whatever the clocks say
-		cells []string
+func (s deliveryStory) timeline(p *Page) {
+	for _, line := range HistoryOf(ops.Story(s)) {
+		answer := line.Answer
+		if line.Body != "" {
+			answer += "; the receiver said: " + line.Body
+		}
+		p.Row("  "+line.At.String(), line.What, answer)
 	}
-	var lines []line
+}
+
+// HistoryLine is an attempt of GitHub's, or a request of ours.
+type HistoryLine struct {
+	At           ledger.Time
+	What, Answer string
+	Code         int    // of an attempt
+	Body         string // the start of the receiver's answer
+
+	order int // a request comes before the redelivery that answers it, whatever the clocks say
+}
+
+// HistoryOf lists a delivery's attempts and requests in the order that they happened.
+func HistoryOf(s ops.Story) (lines []HistoryLine) {
 	redeliveries := 0
 	for _, a := range s.Attempts {
-		what := "first attempt"
+		line := HistoryLine{At: a.At, What: "first attempt", Answer: fmt.Sprintf("%d %s", a.Code, a.Status), Code: a.Code}
 		if a.Redelivery {
-			what = "redelivery"
+			line.What = "redelivery"
 			redeliveries++
 		}
-		lines = append(lines, line{2 * redeliveries, []string{"  " + a.At.String(), what, fmt.Sprintf("%d %s", a.Code, a.Status)}})
+		line.order = 2 * redeliveries
+		if i := slices.IndexFunc(s.Responses, func(r ops.Response) bool { return r.AttemptID == a.ID }); i >= 0 {
+			line.Body = s.Responses[i].Body
+		}
+		lines = append(lines, line)
 	}
 	for _, r := range s.Requests {
-		lines = append(lines, line{2*r.Redeliveries + 1, []string{"  " + r.At.String(), "our request", strings.TrimSpace(string(r.Answer) + " " + r.Message)}})
+		answer := strings.TrimSpace(string(r.Answer) + " " + r.Message)
+		lines = append(lines, HistoryLine{At: r.At, What: "our request", Answer: answer, order: 2*r.Redeliveries + 1})
 	}
-	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.order, b.order) })
-	for _, l := range lines {
-		p.Row(l.cells...)
-	}
+	slices.SortStableFunc(lines, func(a, b HistoryLine) int { return cmp.Compare(a.order, b.order) })
+	return lines
 }
 
-func (s Story) next(p *Page) string {
+// WhatHappensNext says what passes will do with a delivery.
+func WhatHappensNext(s ops.Story, now ledger.Time) string {
+	return deliveryStory(s).next(&Page{Now: now})
+}
+
+func (s deliveryStory) details(p *Page) {
+	if s.Repository != "" {
+		p.field("repository", "%s", s.Repository)
+	}
+	if s.InInbox {
+		p.field("payload", "in the inbox")
+	} else if s.Saved {
+		p.field("payload", "saved")
+	}
+	tries := s.ReplayTries
+	if tries.LastAt == 0 {
+		return
+	}
+	got := "no answer"
+	if tries.LastCode != 0 {
+		got = fmt.Sprint(tries.LastCode)
+	}
+	p.field("replays", "a pass last tried at %s and got %s; %s while the receiver was up, %s",
+		p.when(tries.LastAt), got, text.Count(tries.Refusals, "refusal"), text.Count(tries.Timeouts, "timeout"))
+}
+
+func (s deliveryStory) next(p *Page) string {
 	expires := "; GitHub drops it " + p.when(s.ExpiresAt)
 	switch {
 	case s.Gap != "":
-		return "an open gap: " + p.command(s.cure)
-	case s.trouble != "" && (s.State == reconciler.Due || s.State == reconciler.Waiting):
-		return "nothing while the hook is " + string(s.trouble) + expires
+		return "an open gap: " + p.hookCommand(s.Hook, s.Cure)
+	case s.Destination != "" && s.State != reconciler.Skipped:
+		return s.nextForward(p) + "; the inbox holds it, so it does not expire"
+	case s.Trouble != "" && (s.State == reconciler.Due || s.State == reconciler.Waiting):
+		return "nothing while the hook is " + string(s.Trouble) + expires
 	case s.State == reconciler.Due:
 		return "the next pass requests it, as its allowance permits" + expires
+	case s.State == reconciler.Waiting && s.NotBefore == 0:
+		return "a pass requests it once another delivery gets through, or with --retry-now" + expires
 	case s.State == reconciler.Waiting:
 		return "a pass requests it again after " + p.when(s.NotBefore) + expires
 	case s.State == reconciler.Unjudged:
@@ -125,4 +130,16 @@ func (s Story) next(p *Page) string {
 		return "nothing: it was recovered, and is never sent again"
 	}
 	return "nothing"
+}
+
+func (s deliveryStory) nextForward(p *Page) string {
+	switch {
+	case s.State == reconciler.Due:
+		return "the next pass has it forwarded to " + s.Destination + " again, as its probes permit"
+	case s.State == reconciler.Unjudged:
+		return "the next pass looks for its receipt"
+	case s.NotBefore > 0:
+		return "a pass has it forwarded to " + s.Destination + " again after " + p.when(s.NotBefore)
+	}
+	return "no pass repeats it while it is in the outbox: see " + p.command("outbox")
 }

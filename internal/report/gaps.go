@@ -1,155 +1,173 @@
 package report
 
 import (
-	"context"
+	"cmp"
 	"fmt"
-	"strings"
+	"maps"
+	"slices"
 
-	"github.com/hookmend/hookmend/internal/health"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
-// Gaps is the result of gaps.
-type Gaps struct {
-	Gaps []Gap `json:"gaps"`
-}
+// Gaps renders the result of gaps.
+type Gaps ops.Gaps
 
-// Gap is a delivery or a range that redelivery cannot bring back.
-type Gap struct {
-	ID         string         `json:"id"` // a GUID, or a blind gap's id
-	Kind       ledger.GapKind `json:"kind"`
-	Hook       HookRef        `json:"hook"`
-	GUID       string         `json:"guid"`
-	Time       ledger.Time    `json:"time"`
-	Until      ledger.Time    `json:"until"` // of a blind gap
-	Repository string         `json:"repository"`
-	Event      string         `json:"event"`
-	Action     string         `json:"action"`
-	Saved      bool           `json:"payload_saved"`
-	Reason     string         `json:"reason"`
-	Cure       string         `json:"cure"`
+// mostIDsInCommand is the most ids that a suggested dismiss lists.
+const mostIDsInCommand = 10
 
-	Delivery ledger.Delivery `json:"-"`
-	Blind    ledger.BlindGap `json:"-"`
-	atGitHub bool
-}
-
-// ReadGaps lists every hook's open gaps, oldest first for each.
-func ReadGaps(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Gaps, error) {
-	found := Gaps{Gaps: []Gap{}}
-	hooks, err := l.Hooks(ctx)
-	if err != nil {
-		return found, err
-	}
-	for _, hook := range hooks {
-		gaps, _, err := hookGaps(ctx, l, hook, now, -1, nil)
-		if err != nil {
-			return found, err
-		}
-		found.Gaps = append(found.Gaps, gaps...)
-	}
-	return found, nil
-}
-
-// hookGaps surveys a hook, and describes its blind gaps and up to limit others. visit, if set, sees every unsettled delivery.
-func hookGaps(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, limit int, visit func(reconciler.Entry)) (gaps []Gap, s health.Hook, err error) {
-	s, err = health.Of(ctx, l, hook, now, func(e reconciler.Entry) {
-		if e.GapKind() != "" && len(gaps) != limit {
-			gaps = append(gaps, deliveryGap(hook, e))
-		}
-		if visit != nil {
-			visit(e)
-		}
-	})
-	for i, gap := range gaps {
-		if gap.Saved && hook.Kind != ledger.RepositoryHook && err == nil {
-			gaps[i].Repository, err = l.PayloadRepository(ctx, gap.Delivery.ID)
-		}
-	}
-	for _, blind := range s.Blind {
-		gaps = append(gaps, Gap{
-			ID: blind.ID(), Kind: ledger.Blind, Hook: RefOf(hook), Time: blind.From, Until: blind.To, Blind: blind,
-			Reason: "no pass read " + text.Span(blind.To.Sub(blind.From)) + " of the log before GitHub dropped it", Cure: "dismiss " + blind.ID(),
-		})
-	}
-	return gaps, s, err
-}
-
-func deliveryGap(hook ledger.Hook, e reconciler.Entry) Gap {
-	gap := Gap{
-		ID: e.GUID, Kind: e.GapKind(), Hook: RefOf(hook), GUID: e.GUID, Time: e.FirstAt, Event: e.Event, Action: e.Action,
-		Saved: e.Saved, Reason: e.Reason, Cure: cure(hook, e), Delivery: e.Delivery, atGitHub: e.State != reconciler.Expired,
-	}
-	if hook.Kind == ledger.RepositoryHook {
-		gap.Repository = hook.Name
-	} else if e.RepositoryID != 0 {
-		gap.Repository = fmt.Sprintf("id %d", e.RepositoryID) // the log gives no name
-	}
-	return gap
-}
-
-// cure is the hookmend command that closes a gap, best first: GitHub's own bytes, then the saved payload.
-func cure(hook ledger.Hook, e reconciler.Entry) string {
-	switch guid := text.Quote(e.GUID); {
-	case e.State != reconciler.Expired:
-		return fmt.Sprintf("reconcile %s --guid %s --retry-now", RefOf(hook).Flags(), guid)
-	case e.Saved:
-		return "replay " + guid + " --to RECEIVER_URL"
-	default:
-		return "dismiss " + guid
-	}
-}
+// shownUncertain is the most events that the table lists under one blind gap.
+const shownUncertain = 20
 
 // Text writes a table for each hook, and then the cures.
 func (g Gaps) Text(p *Page) {
+	if len(g.Gaps) == 0 {
+		p.Line("No open gaps.")
+		return
+	}
 	var (
-		hook             HookRef
-		saved, exhausted int
-		lost             []string
+		hook    ops.HookRef
+		groups  []ops.HookRef
+		byGroup = map[ops.HookRef][]ops.Gap{}
 	)
+	table := gapTable{page: p, hasSubjects: slices.ContainsFunc(g.Gaps, isAudited)}
 	for _, gap := range g.Gaps {
 		if gap.Hook != hook {
 			hook = gap.Hook
-			p.Line("%s", hook)
-			p.Row("  ID", "KIND", "TIME", "REPOSITORY", "EVENT", "PAYLOAD")
+			p.Line("%s", hook.Label())
+			table.row([]string{"  ID", "KIND", "TIME", "REPOSITORY", "EVENT", "PAYLOAD"}, "SUBJECT", "LINK")
 		}
-		event, payload := gap.Delivery.Name(), "not saved"
-		switch {
-		case gap.Kind == ledger.Blind:
-			event, payload = "any, until "+gap.Until.String(), "-"
-		case gap.Saved:
-			payload = "saved"
+		table.writeGap(gap)
+		group := hook.Group()
+		if byGroup[group] == nil {
+			groups = append(groups, group)
 		}
+		byGroup[group] = append(byGroup[group], gap)
+	}
+	p.Line("")
+	p.Line("%s.", text.Count(len(g.Gaps), "open gap"))
+	for _, group := range groups {
+		if group.Receiver != "" {
+			p.Line("Receiver %s:", group.Receiver)
+		} else if group.ID != 0 {
+			p.Line("%s:", group)
+		}
+		writeCures(p, group, byGroup[group])
+	}
+}
+
+func isAudited(gap ops.Gap) bool { return gap.Kind == facts.Unlogged || len(gap.Uncertain) > 0 }
+
+// gapTable has columns for the subject and the link only if the audit has found something.
+type gapTable struct {
+	page        *Page
+	hasSubjects bool
+}
+
+func (t gapTable) row(cells []string, subject, link string) {
+	if t.hasSubjects {
+		cells = append(cells, cmp.Or(subject, "-"), cmp.Or(link, "-"))
+	}
+	t.page.Row(cells...)
+}
+
+func payloadOfAudited(obstacle facts.Obstacle) string {
+	if obstacle != "" {
+		return "cannot be rebuilt"
+	}
+	return "can be rebuilt"
+}
+
+func (t gapTable) writeGap(gap ops.Gap) {
+	event := gap.Delivery.Name()
+	payload := "not saved"
+	switch {
+	case gap.Kind == ledger.Blind:
+		event = "any, until " + gap.Until.String()
+		payload = "-"
+	case gap.Kind == facts.Unlogged:
+		payload = payloadOfAudited(gap.Obstacle)
+	case gap.InInbox:
+		payload = "in the inbox"
+	case gap.Saved:
+		payload = "saved"
+	}
+	t.row([]string{"  " + gap.ID, string(gap.Kind), gap.Time.String(), gap.Repository, event, payload}, string(gap.Subject), gap.URL)
+	for _, e := range gap.Uncertain[:min(len(gap.Uncertain), shownUncertain)] {
+		t.row([]string{"    " + e.GUID, string(e.Status), e.Time.String(), e.Repository, e.Name(), payloadOfAudited(e.Obstacle)}, string(e.Subject), e.URL)
+	}
+}
+
+// writeAuditNotes says what to do about the unlogged gaps and the uncertain events of one group of hooks.
+func writeAuditNotes(p *Page, group ops.HookRef, gaps []ops.Gap) {
+	var uncertain, notShown int
+	byObstacle := map[facts.Obstacle]int{}
+	for _, gap := range gaps {
+		uncertain += len(gap.Uncertain)
+		notShown += max(len(gap.Uncertain)-shownUncertain, 0)
+		if gap.Kind == facts.Unlogged {
+			byObstacle[gap.Obstacle]++
+		}
+	}
+	for _, obstacle := range slices.Sorted(maps.Keys(byObstacle)) {
+		if obstacle == "" {
+			p.Line("  %d of which no delivery can be found; to send rebuilt events: %s",
+				byObstacle[obstacle], p.suggest(group, "replay", "--gaps", "--rebuilt", "--to", "RECEIVER_URL"))
+		} else {
+			p.Line("  %d of which no delivery can be found, and which cannot be rebuilt, because %s.", byObstacle[obstacle], obstacle.Reason())
+		}
+	}
+	if uncertain > 0 {
+		p.Line("  %s happened in a blind gap. Some may have arrived, so they are not gaps, and each is rebuilt only when named: %s",
+			text.Count(uncertain, "uncertain event"), p.suggest(group, "replay", "GUID", "--rebuilt", "--to", "RECEIVER_URL"))
+	}
+	if notShown > 0 {
+		p.Line("  The table leaves out %d of them. To see all: %s", notShown, p.suggest(group, "gaps", "--json"))
+	}
+}
+
+// writeCures writes the commands that close the gaps of one group of hooks, and no others.
+func writeCures(p *Page, group ops.HookRef, gaps []ops.Gap) {
+	var (
+		saved, atGitHub int
+		lostIDs         []string
+	)
+	for _, gap := range gaps {
 		switch {
-		case gap.atGitHub:
-			exhausted++
+		case gap.Kind == facts.Unlogged && gap.Obstacle == "":
+			// writeAuditNotes has its cure.
+		case gap.AtGitHub:
+			atGitHub++
 		case gap.Saved:
 			saved++
 		default:
-			lost = append(lost, text.Quote(gap.ID))
-		}
-		p.Row("  "+gap.ID, string(gap.Kind), gap.Time.String(), gap.Repository, event, payload)
-	}
-	if len(g.Gaps) == 0 {
-		p.Line("No open gaps.")
-	} else {
-		p.Line("")
-		p.Line("%s.", text.Count(len(g.Gaps), "open gap"))
-	}
-	advise := func(n int, what, command string) {
-		if n > 0 {
-			p.Line("  %d %s: %s", n, what, command)
+			lostIDs = append(lostIDs, text.Quote(gap.ID))
 		}
 	}
-	advise(exhausted, "still at GitHub; once the receiver can take them", "run reconcile with --retry-now")
-	advise(saved, "with the payload saved", p.command("replay --gaps --to RECEIVER_URL"))
-	what, dismiss := "beyond recovery; once you have caught up another way", "dismiss --gaps"
-	if len(lost) < len(g.Gaps) { // that would give up on the others too
-		if dismiss = "dismiss " + strings.Join(lost[:min(len(lost), 10)], " "); len(lost) > 10 {
-			what += ", for the first 10"
+	// What has expired is older than anything that GitHub still has, so it goes first.
+	if saved > 0 {
+		p.Line("  %d with the payload saved; send these first: %s", saved, p.suggest(group, "replay", "--gaps", "--to", "RECEIVER_URL"))
+	}
+	if atGitHub > 0 {
+		retry := "run reconcile with --retry-now"
+		if group != (ops.HookRef{}) {
+			retry = p.suggest(group, "reconcile", "--retry-now")
+		}
+		p.Line("  %d still at GitHub; once the receiver can take them: %s", atGitHub, retry)
+	}
+	writeAuditNotes(p, group, gaps)
+	if len(lostIDs) == 0 {
+		return
+	}
+	what := "beyond recovery; once you have caught up another way"
+	args := []string{"--gaps"}
+	if len(lostIDs) < len(gaps) { // --gaps would give up on the others too
+		args = lostIDs[:min(len(lostIDs), mostIDsInCommand)]
+		if len(lostIDs) > mostIDsInCommand {
+			what += fmt.Sprint(", for the first ", mostIDsInCommand)
 		}
 	}
-	advise(len(lost), what, p.command(dismiss))
+	p.Line("  %d %s: %s", len(lostIDs), what, p.suggest(group, "dismiss", args...))
 }

@@ -2,111 +2,64 @@ package report
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/text"
-	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
 )
 
-// trafficSpan is how far back tries are summed up.
-const trafficSpan = 24 * time.Hour
+// Outbox renders the result of outbox.
+type Outbox ops.Outbox
 
-// Outbox is the result of outbox.
-type Outbox struct {
-	Destinations []Destination `json:"destinations"`
-}
+// outboxHeadings name the columns of destinationCells.
+var outboxHeadings = []string{"DESTINATION", "UNSENT", "OLDEST", "DEAD", "TRIES (24H)", "FAILED", "MEAN", "SLOWEST", "STATE"}
 
-// Destination is one destination's backlog, and its tries in the last day.
-type Destination struct {
-	Name        string      `json:"name"`
-	Depth       int         `json:"depth"`
-	OldestAt    ledger.Time `json:"oldest_at"`
-	OldestAge   int         `json:"oldest_age_seconds"`
-	Dead        int         `json:"dead"`
-	Tries       int         `json:"tries"`
-	FailureRate float64     `json:"failure_rate"` // from 0 to 1
-	MeanLatency int64       `json:"mean_latency_ms"`
-	MaxLatency  int64       `json:"max_latency_ms"`
-}
-
-// ReadOutbox describes each destination that has a backlog or recent tries.
-func ReadOutbox(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Outbox, error) {
-	all := []Destination{}
-	backlogs, err := l.Backlogs(ctx)
-	if err != nil {
-		return Outbox{}, err
-	}
-	for _, b := range backlogs {
-		age := now.Sub(cmp.Or(b.Oldest, now))
-		all = append(all, Destination{Name: b.Destination, Depth: b.Depth, OldestAt: b.Oldest, OldestAge: int(age.Seconds()), Dead: b.Dead})
-	}
-	traffic, err := l.Traffic(ctx, now.Add(-trafficSpan))
-	for _, t := range traffic {
-		i := slices.IndexFunc(all, func(d Destination) bool { return d.Name == t.Destination })
-		if i < 0 {
-			i, all = len(all), append(all, Destination{Name: t.Destination})
-		}
-		d := &all[i]
-		d.Tries, d.FailureRate, d.MeanLatency, d.MaxLatency = t.Tries, float64(t.Failures)/float64(t.Tries), t.Total/int64(t.Tries), t.Longest
-	}
-	slices.SortFunc(all, func(a, b Destination) int { return cmp.Compare(a.Name, b.Name) })
-	return Outbox{all}, err
-}
-
-// OutboxHeadings name the columns of Destination.Cells.
-var OutboxHeadings = []string{"DESTINATION", "UNSENT", "OLDEST", "DEAD", "TRIES (24H)", "FAILED", "MEAN", "SLOWEST"}
-
-// Cells is the destination as a row of a table.
-func (d Destination) Cells() []string {
+// destinationCells is a destination as a row of a table.
+func destinationCells(d ops.Destination) []string {
 	oldest := "-"
 	if d.Depth > 0 {
 		oldest = text.Span(time.Duration(d.OldestAge) * time.Second)
 	}
 	return []string{
 		d.Name, fmt.Sprint(d.Depth), oldest, fmt.Sprint(d.Dead), fmt.Sprint(d.Tries),
-		percent(d.FailureRate), fmt.Sprint(d.MeanLatency, " ms"), fmt.Sprint(d.MaxLatency, " ms"),
+		percent(d.FailureRate), fmt.Sprint(d.MeanLatency, " ms"), fmt.Sprint(d.MaxLatency, " ms"), string(d.Health.State),
 	}
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
-// Text writes a table.
+// Text writes a table, and then how each destination is doing now.
 func (o Outbox) Text(p *Page) {
 	if len(o.Destinations) == 0 {
 		p.Line("The outbox has nothing unsent, and nothing was tried in the last day.")
 		return
 	}
-	p.Row(slices.Clone(OutboxHeadings)...)
+	p.Row(slices.Clone(outboxHeadings)...)
 	for _, d := range o.Destinations {
-		p.Row(d.Cells()...)
+		p.Row(destinationCells(d)...)
 	}
-	if slices.ContainsFunc(o.Destinations, func(d Destination) bool { return d.Dead > 0 }) {
+	for _, d := range o.Destinations {
+		p.Line("")
+		p.Line("%s", d.Name)
+		for _, line := range HealthLines(d, p.Now) {
+			p.Line("  %s", line)
+		}
+		if d.Health.PausedSince > 0 || d.Health.HeldUntil > 0 {
+			p.Line("  To send now: %s", p.resumeCommand(d.Name))
+		}
+	}
+	if slices.ContainsFunc(o.Destinations, func(d ops.Destination) bool { return d.Depth > 0 }) {
+		p.Line("To list what is waiting: %s", p.command("outbox --unsent"))
+	}
+	if slices.ContainsFunc(o.Destinations, func(d ops.Destination) bool { return d.Dead > 0 }) {
 		p.Line("To list the dead letters: %s", p.command("outbox --dead"))
 	}
 }
 
-// DeadLetters is the result of outbox --dead.
-type DeadLetters struct {
-	Letters []ledger.Letter `json:"dead_letters"`
-}
-
-// ReadDeadLetters lists every dead letter, oldest first for each destination.
-func ReadDeadLetters(ctx context.Context, l *ledger.Ledger) (DeadLetters, error) {
-	dead := DeadLetters{[]ledger.Letter{}}
-	backlogs, err := l.Backlogs(ctx)
-	for _, backlog := range backlogs {
-		for letters, err := range l.DeadLetters(ctx, backlog.Destination) {
-			if err != nil {
-				return dead, err
-			}
-			dead.Letters = append(dead.Letters, letters...)
-		}
-	}
-	return dead, err
-}
+// DeadLetters renders the result of outbox --dead.
+type DeadLetters ops.DeadLetters
 
 // Text writes a table, and the cure.
 func (d DeadLetters) Text(p *Page) {
@@ -120,3 +73,15 @@ func (d DeadLetters) Text(p *Page) {
 	}
 	p.Line("%s. Once the destination can take them: %s", text.Count(len(d.Letters), "dead letter"), p.command("outbox retry --dead"))
 }
+
+// Requeued renders the result of outbox retry.
+type Requeued ops.Requeued
+
+// Text writes one line.
+func (r Requeued) Text(p *Page) { p.Line("Requeued %s.", text.Count(r.Rows, "row")) }
+
+// Dropped renders the result of outbox drop.
+type Dropped ops.Dropped
+
+// Text writes one line.
+func (d Dropped) Text(p *Page) { p.Line("Dropped %s.", text.Count(d.Rows, "row")) }

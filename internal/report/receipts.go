@@ -2,49 +2,14 @@ package report
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// Receipt is a received event, with where it was forwarded.
-type Receipt struct {
-	HookID     int64       `json:"hook_id,string"`
-	Event      string      `json:"event"`
-	Action     string      `json:"action"`
-	ReceivedAt ledger.Time `json:"received_at"`
-	Forwards   []Forward   `json:"forwards"`
-}
-
-// Forward is an outbox row with its tries.
-type Forward struct {
-	ledger.Letter
-	Tries []ledger.Try `json:"tries"`
-}
-
-func readReceipts(ctx context.Context, l *ledger.Ledger, guid string) ([]Receipt, error) {
-	receipts := []Receipt{}
-	events, err := l.EventsOf(ctx, guid)
-	for _, e := range events {
-		letters, err := l.Forwards(ctx, e.ID)
-		if err != nil {
-			return nil, err
-		}
-		receipt := Receipt{e.HookID, e.Event, e.Action, e.ReceivedAt, []Forward{}}
-		for _, letter := range letters {
-			tries, err := l.Tries(ctx, letter.ID)
-			if err != nil {
-				return nil, err
-			}
-			receipt.Forwards = append(receipt.Forwards, Forward{letter, append([]ledger.Try{}, tries...)})
-		}
-		receipts = append(receipts, receipt)
-	}
-	return receipts, err
-}
-
-func (r Receipt) text(p *Page) {
+func writeReceipt(p *Page, r ops.Receipt) {
 	const shownTries = 15
 	p.Line("")
 	p.Line("Received from hook %d at %s: %s", r.HookID, r.ReceivedAt, ledger.Delivery{Event: r.Event, Action: r.Action}.Name())
@@ -52,6 +17,12 @@ func (r Receipt) text(p *Page) {
 		switch {
 		case f.State == ledger.Dead:
 			p.field("forward", "to %s: a dead letter; %s", f.Destination, p.command(fmt.Sprint("outbox retry ", f.ID)))
+		case f.Skipped == state.Superseded:
+			p.field("forward", "to %s: withheld, since it had taken the later event %s", f.Destination, f.SupersededBy)
+		case f.Skipped == state.Twin:
+			p.field("forward", "to %s: withheld, since the same event arrived earlier as %s; one of the two was rebuilt", f.Destination, f.TwinOf)
+		case f.Skipped == state.Final:
+			p.field("forward", "to %s: not taken, and not tried again, since final-status names its answer", f.Destination)
 		case f.DueAt > p.Now:
 			p.field("forward", "to %s: unsent; due %s", f.Destination, p.when(f.DueAt))
 		default:

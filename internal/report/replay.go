@@ -1,48 +1,13 @@
 package report
 
 import (
-	"github.com/hookmend/hookmend/internal/replay"
-	"github.com/hookmend/hookmend/internal/text"
-	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/outbox/replay"
 )
 
-// Replay is the result of replay.
-type Replay struct {
-	To         string     `json:"to"`
-	DryRun     bool       `json:"dry_run"`
-	Deliveries []Replayed `json:"deliveries"`
-	Replayed   int        `json:"replayed"`
-	Failed     int        `json:"failed"`
-	Unsent     int        `json:"unsent"`
-	Unsaved    int        `json:"unsaved"`
-}
-
-// Replayed is what became of one delivery.
-type Replayed struct {
-	GUID    string         `json:"guid"`
-	Hook    HookRef        `json:"hook"`
-	Time    ledger.Time    `json:"time"`
-	Event   string         `json:"event"`
-	Outcome replay.Outcome `json:"outcome"`
-	Code    int            `json:"status_code"`
-	Error   string         `json:"error"`
-}
-
-// SummarizeReplay describes a replay to a URL.
-func SummarizeReplay(items []replay.Item, to string, dryRun bool) Replay {
-	r, counts := Replay{To: text.URL(to), DryRun: dryRun, Deliveries: []Replayed{}}, map[replay.Outcome]int{}
-	for _, item := range items {
-		d := item.Delivery
-		row := Replayed{d.GUID, RefOf(item.Hook), d.FirstAt, d.Name(), item.Outcome, item.Result.Code, ""}
-		if item.Result.Err != nil {
-			row.Error = item.Result.Err.Error()
-		}
-		r.Deliveries = append(r.Deliveries, row)
-		counts[item.Outcome]++
-	}
-	r.Replayed, r.Failed, r.Unsent, r.Unsaved = counts[replay.Replayed], counts[replay.Failed], counts[replay.Unsent], counts[replay.Unsaved]
-	return r
-}
+// Replay renders the result of replay.
+type Replay ops.Replay
 
 // Text writes a line for each delivery, and the counts.
 func (r Replay) Text(p *Page) {
@@ -54,11 +19,43 @@ func (r Replay) Text(p *Page) {
 		words[replay.Unsent] = "would be sent"
 	}
 	for _, d := range r.Deliveries {
-		p.Row(d.GUID, d.Time.String(), d.Hook.String(), d.Event, words[d.Outcome]+d.Error)
+		outcome := words[d.Outcome] + d.Error
+		event := d.Event
+		if d.Rebuilt {
+			event += " " + string(d.Subject)
+		}
+		switch {
+		case d.Outcome == replay.Superseded:
+			outcome = "superseded by " + d.SupersededBy + ", so not sent"
+		case d.Outcome == replay.Outdated:
+			outcome = "not sent, because " + d.Reason
+		case d.Outcome == replay.Unrebuildable:
+			outcome = "cannot be rebuilt, because " + d.Reason
+		case d.Rebuilt && d.Outcome == replay.Replayed:
+			outcome = "rebuilt and sent"
+		case d.Rebuilt && d.Outcome == replay.Unsent && r.DryRun:
+			outcome = "would be rebuilt and sent, if it still holds"
+		}
+		p.Row(d.GUID, d.Time.String(), d.Hook.Label(), event, outcome)
 	}
 	if r.DryRun {
 		p.Line("Dry run: %s would be sent to %s; %d not saved.", text.Count(r.Unsent, "payload"), r.To, r.Unsaved)
 	} else {
 		p.Line("%d replayed to %s, %d failed, %d not sent, %d not saved.", r.Replayed, r.To, r.Failed, r.Unsent, r.Unsaved)
+	}
+	if r.Superseded > 0 {
+		p.Line("%d superseded by later events that have already arrived; --force sends those too.", r.Superseded)
+	}
+	if r.Outdated > 0 {
+		p.Line("%d outdated, since what they announce is no longer so.", r.Outdated)
+	}
+	if r.Unrebuildable > 0 {
+		p.Line("%d cannot be rebuilt, and stay open until they are dismissed.", r.Unrebuildable)
+	}
+	if r.Unlogged > 0 {
+		p.Line("%s left alone, since GitHub never sent them; --rebuilt assembles those from its API.", text.Count(r.Unlogged, "unlogged gap"))
+	}
+	if r.LeftOut > 0 {
+		p.Line("%d left out by --event or --since.", r.LeftOut)
 	}
 }

@@ -1,16 +1,17 @@
-// Package report turns what hookmend knows into text for people and JSON for
-// scripts. Each document is one struct: its JSON fields are a promise, and its
-// Text method is free to change.
+// Package report renders results as text for people, JSON for scripts and an HTML page.
+// It reads nothing and decides nothing. Most documents are a result of package ops with a Text
+// method added, so a conversion makes one: report.Gaps(gaps). Their text is free to change.
 package report
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -20,8 +21,10 @@ type Document interface{ Text(*Page) }
 // Page collects plain text. Whatever is written to it is stripped of control characters.
 type Page struct {
 	Now ledger.Time
-	// LedgerFlag is what a suggested command needs to find the same ledger, if anything.
-	LedgerFlag string
+	// These let a suggested command find the same ledger. Each is empty, or starts with a space.
+	LedgerFlag     string // repeats a --ledger that was typed
+	ConfigFlag     string // repeats the --config that is in use
+	FileLedgerFlag string // names that file's ledger, for a command that must run without the file
 
 	out   strings.Builder
 	table *tabwriter.Writer
@@ -30,9 +33,8 @@ type Page struct {
 // Write prints a document as JSON, or as text by way of page.
 func Write(w io.Writer, document Document, asJSON bool, page *Page) error {
 	if asJSON {
-		encoder := json.NewEncoder(w)
+		encoder := text.JSONEncoder(w)
 		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
 		return encoder.Encode(document)
 	}
 	document.Text(page)
@@ -70,7 +72,20 @@ func (p *Page) field(label, format string, args ...any) {
 	p.Line("  %-10s %s", label, fmt.Sprintf(format, args...))
 }
 
-func (p *Page) command(words string) string { return "hookmend " + words + p.LedgerFlag }
+// command completes a suggested command that is about no hook in particular.
+func (p *Page) command(words string) string { return "hookmend " + words + p.ConfigFlag + p.LedgerFlag }
+
+// hookCommand completes what hook.Suggest returned. A named receiver's command already has its file.
+func (p *Page) hookCommand(hook ops.HookRef, words string) string {
+	if hook.Receiver != "" {
+		return "hookmend " + words + p.LedgerFlag
+	}
+	return "hookmend " + words + cmp.Or(p.LedgerFlag, p.FileLedgerFlag)
+}
+
+func (p *Page) suggest(hook ops.HookRef, command string, args ...string) string {
+	return p.hookCommand(hook, hook.Suggest(command, args...))
+}
 
 // when writes a time with its distance from now.
 func (p *Page) when(t ledger.Time) string {
@@ -78,12 +93,4 @@ func (p *Page) when(t ledger.Time) string {
 		return fmt.Sprintf("%s (in %s)", t, text.Span(t.Sub(p.Now)))
 	}
 	return fmt.Sprintf("%s (%s ago)", t, text.Span(p.Now.Sub(t)))
-}
-
-// Lines returns an error's lines, or none.
-func Lines(err error) []string {
-	if err == nil {
-		return []string{}
-	}
-	return strings.Split(err.Error(), "\n")
 }

@@ -13,12 +13,13 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/health"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/internal/report"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/testworld"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -28,11 +29,11 @@ func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
 var keepPage = flag.String("keep-page", "", "also write the page that the browser is shown to this `file`")
 
 func status(w *testworld.World) (text, html string) {
-	s, err := report.ReadStatus(w.T.Context(), w.Ledger, ledger.Now())
+	s, err := ops.ReadStatus(w.T.Context(), w.Ledger, ops.Scope{}, ledger.Now())
 	w.Must(err)
 	var plain, page strings.Builder
-	w.Must(report.Write(&plain, s, false, &report.Page{}))
-	w.Must(s.WriteHTML(&page, false))
+	w.Must(report.Write(&plain, report.Status(s), false, &report.Page{}))
+	w.Must(report.WriteStatusPage(&page, s))
 	for line := range strings.SplitSeq(plain.String(), "\n") {
 		want.Between(w.T, "columns of "+line, utf8.RuneCountInString(line), 0, 80)
 	}
@@ -91,15 +92,16 @@ func TestThePageInABrowser(t *testing.T) {
 		want.NoError(t, err)
 		seen := regexp.MustCompile(`(?s)<pre>.*</pre>`).FindString(string(dom))
 		for _, width := range []string{"360", "1100"} {
-			want.Text(t, seen, width+": overflow 0, scripts 0, timelines 4, marks drawn delivered lost pending recovered unread, "+background)
+			want.Text(t, seen, width+": overflow 0, scripts 0, timelines 4, marks drawn delivered pending recoverable recovered unread, "+background)
 		}
-		want.Text(t, seen, "4 hooks: 1 down, 1 with gaps, 1 disabled, 1 ok.", "Mar 12 20:00\tMar 13 13:00\t17h\tMar 13 14:00\tfailed to connect to host\t18\t18",
+		want.NoText(t, seen, "Cure")
+		want.Text(t, seen, "A person is needed for 5 problems, starting with this: acme/web hook 105 is down", "4 hooks: 1 down, 1 with gaps, 1 disabled, 1 ok.", "Mar 12 20:00\tMar 13 13:00\t17h\tMar 13 14:00\tfailed to connect to host\t18\t18",
 			"issues.&lt;script&gt;", "hookmend replay ", "hookmend dismiss blind-", "hookmend outbox retry --dead")
 	}
 }
 
-func hookStatus(w *testworld.World) report.HookStatus {
-	s, err := report.ReadStatus(w.T.Context(), w.Ledger, ledger.Now())
+func hookStatus(w *testworld.World) ops.HookStatus {
+	s, err := ops.ReadStatus(w.T.Context(), w.Ledger, ops.Scope{}, ledger.Now())
 	w.Must(err)
 	return s.Hooks[0]
 }
@@ -121,9 +123,9 @@ func TestWhatWasRecoveredNeverCountsAsDelivered(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Seed(w.Hook, 10, 502, 40*time.Hour)
 		w.Pass()
-		want.Equal(w.T, "at first", hookStatus(w).Amounts, report.Amounts{Recovered: 10})
+		want.Equal(w.T, "at first", hookStatus(w).Amounts, ops.Amounts{Recovered: 10})
 		w.Passes(47*time.Hour, time.Hour, nil)
-		want.Equal(w.T, "as they leave the window", hookStatus(w).Amounts, report.Amounts{Recovered: 6})
+		want.Equal(w.T, "as they leave the window", hookStatus(w).Amounts, ops.Amounts{Recovered: 6})
 	})
 }
 

@@ -8,8 +8,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/hookmend/hookmend/internal/health"
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -20,40 +21,42 @@ const (
 	statusLine = "%-22s %-10s %-18s %4s %4s %4s %4s %7s"
 )
 
-var glyphs = map[Mark]string{"lost": "X", "pending": "!", "recovered": "+", "unread": "?", "delivered": "=", "quiet": "."}
+var glyphs = map[Mark]string{"lost": "X", "recoverable": "X", "pending": "!", "recovered": "+", "unread": "?", "delivered": "=", "quiet": "."}
+
+// Status renders the result of status.
+type Status ops.Status
 
 // Text fits 80 columns and uses no colour. It ends with the totals, which a long fleet would otherwise scroll away.
 func (s Status) Text(p *Page) {
 	if len(s.Hooks) == 0 {
 		p.Line("No pass has read a hook into this ledger yet: run reconcile.")
+		for _, receiver := range s.Receivers {
+			p.wrapped("%s", s.receiverLine(receiver))
+		}
 	} else {
 		s.table(p)
 	}
-	for _, d := range s.Outbox {
-		if d.Depth+d.Dead > 0 {
-			p.wrapped("Outbox %s: %d unsent, %s.", d.Name, d.Depth, text.Count(d.Dead, "dead letter"))
-		}
-	}
-	if len(s.Hooks) > 0 {
+	s.destinations(p)
+	switch {
+	case len(s.Hooks) > 0:
 		p.wrapped("%s", s.Headline())
+	case s.DestinationTroubles() != "":
+		p.wrapped("%s", strings.TrimSpace(s.DestinationTroubles()))
 	}
 }
 
 func (s Status) table(p *Page) {
 	p.Line(statusLine, "HOOK", "HEALTH", fmt.Sprintf("%-15snow", "-"+text.Span(s.Time.Sub(s.Hooks[0].Timeline[0].From))), "OK", "REC", "PEND", "GAPS", "EXPIRY")
-	hooksNamed := map[string]int{}
-	for _, h := range s.Hooks {
-		hooksNamed[h.Name]++
+	for _, receiver := range s.Receivers {
+		p.wrapped("%s", s.receiverLine(receiver))
+		s.rows(p, receiver.Name)
 	}
-	for _, h := range s.Hooks {
-		expiry := "-"
-		if h.EarliestExpiry > 0 {
-			expiry = text.Span(h.EarliestExpiry.Sub(s.Time))
-		}
-		p.Line(statusLine, h.shortName(hooksNamed[h.Name] > 1), h.Health, h.strip(), short(h.Delivered), short(h.Recovered), short(h.Pending), short(h.Gaps), expiry)
+	if len(s.Receivers) > 0 && slices.ContainsFunc(s.Hooks, func(h ops.HookStatus) bool { return h.Receiver == "" }) {
+		p.Line("Without a named receiver:")
 	}
+	s.rows(p, "")
 	p.Line("")
-	p.Line("= delivered   + recovered   ! pending   X lost   ? unread   . no events")
+	p.Line("= delivered   + recovered   ! pending   X gap   ? unread   . no events")
 	p.Line("")
 	for _, h := range s.Hooks[:min(len(s.Hooks), 3)] {
 		switch {
@@ -65,39 +68,129 @@ func (s Status) table(p *Page) {
 			p.wrapped("%s is stale: no scheduled pass has read it lately.", h.HookRef)
 		}
 	}
-	if slices.ContainsFunc(s.Hooks, func(h HookStatus) bool { return h.Gaps > 0 }) {
-		p.wrapped("The open gaps, and their cures: %s", p.command("gaps"))
+	if slices.ContainsFunc(s.Hooks, func(h ops.HookStatus) bool { return h.Gaps > 0 }) {
+		p.Line("The open gaps, and their next steps: %s", p.command("gaps")) // not wrapped, so that it can be pasted
 	}
-	if s.LastSuccess > 0 {
+	if s.LastSuccess > 0 && len(s.Receivers) == 0 {
 		p.Line("The last run without errors ended %s ago.", text.Span(s.Time.Sub(s.LastSuccess)))
 	}
+}
+
+// rows writes the hooks of one receiver, or with no name those that have none.
+func (s Status) rows(p *Page, receiver string) {
+	hooksNamed := map[string]int{}
+	for _, h := range s.Hooks {
+		hooksNamed[h.Name]++
+	}
+	for _, h := range s.Hooks {
+		if h.Receiver != receiver {
+			continue
+		}
+		expiry := "-"
+		if h.EarliestExpiry > 0 {
+			expiry = text.Span(h.EarliestExpiry.Sub(s.Time))
+		}
+		name := shortName(h, hooksNamed[h.Name] > 1)
+		p.Line(statusLine, name, h.Health, glyphStrip(h), short(h.Delivered), short(h.Recovered), short(h.Pending), short(h.Gaps), expiry)
+	}
+}
+
+func (s Status) receiverLine(r ops.ReceiverStatus) string {
+	return fmt.Sprintf("Receiver %s: %s. %s", r.Name, r.Health, s.LastRunOf(r))
+}
+
+// LastRunOf says how a receiver's last run went.
+func (s Status) LastRunOf(r ops.ReceiverStatus) string {
+	ago := func(t ledger.Time) string { return text.Span(s.Time.Sub(t)) + " ago" }
+	switch {
+	case r.LastRun == 0:
+		return "None of its runs has ended yet."
+	case r.LastFailed && r.LastSuccess == 0:
+		return "Its last run failed " + ago(r.LastRun) + ", and none has succeeded."
+	case r.LastFailed:
+		return "Its last run failed " + ago(r.LastRun) + "; one succeeded " + ago(r.LastSuccess) + "."
+	case r.LastOld:
+		return "Its last run is old: it ended " + ago(r.LastRun) + "."
+	}
+	return "Its last run succeeded " + ago(r.LastRun) + "."
+}
+
+// runTroubles is the end of the headline, which keeps healthy hooks from hiding runs that fail or have stopped.
+func (s Status) runTroubles() string {
+	var failed, old, empty []string
+	for _, r := range s.Receivers {
+		switch {
+		case r.LastFailed:
+			failed = append(failed, r.Name)
+		case r.LastOld:
+			old = append(old, r.Name)
+		case r.Hooks == 0:
+			empty = append(empty, r.Name)
+		}
+	}
+	troubles := ""
+	if len(failed) > 0 {
+		troubles += ". The last run failed or was interrupted for " + text.Some(failed, 5)
+	} else if s.LastFailed {
+		troubles += ". The last run failed or was interrupted"
+	}
+	if len(old) > 0 {
+		troubles += ". No run has ended lately for " + text.Some(old, 5)
+	}
+	if len(empty) > 0 {
+		troubles += ". No hook belongs to " + text.Some(empty, 5)
+	}
+	return troubles
 }
 
 // Headline counts the hooks by health, and the deliveries by what became of them.
 func (s Status) Headline() string {
 	var counts []string
 	for _, kind := range health.WorstFirst {
-		if n := len(slices.DeleteFunc(slices.Clone(s.Hooks), func(h HookStatus) bool { return h.Health != kind })); n > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", n, strings.Replace(string(kind), string(health.Gap), "with gaps", 1)))
+		if n := len(slices.DeleteFunc(slices.Clone(s.Hooks), func(h ops.HookStatus) bool { return h.Health != kind })); n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, s.wordFor(kind)))
 		}
 	}
-	blind, dismissed := -s.Totals.Lost, 0
+	var blind, dismissed, final int
 	for _, h := range s.Hooks {
-		blind, dismissed = blind+h.Gaps, dismissed+h.Dismissed
+		blind += h.Gaps - h.Lost - h.Unlogged
+		dismissed += h.Dismissed
+		final += h.Final
 	}
 	headline := fmt.Sprintf("%s: %s. %d delivered, %d recovered, %d pending, %d lost",
-		text.Count(len(s.Hooks), "hook"), strings.Join(counts, ", "), s.Totals.Delivered, s.Totals.Recovered, s.Totals.Pending, s.Totals.Lost)
+		text.Count(len(s.Hooks), "hook"), strings.Join(counts, ", "), s.Totals.Delivered, s.Totals.Recovered, s.Totals.Pending, s.Totals.BeyondRecovery())
+	if s.Totals.Recoverable > 0 {
+		headline += ", " + text.Count(s.Totals.Recoverable, "recoverable gap")
+	}
 	if dismissed > 0 {
 		headline += fmt.Sprintf(", %d dismissed", dismissed)
+	}
+	if final > 0 {
+		headline += fmt.Sprintf(", %d skipped by --final-status", final)
 	}
 	if blind > 0 {
 		headline += ", " + text.Count(blind, "blind gap")
 	}
-	return headline + "."
+	if s.Totals.Unlogged > 0 {
+		headline += ". The audit found " + text.Count(s.Totals.Unlogged, "gap") + " of these"
+	}
+	return s.DestinationTroubles() + headline + s.runTroubles() + "."
+}
+
+// wordFor is how the headline calls a hook's health. It does not say ok while events stop at the outbox.
+func (s Status) wordFor(kind health.Health) string {
+	anyDown := slices.ContainsFunc(s.Outbox, func(d ops.Destination) bool { return d.Health.IsDown })
+	switch {
+	case kind == health.Gap:
+		return "with gaps"
+	case kind == health.OK && anyDown:
+		return "with nothing to recover from GitHub"
+	}
+	return string(kind)
 }
 
 // shortName keeps the end of a name, since a fleet's names differ there.
-func (h HookStatus) shortName(withID bool) string {
+func shortName(h ops.HookStatus, withID bool) string {
 	name := h.Name
 	if h.Kind == ledger.AppHook {
 		name = fmt.Sprint("App ", h.ID)
@@ -110,15 +203,15 @@ func (h HookStatus) shortName(withID bool) string {
 	return text.Clean(name)
 }
 
-func (h HookStatus) strip() string {
+func glyphStrip(h ops.HookStatus) string {
 	var strip strings.Builder
-	for chunk := range slices.Chunk(h.Timeline, steps/cells) {
-		var cell Step
+	for chunk := range slices.Chunk(h.Timeline, ops.TimelineSteps/cells) {
+		var cell ops.Step
 		for _, step := range chunk {
-			cell.add(step.Amounts)
+			cell.Add(step.Amounts)
 			cell.Unread = cell.Unread || step.Unread
 		}
-		strip.WriteString(glyphs[cell.Mark()])
+		strip.WriteString(glyphs[markOf(cell)])
 	}
 	return strip.String()
 }

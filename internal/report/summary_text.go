@@ -4,17 +4,23 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// shownWhole is the most hooks that are each shown, even with nothing to tell.
-const shownWhole = 5
+// mostHooksShownInFull is the most hooks that are each shown, even with nothing to tell.
+const mostHooksShownInFull = 5
 
-// TypedTime echoes a time that was typed, with the zone that it was read in.
-const TypedTime = "2006-01-02 15:04:05 MST (-07:00)"
+// typedTime echoes a time that was typed, with the zone that it was read in.
+const typedTime = "2006-01-02 15:04:05 MST (-07:00)"
 
-const statusAlone = "none, so a delivery that got a 2xx but was lost cannot be seen (see --receipts)"
+const noReceiptsWarning = "none, so a delivery that got a 2xx but was lost cannot be seen (see --receipts)"
+
+// Summary renders the result of reconcile.
+type Summary ops.Summary
+
+type hookSummary ops.HookSummary
 
 // Text writes the summary so that the last line is the one to read.
 func (s Summary) Text(p *Page) {
@@ -22,17 +28,24 @@ func (s Summary) Text(p *Page) {
 		return // the error says it all
 	}
 	p.Line("Ledger %s", s.Ledger)
-	if !s.since.IsZero() {
-		p.Line("Since  %s", s.since.Format(TypedTime))
+	if !s.TypedSince.IsZero() {
+		p.Line("Since  %s", s.TypedSince.Format(typedTime))
 	}
-	if !s.until.IsZero() {
-		p.Line("Until  %s", s.until.Format(TypedTime))
+	if !s.TypedUntil.IsZero() {
+		p.Line("Until  %s", s.TypedUntil.Format(typedTime))
 	}
 	var quiet, unchecked, due int
-	for _, h := range s.Hooks {
-		if due += len(h.Due); len(s.Hooks) <= shownWhole || !h.quiet() {
+	var audits quietAudits
+	for _, hook := range s.Hooks {
+		h := hookSummary(hook)
+		due += len(h.Due)
+		if len(s.Hooks) <= mostHooksShownInFull || !h.quiet() {
 			h.text(p, s.DryRun)
-		} else if quiet++; h.pass.Receipts == "" {
+			continue
+		}
+		quiet++
+		audits.add(h.Audit)
+		if h.Pass.Receipts == "" {
 			unchecked++
 		}
 	}
@@ -41,8 +54,9 @@ func (s Summary) Text(p *Page) {
 		p.Line("Nothing known to be owed on %s of %d.", text.Count(quiet, "hook"), len(s.Hooks))
 	}
 	if unchecked > 0 {
-		p.Line("Receipts for %s: %s.", text.Count(unchecked, "hook"), statusAlone)
+		p.Line("Receipts for %s: %s.", text.Count(unchecked, "hook"), noReceiptsWarning)
 	}
+	audits.text(p)
 	s.closing(p, due)
 }
 
@@ -57,9 +71,9 @@ func (s Summary) closing(p *Page, due int) {
 		p.Line("Not reached: %s.", text.Some(s.Unreached, 20))
 	}
 	if s.DryRun {
-		takes := "as fast as GitHub answers"
-		if s.rate > 0 {
-			takes = fmt.Sprintf("about %s at %g a second", text.Span(time.Duration(float64(due)/s.rate*float64(time.Second))), s.rate)
+		takes := "as long as GitHub needs to answer"
+		if s.Rate > 0 {
+			takes = fmt.Sprintf("about %s at %g a second", text.Span(time.Duration(float64(due)/s.Rate*float64(time.Second))), s.Rate)
 		}
 		p.Line("Dry run: nothing was sent or changed. Sending %s would take %s.", text.Count(due, "request"), takes)
 	}
@@ -70,26 +84,36 @@ func (s Summary) closing(p *Page, due int) {
 	if s.Totals.EarliestExpiry > 0 {
 		expiry = p.when(s.Totals.EarliestExpiry)
 	}
-	p.Line("%d recovered, %d pending%s; earliest expiry: %s", s.Totals.Recovered, s.Totals.Pending, gaps, expiry)
+	p.Line("%d recovered, %d pending%s; earliest expiry: %s", s.Totals.Recovered+s.Totals.Replayed+s.Totals.Rebuilt, s.Totals.Pending, gaps, expiry)
 }
 
 // quiet hooks are counted, not shown. So are those with nothing to tell but an error, which the errors name together.
-func (h HookSummary) quiet() bool {
-	return h.Requested+h.Recovered+h.Pending+h.Gaps == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
+func (h hookSummary) quiet() bool {
+	if h.Audit != nil && h.Audit.HasNews() {
+		return false
+	}
+	return h.Requested+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
 }
 
-func (h HookSummary) text(p *Page, dryRun bool) {
-	pass := h.pass
+func (h hookSummary) text(p *Page, dryRun bool) {
+	pass := h.Pass
 	p.Line("")
-	p.Line("%s -> %s", h.HookRef, h.URL)
+	p.Line("%s -> %s", h.Label(), h.URL)
 	p.field("read", "%s", h.reading())
 	if h.Trouble != "" {
 		p.field(string(h.Trouble), "%s", pass.Hook.TroubleDetail)
 	}
 	switch {
 	case !pass.Reached:
+	case pass.UsualReceipts != "":
+		p.field("receipts", "usually %s, which this run was not given, so no 2xx was settled", pass.UsualReceipts)
+		if pass.Hook.Receiver == "" {
+			p.field("", "give the usual --receipts, or --receipts none to go by status alone")
+		} else {
+			p.field("", "the receiver's own next run settles them")
+		}
 	case pass.Receipts == "":
-		p.field("receipts", statusAlone)
+		p.field("receipts", noReceiptsWarning)
 	case pass.ReceiptsFrom > 0:
 		p.field("receipts", "%s, from %s on", pass.Receipts, pass.ReceiptsFrom)
 	default:
@@ -101,20 +125,26 @@ func (h HookSummary) text(p *Page, dryRun bool) {
 	for _, due := range h.Due {
 		p.field("due", "%s  %s  %s  %s", due.GUID, due.Time, due.Event, due.Reason)
 	}
+	for _, stale := range h.Withheld {
+		p.field("withheld", "%s  %s  %s  %s", stale.GUID, stale.Time, stale.Event, stale.Reason)
+	}
+	if h.Audit != nil {
+		auditFindings(p, *h.Audit)
+	}
 	h.counts(p)
 	if next := h.next(p); next != "" && !dryRun {
 		p.field("next", "%s", next)
 	}
 	if h.Gaps > 0 {
-		p.field("next", "see what is lost, and its cure: %s", p.command("gaps"))
+		p.field("next", "see what is lost, and its cure: %s", p.suggest(h.HookRef, "gaps"))
 	}
 }
 
-func (h HookSummary) reading() string {
-	switch read := h.pass.Read; {
+func (h hookSummary) reading() string {
+	switch read := h.Pass.Read; {
 	case h.HeldElsewhere:
 		return "nothing: another pass holds the lease, and the hook is left to it"
-	case !h.pass.Reached:
+	case !h.Pass.Reached:
 		return "nothing"
 	case read == ledger.Range{}:
 		return "by another pass, just now"
@@ -125,21 +155,33 @@ func (h HookSummary) reading() string {
 	}
 }
 
-func (h HookSummary) counts(p *Page) {
+func (h hookSummary) counts(p *Page) {
 	show := func(label string, n int, format string, args ...any) {
 		if n > 0 {
 			p.field(label, "%d%s", n, fmt.Sprintf(format, args...))
 		}
 	}
-	pass := h.pass
+	pass := h.Pass
+	show("replayed", h.Replayed, ", from saved payloads")
+	if failed := pass.ReplaysFailed; failed > 0 {
+		p.field("replays", "%d failed", failed)
+	}
+	show("forwarded", h.Forwarded, ", again from the inbox")
 	show("requested", h.Requested, "")
 	show("refused", h.Refused, ": %s", pass.Refusal)
 	show("recovered", h.Recovered, "")
-	show("pending", h.Pending, " (%s); the first expires %s", pass.Pending.Events, p.when(h.EarliestExpiry))
+	expiry := "the inbox holds them, so they do not expire"
+	if h.EarliestExpiry > 0 {
+		expiry = "the first expires " + p.when(h.EarliestExpiry)
+	}
+	show("pending", h.Pending, " (%s); %s", pass.Pending.Events, expiry)
 	show("saved", h.Rescued, ", in case GitHub drops their payloads first")
-	show("skipped", h.Skipped, ", by the filters")
+	show("skipped", h.Skipped-h.Final-h.Superseded, ", by the filters")
+	show("skipped", h.Superseded, ", superseded by a later event that has arrived")
+	show("skipped", h.Final, ", with an answer that --final-status names")
 	show("dismissed", h.Dismissed, "")
 	show("lost", pass.Lost.Count, " (%s); payloads saved: %d", pass.Lost.Events, pass.Lost.Saved)
+	show("unlogged", pass.Unlogged.Count, " (%s), which GitHub never sent", pass.Unlogged.Events)
 	for _, gap := range pass.Blind {
 		p.field("blind", "%s to %s left GitHub's log unread", gap.From, gap.To)
 	}
@@ -148,8 +190,8 @@ func (h HookSummary) counts(p *Page) {
 	}
 }
 
-func (h HookSummary) next(p *Page) string {
-	switch pass := h.pass; {
+func (h hookSummary) next(p *Page) string {
+	switch pass := h.Pass; {
 	case h.Pending == 0 || h.HeldElsewhere || h.Trouble != "":
 		return ""
 	case h.Refused > 0:
@@ -162,9 +204,11 @@ func (h HookSummary) next(p *Page) string {
 		return "the log or the receipts do not yet show the outcome of " + text.Count(pass.Unconfirmed, "request") + "; run again in a few minutes"
 	case pass.Probing:
 		return "the receiver still seems to be down, so the rest was held back; run again once it is up"
+	case pass.UsualReceipts != "":
+		return "the next pass with the usual receipts settles what arrived, and sends the rest"
 	case pass.NextRequest > 0:
 		return fmt.Sprintf("run again after %s, or with --retry-now; for one delivery's story: %s",
-			p.when(pass.NextRequest), p.command("explain "+text.Quote(pass.Pending.GUIDs[0])))
+			p.when(pass.NextRequest), p.suggest(h.HookRef, "explain", text.Quote(pass.Pending.GUIDs[0])))
 	}
-	return "run again"
+	return "run again later, or with --retry-now; for one delivery's story: " + p.suggest(h.HookRef, "explain", text.Quote(h.Pass.Pending.GUIDs[0]))
 }

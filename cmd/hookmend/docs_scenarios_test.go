@@ -1,0 +1,172 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+)
+
+// cues are the steps of a scenario, by the words that a page calls them with.
+type cues map[string]func()
+
+// docScenarios has, for each page that shows output, the function that sets its scene.
+var docScenarios = map[string]func(*docStage) cues{
+	"README.md":                   stageShortOutage,
+	"docs/guides/recover.md":      stageRecovery,
+	"docs/guides/stay-covered.md": stageTwoReceivers,
+	"docs/guides/inbox.md":        stageInbox,
+	"docs/guides/stop-polling.md": stageWaiting,
+	"docs/guides/audit.md":        stageDroppedEvents,
+	"docs/guides/paged.md":        stageLongOutage,
+	"docs/guides/upgrade.md":      stageRecoveredOutage,
+	"docs/guides/console.md":      stageRecoveredOutage,
+}
+
+func exampleCommit(n int) string {
+	sum := sha256.Sum256([]byte("commit " + strconv.Itoa(n)))
+	return fmt.Sprintf("%x", sum[:20])
+}
+
+func (s *docStage) push(branch string, commit int) func() fakegithub.Event {
+	return func() fakegithub.Event { return s.api.Push(branch, exampleCommit(commit)) }
+}
+
+func (s *docStage) pullRequest(action string) func() fakegithub.Event {
+	return func() fakegithub.Event { return s.api.SetPullRequest(42, action, exampleCommit(3)) }
+}
+
+func (s *docStage) comment(text string) func() fakegithub.Event {
+	return func() fakegithub.Event {
+		return s.api.AddComment(fakegithub.Comment{Number: 42, Author: "reviewer", Text: text})
+	}
+}
+
+// logShortOutage returns the GUIDs of the deliveries that got through, before and after the four that failed.
+// No time is near the edge of a cell of the timeline, which a slow machine would move it across.
+func (s *docStage) logShortOutage() []string {
+	before := s.logged(8*time.Hour+10*time.Minute, http.StatusOK, s.push("main", 1))
+	s.logged(5*time.Hour+20*time.Minute, http.StatusBadGateway, s.push("main", 2))
+	s.logged(5*time.Hour+10*time.Minute, http.StatusBadGateway, s.push("fix-login", 3))
+	s.logged(4*time.Hour+10*time.Minute, http.StatusBadGateway, s.pullRequest("opened"))
+	s.logged(3*time.Hour+10*time.Minute, http.StatusBadGateway, s.comment("Looks good."))
+	return []string{before, s.logged(40*time.Minute, http.StatusOK, s.push("main", 4))}
+}
+
+func stageShortOutage(s *docStage) cues {
+	s.logShortOutage()
+	return cues{}
+}
+
+func stageRecoveredOutage(s *docStage) cues {
+	s.logShortOutage()
+	s.offstage("reconcile acme/api", 0)
+	return cues{}
+}
+
+func stageRecovery(s *docStage) cues {
+	delivered := s.logShortOutage()
+	s.hookmend = s.hookmend.With("HOOKMEND_RATE=") // the dry run's estimate shows the rate
+	return cues{"the application's database is restored, without the last push": func() {
+		database := filepath.Join(s.folder, "app.db")
+		testdb.Exec(s, database, "CREATE TABLE webhooks (guid TEXT PRIMARY KEY)")
+		for _, guid := range append(s.sink.Stored(), delivered[0]) {
+			testdb.Exec(s, database, "INSERT INTO webhooks VALUES ('"+guid+"')")
+		}
+		s.sink.Answer(func(arrival fakegithub.Arrival) fakegithub.Reply {
+			testdb.Exec(s, database, "INSERT INTO webhooks VALUES ('"+arrival.GUID+"')")
+			return fakegithub.Take
+		})
+	}}
+}
+
+func stageTwoReceivers(s *docStage) cues {
+	s.logShortOutage()
+	deploy := fakegithub.StartSink()
+	s.Cleanup(deploy.Close)
+	s.addresses = append(s.addresses, docAddress{example: "https://deploy.example.com", loopback: deploy.URL})
+	s.github.AddHook("acme/deploy", deploy.URL+"/github").Seed(fakegithub.Event{At: time.Now().Add(-130 * time.Minute)}, http.StatusOK)
+	return cues{"both receivers have had a pass": func() { s.waitFor("status", `(?s)(: ok. Its last run succeeded.*){2}`) }}
+}
+
+func stageInbox(s *docStage) cues {
+	s.pointHookAtInbox()
+	allSent := func() { s.waitFor("outbox", `(?m)^app +0 `) }
+	return cues{
+		"a branch is pushed, and a pull request is opened": func() {
+			s.github.Announce(s.push("fix-login", 3)(), s.pullRequest("opened")())
+			allSent()
+		},
+		"the paused destination gets an event": func() { s.github.Announce(s.comment("Looks good.")()) },
+		"the outbox is empty":                  allSent,
+	}
+}
+
+func stageWaiting(s *docStage) cues {
+	s.pointHookAtInbox()
+	s.hookmend = s.hookmend.With("GH_REPO=acme/api")
+	commit := exampleCommit(3)
+	finishRun := func(attempt, job int64, conclusion string) {
+		s.github.Announce(s.api.SetRun(fakegithub.Run{ID: 81, Attempt: attempt, Name: "CI", Commit: commit}))
+		s.github.Announce(s.api.SetCheckRun(fakegithub.CheckRun{ID: job, Suite: 81, Name: "test", Commit: commit, Conclusion: conclusion}))
+		s.github.Announce(s.api.SetRun(fakegithub.Run{ID: 81, Attempt: attempt, Name: "CI", Commit: commit, Conclusion: conclusion}))
+	}
+	return cues{
+		"a pull request's tests fail": func() {
+			s.github.Announce(s.push("fix-login", 3)(), s.pullRequest("opened")())
+			finishRun(1, 302, "failure")
+		},
+		"the second attempt passes": func() { finishRun(2, 303, "success") },
+		"somebody comments":         func() { s.github.Announce(s.comment("Is this off by one?")()) },
+		"it is approved and merged": func() {
+			s.github.Announce(s.api.AddComment(fakegithub.Comment{Number: 42, Author: "reviewer", State: "approved"}))
+			s.github.Announce(s.pullRequest("merged")())
+		},
+	}
+}
+
+func stageDroppedEvents(s *docStage) cues {
+	s.logged(9*time.Hour, http.StatusOK, s.push("main", 1))
+	s.logged(8*time.Hour, http.StatusOK, s.pullRequest("opened"))
+	s.backdate(4 * time.Hour)
+	s.push("main", 2)()
+	s.backdate(3 * time.Hour)
+	s.comment("/deploy")()
+	s.backdate(0)
+	return cues{"the hook delivers to the inbox": s.pointHookAtInbox}
+}
+
+func stageLongOutage(s *docStage) cues {
+	const day = 24 * time.Hour
+	s.sink.Always(fakegithub.Down)
+	setWindow := func(window time.Duration) {
+		s.github.Set(func(settings *fakegithub.Settings) { settings.Window = window })
+	}
+	return cues{
+		"the receiver has been down for two hours": func() {
+			s.logged(2*time.Hour+10*time.Minute, http.StatusBadGateway, s.push("main", 1))
+			s.logged(70*time.Minute, http.StatusBadGateway, s.pullRequest("opened"))
+			s.offstage("reconcile --config hookmend.yaml", 0)
+		},
+		"the receiver is back": func() { s.sink.Always(fakegithub.Take) },
+		"two deliveries expire after their payloads were saved": func() {
+			// A longer window stands in for a pass that ran while GitHub still had them.
+			s.sink.Always(fakegithub.Down)
+			setWindow(7 * day)
+			s.logged(4*day, http.StatusBadGateway, s.push("release", 2))
+			s.logged(4*day-time.Hour, http.StatusBadGateway, s.comment("Looks good."))
+			usual := s.hookmend
+			s.hookmend = usual.With("HOOKMEND_WINDOW=7d")
+			s.offstage("reconcile --config hookmend.yaml", 0)
+			s.hookmend = usual
+			setWindow(3 * day)
+			s.offstage("reconcile --config hookmend.yaml", 3)
+			s.sink.Always(fakegithub.Take)
+		},
+	}
+}

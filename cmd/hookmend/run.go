@@ -1,0 +1,60 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/daemon"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var names []string
+	cmd := &cobra.Command{
+		Use:   "run --config FILE",
+		Short: "Run all that a configuration file describes, in one process",
+		Long: `Start each receiver's passes on its own schedule (every 5m, unless the file says
+otherwise). If the file has serve or destinations, also take webhooks and forward
+them. One receiver's error stops no other. A flag overrides the file.`,
+		Example: "  hookmend doctor --config hookmend.yaml\n  hookmend run --config hookmend.yaml",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if a.sources.File == nil {
+				return usage.Errorf("run needs --config FILE; without a file, use reconcile --every or serve")
+			}
+			receivers, serve, err := a.receiversAndInbox(config.ForRun, names)
+			if err != nil {
+				return err
+			}
+			defer receivers.Close()
+			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
+				runner := &daemon.Runner{Ledger: l, Receivers: receivers, Log: a.log}
+				process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult}
+				return process.Run(cmd.Context())
+			})
+		},
+	}
+	addReceiverNamesFlag(cmd, &names)
+	config.RunFlags(cmd.Flags())
+	return cmd
+}
+
+func addReceiverNamesFlag(cmd *cobra.Command, names *[]string) {
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringSliceVar(names, "receiver", nil, "only the file's receiver with this `NAME`; repeatable")
+}
+
+// receiversAndInbox returns all that the flags or the file describe. There is an inbox only if a file has one.
+func (a *app) receiversAndInbox(purpose config.Purpose, names []string) (config.Receivers, *config.Serve, error) {
+	receivers, err := a.sources.Receivers(purpose, names)
+	var serve *config.Serve
+	if err == nil && a.sources.File != nil && a.sources.File.HasInbox() {
+		serve, err = a.sources.Serve(purpose)
+	}
+	if err != nil {
+		receivers.Close()
+		return nil, nil, err
+	}
+	return receivers, serve, nil
+}

@@ -1,0 +1,157 @@
+package alert_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"testing"
+	"time"
+
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
+)
+
+func pagingOnEach(t *testing.T, test func(*pager)) {
+	testdb.Each(t, func(t *testing.T, location string) { paging(t, location, test) })
+}
+
+// become makes the next runs those of a receiver, or with "" of flags alone, for some repositories of acme.
+func (p *pager) become(receiver string, repositories ...string) {
+	p.channels.Receiver = receiver
+	p.Options.Receiver = reconciler.Receiver{Name: receiver, ConfigFile: "hooks.yaml"}
+	p.Options.Scope.Owners = nil
+	for _, name := range repositories {
+		p.Options.Scope.Owners = append(p.Options.Scope.Owners, ghapi.Owner{Account: "acme", Repository: name})
+	}
+}
+
+// messagesFor counts the messages, sent or not, that were ever put on a channel.
+func (p *pager) messagesFor(channel string) int {
+	return testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_outbox WHERE destination = '"+channel+"'")
+}
+
+func TestOnlyAHooksReceiverTellsOfIt(t *testing.T) {
+	pagingOnEach(t, func(p *pager) {
+		p.GitHub.AddHook("acme/web", p.Sink.URL)
+		othersSayNothing := func() {
+			p.become("web", "web")
+			p.expect(3 * time.Hour)
+			p.become("", "api")
+			p.expect(0)
+			p.become("ci", "api")
+			p.Options.Receiver.ByHand = true
+			p.expect(0)
+			p.become("ci", "api")
+		}
+		p.become("ci", "api")
+		p.Emit(1, fakegithub.Down)
+		p.expect(0)
+		othersSayNothing()
+		down := p.expect(0, "down firing")[0]
+		want.Equal(p.T, "receiver", down.Receiver, "ci")
+		want.Text(p.T, down.Summary, "receiver ci")
+		want.Text(p.T, down.Next, "hookmend reconcile --config hooks.yaml --receiver ci")
+
+		p.Emit(1, fakegithub.Take)
+		othersSayNothing()
+		want.Equal(p.T, "receiver", p.expect(0, "down resolved")[0].Receiver, "ci")
+		want.Equal(p.T, "messages on other channels", p.messagesFor("alert:webhook")+p.messagesFor("alert:web:webhook"), 0)
+	})
+}
+
+func TestAMistakeByHandRaisesNoAlert(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.become("ci", "api")
+		p.expect(0)
+		p.become("", "api")
+		p.Token = "wrong"
+		p.expect(0)
+		p.expect(time.Hour)
+	})
+}
+
+func TestAnAlertGoesWithItsHook(t *testing.T) {
+	pagingOnEach(t, func(p *pager) {
+		p.Emit(1, fakegithub.Down)
+		incident := p.expect(time.Hour, "down firing")[0].Incident
+		p.become("ci", "api")
+		want.Equal(p.T, "incident", p.expect(time.Minute, "down firing")[0].Incident, incident)
+		p.expect(time.Minute)
+
+		p.become("deploy", "api")
+		p.Emit(1, fakegithub.Take)
+		want.Equal(p.T, "incident", p.expect(25*time.Hour, "down resolved")[0].Incident, incident)
+		want.Equal(p.T, "messages on the former channels", []int{p.messagesFor("alert:webhook"), p.messagesFor("alert:ci:webhook")}, []int{1, 1})
+	})
+}
+
+func TestReceiversThatSplitAnIncidentDoNotShareItsID(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Sink.Always(fakegithub.Down)
+		p.Hook.Seed(fakegithub.Event{}, 502)
+		names := []string{"api", "a", "b", "c", "d", "e"}
+		for _, name := range names[1:] {
+			p.GitHub.AddHook("acme/"+name, p.Sink.URL).Seed(fakegithub.Event{}, 502)
+		}
+		p.become("", names...)
+		incident := p.expect(time.Hour, "down firing")[0].Incident
+		p.become("ci", "api")
+		want.NoText(p.T, p.expect(0, "down firing")[0].Incident, incident)
+		p.become("rest", names[1:]...)
+		want.Equal(p.T, "incident", p.expect(0, "down firing")[0].Incident, incident)
+	})
+}
+
+func TestAReceiverTellsOnlyOfItsOwnChannelsDeadLetters(t *testing.T) {
+	pagingOnEach(t, func(p *pager) {
+		testdb.Exec(p.T, p.Location,
+			"INSERT INTO hookmend_outbox (destination, event, state) VALUES ('app', 'push', 'dead'), ('alert:ci:slack', 'alert.down', 'dead')")
+		p.become("ci", "api")
+		want.Equal(p.T, "destination", p.expect(0, "dead_letters firing")[0].Destination, "alert:ci:slack")
+		p.Must(alert.RaiseForServe(p.T.Context(), p.Ledger, []string{"alert:webhook"}, ledger.Now()))
+		p.expect(3 * time.Hour)
+		p.become("", "api")
+		want.Equal(p.T, "destination", p.expect(0, "dead_letters firing")[0].Destination, "app")
+	})
+}
+
+func TestAlertsOfTheFirstReleaseResolveAtOnce(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		prefix, err := url.Parse(p.Sink.URL)
+		p.Must(err)
+		p.Options.Scope.HookURLs = []*url.URL{prefix}
+		p.Options.Filter = reconciler.Filter{Events: []string{"push"}, MaxAges: []reconciler.MaxAge{{Event: "push", Age: time.Hour}}}
+		p.expect(0)
+
+		sum := sha256.Sum256([]byte("{[acme/api] [] false [] [" + p.Sink.URL + "] false}"))
+		scope := fmt.Sprintf("%x", sum[:8])
+		p.Must(p.Ledger.ChangeAlerts(p.T.Context(), func([]ledger.Alert) ([]ledger.Alert, []ledger.OutboxRow) {
+			return []ledger.Alert{
+				{Subject: "hook 1", Kind: "down", Incident: "a", Channels: "alert:webhook", SeenAt: ledger.Now(), View: "{[push] [] [{push 1h0m0s}]}"},
+				{Subject: "scope " + scope, Kind: "unreadable", Incident: "b", Channels: "alert:webhook", SeenAt: ledger.Now(), View: scope},
+			}, nil
+		}))
+		p.expect(time.Minute, "down resolved", "unreadable resolved")
+	})
+}
+
+func TestAnAlertIsAdoptedEvenAsItsFormerReceiverIsForgotten(t *testing.T) {
+	pagingOnEach(t, func(p *pager) {
+		p.Options.DownAfter = time.Minute
+		p.become("old", "api")
+		p.GitHub.Set(func(*fakegithub.Settings) { p.Hook.Disabled = true })
+		p.expect(0)
+		incident := p.expect(time.Minute, "unreadable firing")[0].Incident
+		p.GitHub.Set(func(*fakegithub.Settings) { p.Hook.Disabled = false })
+		testdb.Exec(p.T, p.Location, "INSERT INTO hookmend_run_errors (receiver, ended_at, message) VALUES ('old', 1, 'it failed')")
+		p.become("new", "api")
+		want.Equal(p.T, "incident", p.expect(15*24*time.Hour, "unreadable resolved", "gap firing")[0].Incident, incident)
+		want.Equal(p.T, "receivers", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_receivers"), 1)
+		want.Equal(p.T, "errors of runs", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_run_errors"), 0)
+	})
+}

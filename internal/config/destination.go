@@ -1,0 +1,228 @@
+package config
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/outbox/state"
+)
+
+const (
+	// defaultConcurrency is how many requests are in flight to one destination.
+	defaultConcurrency = 16
+	mostConcurrency    = 256
+	// longestTimeout bounds how long a stop waits for a request, and how long a crashed replica keeps a row.
+	longestTimeout = 5 * time.Minute
+)
+
+// Destination is a named place that the outbox sends to.
+type Destination struct {
+	Name, URL string
+	DestinationFilter
+	// Headers are added to every request. Their values are secrets.
+	Headers http.Header
+	Signing outbox.Signing
+	// SharesSecret is true if it is signed with the inbox's secret, for lack of its own.
+	SharesSecret bool
+
+	Timeout        time.Duration
+	Rate           Rate
+	Concurrency    int
+	Schedule       outbox.Schedule
+	Final          []answer.Status
+	OrderBySubject bool
+	SkipSuperseded bool
+	// DownAfter is how long it may fail before destination_down fires.
+	DownAfter time.Duration
+}
+
+// newDestination has the defaults, which a destination in the file shares with one from --forward.
+func newDestination(name string) Destination {
+	return Destination{
+		Name:        name,
+		Timeout:     httpsend.Timeout,
+		Concurrency: defaultConcurrency,
+		Schedule:    outbox.DefaultSchedule,
+		DownAfter:   state.DefaultDownAfter,
+	}
+}
+
+// destinationSettings is the definition of a destination's keys. They have no flags and no variables.
+type destinationSettings struct {
+	*settings
+	destination          Destination
+	filter               destinationFilterSettings
+	url                  string
+	waits, finalStatuses []string
+	signature, order     choice
+	superseded           Superseded
+}
+
+func newDestinationSettings() *destinationSettings {
+	s := &destinationSettings{
+		settings:    newSettings(),
+		destination: newDestination(""),
+		signature:   choiceOf("github", "standard-webhooks"),
+		order:       choiceOf("none", "subject"),
+		superseded:  SendSuperseded,
+	}
+	d := &s.destination
+	noVariables := []string{}
+	s.define(traits{secret: true, variables: noVariables}, func(flags *pflag.FlagSet) {
+		flags.StringVar(&s.url, "url", "", "send events to this `URL`")
+		flags.StringArrayVar(&d.Signing.Secrets, "secret", nil, "sign with this `secret`, and not the inbox's; standard-webhooks takes several, for rotation")
+	})
+	s.define(traits{secret: true, variables: noVariables, isMap: true}, func(flags *pflag.FlagSet) {
+		flags.String("headers", "", "headers to add to every request, as lines of `NAME: VALUE`")
+	})
+	s.define(traits{variables: noVariables}, func(flags *pflag.FlagSet) {
+		flags.Var(&s.signature, "signature", "how requests are signed")
+		flags.Var(Duration(&d.Timeout), "timeout", "most time for one request")
+	})
+	s.define(traits{role: filtersDeliveries, variables: noVariables}, s.filter.define)
+	s.define(traits{variables: noVariables}, func(flags *pflag.FlagSet) {
+		flags.Var(&s.order, "order", "subject sends one event at a time for each subject, in order of arrival")
+		flags.Var(&s.superseded, "superseded", "what to do with an event when the destination has taken a later one about its subject")
+		flags.StringSliceVar(&s.finalStatuses, "final-status", nil, "do not try again after this `CODE`, or timeout")
+		flags.Var(&d.Rate, "rate", "requests a second from each replica, evenly spaced (default: unlimited)")
+		flags.IntVar(&d.Concurrency, "concurrency", d.Concurrency, "requests in flight from each replica")
+		flags.StringSliceVar(&s.waits, "schedule", nil, "the `waits` between tries (default: 11 that add up to three days)")
+		flags.Var(Duration(&d.DownAfter), "down-after", "raise destination_down when it has failed for this long")
+	})
+	return s
+}
+
+// destinations returns the file's destinations. taken has those of --forward.
+func (src Sources) destinations(taken []Destination, inboxSecrets []string) ([]Destination, error) {
+	if src.File == nil {
+		return nil, nil
+	}
+	var (
+		destinations []Destination
+		mistakes     []error
+	)
+	for _, own := range src.File.destinations {
+		destination, err := src.destination(own, taken, inboxSecrets)
+		destinations = append(destinations, destination)
+		mistakes = append(mistakes, err)
+	}
+	return destinations, errors.Join(mistakes...)
+}
+
+func (src Sources) destination(own section, taken []Destination, inboxSecrets []string) (Destination, error) {
+	s, err := src.fillDestination(own, func(traits) bool { return true })
+	if err != nil {
+		return Destination{}, err
+	}
+	if indexOf(taken, own.name) >= 0 {
+		return Destination{}, s.invalidf("", "--forward has this name too; give each destination its own")
+	}
+	d := &s.destination
+	d.Name = own.name
+	d.OrderBySubject = s.order.chosen == "subject"
+	d.SkipSuperseded = s.superseded == SkipSuperseded
+	var headersErr, filterErr error
+	d.Headers, headersErr = src.headersOf(own)
+	d.DestinationFilter, filterErr = s.filter.parse(s.settings)
+	err = errors.Join(s.parseURL(), s.parseSigning(inboxSecrets), headersErr, filterErr, s.parseRetries(), s.checkLimits())
+	return *d, err
+}
+
+// fillDestination reads the keys that are needed, from the destination's own section and nowhere else.
+func (src Sources) fillDestination(own section, needed func(traits) bool) (*destinationSettings, error) {
+	s := newDestinationSettings()
+	s.place = src.File.placeOfSection("destination", own)
+	accepts := func(_ string, t traits, from level) bool { return from == fromOwnKey && needed(t) }
+	return s, src.fill(s.settings, []section{own}, accepts)
+}
+
+func (s *destinationSettings) parseURL() error {
+	if !s.isGiven("url") {
+		return s.invalidf("", "it needs a url")
+	}
+	u, err := ParseURL("--url", s.url)
+	if err != nil {
+		return s.invalid("url", err)
+	}
+	s.destination.URL = u.String()
+	return nil
+}
+
+func (s *destinationSettings) parseSigning(inboxSecrets []string) error {
+	signing := &s.destination.Signing
+	signing.StandardWebhooks = s.signature.chosen == "standard-webhooks"
+	if s.given["secret"].level == builtIn {
+		return s.shareSecret(inboxSecrets)
+	}
+	if len(signing.Secrets) == 0 {
+		return s.invalidf("secret", "it is empty: leave the key out to sign with the inbox's secret")
+	}
+	if signing.StandardWebhooks && slices.ContainsFunc(signing.Secrets, lacksStandardForm) {
+		return s.invalidf("secret", "standard-webhooks needs a secret in base64, with or without whsec_ before it; openssl rand -base64 32 makes one")
+	}
+	if !signing.StandardWebhooks && len(signing.Secrets) > 1 {
+		return s.invalidf("secret", "GitHub's signature has room for one secret; only standard-webhooks takes several")
+	}
+	return nil
+}
+
+// shareSecret signs with the inbox's secret. During a rotation the inbox has several, and the last is the oldest.
+// The destination already knows that one, so it stays in use until it is taken off the list.
+func (s *destinationSettings) shareSecret(inboxSecrets []string) error {
+	s.destination.SharesSecret = true
+	signing := &s.destination.Signing
+	signing.Secrets = inboxSecrets
+	if signing.StandardWebhooks && slices.ContainsFunc(inboxSecrets, lacksStandardForm) {
+		return s.invalidf("signature", "standard-webhooks needs a secret in base64, which the inbox's is not: give this destination its own secret")
+	}
+	if !signing.StandardWebhooks && len(inboxSecrets) > 1 {
+		signing.Secrets = inboxSecrets[len(inboxSecrets)-1:]
+	}
+	return nil
+}
+
+func lacksStandardForm(secret string) bool {
+	_, err := signature.StandardKey(secret)
+	return err != nil
+}
+
+func (s *destinationSettings) parseRetries() error {
+	var scheduleErr, statusErr error
+	s.destination.Schedule, scheduleErr = parseSchedule("schedule", s.waits)
+	s.destination.Final, statusErr = parseFinalStatuses(s.finalStatuses)
+	return errors.Join(s.invalid("schedule", scheduleErr), s.invalid("final-status", statusErr))
+}
+
+func (s *destinationSettings) checkLimits() error {
+	d := s.destination
+	var mistakes []error
+	if d.Timeout <= 0 || d.Timeout > longestTimeout {
+		mistakes = append(mistakes, s.invalidf("timeout", "write a time of up to 5m, such as 30s"))
+	}
+	if d.Concurrency < 1 || d.Concurrency > mostConcurrency {
+		mistakes = append(mistakes, s.invalidf("concurrency", "write a number from 1 to %d", mostConcurrency))
+	}
+	if d.DownAfter <= 0 {
+		mistakes = append(mistakes, s.invalidf("down-after", "write a time above zero, such as 30m"))
+	}
+	return errors.Join(mistakes...)
+}
+
+// DestinationNames returns the file's destinations, in its order.
+func (f *File) DestinationNames() []string { return namesOf(f.destinations) }
+
+// DestinationNames returns the destinations of the file, if there is one.
+func (src Sources) DestinationNames() []string {
+	if src.File == nil {
+		return nil
+	}
+	return src.File.DestinationNames()
+}

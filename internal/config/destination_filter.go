@@ -1,0 +1,107 @@
+package config
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// DestinationFilter says which received events a destination gets. An application's own rows are never filtered.
+type DestinationFilter struct {
+	// Repositories are each OWNER/NAME or OWNER/*. None means all.
+	Repositories []string
+	// Filter has the other conditions.
+	Filter events.Filter
+}
+
+// Wants reports whether a received event is to be forwarded there. It needs the event's headers and body only for where.
+func (f DestinationFilter) Wants(event ledger.Event) bool {
+	return f.wantsRepository(event.Repository) && f.Filter.Matches(event)
+}
+
+func (f DestinationFilter) wantsRepository(repository string) bool {
+	owner, _, _ := strings.Cut(repository, "/")
+	matches := func(wanted string) bool {
+		return strings.EqualFold(wanted, repository) || strings.EqualFold(wanted, owner+"/*")
+	}
+	return len(f.Repositories) == 0 || slices.ContainsFunc(f.Repositories, matches)
+}
+
+// DestinationFilters returns the filter of each destination in the file, by name. It needs none of their secrets.
+func (src Sources) DestinationFilters() (map[string]DestinationFilter, error) {
+	if src.File == nil {
+		return nil, nil
+	}
+	filters := map[string]DestinationFilter{}
+	for _, own := range src.File.destinations {
+		s, err := src.fillDestination(own, func(t traits) bool { return t.role == filtersDeliveries })
+		if err != nil {
+			return nil, err
+		}
+		filters[own.name], err = s.filter.parse(s.settings)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return filters, nil
+}
+
+// destinationFilterSettings are the filters of the events command, as keys of a destination.
+type destinationFilterSettings struct{ events, repositories, senders, conditions []string }
+
+func (f *destinationFilterSettings) define(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&f.events, "event", nil, "only this `EVENT[.ACTION]`; none for only an application's own rows")
+	flags.StringSliceVar(&f.repositories, "repo", nil, "only this repository, as `OWNER/NAME`; OWNER/* for all of an owner's")
+	flags.StringSliceVar(&f.senders, "ignore-sender", nil, "not what this `login` did")
+	flags.StringArrayVar(&f.conditions, "where", nil, "only where the payload has `PATH=VALUE`; all must hold")
+}
+
+func (f *destinationFilterSettings) parse(s *settings) (DestinationFilter, error) {
+	var (
+		parsed   DestinationFilter
+		mistakes []error
+		err      error
+	)
+	parsed.Filter.Events, err = ParseEvents("event", f.events)
+	mistakes = append(mistakes, s.invalid("event", err))
+	if err == nil && s.given["event"].level != builtIn && len(parsed.Filter.Events) == 0 {
+		mistakes = append(mistakes, s.invalidf("event", "it is empty: leave the key out to send everything, or write none to send no received event"))
+	}
+	if s.given["repo"].level != builtIn && len(f.repositories) == 0 {
+		mistakes = append(mistakes, s.invalidf("repo", "it is empty: leave the key out to send the events of every repository"))
+	}
+	for _, value := range f.repositories {
+		repository, err := parseRepositoryOrOwner(value)
+		parsed.Repositories = append(parsed.Repositories, repository)
+		mistakes = append(mistakes, s.invalid("repo", err))
+	}
+	for _, sender := range f.senders {
+		login := strings.TrimPrefix(strings.TrimSpace(sender), "@")
+		parsed.Filter.IgnoreSenders = append(parsed.Filter.IgnoreSenders, login)
+	}
+	for _, value := range f.conditions {
+		condition, err := events.ParseCondition(value)
+		parsed.Filter.Where = append(parsed.Filter.Where, condition)
+		mistakes = append(mistakes, s.invalid("where", err))
+	}
+	return parsed, errors.Join(mistakes...)
+}
+
+// parseRepositoryOrOwner returns OWNER/NAME or OWNER/*.
+func parseRepositoryOrOwner(value string) (string, error) {
+	owner, isWholeOwner := strings.CutSuffix(strings.TrimSpace(value), "/*")
+	if isWholeOwner {
+		name, _, err := ParseOrganization("repo", owner)
+		return name + "/*", err
+	}
+	if strings.Contains(value, "*") {
+		return "", errors.New("a * stands only for all of an owner's repositories, as in acme/*")
+	}
+	repository, _, err := ParseRepository("repo", value)
+	return repository.String(), err
+}

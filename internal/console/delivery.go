@@ -1,0 +1,260 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// These keep the page of a delivery with a very long story small.
+const (
+	listedHooks    = 10
+	listedLines    = 30
+	listedForwards = 10
+	listedTries    = 10
+	listedActions  = 20
+	// shownPayload is in bytes before escaping, which can make text five times as long.
+	shownPayload = 40 << 10
+)
+
+type deliveryPage struct {
+	GUID, Name, Repository string
+	Subject                subject.Subject
+	Time                   ledger.Time
+	Stories                []story
+	Audit                  []auditStory
+	Receipts               []receipt
+	ResendURL              string
+	Actions                []actionRow
+	Payload                shownText
+}
+
+func (p deliveryPage) title() string { return text.Clean(p.Name) + " " + p.GUID }
+
+// standing is where an event stands on one hook, and what can be done about it.
+type standing struct {
+	State   ops.DeliveryState
+	Reason  string
+	Next    string
+	Actions []link
+}
+
+type story struct {
+	standing
+	Hook        ops.HookRef
+	Lines       []report.HistoryLine
+	Earlier     int // lines that are left out
+	ReplayTries ops.ReplayTries
+}
+
+type auditStory struct {
+	standing
+	Hook          ops.HookRef
+	Time, FoundAt ledger.Time
+	URL           string
+	OtherGUID     string
+}
+
+type receipt struct {
+	HookID     int64
+	ReceivedAt ledger.Time
+	Forwards   []forward
+}
+
+type forward struct {
+	ops.Forward
+	Earlier  int // tries that are left out
+	RetryURL string
+}
+
+// shownText is the start of a payload.
+type shownText struct {
+	Text, Size string
+	IsCut      bool
+}
+
+// lastOf returns at most n items from the end, and how many come before them.
+func lastOf[T any](items []T, n int) (last []T, earlier int) {
+	earlier = max(len(items)-n, 0)
+	return items[earlier:], earlier
+}
+
+func (c *Console) scopeOfGUID(v *visit) (guid string, scope ops.Scope, err error) {
+	guid = strings.ToLower(text.Clean(v.PathValue("guid")))
+	scope, isKnown, err := v.snapshot.Directory.ScopeOfGUID(v.Context(), c.Ledger, guid)
+	if err == nil && !isKnown {
+		err = notFound("This ledger has no delivery with that GUID. It may be newer than the last pass, belong to another hook, or have been pruned.")
+	}
+	return guid, scope, err
+}
+
+func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
+	guid, scope, err := c.scopeOfGUID(v)
+	if err != nil {
+		return p, err
+	}
+	explanation, err := ops.Explain(v.Context(), c.Ledger, scope, guid, ledger.Now())
+	if err != nil {
+		return p, err
+	}
+	list, err := v.snapshot.Directory.ListDeliveries(v.Context(), c.Ledger, ops.DeliveryQuery{GUID: guid}, ledger.Now())
+	if err != nil {
+		return p, err
+	}
+	listed, err := list.Page(v.Context(), ops.DeliveryCursor{}, deliveriesOnAPage)
+	if err != nil {
+		return p, err
+	}
+	p = describeDelivery(v, explanation, v.visibleRows(listed.Deliveries))
+	records, err := actions.OfGUID(v.Context(), c.Ledger, guid, listedActions)
+	if err != nil {
+		return p, err
+	}
+	p.Actions = v.actionRows(records)
+	// A payload never changes, so a refresh goes without it.
+	if v.isSignedIn() && v.Header.Get(refreshHeader) == "" {
+		payload, err := ops.HeldPayload(v.Context(), c.Ledger, scope, guid)
+		p.Payload = startOfPayload(payload)
+		return p, err
+	}
+	return p, nil
+}
+
+func describeDelivery(v *visit, e ops.Explanation, rows []ops.ListedDelivery) deliveryPage {
+	p := deliveryPage{GUID: e.GUID}
+	if v.isSignedIn() {
+		p.Subject = e.Subject
+	}
+	for _, row := range rows {
+		p.Name = row.Name()
+		p.Repository = cmp.Or(p.Repository, row.Repository)
+		p.Time = ledger.Earliest(p.Time, row.Time)
+	}
+	for _, s := range firstOf(e.Deliveries, listedHooks) {
+		p.Stories = append(p.Stories, storyOf(v, s, standingOn(s.Hook, rows)))
+	}
+	for _, s := range firstOf(e.Audit, listedHooks) {
+		p.Name = s.Name()
+		p.Repository = s.Repository
+		p.Time = s.Time
+		p.Audit = append(p.Audit, auditStoryOf(v, s, standingOn(s.Hook, rows)))
+	}
+	for _, r := range firstOf(e.Receipts, listedHooks) {
+		p.Receipts = append(p.Receipts, receiptOf(v, r))
+	}
+	if len(e.Receipts) > 0 && len(v.snapshot.eventDestinations()) > 0 {
+		p.ResendURL = actionLink(actions.Resend, filter{Values: url.Values{"guid": {e.GUID}}}).URL
+	}
+	return p
+}
+
+// standingOn returns the zero standing if the event is not listed for the hook.
+func standingOn(hook ops.HookRef, rows []ops.ListedDelivery) standing {
+	i := slices.IndexFunc(rows, func(row ops.ListedDelivery) bool { return row.HookID == hook.ID && row.LedgerHookID() != 0 })
+	if i < 0 {
+		return standing{}
+	}
+	row := rows[i]
+	s := standing{State: row.State, Reason: row.Reason}
+	if row.State == ops.StateGap {
+		words := report.WordStep(row.Next)
+		s.Next = words.Why + " " + words.Advice + "."
+	}
+	if len(row.Unforwarded) > 0 && row.State != ops.StateGap {
+		s.Next = "It has reached the inbox, but not every destination. See its forwards below."
+	}
+	only := filter{Values: url.Values{"guid": {row.GUID}, "hook": {strconv.FormatInt(hook.ID, 10)}}}
+	for _, kind := range actions.KindsFor(row) {
+		s.Actions = append(s.Actions, actionLink(kind, only))
+	}
+	return s
+}
+
+func storyOf(v *visit, s ops.Story, stands standing) story {
+	if !v.isSignedIn() {
+		s.Responses = nil
+	}
+	told := story{standing: stands, Hook: s.Hook, ReplayTries: s.ReplayTries}
+	told.Lines, told.Earlier = lastOf(report.HistoryOf(s), listedLines)
+	told.Next = cmp.Or(told.Next, sentence(report.WhatHappensNext(s, ledger.Now())))
+	return told
+}
+
+func auditStoryOf(v *visit, s ops.AuditStory, stands standing) auditStory {
+	told := auditStory{standing: stands, Hook: s.Hook, Time: s.Time, FoundAt: s.OpenedAt, OtherGUID: s.OtherGUID}
+	if v.isSignedIn() {
+		told.URL = s.URL
+	}
+	if stands.State == "" && !s.Dismissed {
+		told.Reason = s.Reason
+	}
+	return told
+}
+
+func receiptOf(v *visit, r ops.Receipt) receipt {
+	told := receipt{HookID: r.HookID, ReceivedAt: r.ReceivedAt}
+	newest, _ := lastOf(r.Forwards, listedForwards)
+	for _, f := range newest {
+		shown := forward{Forward: f}
+		shown.LastError = "" // the tries have it
+		shown.Tries, shown.Earlier = lastOf(f.Tries, listedTries)
+		for i, try := range shown.Tries {
+			shown.Tries[i].Error = v.visibleError(try.Error)
+		}
+		if f.State == ledger.Dead {
+			shown.RetryURL = filter{Values: url.Values{"guid": {f.GUID}}}.Link("actions/new", "do", string(actions.Retry), "destination", f.Destination)
+		}
+		told.Forwards = append(told.Forwards, shown)
+	}
+	return told
+}
+
+func startOfPayload(payload []byte) shownText {
+	if payload == nil {
+		return shownText{}
+	}
+	shown := shownText{Size: humanize.Bytes(uint64(len(payload)))}
+	// Indenting all of a huge payload would take much memory, for a part that is not shown.
+	var indented bytes.Buffer
+	if len(payload) <= 25*shownPayload && json.Indent(&indented, payload, "", "  ") == nil {
+		payload = indented.Bytes()
+	}
+	escaped := text.EscapeInJSON(firstOf(payload, shownPayload))
+	shown.IsCut = max(len(payload), len(escaped)) > shownPayload
+	shown.Text = strings.ToValidUTF8(string(firstOf(escaped, shownPayload)), "")
+	return shown
+}
+
+func (c *Console) downloadPayload(v *visit) error {
+	if err := v.requireSignIn(); err != nil {
+		return err
+	}
+	guid, scope, err := c.scopeOfGUID(v)
+	if err != nil {
+		return err
+	}
+	payload, err := ops.HeldPayload(v.Context(), c.Ledger, scope, guid)
+	if err != nil {
+		return err
+	}
+	if payload == nil {
+		return notFound("This ledger does not hold the payload of that delivery.")
+	}
+	v.w.Header().Set("Content-Type", "application/json")
+	v.w.Header().Set("Content-Disposition", `attachment; filename="payload.json"`)
+	_, _ = v.w.Write(payload) // the client may have gone
+	return nil
+}

@@ -1,0 +1,96 @@
+package console
+
+import (
+	"slices"
+
+	"github.com/hookmend/hookmend/internal/base/channel"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const listedDeadLetters = 50
+
+type destinationsPage struct {
+	Problems     problemList
+	Destinations []ops.Destination
+	Pager        pager
+}
+
+func (destinationsPage) title() string { return "Destinations" }
+
+func (c *Console) destinations(v *visit) (destinationsPage, error) {
+	p := destinationsPage{Problems: problemsOfDestinations(v, func(name string) bool { return name != "" })}
+	p.Destinations, p.Pager = pageOf(v, v.snapshot.Destinations, listedDestinations)
+	return p, nil
+}
+
+func problemsOfDestinations(v *visit, isWanted func(name string) bool) problemList {
+	isOther := func(p ops.Problem) bool { return !isWanted(p.Destination.Name) }
+	return listProblems(v, slices.DeleteFunc(slices.Clone(v.snapshot.Problems), isOther)).withoutLinksTo(v)
+}
+
+type destinationPage struct {
+	ops.Destination
+	IsAlertChannel bool
+	Problems       problemList
+	DeadLetters    []ledger.Letter
+	Waiting        []ops.UnsentRow
+}
+
+func (p destinationPage) title() string { return "Destination " + p.Name }
+
+func (s *snapshot) destinationNamed(name string) (ops.Destination, error) {
+	i := slices.IndexFunc(s.Destinations, func(d ops.Destination) bool { return d.Name == name })
+	if i < 0 {
+		return ops.Destination{}, notFound("This ledger knows no destination with that name.")
+	}
+	return s.Destinations[i], nil
+}
+
+// lastErrorOf adds the body of the destination's answer, for a person who has signed in.
+func (v *visit) lastErrorOf(h ops.DestinationHealth) string {
+	withoutBody := httpsend.WithoutAnswer(h.LastError)
+	if !v.isSignedIn() || h.LastAnswer == "" {
+		return withoutBody
+	}
+	return withoutBody + ": " + h.LastAnswer
+}
+
+// eventDestinations names the destinations that are not alert channels.
+func (s *snapshot) eventDestinations() (names []string) {
+	for _, d := range s.Destinations {
+		if !channel.IsAlert(d.Name) {
+			names = append(names, d.Name)
+		}
+	}
+	return firstOf(names, listedDestinations)
+}
+
+func (c *Console) destination(v *visit) (p destinationPage, err error) {
+	name := v.URL.Query().Get("name")
+	p.Destination, err = v.snapshot.destinationNamed(name)
+	if err != nil {
+		return p, err
+	}
+	p.IsAlertChannel = channel.IsAlert(name)
+	p.Problems = problemsOfDestinations(v, func(other string) bool { return other == name })
+	p.Health.LastError = v.lastErrorOf(p.Health)
+	p.Health.LastAnswer = ""
+
+	for letters, err := range c.Ledger.DeadLetters(v.Context(), name) {
+		if err != nil {
+			return p, err
+		}
+		p.DeadLetters = firstOf(letters, listedDeadLetters)
+		break
+	}
+	for i, letter := range p.DeadLetters {
+		p.DeadLetters[i].LastError = v.visibleError(letter.LastError)
+	}
+	p.Waiting, err = ops.OldestUnsent(v.Context(), c.Ledger, name)
+	for i, row := range p.Waiting {
+		p.Waiting[i].LastError = v.visibleError(row.LastError)
+	}
+	return p, err
+}

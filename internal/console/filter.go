@@ -1,0 +1,167 @@
+package console
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/base/typed"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// filterNames are the parameters that choose deliveries. Most are the flags of hookmend deliveries.
+var filterNames = []string{"guid", "repo", "subject", "event", "state", "next", "failed", "receiver", "hook", "since", "until"}
+
+// filter is the part of a URL's query that chooses deliveries. Lists and actions read it in the same way.
+type filter struct{ url.Values }
+
+// filterOf leaves out what is empty, and joins repeated parameters with commas.
+func filterOf(query url.Values) filter {
+	f := filter{Values: url.Values{}}
+	for _, name := range filterNames {
+		if value := strings.Trim(text.Clean(strings.Join(query[name], ",")), ", "); value != "" {
+			f.Set(name, value)
+		}
+	}
+	return f
+}
+
+// Link returns a URL with the filter's parameters, and any more that are given as a name and a value in turn.
+func (f filter) Link(path string, more ...string) string {
+	query := filterOf(f.Values).Values
+	for pair := range slices.Chunk(more, 2) {
+		query.Set(pair[0], pair[1])
+	}
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+}
+
+// Without returns the filter without one parameter.
+func (f filter) Without(name string) filter {
+	other := filterOf(f.Values)
+	other.Del(name)
+	return other
+}
+
+// condition is one parameter of a filter.
+type condition struct{ Name, Value string }
+
+// Conditions lists the filter's parameters in a fixed order.
+func (f filter) Conditions() (conditions []condition) {
+	for _, name := range filterNames {
+		if f.Has(name) {
+			conditions = append(conditions, condition{Name: name, Value: f.Get(name)})
+		}
+	}
+	return conditions
+}
+
+func (f filter) list(name string) []string {
+	return strings.FieldsFunc(f.Get(name), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// typedTime writes a time as the filter reads it.
+func typedTime(t ledger.Time) string { return t.UTC().Format(time.DateTime) }
+
+// time reads a date without a zone as UTC, which is what the pages show.
+func (f filter) time(name string) (ledger.Time, error) {
+	if !f.Has(name) {
+		return 0, nil
+	}
+	parsed, err := typed.Time(f.Get(name), time.Now().UTC())
+	if err != nil {
+		return 0, usage.Errorf("%s: %w", name, err)
+	}
+	return max(ledger.At(parsed), 1), nil // zero would mean no limit
+}
+
+// parse turns the filter into a query. A mistake in it is a usage error.
+func (f filter) parse(v *visit) (query ops.DeliveryQuery, err error) {
+	query = ops.DeliveryQuery{GUID: strings.ToLower(f.Get("guid")), Next: ops.NextStep(f.Get("next")), OnlyFailed: f.Has("failed")}
+	if query.Next != "" && !slices.Contains(ops.NextSteps, query.Next) {
+		return query, usage.Errorf("next: write replay, rebuild, redeliver or none")
+	}
+	for _, name := range f.list("state") {
+		state, err := ops.ParseDeliveryState(name)
+		if err != nil {
+			return query, err
+		}
+		query.States = append(query.States, state)
+	}
+	for _, parsePart := range []func(*visit, *ops.DeliveryQuery) error{f.parseTimes, f.parseHooks, f.parseEvents} {
+		if err := parsePart(v, &query); err != nil {
+			return query, usage.Mark(err)
+		}
+	}
+	return query, nil
+}
+
+func (f filter) parseTimes(_ *visit, query *ops.DeliveryQuery) (err error) {
+	query.Since, err = f.time("since")
+	if err != nil {
+		return err
+	}
+	query.Until, err = f.time("until")
+	if query.Until > 0 {
+		query.Until = query.Until/1000*1000 + 999 // the whole of that second
+	}
+	return err
+}
+
+func (f filter) parseHooks(v *visit, query *ops.DeliveryQuery) error {
+	query.Receivers = f.list("receiver")
+	for _, name := range query.Receivers {
+		if !slices.ContainsFunc(v.snapshot.Receivers, func(r ops.ReceiverOverview) bool { return r.Name == name }) {
+			return fmt.Errorf("no receiver called %.63q has run on this ledger", name)
+		}
+	}
+	for _, word := range f.list("hook") {
+		id, err := strconv.ParseInt(word, 10, 64)
+		if err != nil {
+			return fmt.Errorf("a hook's id is a number, and %.63q is not", word)
+		}
+		query.HookIDs = append(query.HookIDs, id)
+	}
+	return nil
+}
+
+var errSubjectsArePrivate = errors.New("sign in to search by branch, pull request or run")
+
+func (f filter) parseEvents(v *visit, query *ops.DeliveryQuery) (err error) {
+	query.Repositories, err = config.ParseRepositories(f.list("repo"))
+	if err != nil {
+		return err
+	}
+	query.Events, err = config.ParseEvents("event", f.list("event"))
+	if err != nil || !f.Has("subject") {
+		return err
+	}
+	if !v.isSignedIn() {
+		return errSubjectsArePrivate // what such a search finds would give the subjects away
+	}
+	query.Subject, err = subject.Parse(f.Get("subject"))
+	return err
+}
+
+func formatCursor(c ops.DeliveryCursor) string {
+	return fmt.Sprintf("%d.%d.%d.%s", int64(c.Time), c.AttemptID, c.RowID, c.GUID)
+}
+
+func parseCursor(formatted string) (c ops.DeliveryCursor, err error) {
+	if formatted == "" {
+		return c, nil
+	}
+	const numbers = 3
+	if count, _ := fmt.Sscanf(text.Clean(formatted), "%d.%d.%d.%s", &c.Time, &c.AttemptID, &c.RowID, &c.GUID); count < numbers {
+		return c, usage.Errorf("the link to this page of the list is damaged")
+	}
+	return c, nil
+}

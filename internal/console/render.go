@@ -1,0 +1,155 @@
+package console
+
+import (
+	"bytes"
+	"html/template"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// longestText bounds one piece of text from elsewhere, and so the size of a page.
+const longestText = 300
+
+// templates are parsed on first use, so that other commands do not pay for them.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"clean":    func(s string) string { return text.Clip(text.Clean(s), longestText) },
+		"lines":    func(s string) []string { return strings.FieldsFunc(s, func(r rune) bool { return r == '\n' }) },
+		"sentence": sentence,
+		"capital":  capital,
+		"segment":  url.PathEscape,
+		"comma":    func(n int) string { return humanize.Comma(int64(n)) },
+		"count":    text.Count,
+		"minus":    func(a, b int) int { return a - b },
+		"span":     func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
+		"clock":    func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04:05") },
+		"minute":   func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
+		"typed":    typedTime,
+		"relative": relative,
+		"step":     report.WordStep,
+		"strip":    report.JoinedBars,
+		"verb":     wordsOf,
+	}).ParseFS(files, "templates/*.html"))
+})
+
+// relative says how far a time is from now. It counts in minutes, so that a page does not flicker as it refreshes.
+func relative(t ledger.Time) string {
+	distance := t.Sub(ledger.Now())
+	rounded := text.Span(distance.Abs().Truncate(time.Minute))
+	if distance.Abs() < time.Minute {
+		rounded = "under a minute"
+	}
+	switch {
+	case t == 0:
+		return "never"
+	case distance > 0:
+		return "in " + rounded
+	}
+	return rounded + " ago"
+}
+
+// capital starts a clause with a capital letter, unless it starts with the name of a repository or a hook.
+func capital(clause string) string {
+	firstWord, rest, _ := strings.Cut(clause, " ")
+	if clause == "" || strings.Contains(firstWord, "/") || strings.HasPrefix(rest, "hook ") {
+		return clause
+	}
+	first, size := utf8.DecodeRuneInString(clause)
+	return string(unicode.ToUpper(first)) + clause[size:]
+}
+
+func sentence(clause string) string { return strings.TrimSuffix(capital(clause), ".") + "." }
+
+// content is the part of a page that is its own.
+type content interface{ title() string }
+
+// frame is what a template gets: what every page has, and the page's own content.
+type frame[T content] struct {
+	Page    T
+	Title   string
+	Verdict report.Verdict
+	AsOf    ledger.Time
+	Actor   string
+	// Root and Here are the URLs of the overview and of this page.
+	Root, Here, SignInURL string
+	Template              string
+	// IsLive makes the script refresh the page.
+	IsLive bool
+	// MayHaveSession is set for a visitor who came from another site, since a browser holds back a strict cookie then.
+	MayHaveSession bool
+}
+
+// page serves a template with the content that build returns.
+func page[T content](c *Console, name string, build func(*visit) (T, error)) http.Handler {
+	return c.handle(func(v *visit) error {
+		built, err := buildWhenFree(c, v, build)
+		if err != nil {
+			return err
+		}
+		return render(c, v, name, built)
+	})
+}
+
+// buildWhenFree waits until fewer than mostAtOnce pages are being built.
+func buildWhenFree[T content](c *Console, v *visit, build func(*visit) (T, error)) (built T, err error) {
+	select {
+	case c.building <- struct{}{}:
+		defer func() { <-c.building }()
+		return build(v)
+	case <-v.Context().Done():
+		return built, v.Context().Err()
+	}
+}
+
+func render[T content](c *Console, v *visit, name string, built T) error {
+	f := frame[T]{
+		Page:           built,
+		Title:          built.title(),
+		Verdict:        report.Verdict{Level: report.LevelPerson, Title: "State unknown", Sentence: "The ledger cannot be read."},
+		AsOf:           ledger.Now(),
+		Actor:          v.actor,
+		Root:           v.root(),
+		Here:           v.here(),
+		SignInURL:      signInURL(v.here()),
+		Template:       name,
+		IsLive:         v.Method == http.MethodGet && name != "confirm" && name != "sign-in",
+		MayHaveSession: !v.isSignedIn() && v.Header.Get("Sec-Fetch-Site") == "cross-site",
+	}
+	if v.snapshot != nil {
+		f.Verdict = report.VerdictOf(c.problems(v.snapshot), v.snapshot.Time)
+		f.AsOf = v.snapshot.Time
+	}
+	var html bytes.Buffer
+	if err := templates().ExecuteTemplate(&html, name+".html", f); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(v.status)
+	_, _ = html.WriteTo(v.w) // the client may have gone
+	return nil
+}
+
+// problems adds the process's own problem to the ledger's.
+func (c *Console) problems(current *snapshot) []ops.Problem {
+	if c.Unready == nil {
+		return current.Problems
+	}
+	err := c.Unready()
+	if err == nil {
+		return current.Problems
+	}
+	return slices.Concat([]ops.Problem{{Kind: ops.ProblemNotReady, Cause: err.Error()}}, current.Problems)
+}

@@ -1,0 +1,152 @@
+package console
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const (
+	// A snapshot is read again in the background once its age is renewAfter times its cost, so reading takes a twentieth of the time at most.
+	// It is not shown once its age is discardAfter times its cost, or oldestSnapshot. So a small ledger is as good as live.
+	renewAfter     = 20
+	discardAfter   = 200
+	oldestSnapshot = 30 * time.Second
+	// longestRead bounds the reading of a snapshot, and the building of a page.
+	longestRead = 25 * time.Second
+	// hooksOnOverview is how many hooks the overview draws.
+	hooksOnOverview = 8
+)
+
+// snapshot is the state of the whole ledger. All tabs share it, and nothing changes it.
+type snapshot struct {
+	*ops.Overview
+	worstHooks []ops.HookStatus
+	gaps       int
+	// repositories are read only once somebody searches.
+	repositories func() ([]string, error)
+}
+
+// reading is one read of a snapshot. Its other fields are set when done is closed.
+type reading struct {
+	done     chan struct{}
+	snapshot *snapshot
+	err      error
+	endedAt  time.Time
+	cost     time.Duration
+}
+
+// snapshots keeps the cost of a page from growing with the fleet, and the ledger's load from growing with the tabs.
+type snapshots struct {
+	ledger   *ledger.Ledger
+	lifetime context.Context
+	stop     context.CancelFunc
+	reads    sync.WaitGroup
+
+	mu       sync.Mutex
+	latest   *reading // nil unless the last read succeeded
+	underWay *reading
+}
+
+func newSnapshots(l *ledger.Ledger) *snapshots {
+	lifetime, stop := context.WithCancel(context.Background())
+	return &snapshots{ledger: l, lifetime: lifetime, stop: stop}
+}
+
+func (s *snapshots) get(ctx context.Context) (*snapshot, error) {
+	chosen := s.choose()
+	select {
+	case <-chosen.done:
+		return chosen.snapshot, chosen.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// choose returns the latest reading if that is recent enough, and otherwise one that is under way.
+func (s *snapshots) choose() *reading {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest == nil {
+		return s.begin()
+	}
+	age := time.Since(s.latest.endedAt)
+	if age > min(discardAfter*s.latest.cost, oldestSnapshot) {
+		return s.begin()
+	}
+	if age > min(renewAfter*s.latest.cost, oldestSnapshot/2) {
+		s.begin()
+	}
+	return s.latest
+}
+
+// begin starts a read, unless one is under way. The caller holds mu.
+func (s *snapshots) begin() *reading {
+	if s.underWay != nil {
+		return s.underWay
+	}
+	next := &reading{done: make(chan struct{})}
+	s.underWay = next
+	s.reads.Go(func() {
+		began := time.Now()
+		next.snapshot, next.err = s.read()
+		next.endedAt = time.Now()
+		next.cost = next.endedAt.Sub(began)
+		s.keep(next)
+		close(next.done)
+	})
+	return next
+}
+
+func (s *snapshots) keep(ended *reading) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.underWay != ended {
+		return // forget was called while it read
+	}
+	s.underWay = nil
+	s.latest = nil
+	if ended.err == nil {
+		s.latest = ended
+	}
+}
+
+// forget makes the next page show what an action has just changed.
+func (s *snapshots) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.latest = nil
+	s.underWay = nil
+}
+
+func (s *snapshots) close() {
+	s.stop()
+	s.reads.Wait()
+}
+
+func (s *snapshots) read() (*snapshot, error) {
+	ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
+	defer cancel()
+	overview, err := ops.ReadOverview(ctx, s.ledger, ledger.Now())
+	if err != nil {
+		return nil, err
+	}
+	read := &snapshot{Overview: overview}
+	var worst []*ops.HookOverview
+	for i := range overview.Hooks {
+		read.gaps += overview.Hooks[i].Gaps
+		if i < hooksOnOverview {
+			worst = append(worst, &overview.Hooks[i])
+		}
+	}
+	read.repositories = sync.OnceValues(func() ([]string, error) {
+		ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
+		defer cancel()
+		return overview.Directory.Repositories(ctx, s.ledger)
+	})
+	read.worstHooks, err = overview.Directory.ReadHooks(ctx, s.ledger, worst, overview.Time)
+	return read, err
+}

@@ -1,0 +1,42 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hookmend/hookmend/internal/claim"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
+)
+
+// checkClaims adds a failure for each hook that a named receiver would leave alone, because the ledger gives it to another.
+func (f *Findings) checkClaims(ctx context.Context, l *ledger.Ledger, found []reconciler.Found, receiver string) error {
+	if receiver == "" {
+		return nil
+	}
+	known, err := l.Hooks(ctx)
+	if err != nil {
+		return err
+	}
+	for _, hook := range known {
+		if hook.Receiver == "" || hook.Receiver == receiver || !isAmong(found, hook) {
+			continue
+		}
+		freeAt, err := claim.FreeAt(ctx, l, hook)
+		if err != nil {
+			return err
+		}
+		if ledger.Now() < freeAt {
+			detail := fmt.Sprintf("%s: it belongs to receiver %s, so receiver %s would leave it alone", hook, hook.Receiver, receiver)
+			f.add("hook", Failure, detail, claim.Advice(hook, freeAt))
+		}
+	}
+	return nil
+}
+
+func isAmong(found []reconciler.Found, hook ledger.Hook) bool {
+	return slices.ContainsFunc(found, func(f reconciler.Found) bool {
+		return f.Hook.GitHubID == hook.GitHubID && f.Hook.Kind == hook.Kind && f.Hook.API == hook.API
+	})
+}

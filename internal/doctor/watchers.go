@@ -1,0 +1,89 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/metrics"
+)
+
+func (e *examination) checkChannels(ctx context.Context, channels alert.Channels) {
+	destinations := channels.Destinations()
+	if len(destinations) == 0 {
+		e.addNoChannel()
+	}
+	for _, channel := range destinations {
+		if !e.TestAlert {
+			e.add("alerts", Note, channel.Name+" is set; --test-alert tries it", "")
+			continue
+		}
+		e.test(channel.Name, channel.URL+" "+channels.PagerDutyKey, func() error { return alert.Exercise(ctx, httpsend.Sender{}, channel) })
+	}
+}
+
+func (e *examination) addNoChannel() {
+	const keys = "alert-webhook-url, alert-slack-url or alert-pagerduty-key"
+	switch {
+	case e.receiver == "" && e.Serve != nil && len(e.Serve.Destinations) > 0:
+		e.add("alerts", Warning, "serve has no channel, so nobody is told of a destination's trouble", "under serve, set "+keys)
+	case e.receiver == "" && e.Serve != nil:
+	case e.receiver != "" && e.TestAlert:
+		e.add("alerts", Failure, "no channel is set", "under the receiver or defaults, set "+keys)
+	case e.receiver != "":
+		e.add("alerts", Note, "no channel is set", "under the receiver or defaults, set "+keys)
+	case e.TestAlert:
+		e.add("alerts", Failure, "no channel is set", setVariables)
+	default:
+		e.add("alerts", Note, "no channel is set", setVariables)
+	}
+}
+
+const setVariables = "set HOOKMEND_ALERT_WEBHOOK_URL, HOOKMEND_ALERT_SLACK_URL or HOOKMEND_ALERT_PAGERDUTY_KEY"
+
+func (e *examination) checkHeartbeat(ctx context.Context, url string) {
+	if e.TestAlert && url != "" {
+		e.test("the heartbeat", url, func() error { return httpsend.Sender{}.Send(ctx, http.MethodGet, url, httpsend.Message{}).Err })
+	}
+}
+
+// test sends something to a target, unless this run already has.
+func (e *examination) test(name, target string, send func() error) {
+	err, tested := e.testedURLs[target]
+	if !tested {
+		err = send()
+		e.testedURLs[target] = err
+	}
+	if err != nil {
+		e.add("alerts", Failure, name+": "+err.Error(), "check its URL, and that this machine can reach it")
+		return
+	}
+	e.add("alerts", OK, name+" took the test", "")
+}
+
+func (e *examination) checkMetrics(ctx context.Context, watchers config.Watchers) {
+	if file := watchers.MetricsFile; file != "" {
+		probe, err := os.CreateTemp(filepath.Dir(file), ".hookmend-doctor-")
+		if err == nil {
+			err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+		}
+		e.outcome("metrics", file+" can be written", withAdvice("--metrics-file needs a folder that can be written", err))
+	}
+	if url := watchers.Pushgateway; url != "" {
+		err := httpsend.Sender{}.Send(ctx, http.MethodGet, metrics.HealthURL(url), httpsend.Message{}).Err
+		e.outcome("metrics", "the Pushgateway is up", withAdvice("check --pushgateway", err))
+	}
+}
+
+func withAdvice(advice string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", advice, err)
+	}
+	return nil
+}

@@ -1,0 +1,209 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const noDeliveryFound = "no delivery of it can be found"
+
+// AuditedEvent is something that the audit saw happen on GitHub, and what became of it for one hook.
+type AuditedEvent struct {
+	GUID       string          `json:"guid"`
+	Time       ledger.Time     `json:"time"`
+	Repository string          `json:"repository"`
+	Event      string          `json:"event"`
+	Action     string          `json:"action"`
+	Subject    subject.Subject `json:"subject"`
+	URL        string          `json:"url,omitempty"`
+	Status     facts.Status    `json:"status"`
+	Obstacle   facts.Obstacle  `json:"obstacle,omitempty"` // why it cannot be rebuilt
+	Dismissed  bool            `json:"dismissed,omitempty"`
+	Reason     string          `json:"reason"`
+}
+
+// Name is the event with its action.
+func (e AuditedEvent) Name() string { return ledger.Delivery{Event: e.Event, Action: e.Action}.Name() }
+
+// IsOpenGap reports whether the event counts as a gap.
+func (e AuditedEvent) IsOpenGap() bool { return e.Status == facts.Missing && !e.Dismissed }
+
+// AuditedEventOf describes a fact, given the dismissal that holds for the whole ledger.
+func AuditedEventOf(f facts.Fact, wholeLedger ledger.Dismissal) AuditedEvent {
+	e := AuditedEvent{
+		GUID:       f.GUID,
+		Time:       f.At,
+		Repository: f.Repository,
+		Event:      f.Event,
+		Action:     f.Action,
+		Subject:    f.Subject,
+		URL:        webLink(f.URL),
+		Status:     f.Status,
+		Obstacle:   f.Obstacle,
+		Dismissed:  canBeDismissed(f) && f.IsDismissed(wholeLedger.Before),
+	}
+	switch {
+	case !e.Dismissed:
+		e.Reason = reasonOfFact(f)
+	case f.DismissedAt > 0:
+		e.Reason = cmp.Or(f.Note, "dismissed")
+	default:
+		e.Reason = cmp.Or(wholeLedger.Note, "older than "+wholeLedger.Before.String())
+	}
+	return e
+}
+
+// canBeDismissed reports whether a fact has been named and has not ended.
+func canBeDismissed(f facts.Fact) bool {
+	return f.OpenedAt > 0 && (f.Status == facts.Missing || f.Status == facts.Skipped || f.Status == facts.Uncertain)
+}
+
+// isListed reports whether a fact belongs among the deliveries. An uncertain one does not, since it may have arrived.
+func isListed(f facts.Fact) bool { return f.OpenedAt > 0 && f.Status != facts.Uncertain }
+
+// state is where a listed event stands.
+func (e AuditedEvent) state() DeliveryState {
+	switch {
+	case e.Dismissed:
+		return StateDismissed
+	case e.Status == facts.Missing:
+		return StateGap
+	case e.Status == facts.Rebuilt:
+		return StateRecovered
+	}
+	return StateSkipped
+}
+
+func reasonOfFact(f facts.Fact) string {
+	obstacle := ""
+	if f.Obstacle != "" {
+		obstacle = "; it cannot be rebuilt, because " + f.Obstacle.Reason()
+	}
+	switch f.Status {
+	case facts.Waiting:
+		return "its delivery may still come"
+	case facts.Paired:
+		return "going by its time, it is the delivery " + f.OtherGUID
+	case facts.Matched:
+		return "it is the delivery " + f.OtherGUID
+	case facts.Ignored:
+		return "no delivery of it was due, or the evidence is gone"
+	case facts.Uncertain:
+		return "it happened in a blind gap, and may have arrived" + obstacle
+	case facts.Rebuilt:
+		return "the receiver took a rebuilt event"
+	case facts.Superseded:
+		return "superseded by " + f.OtherGUID + ", which has already arrived"
+	case facts.Outdated:
+		return noDeliveryFound + ", but it is outdated, because " + f.Obstacle.Reason()
+	case facts.Skipped:
+		return noDeliveryFound + ", but the hook's filters leave it out"
+	default:
+		return noDeliveryFound + obstacle
+	}
+}
+
+// linkEscapes covers what url.URL.String leaves in a query, and what would end a link in Markdown or Slack.
+var linkEscapes = strings.NewReplacer(" ", "%20", "<", "%3C", ">", "%3E", `"`, "%22", "`", "%60", "|", "%7C", `\`, "%5C")
+
+// webLink returns an http or https URL in a form that is safe to make a link of, and "" for anything else.
+func webLink(raw string) string {
+	u, err := url.Parse(text.Clean(raw))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
+		return ""
+	}
+	return linkEscapes.Replace(u.String())
+}
+
+// cureOfFact is the hookmend command that ends an open fact.
+func cureOfFact(hook HookRef, f facts.Fact) string {
+	if f.Obstacle != "" {
+		return hook.Suggest("dismiss", text.Quote(f.GUID))
+	}
+	return hook.Suggest("replay", text.Quote(f.GUID), "--rebuilt", "--to", "RECEIVER_URL")
+}
+
+// unloggedGap describes a fact that is an open gap.
+func unloggedGap(hook HookRef, f facts.Fact) Gap {
+	return Gap{
+		ID:         f.GUID,
+		Kind:       facts.Unlogged,
+		Hook:       hook,
+		GUID:       f.GUID,
+		Time:       f.At,
+		Repository: f.Repository,
+		Event:      f.Event,
+		Action:     f.Action,
+		Reason:     reasonOfFact(f),
+		Cure:       cureOfFact(hook, f),
+		Subject:    f.Subject,
+		URL:        webLink(f.URL),
+		Obstacle:   f.Obstacle,
+		Next:       nextStepOfFact(f.Obstacle),
+		Delivery:   f.Delivery(),
+	}
+}
+
+// namedFact is a fact that the audit has named, with its description.
+type namedFact struct {
+	facts.Fact
+	described AuditedEvent
+}
+
+// namedFacts yields the chosen hooks' named facts from since to until, oldest first. An until of zero is no limit.
+func (s selection) namedFacts(ctx context.Context, since, until ledger.Time) iter.Seq2[namedFact, error] {
+	return func(yield func(namedFact, error) bool) {
+		wholeLedger, err := s.ledger.DismissedBefore(ctx)
+		if err != nil {
+			yield(namedFact{}, err)
+			return
+		}
+		places := s.hookIndexes()
+		for f, err := range facts.Named(ctx, s.ledger, since, until) {
+			if _, isChosen := places[f.HookID]; err == nil && !isChosen {
+				continue
+			}
+			if !yield(namedFact{Fact: f, described: AuditedEventOf(f, wholeLedger)}, err) {
+				return
+			}
+		}
+	}
+}
+
+// hookIndexes gives the index in s.hooks of each hook's id in the ledger.
+func (s selection) hookIndexes() map[int64]int {
+	places := make(map[int64]int, len(s.hooks))
+	for i, hook := range s.hooks {
+		places[hook.ID] = i
+	}
+	return places
+}
+
+// factsWithGUIDs returns the chosen hooks' facts with these GUIDs, named or not.
+func (s selection) factsWithGUIDs(ctx context.Context, guids []string) ([]facts.Fact, error) {
+	found, err := facts.ByGUID(ctx, s.ledger, guids)
+	places := s.hookIndexes()
+	return slices.DeleteFunc(found, func(f facts.Fact) bool {
+		_, isChosen := places[f.HookID]
+		return !isChosen
+	}), err
+}
+
+// splitOffFacts returns the facts that these GUIDs name, and the GUIDs that name none.
+func (s selection) splitOffFacts(ctx context.Context, guids []string) (found []facts.Fact, others []string, err error) {
+	found, err = s.factsWithGUIDs(ctx, guids)
+	isFact := map[string]bool{}
+	for _, f := range found {
+		isFact[f.GUID] = true
+	}
+	return found, slices.DeleteFunc(slices.Clone(guids), func(guid string) bool { return isFact[guid] }), err
+}

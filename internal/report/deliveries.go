@@ -1,0 +1,105 @@
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+)
+
+// Deliveries is one page of the list of deliveries.
+type Deliveries struct {
+	Rows []ops.ListedDelivery
+	// IsFirst is set for the page that has the heading.
+	IsFirst bool
+}
+
+// WriteJSONLines writes one object a line.
+func (d Deliveries) WriteJSONLines(w io.Writer) error {
+	buffered := bufio.NewWriter(w)
+	encoder := text.JSONEncoder(buffered)
+	for _, row := range d.Rows {
+		if err := encoder.Encode(row); err != nil {
+			return err
+		}
+	}
+	return buffered.Flush()
+}
+
+// Text writes a table.
+func (d Deliveries) Text(p *Page) {
+	if d.IsFirst && len(d.Rows) > 0 {
+		p.Row("TIME", "GUID", "HOOK", "EVENT", "ABOUT", "STATE", "REASON")
+	}
+	for _, row := range d.Rows {
+		about := cmp.Or(string(row.Subject), row.Repository, "-")
+		p.Row(row.Time.String(), row.GUID, strconv.FormatInt(row.HookID, 10), row.Name(), about, string(row.State), deliveryReason(row))
+	}
+}
+
+func deliveryReason(row ops.ListedDelivery) string {
+	parts := []string{row.Reason}
+	if row.State == ops.StateRecovered && row.Cause != "" {
+		parts = append(parts, "at first: "+row.Cause)
+	}
+	for _, forward := range row.Unforwarded {
+		if forward.Dead {
+			parts = append(parts, "a dead letter for "+forward.Destination)
+		} else {
+			parts = append(parts, "not yet forwarded to "+forward.Destination)
+		}
+	}
+	if row.URL != "" {
+		parts = append(parts, row.URL)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// DeliveryNotes says what a list of deliveries leaves out.
+type DeliveryNotes struct {
+	ops.Unsearchable
+	Listed int
+	Cut    bool // older deliveries match too
+	// Indexing is set if the ledger holds payloads whose subjects have yet to be filled in.
+	Indexing bool
+	// Fetched is set if --details was given.
+	Fetched bool
+}
+
+// Text writes a line for each thing that is worth saying.
+func (n DeliveryNotes) Text(p *Page) {
+	if n.Listed == 0 {
+		p.Line("No deliveries match.")
+	}
+	if n.Cut {
+		p.Line("Only the newest %d are shown. For more, raise --limit, or give --limit 0 for all.", n.Listed)
+	}
+	n.unknownSubjects(p)
+	if n.UnnamedRepositories > 0 {
+		p.Line("--repo cannot match the deliveries of %s with no known name. --details learns names from the payloads that GitHub still has.",
+			text.Count(n.UnnamedRepositories, "repository"))
+	}
+	if n.Indexing {
+		p.Line("The subjects of some stored payloads are not filled in yet. Run this again as a user who may write to the ledger.")
+	}
+}
+
+func (n DeliveryNotes) unknownSubjects(p *Page) {
+	cure := "--details fetches the payloads that GitHub still has."
+	if n.Fetched {
+		cure = "--details could not get those payloads."
+	}
+	count := text.Count(n.NoSubject, "delivery")
+	switch {
+	case n.NoSubject > 0 && n.Partial:
+		p.Line("No subject is known for at least %s in this range that could match. %s", count, cure)
+	case n.NoSubject > 0:
+		p.Line("No subject is known for %s in this range that could match. %s", count, cure)
+	case n.Partial && !n.Cut:
+		p.Line("Only the newest deliveries were checked for unknown subjects. To check older ones, give --until.")
+	}
+}

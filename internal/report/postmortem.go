@@ -1,0 +1,294 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
+)
+
+// The most that the Markdown shows. It says what it leaves out, and the JSON has all of it.
+const (
+	mostOutageSections = 20
+	mostNamesInALine   = 5
+	mostSubjectLines   = 200 // for one repository in one outage
+	mostBlindSpots     = 20
+)
+
+// Postmortem is written in Markdown. Every word from elsewhere goes through codeSpan.
+type Postmortem ops.Postmortem
+
+// Text implements Document.
+func (m Postmortem) Text(p *Page) {
+	p.Line("# Webhook deliveries, %s to %s", m.Since, m.Until)
+	p.Line("")
+	m.writeSummary(p)
+	if len(m.Outages) > 1 {
+		m.writeOverview(p)
+	}
+	described := m.worstOutages()
+	for i, outage := range m.Outages {
+		if slices.Contains(described, outage) {
+			writeOutageSection(p, i+1, outage)
+		}
+	}
+	m.writeUnlogged(p)
+	m.writeUnknowns(p)
+	p.Line("")
+	p.Line("Written by hookmend at %s, from its record of %s%s.", m.Time, text.Count(m.Hooks, "hook"), m.selection())
+}
+
+func (m Postmortem) selection() string {
+	names := slices.Concat(m.Receivers, m.Repositories)
+	if len(names) == 0 {
+		return ""
+	}
+	for i, name := range names {
+		names[i] = codeSpan(name)
+	}
+	return ", for " + strings.Join(names, ", ") + " only"
+}
+
+func (m Postmortem) writeSummary(p *Page) {
+	if len(m.Outages) == 0 {
+		p.Line("The ledger shows no failed delivery in this time.")
+	} else {
+		p.Line("%s failed in %s. %s", text.Count(m.Totals.Failed, "delivery"), text.Count(len(m.Outages), "outage"), verdictOn(m.Totals))
+	}
+	m.writeUnloggedSummary(p)
+	if m.hasUnknowns() {
+		p.Line("This report is incomplete: see \"What is not known\".")
+	}
+}
+
+func verdictOn(f ops.Fates) string {
+	if f.CameBack() == f.Failed {
+		return "Everything came back."
+	}
+	verdict := fmt.Sprintf("Came back: %s.", withCommas(f.CameBack()))
+	if notSent := listFates(ops.Fates{Superseded: f.Superseded, Skipped: f.Skipped, Dismissed: f.Dismissed}); notSent != "" {
+		verdict += fmt.Sprintf(" Not sent, on purpose: %s.", notSent)
+	}
+	if f.Owed() > 0 {
+		verdict += fmt.Sprintf(" **Still missing: %s.**", listFates(ops.Fates{Pending: f.Pending, Gaps: f.Gaps}))
+	}
+	return verdict
+}
+
+func (m Postmortem) writeOverview(p *Page) {
+	p.Line("")
+	p.Line("| outage | first failure | lasted | failed | came back | not sent | still missing |")
+	p.Line("|--:|---|---|--:|--:|--:|--:|")
+	for i, o := range m.Outages {
+		p.Line("| %d | %s | %s | %s | %s | %s | %s |",
+			i+1, o.Start, lengthOf(o), withCommas(o.Failed), withCommas(o.CameBack()), withCommas(o.Failed-o.CameBack()-o.Owed()), withCommas(o.Owed()))
+	}
+	if len(m.Outages) > mostOutageSections {
+		p.Line("")
+		p.Line("The worst %d are described below. For the others, choose a shorter time or use `--json`.", mostOutageSections)
+	}
+}
+
+func (m Postmortem) worstOutages() []*ops.Outage {
+	worst := slices.SortedStableFunc(slices.Values(m.Outages), func(a, b *ops.Outage) int {
+		return ops.OwedFirst(a.Fates, b.Fates)
+	})
+	return worst[:min(len(worst), mostOutageSections)]
+}
+
+// lengthOf goes by the failures, since a quiet hook may not show for hours that its receiver is back.
+func lengthOf(o *ops.Outage) string {
+	length := text.Span(o.LastFailure.Sub(o.Start))
+	switch {
+	case o.End == 0 && !o.WentOnLater:
+		return length + " so far"
+	case o.BeganEarlier || o.WentOnLater:
+		return "over " + length
+	case o.LastFailure == o.Start:
+		return "a moment"
+	}
+	return length
+}
+
+func writeOutageSection(p *Page, number int, o *ops.Outage) {
+	p.Line("")
+	p.Line("## Outage %d: %s", number, codeSpan(cmp.Or(o.Receiver, o.URL)))
+	p.Line("")
+	writeOutageTimes(p, o)
+	p.Line("- **Cause:** %s", listShares(o.Causes))
+	p.Line("- **Events:** %s", listShares(o.Events))
+	p.Line("- **Hooks:** %s", listHooks(o.Hooks))
+	p.Line("- **Came back:** %s", cmp.Or(listFates(ops.Fates{Redelivered: o.Redelivered, Replayed: o.Replayed, Held: o.Held}), "none"))
+	writeNotBack(p, o.Fates)
+	p.Line("")
+	p.Line("### Affected")
+	p.Line("")
+	for _, repository := range o.Repositories {
+		writeAffected(p, repository)
+	}
+}
+
+func writeOutageTimes(p *Page, o *ops.Outage) {
+	p.Line("- **Failing:** %s to %s (%s)", o.Start, o.LastFailure, lengthOf(o))
+	if o.BeganEarlier {
+		p.Line("  - It began before the time of this report. Earlier failures are not counted.")
+	}
+	if o.WentOnLater {
+		p.Line("  - It went on after the time of this report. Later failures are not counted.")
+		return
+	}
+	if o.End == 0 {
+		p.Line("- **Next success:** none yet")
+		return
+	}
+	p.Line("- **Next success:** %s", o.End)
+	stillDown := slices.DeleteFunc(slices.Clone(o.Hooks), func(h ops.OutageHook) bool { return h.End > 0 })
+	if len(stillDown) > 0 {
+		p.Line("  - Nothing has got through since for %s.", listHooks(stillDown))
+	}
+}
+
+func writeNotBack(p *Page, f ops.Fates) {
+	if f.CameBack() == f.Failed {
+		return
+	}
+	p.Line("- **Did not come back:**")
+	for _, fate := range []struct {
+		fates   ops.Fates
+		meaning string
+	}{
+		{fates: ops.Fates{Gaps: f.Gaps}, meaning: "redelivery has given up or is no longer possible; `hookmend gaps` says what to do"},
+		{fates: ops.Fates{Pending: f.Pending}, meaning: "to be tried by later passes"},
+		{fates: ops.Fates{Superseded: f.Superseded}, meaning: "withheld, because a later event about the same thing had arrived"},
+		{fates: ops.Fates{Skipped: f.Skipped}, meaning: "left out by the receiver's policy"},
+		{fates: ops.Fates{Dismissed: f.Dismissed}, meaning: "given up by an operator"},
+	} {
+		if fate.fates != (ops.Fates{}) {
+			p.Line("  - %s: %s", listFates(fate.fates), fate.meaning)
+		}
+	}
+}
+
+func writeAffected(p *Page, r *ops.AffectedRepository) {
+	name := "Events of no repository"
+	if r.Name != "" {
+		name = codeSpan(r.Name)
+	}
+	p.Line("- %s: %s", name, listFates(r.Fates))
+	others := r.Failed - r.UnknownSubjects - r.Unlisted
+	for _, s := range r.Subjects {
+		others -= s.Failed
+	}
+	for _, s := range r.Subjects[:min(len(r.Subjects), mostSubjectLines)] {
+		name := s.Name
+		if s.Kind == ops.AffectedPullRequest || s.Kind == ops.AffectedIssue {
+			name = "#" + name
+		}
+		p.Line("  - %s %s: %s", s.Kind, codeSpan(name), listFates(s.Fates))
+	}
+	if len(r.Subjects) > mostSubjectLines {
+		p.Line("  - %s, which `--json` lists", text.Count(len(r.Subjects)-mostSubjectLines, "more subject"))
+	}
+	if r.Unlisted > 0 {
+		p.Line("  - %s about more subjects than fit in one report; choose a shorter time or one repository", text.Count(r.Unlisted, "delivery"))
+	}
+	if others > 0 && others < r.Failed {
+		p.Line("  - %s about other things, such as runs, jobs and checks", text.Count(others, "delivery"))
+	}
+	if r.UnknownSubjects > 0 {
+		p.Line("  - %s of unknown subject", text.Count(r.UnknownSubjects, "delivery"))
+	}
+}
+
+func (m Postmortem) hasUnknowns() bool {
+	return m.UnknownSubjects.Count > 0 || m.Unattributed > 0 || len(m.BlindSpots) > 0
+}
+
+var blindSpotMeanings = map[ops.BlindSpotKind]string{
+	ops.BlindSpotDropped:  "GitHub dropped the log before any pass read it",
+	ops.BlindSpotUnread:   "no pass has read this part of the log",
+	ops.BlindSpotPruned:   "the deliveries that came back have been pruned from the ledger",
+	ops.BlindSpotDisabled: "the hook was disabled, so GitHub sent and logged nothing",
+	ops.BlindSpotGone:     "the hook was gone",
+}
+
+func (m Postmortem) writeUnknowns(p *Page) {
+	if !m.hasUnknowns() {
+		return
+	}
+	p.Line("")
+	p.Line("## What is not known")
+	p.Line("")
+	if unknown := m.UnknownSubjects; unknown.Count > 0 {
+		p.Line("- The subject of %s is unknown, so more branches and pull requests may have been affected.", text.Count(unknown.Count, "delivery"))
+		if unknown.AtGitHub > 0 {
+			p.Line("  - GitHub still has %s. To fill in the subjects, run `hookmend report` again with `--details`.", text.Count(unknown.AtGitHub, "payload"))
+		}
+		if unknown.Count > unknown.AtGitHub {
+			p.Line("  - GitHub has dropped %s.", text.Count(unknown.Count-unknown.AtGitHub, "payload"))
+		}
+		if m.IndexBehind {
+			p.Line("  - The ledger may hold some that are not indexed yet. Run this report again, as a database user who may write.")
+		}
+	}
+	if m.Unattributed > 0 {
+		p.Line("- Left out, since the name of their repository is unknown: %s. `--details` fills in those that GitHub still has.",
+			text.Count(m.Unattributed, "failed delivery"))
+	}
+	for _, spot := range m.BlindSpots[:min(len(m.BlindSpots), mostBlindSpots)] {
+		p.Line("- %s, %s: %s.", codeSpan(spot.Hook.String()), describeRange(spot.Range), blindSpotMeanings[spot.Kind])
+	}
+	if len(m.BlindSpots) > mostBlindSpots {
+		p.Line("- `--json` lists %s like these.", text.Count(len(m.BlindSpots)-mostBlindSpots, "more range"))
+	}
+}
+
+func describeRange(r ledger.Range) string {
+	return fmt.Sprintf("%s to %s (%s)", r.From, r.To, text.Span(r.To.Sub(r.From)))
+}
+
+// listFates leaves out the fates that no delivery had.
+func listFates(f ops.Fates) string {
+	var parts []string
+	if f.Gaps > 0 {
+		parts = append(parts, text.Count(f.Gaps, "open gap"))
+	}
+	add := func(count int, fate string) {
+		if count > 0 {
+			parts = append(parts, withCommas(count)+" "+fate)
+		}
+	}
+	add(f.Pending, "pending")
+	add(f.Redelivered, "redelivered")
+	add(f.Replayed, "replayed")
+	add(f.Held, "received despite the failure")
+	add(f.Superseded, "superseded")
+	add(f.Skipped, "skipped")
+	add(f.Dismissed, "dismissed")
+	return strings.Join(parts, ", ")
+}
+
+func listShares(tally reconciler.Tally) string {
+	var parts []string
+	for _, share := range tally {
+		parts = append(parts, fmt.Sprintf("%s (%s)", codeSpan(share.Name), withCommas(share.Count)))
+	}
+	return text.Some(parts, mostNamesInALine)
+}
+
+func listHooks(hooks []ops.OutageHook) string {
+	var names []string
+	for _, hook := range hooks {
+		names = append(names, codeSpan(hook.String()))
+	}
+	return text.Some(names, mostNamesInALine)
+}
+
+func withCommas(n int) string { return humanize.Comma(int64(n)) }

@@ -1,0 +1,55 @@
+package report
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// CreatedToken renders the result of token create.
+type CreatedToken ops.CreatedToken
+
+// Text writes the secret alone, so that it can be redirected to a file.
+func (c CreatedToken) Text(p *Page) { p.Line("%s", c.Secret) }
+
+// Tokens renders the result of token list.
+type Tokens ops.Tokens
+
+// Text writes a table.
+func (t Tokens) Text(p *Page) {
+	p.Row("NAME", "CREATED", "EXPIRES", "LAST USED", "SEES")
+	for _, token := range t.Tokens {
+		expires := timeOr(token.ExpiresAt, "never")
+		if token.HasExpired(p.Now) {
+			expires += " (expired)"
+		}
+		sees := cmp.Or(strings.Join(token.Repositories, ", "), "everything")
+		if token.Admin {
+			sees += ", and may act in the console"
+		}
+		p.Row(token.Name, token.CreatedAt.String(), expires, timeOr(token.LastUsedAt, "-"), sees)
+	}
+}
+
+func timeOr(t ledger.Time, ifZero string) string {
+	if t == 0 {
+		return ifZero
+	}
+	return t.String()
+}
+
+// GrantedToken renders the result of token grant.
+type GrantedToken ops.GrantedToken
+
+// Text writes one line.
+func (g GrantedToken) Text(p *Page) {
+	p.Line("%s sees %s.", g.Name, strings.Join(g.Repositories, ", "))
+}
+
+// RevokedToken renders the result of token revoke.
+type RevokedToken ops.RevokedToken
+
+// Text writes one line.
+func (r RevokedToken) Text(p *Page) { p.Line("Revoked %s.", r.Name) }

@@ -1,0 +1,125 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/inbox/wait"
+)
+
+// These keep a result short. The JSON has everything.
+const (
+	mostChecksShown     = 20
+	mostCommentLetters  = 4000
+	mostCheckNameLength = 80
+)
+
+// Wait is the result of a form of wait.
+type Wait struct {
+	wait.Result
+	// Live also lists the checks that have passed.
+	Live bool `json:"-"`
+}
+
+var pendingReasons = map[wait.Reason]string{
+	wait.NoHead:        "Its latest commit is not known yet.",
+	wait.NoChecks:      "Nothing is known of it yet.",
+	wait.NoWorkflowRun: "These may not be all the checks. Name the ones that must pass with --require, or give a GitHub credential.",
+	wait.Pruned:        "Some of its events have been pruned, and may have told of a failure. Give a GitHub credential.",
+	wait.Settling:      "All have passed. Waiting for --settle, in case another appears.",
+	wait.Unconfirmed:   "The events say that it passed, and GitHub has not confirmed that yet.",
+}
+
+// Text writes the conclusion, and then only what a reader must act on.
+func (w Wait) Text(p *Page) {
+	p.Line("%s: %s%s", cmp.Or(strings.ReplaceAll(w.Conclusion, "_", " "), "pending"), w.title(), w.tally())
+	w.writeChecks(p)
+	for _, name := range w.Missing {
+		p.Row("  missing", name)
+	}
+	if w.Reason != "" {
+		p.Line("%s", pendingReasons[w.Reason])
+	}
+	if w.Comment != nil {
+		writeComment(p, *w.Comment)
+	}
+	if w.URL != "" && w.Form != wait.ForRun {
+		p.Line("%s", w.URL)
+	}
+	if w.Cursor != nil {
+		p.Line("cursor: %d", *w.Cursor)
+	}
+}
+
+func (w Wait) title() string {
+	switch {
+	case w.Form == wait.ForChecks && w.Commit != "":
+		return fmt.Sprintf("checks of %s at %.7s", w.Subject, w.Commit)
+	case w.Form == wait.ForChecks:
+		return "checks of " + w.Subject
+	case w.Comment != nil:
+		return w.Subject + " by " + w.Comment.Author
+	case w.Outcome == wait.Pending && w.Form != wait.ForRun:
+		return fmt.Sprintf("no %s on %s", w.Form, w.Subject)
+	case w.Conclusion == wait.Closed:
+		return w.Subject + ", without a merge"
+	}
+	return w.Subject
+}
+
+func (w Wait) tally() string {
+	if w.Form != wait.ForChecks || len(w.Checks) == 0 {
+		return ""
+	}
+	counts := map[wait.Outcome]int{}
+	for _, check := range w.Checks {
+		counts[check.Outcome()]++
+	}
+	var parts []string
+	for _, outcome := range []wait.Outcome{wait.Failed, wait.Pending, wait.Passed} {
+		if counts[outcome] > 0 {
+			parts = append(parts, fmt.Sprint(counts[outcome], " ", outcome))
+		}
+	}
+	return " (" + strings.Join(parts, ", ") + ")"
+}
+
+func (w Wait) writeChecks(p *Page) {
+	var shown []wait.Check
+	for _, check := range w.Checks {
+		// A run that has passed needs no list, whatever became of its jobs.
+		if w.Live || (check.Outcome() != wait.Passed && w.Outcome != wait.Passed) {
+			shown = append(shown, check)
+		}
+	}
+	for i, check := range shown {
+		if i == mostChecksShown && !w.Live {
+			p.Line("  and %d more, which --json lists", len(shown)-i)
+			return
+		}
+		p.Row("  "+cmp.Or(check.Conclusion, "pending"), text.Clip(check.Name, mostCheckNameLength), check.URL)
+	}
+}
+
+// writeComment quotes each line, so that a comment cannot pass for a line of the result.
+func writeComment(p *Page, comment wait.Comment) {
+	if comment.Path != "" {
+		p.Line("on %s", comment.Path)
+	}
+	whole := strings.TrimSpace(comment.Text)
+	clipped := text.Clip(whole, mostCommentLetters)
+	for line := range strings.Lines(clipped) {
+		p.Line("%s", strings.TrimSpace("> "+line))
+	}
+	if clipped != whole {
+		p.Line("The comment goes on; --json has all of it.")
+	}
+}
+
+// WriteLine prints a result as JSON on one line, as plain wait prints an event.
+func WriteLine(w io.Writer, result wait.Result) error {
+	return text.JSONEncoder(w).Encode(result)
+}
