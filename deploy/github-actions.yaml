@@ -2,6 +2,8 @@
 #   the variable HOOKMEND_SOURCE: OWNER/NAME of your copy of hookmend, which is not published
 #   the secret HOOKMEND_TOKEN: a token that may write this repository's Webhooks and read that copy.
 #     The built-in GITHUB_TOKEN cannot redeliver.
+#   the secret HOOKMEND_HEARTBEAT_URL, strongly advised: a URL that alerts you when it stops being called.
+#     In a public repository, GitHub turns a scheduled workflow off after 60 days without activity.
 name: Recover lost webhooks
 
 on:
@@ -50,6 +52,7 @@ jobs:
           HOOKMEND_SINCE: ${{ inputs.since }}
           HOOKMEND_HOOK: ${{ vars.HOOKMEND_HOOK }} # the hook's id, if the repository has several
           HOOKMEND_ALERT_SLACK_URL: ${{ secrets.HOOKMEND_ALERT_SLACK_URL }}
+          HOOKMEND_HEARTBEAT_URL: ${{ secrets.HOOKMEND_HEARTBEAT_URL }}
       - run: ./hookmend gaps --ledger state/ledger.db
         if: failure()
       - uses: actions/cache/save@v4

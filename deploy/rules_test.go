@@ -12,10 +12,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hookmend/hookmend/internal/fakegithub"
-	"github.com/hookmend/hookmend/internal/launch"
-	"github.com/hookmend/hookmend/internal/testdb"
-	"github.com/hookmend/hookmend/internal/want"
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/launch"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 func read(t *testing.T, path string) string {
@@ -78,6 +78,12 @@ scrape_configs: [{job_name: gateway, honor_labels: true, static_configs: [{targe
 	pass(`[["HookmendHookDown","firing"],["HookmendDeliveriesExpiring","firing"]]`)
 	sink.Always(fakegithub.Take)
 	pass(`[]`, "--retry-now")
+
+	// Some rules are about named receivers, which only a file has.
+	write(t, folder, "hookmend.yaml", "receivers: {ci: {repo: acme/api}}")
+	output, err := binary.With("GITHUB_TOKEN="+fakegithub.Token).Command("reconcile", "--config", folder+"/hookmend.yaml",
+		"--api-url", github.URL, "--ledger", folder+"/ledger.db", "--metrics-file", folder+"/metrics").CombinedOutput()
+	want.Equal(t, "error after "+string(output), err, nil)
 
 	metrics := read(t, folder+"/metrics")
 	want.Text(t, metrics, regexp.MustCompile(`hookmend_\w+`).FindAllString(read(t, rules), -1)...)

@@ -9,6 +9,16 @@ groups:
         annotations:
           summary: hookmend has not finished a run without errors for over an hour, or its metrics are missing
           runbook_url: docs/alerts.md#the-reconciler-has-not-succeeded
+      # A receiver without any run for three days is taken to have left its file. If it has not, it has a blind gap by then.
+      - alert: HookmendReceiverNotSucceeding
+        expr: >-
+          time() - max by (namespace, job, receiver) (hookmend_receiver_last_success_timestamp_seconds) > 3600
+          unless time() - max by (namespace, job, receiver) (hookmend_receiver_last_run_timestamp_seconds > 0) > 259200
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Receiver {{ $labels.receiver }} has not finished a run without errors for over an hour"
+          runbook_url: docs/alerts.md#a-receiver-has-not-succeeded
       - alert: HookmendHookDown
         expr: max by (namespace, job) (hookmend_hooks_down) > 0
         labels: {severity: critical}
@@ -33,6 +43,12 @@ groups:
         annotations:
           summary: "Open gaps: {{ $value }}"
           runbook_url: docs/alerts.md#a-gap-is-open
+      - alert: HookmendOutboxOld
+        expr: max by (namespace, job, destination) (hookmend_outbox_oldest_age_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest unsent event for {{ $labels.destination }} has waited {{ $value | humanizeDuration }}"
+          runbook_url: docs/alerts.md#the-outbox-is-old
       - alert: HookmendDeadLetters
         expr: max by (namespace, job, destination) (hookmend_outbox_dead_letters) > 0
         labels: {severity: critical}

@@ -1,3 +1,4 @@
+{{- if include "hookmend.hasCronJob" . }}
 {{- $credential := ternary "github-token" "private-key" (empty .Values.github.appId) -}}
 apiVersion: batch/v1
 kind: CronJob
@@ -37,6 +38,9 @@ spec:
             - name: reconcile
               {{- include "hookmend.container" . | nindent 14 }}
               args: {{- include "hookmend.reconcileArgs" . | nindent 16 }}
+              {{- with include "hookmend.envFrom" . }}
+              {{- . | nindent 14 }}
+              {{- end }}
               env:
                 {{- include "hookmend.env" . | nindent 16 }}
                 - name: HOOKMEND_HEARTBEAT_URL
@@ -51,17 +55,15 @@ spec:
               resources: {{- toYaml .Values.reconcile.resources | nindent 16 }}
               volumeMounts:
                 - {name: credential, mountPath: /etc/hookmend, readOnly: true}
-                - {name: tmp, mountPath: /tmp}
-                {{- if eq .Values.ledger.type "sqlite" }}
-                - {name: ledger, mountPath: /var/lib/hookmend}
-                {{- end }}
+                {{- include "hookmend.volumeMounts" . | nindent 16 }}
           volumes:
             - name: credential
+              {{- if .Values.config }}
+              {{- include "hookmend.configVolume" . | nindent 14 }}
+              {{- else }}
               secret:
                 secretName: {{ .Values.existingSecret | quote }}
                 items: [{key: {{ $credential }}, path: {{ $credential }}}]
-            - {name: tmp, emptyDir: {}}
-            {{- if eq .Values.ledger.type "sqlite" }}
-            - name: ledger
-              persistentVolumeClaim: {claimName: {{ default (include "hookmend.name" .) .Values.ledger.existingClaim | quote }}}
-            {{- end }}
+              {{- end }}
+            {{- include "hookmend.volumes" . | nindent 12 }}
+{{- end }}

@@ -1,5 +1,5 @@
 {{- with .Values.receiver.ingress }}
-{{- if and $.Values.receiver.enabled .enabled -}}
+{{- if and (include "hookmend.hasInbox" $) .enabled -}}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -17,8 +17,16 @@ spec:
     - host: {{ required "set receiver.ingress.host" .host | quote }}
       http:
         paths:
-          {{- range compact (list "/webhooks/github" (ternary "/api" "" .exposeApi)) }}
-          - path: {{ . }}
+          {{- $path := include "hookmend.webhookPath" $ }}
+          {{- if contains "${" $path }}
+          {{- fail "the Ingress cannot follow a webhook-path with ${NAME}: write the path out" }}
+          {{- end }}
+          - path: {{ quote $path }}
+            {{- /* As a prefix, either of these two would also let /api through. */}}
+            pathType: {{ has $path (list "/" "/api") | ternary "Exact" "Prefix" }}
+            backend: {service: {name: {{ include "hookmend.name" $ }}, port: {name: http}}}
+          {{- if .exposeApi }}
+          - path: /api
             pathType: Prefix
             backend: {service: {name: {{ include "hookmend.name" $ }}, port: {name: http}}}
           {{- end }}

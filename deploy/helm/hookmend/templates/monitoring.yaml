@@ -1,6 +1,6 @@
 {{- with .Values.monitoring }}
-{{- if and .serviceMonitor (not $.Values.receiver.enabled) }}
-{{- fail "monitoring.serviceMonitor scrapes the receiver: enable it, or set monitoring.pushgateway" }}
+{{- if and .serviceMonitor (not (include "hookmend.hasDeployment" $)) }}
+{{- fail "monitoring.serviceMonitor scrapes the receiver or run: enable one, or set monitoring.pushgateway" }}
 {{- else if .serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
