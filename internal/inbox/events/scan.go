@@ -13,12 +13,8 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	// loadSize is about how many bytes of bodies a reader loads at a time.
-	loadSize = 256 << 10
-	// largeLoadBudget is the memory that all readers share for loads of more than twice loadSize.
-	largeLoadBudget = 32 << 20
-)
+// largeLoadBudget is the memory that all readers share for loads of more than twice loadSize.
+const largeLoadBudget = 32 << 20
 
 var largeLoads = semaphore.NewWeighted(largeLoadBudget)
 
@@ -137,22 +133,11 @@ func (s *scan) readBatch(ctx context.Context, batch []ledger.Event) error {
 	if err != nil {
 		return err
 	}
-	var (
-		ids  []int64
-		size int64
-	)
-	for i, e := range wanted {
-		ids = append(ids, e.ID)
-		size += e.Size
-		if size < loadSize && len(ids) < sqldb.BatchSize && i < len(wanted)-1 {
-			continue
-		}
-		if err := s.load(ctx, ids, size); err != nil {
+	for load := range Loads(wanted, func(e ledger.Event) (id, size int64) { return e.ID, e.Size }) {
+		if err := s.load(ctx, load.IDs, load.Size); err != nil {
 			return err
 		}
-		s.cursor = e.ID
-		ids = nil
-		size = 0
+		s.cursor = load.IDs[len(load.IDs)-1]
 	}
 	s.cursor = lastID
 	return nil

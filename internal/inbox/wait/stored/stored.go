@@ -14,9 +14,6 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox/webhook"
 )
 
-// loadSize is about how many bytes of payloads are held at a time.
-const loadSize = 256 << 10
-
 // ErrNotGranted means that the reader's token does not cover the repository.
 var ErrNotGranted = errors.New("this token cannot see the repository")
 
@@ -84,28 +81,17 @@ func (in Inbox) read(ctx context.Context, query wait.Query, newest int64) (wait.
 			return page, err
 		}
 	}
-	var (
-		batch []int64
-		size  int64
-	)
-	for i, row := range found {
-		batch = append(batch, row.ID)
-		size += row.Size
-		if size < loadSize && len(batch) < sqldb.BatchSize && i < len(found)-1 {
-			continue
-		}
-		loaded, err := in.addFacts(ctx, &page, query, batch)
+	for load := range events.Loads(found, func(r row) (id, size int64) { return r.ID, r.Size }) {
+		loaded, err := in.addFacts(ctx, &page, query, load.IDs)
 		if err != nil {
 			return page, err
 		}
-		for _, row := range found[i+1-len(batch) : i+1] {
+		for _, row := range load.Rows {
 			if !slices.Contains(loaded, row.ID) {
 				page.Pruned = page.Pruned || row.IsCheck
 				page.PrunedAttempt = max(page.PrunedAttempt, row.Attempt)
 			}
 		}
-		batch = nil
-		size = 0
 	}
 	page.Checks = wait.LatestChecks(page.Checks)
 	return page, nil
