@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/base/retention"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
@@ -177,18 +178,13 @@ func dropEarlierDeadLetters(q sqldb.Querier, row OutboxRow) error {
 	if len(ids) == 0 {
 		return err
 	}
-	return execEach(q, ids, deleteOutboxRows...)
-}
-
-var deleteOutboxRows = []string{
-	`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`,
-	`DELETE FROM hookmend_outbox WHERE id IN (?)`,
+	return q.ExecEach(ids, retention.OutboxDeletions()...)
 }
 
 // Drop deletes outbox rows with their tries.
 func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
 	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		if err := l.deleting(ctx, deleteOutboxRows...)(batch); err != nil {
+		if err := l.deleting(ctx, retention.OutboxDeletions()...)(batch); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ func (l *Ledger) Forget(ctx context.Context, hookID int64, ids []int64, before T
 			if err := q.Exec(`UPDATE hookmend_hooks SET pruned_before = ? WHERE id = ? AND pruned_before < ?`, before, hookID, before); err != nil {
 				return err
 			}
-			return execEach(q, batch,
+			return q.ExecEach(batch,
 				`DELETE FROM hookmend_attempts WHERE delivery_id IN (?)`,
 				`DELETE FROM hookmend_requests WHERE delivery_id IN (?)`,
 				`DELETE FROM hookmend_payloads WHERE delivery_id IN (?)`,
@@ -68,13 +68,4 @@ func (l *Ledger) prune(ctx context.Context, remove func(ids []int64) error, quer
 
 func (l *Ledger) deleting(ctx context.Context, statements ...string) func(ids []int64) error {
 	return retention.Deleting(ctx, l.db, statements...)
-}
-
-func execEach(q sqldb.Querier, ids []int64, statements ...string) error {
-	for _, statement := range statements {
-		if err := q.Exec(statement, ids); err != nil {
-			return err
-		}
-	}
-	return nil
 }

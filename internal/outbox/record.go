@@ -56,7 +56,7 @@ func (s *store) recordOneTry(q sqldb.Querier, f tryResult, now ledger.Time) erro
 		return err
 	}
 	if f.gotThrough() {
-		return recordSkip(q, state.Skip{OutboxID: f.row.ID, Reason: state.Final, Code: f.result.Code, At: now})
+		return state.RecordSkips(q, state.Skip{OutboxID: f.row.ID, Reason: state.Final, Code: f.result.Code, At: now})
 	}
 	err = q.Exec(`
 		UPDATE hookmend_outbox SET state = ?, step = ?, due_at = ?, held_until = 0, tried_at = ?, woken = FALSE
@@ -87,12 +87,6 @@ func (s *store) markSent(q sqldb.Querier, ids []int64, now ledger.Time) error {
 		return nil
 	}
 	return q.Exec(s.updateMany()+` SET state = 'sent', tried_at = ? WHERE id IN `+sqlList(ids...), now)
-}
-
-func recordSkip(q sqldb.Querier, skip state.Skip) error {
-	return q.Exec(`
-		INSERT INTO hookmend_outbox_skips (outbox_id, reason, later_guid, code, at) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
-		skip.OutboxID, skip.Reason, skip.LaterGUID, skip.Code, skip.At)
 }
 
 // dropEarlierDeadLetters deletes the dead letters that come before a sent alert in its incident.

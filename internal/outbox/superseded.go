@@ -44,7 +44,7 @@ func (s *store) withholdSuperseded(q sqldb.Querier, chosen []candidate, now ledg
 			continue
 		}
 		withheld = append(withheld, f.ID)
-		if err := recordSkip(q, state.Skip{OutboxID: f.ID, Reason: state.Superseded, LaterGUID: laterOf[f.GUID], At: now}); err != nil {
+		if err := state.RecordSkips(q, state.Skip{OutboxID: f.ID, Reason: state.Superseded, LaterGUID: laterOf[f.GUID], At: now}); err != nil {
 			return nil, err
 		}
 	}

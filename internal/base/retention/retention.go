@@ -63,16 +63,18 @@ const sentBefore = `
 	SELECT o.id FROM hookmend_tries t JOIN hookmend_outbox o ON o.id = t.outbox_id
 	WHERE t.at < ? AND t.code BETWEEN 200 AND 299 AND o.state = 'sent'`
 
+// OutboxDeletions returns the statements that delete outbox rows with their tries. Each takes the rows' ids.
+func OutboxDeletions() []string {
+	return []string{`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, `DELETE FROM hookmend_outbox WHERE id IN (?)`}
+}
+
 func deletingOutboxRows(ctx context.Context, db *sqldb.DB) func(ids []int64) error {
-	return Deleting(ctx, db, `DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, `DELETE FROM hookmend_outbox WHERE id IN (?)`)
+	return Deleting(ctx, db, OutboxDeletions()...)
 }
 
 // PruneOutbox deletes every row that was sent or skipped before a time, with its tries.
 func PruneOutbox(ctx context.Context, db *sqldb.DB, before int64) error {
-	deleteSkipped := Deleting(ctx, db,
-		`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`,
-		`DELETE FROM hookmend_outbox WHERE id IN (?)`,
-		`DELETE FROM hookmend_outbox_skips WHERE outbox_id IN (?)`)
+	deleteSkipped := Deleting(ctx, db, append(OutboxDeletions(), `DELETE FROM hookmend_outbox_skips WHERE outbox_id IN (?)`)...)
 	err := InBatches(ctx, db, deleteSkipped, `SELECT outbox_id FROM hookmend_outbox_skips WHERE at < ?`, before)
 	if err != nil && !errors.Is(err, sqldb.ErrNewTable) {
 		return err
@@ -153,13 +155,6 @@ func InBatches(ctx context.Context, db *sqldb.DB, remove func(ids []int64) error
 // Deleting returns a function that runs each statement on a batch of ids, all in one transaction.
 func Deleting(ctx context.Context, db *sqldb.DB, statements ...string) func(ids []int64) error {
 	return func(ids []int64) error {
-		return db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
-			for _, statement := range statements {
-				if err := q.Exec(statement, ids); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		return db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error { return q.ExecEach(ids, statements...) })
 	}
 }

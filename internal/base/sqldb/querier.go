@@ -71,6 +71,16 @@ func (q Querier) Exec(query string, args ...any) error {
 	return err
 }
 
+// ExecEach runs several statements in order, each with the same ids as its one argument.
+func (q Querier) ExecEach(ids []int64, statements ...string) error {
+	for _, statement := range statements {
+		if err := q.Exec(statement, ids); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Count runs a statement and returns how many rows it changed.
 func (q Querier) Count(query string, args ...any) (int, error) {
 	query, args, err := sqlx.In(query, args...)

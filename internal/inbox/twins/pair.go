@@ -103,7 +103,5 @@ func withhold(q sqldb.Querier, a Arrival, id int64, earlier Stored) error {
 	for i, rowID := range rowIDs {
 		skips[i] = state.Skip{OutboxID: rowID, Reason: state.Twin, LaterGUID: earlier.GUID, At: a.ReceivedAt}
 	}
-	return sqldb.Insert(q, `
-		INSERT INTO hookmend_outbox_skips (outbox_id, reason, later_guid, code, at) VALUES (:outbox_id, :reason, :later_guid, :code, :at)
-		ON CONFLICT DO NOTHING`, skips)
+	return state.RecordSkips(q, skips...)
 }

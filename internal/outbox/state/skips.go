@@ -32,6 +32,13 @@ type Skip struct {
 	At        ledger.Time `db:"at"`
 }
 
+// RecordSkips stores why rows were skipped. A row that already has a reason keeps it.
+func RecordSkips(q sqldb.Querier, skips ...Skip) error {
+	return sqldb.Insert(q, `
+		INSERT INTO hookmend_outbox_skips (outbox_id, reason, later_guid, code, at) VALUES (:outbox_id, :reason, :later_guid, :code, :at)
+		ON CONFLICT DO NOTHING`, skips)
+}
+
 // SkipOf returns why an outbox row was skipped, or the zero Skip if it was not.
 func SkipOf(ctx context.Context, l *ledger.Ledger, outboxID int64) (Skip, error) {
 	skip, err := sqldb.First[Skip](sqldb.Of(l).Read(ctx), `
