@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/hookmend/hookmend/internal/base/text"
 )
 
 // Credentials hands out the Client for each hook: always the same one for a token,
@@ -83,7 +85,7 @@ func (c *Credentials) Identify(ctx context.Context) error {
 	}
 	app, _, err := read[appJSON](ctx, c.own, query{path: "app", permission: "check --app-id"})
 	c.appID.Store(app.ID)
-	return describe("look up the App by its client ID", err)
+	return text.PrefixError("look up the App by its client ID", err)
 }
 
 // AppID is the App's id, or zero for a token.
@@ -156,5 +158,5 @@ func (c *Credentials) Installations(ctx context.Context, page int, etag string) 
 			list.Items = append(list.Items, installation.ID)
 		}
 	}
-	return list, describe("list installations", err)
+	return list, text.PrefixError("list installations", err)
 }

@@ -49,7 +49,7 @@ func (c *Client) Attempts(ctx context.Context, hook Hook, cursor, etag string) (
 	for skipped := range maxEmptyPages {
 		page, err := c.logPage(ctx, hook, cursor, etag)
 		if err != nil {
-			return Page{}, describe("read the log", err)
+			return Page{}, text.PrefixError("read the log", err)
 		}
 		if skipped > 0 {
 			page.ETag = "" // it belongs to another page than the one that was asked for

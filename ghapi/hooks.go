@@ -83,20 +83,13 @@ func paged(path string, page int) string {
 	return path + "?per_page=100"
 }
 
-func describe(doing string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", doing, err)
-	}
-	return nil
-}
-
 // Hooks lists an owner's hooks.
 func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) (List[Hook], error) {
 	if owner == (Owner{}) {
 		config, got, err := read[hookConfigJSON](ctx, c, query{path: "app/hook/config", etag: etag, permission: owner.Permission(false)})
 		list := newList[Hook](got)
 		list.Items = []Hook{newHook(owner, hookJSON{Active: true, Config: config})}
-		return list, describe("read the App's hook", err)
+		return list, text.PrefixError("read the App's hook", err)
 	}
 	q := query{path: paged(owner.path()+"/hooks", page), etag: etag, permission: "check the name; " + owner.Permission(false)}
 	found, got, err := read[rows[hookJSON]](ctx, c, q)
@@ -104,7 +97,7 @@ func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) 
 	for _, hook := range found {
 		list.Items = append(list.Items, newHook(currentOwner(owner, hook.URL), hook))
 	}
-	return list, describe("list hooks", err)
+	return list, text.PrefixError("list hooks", err)
 }
 
 func newHook(owner Owner, hook hookJSON) Hook {
@@ -141,7 +134,7 @@ func (c *Client) Repositories(ctx context.Context, organization string, page int
 			list.NotAdministered = append(list.NotAdministered, owner)
 		}
 	}
-	return list, describe("list repositories", err)
+	return list, text.PrefixError("list repositories", err)
 }
 
 // actsForUser is false for an App, and for an installation's token, which starts with ghs_. Those need no role.

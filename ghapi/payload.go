@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/text"
 )
 
 // maxSmallAnswer is the most that SmallPayload reads. Nearly every webhook is far smaller.
@@ -32,7 +33,7 @@ func (c *Client) Payload(ctx context.Context, hook Hook, attemptID int64) (Paylo
 	var detail detailJSON
 	_, err := fetch(withRetries(ctx, 0), c, query{path: fmt.Sprintf("%s/deliveries/%d", hook.path(), attemptID)}, &detail)
 	if err != nil {
-		return Payload{}, describe("fetch the payload", err)
+		return Payload{}, text.PrefixError("fetch the payload", err)
 	}
 	if detail.Request.Payload == nil {
 		return Payload{}, errors.New("fetch the payload: GitHub has none")

@@ -16,7 +16,7 @@ func (c *Client) RepositoryName(ctx context.Context, id int64) (string, error) {
 		err = repository.validate()
 	}
 	if err != nil {
-		return "", describe("look up the repository", err)
+		return "", text.PrefixError("look up the repository", err)
 	}
 	return text.Clean(repository.FullName), nil
 }

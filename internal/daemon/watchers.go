@@ -11,6 +11,7 @@ import (
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/ops/runs"
@@ -43,9 +44,9 @@ func (r *Runner) tellWatchers(ctx context.Context, result Result) error {
 	}
 	beat := httpsend.Sender{}.Send(uncancelledCtx, http.MethodGet, receiver.Watchers.Heartbeat, httpsend.Message{})
 	if receiver.Name() != "" {
-		return inSetting("heartbeat-url", beat.Err)
+		return text.PrefixError("heartbeat-url", beat.Err)
 	}
-	return inSetting("HOOKMEND_HEARTBEAT_URL", beat.Err)
+	return text.PrefixError("HOOKMEND_HEARTBEAT_URL", beat.Err)
 }
 
 func (r *Runner) sendAlerts(ctx context.Context, result Result) error {
@@ -107,18 +108,10 @@ func (r *Runner) publishMetrics(ctx context.Context, watchers config.Watchers) e
 		return err
 	}
 	if watchers.MetricsFile != "" {
-		err = inSetting("--metrics-file", snapshot.WriteFile(watchers.MetricsFile))
+		err = text.PrefixError("--metrics-file", snapshot.WriteFile(watchers.MetricsFile))
 	}
 	if watchers.Pushgateway != "" {
-		err = errors.Join(err, inSetting("--pushgateway", snapshot.Push(ctx, watchers.Pushgateway)))
+		err = errors.Join(err, text.PrefixError("--pushgateway", snapshot.Push(ctx, watchers.Pushgateway)))
 	}
 	return err
-}
-
-// inSetting says which setting an error belongs to.
-func inSetting(setting string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", setting, err)
-	}
-	return nil
 }

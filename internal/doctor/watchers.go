@@ -3,13 +3,13 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/metrics"
 )
@@ -73,17 +73,10 @@ func (e *examination) checkMetrics(ctx context.Context, watchers config.Watchers
 		if err == nil {
 			err = errors.Join(probe.Close(), os.Remove(probe.Name()))
 		}
-		e.outcome("metrics", file+" can be written", withAdvice("--metrics-file needs a folder that can be written", err))
+		e.outcome("metrics", file+" can be written", text.PrefixError("--metrics-file needs a folder that can be written", err))
 	}
 	if url := watchers.Pushgateway; url != "" {
 		err := httpsend.Sender{}.Send(ctx, http.MethodGet, metrics.HealthURL(url), httpsend.Message{}).Err
-		e.outcome("metrics", "the Pushgateway is up", withAdvice("check --pushgateway", err))
+		e.outcome("metrics", "the Pushgateway is up", text.PrefixError("check --pushgateway", err))
 	}
-}
-
-func withAdvice(advice string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", advice, err)
-	}
-	return nil
 }

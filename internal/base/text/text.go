@@ -4,6 +4,7 @@ package text
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
@@ -79,6 +80,14 @@ func schemeAndHost(raw string) string {
 		return embeddedURL.ReplaceAllString(raw, "$1$2")
 	}
 	return u.Scheme + "://" + u.Host
+}
+
+// PrefixError puts some words in front of an error, such as what was being done. It returns nil if there is no error.
+func PrefixError(prefix string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", prefix, err)
+	}
+	return nil
 }
 
 // WithoutURL returns the cause of an HTTP client's error, whose own text quotes the whole URL.
