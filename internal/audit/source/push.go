@@ -37,13 +37,13 @@ type activity struct {
 	Actor     account     `json:"actor"`
 }
 
-// pushActivities are the activities that are known to cause a push event.
-var pushActivities = []string{"push", "force_push", "branch_creation", "branch_deletion", "pr_merge", "merge_queue_merge"}
+// PushActivities are the activities that are known to cause a push event.
+var PushActivities = []string{"push", "force_push", "branch_creation", "branch_deletion", "pr_merge", "merge_queue_merge"}
 
 var commitID = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
 
 func (a activity) isBranchPush() bool {
-	return slices.Contains(pushActivities, a.Type) && strings.HasPrefix(a.Ref, "refs/heads/") &&
+	return slices.Contains(PushActivities, a.Type) && strings.HasPrefix(a.Ref, "refs/heads/") &&
 		commitID.MatchString(a.Before) && commitID.MatchString(a.After)
 }
 

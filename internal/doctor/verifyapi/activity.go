@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
@@ -23,9 +24,6 @@ var (
 
 const mostActivityPages = 3
 
-// pushActivities is the kinds of activity that the audit expects a push event for.
-var pushActivities = []string{"push", "force_push", "branch_creation", "branch_deletion", "pr_merge", "merge_queue_merge"}
-
 type activityRow struct {
 	push
 	At   time.Time `json:"timestamp"`
@@ -33,7 +31,7 @@ type activityRow struct {
 }
 
 func (a activityRow) isBranchPush() bool {
-	return a.isToBranch() && slices.Contains(pushActivities, a.Kind)
+	return a.isToBranch() && slices.Contains(source.PushActivities, a.Kind)
 }
 
 // activityList is the head of a repository's activity list. With err, nothing else is set.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
@@ -119,7 +120,7 @@ func (r *reader) checkActivityCausesPushes(ctx context.Context, log hookLog, set
 	}
 	logBegins := log.oldest()
 	var delivered, undelivered []string
-	for _, kind := range pushActivities {
+	for _, kind := range source.PushActivities {
 		i := slices.IndexFunc(list.rows, func(row activityRow) bool {
 			return row.Kind == kind && row.isToBranch() && settings.wantedPushAt(row.At) && row.At.After(logBegins) && r.age(row.At) > r.grace
 		})
