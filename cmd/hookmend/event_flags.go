@@ -38,6 +38,11 @@ type eventFlags struct {
 
 func (e *eventFlags) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
+	e.registerFilters(flags)
+	e.registerServer(flags)
+}
+
+func (e *eventFlags) registerFilters(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&e.repos, "repo", nil, "only this repository, by `OWNER/NAME` or URL; repeatable")
 	flags.StringSliceVar(&e.events, "event", nil, "only this `EVENT[.ACTION]`, or "+events.PRComment+" for any words on a pull request; repeatable")
 	flags.Var(config.PastTime(&e.since), "since", `only from this time on: 90m, 6h, 2d, "2026-12-24 09:30" (local) or RFC 3339`)
@@ -46,6 +51,9 @@ func (e *eventFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&e.subjects, "subject", nil, "only about this `subject`, such as acme/api@main, acme/api#42 or its URL; repeatable")
 	flags.Var(config.NonEmpty(&e.pullRequest), "pr", "only about the pull request with this `number` or URL")
 	config.WithoutVariable(flags, "subject", "pr")
+}
+
+func (e *eventFlags) registerServer(flags *pflag.FlagSet) {
 	flags.StringVar(&e.server, "server", "", "read from the serve at this `URL`, in place of a ledger")
 	flags.StringVar(&e.tokenFile, "server-token-file", "", "`file` with the server's token, in place of HOOKMEND_SERVER_TOKEN")
 }

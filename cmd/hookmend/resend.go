@@ -56,13 +56,12 @@ func (f *resendFlags) define(flags *pflag.FlagSet) {
 	config.WithoutVariable(flags, "destination")
 
 	f.filters = pflag.NewFlagSet("", pflag.ContinueOnError)
-	f.register(f.filters)
+	f.filters.SortFlags = false
+	f.registerFilters(f.filters)
 	f.filters.Var(config.AnyTime(&f.until), "until", "only up to this time")
 	f.filters.VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "server" && flag.Name != "server-token-file" {
-			flags.AddFlag(flag)
-			config.WithoutVariable(flags, flag.Name)
-		}
+		flags.AddFlag(flag)
+		config.WithoutVariable(flags, flag.Name)
 	})
 	flags.BoolVar(&f.dryRun, "dry-run", false, "count what would be queued, and change nothing")
 }

@@ -59,8 +59,7 @@ func (f *waitForm) complete(cmd *cobra.Command, fillGoal func(ctx context.Contex
 	// HOOKMEND_REPO, HOOKMEND_SINCE and the like may be set for another command, and would change the question.
 	flags.VisitAll(func(flag *pflag.Flag) { config.WithoutVariable(flags, flag.Name) })
 	addJQFlag(flags, &f.source.jq)
-	flags.StringVar(&f.source.server, "server", "", "read from the serve at this `URL`, in place of a ledger")
-	flags.StringVar(&f.source.tokenFile, "server-token-file", "", "`file` with the server's token, in place of HOOKMEND_SERVER_TOKEN")
+	f.source.registerServer(flags)
 	flags.Var(config.Duration(&f.poll), "poll", "how often to ask GitHub, in case an event was lost")
 	flags.BoolVar(&f.noGitHub, "no-github", false, "use received events alone, even if there is a credential")
 	config.CredentialFlags(flags)
