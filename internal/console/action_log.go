@@ -13,16 +13,14 @@ const actionsOnAPage = 50
 // actionRow is an action as one reader may see it.
 type actionRow struct {
 	actions.Record
-	Description   string
-	IsOfBlindGaps bool
+	Description string
 }
 
 func (v *visit) actionRows(records []actions.Record) (rows []actionRow) {
 	for _, record := range records {
 		row := actionRow{Record: record, Description: describeAction(record.Kind, record.Targets, record.Destination)}
 		query, _ := url.ParseQuery(record.Filter) // the console wrote it
-		row.IsOfBlindGaps = query.Has("blind")
-		if row.IsOfBlindGaps {
+		if query.Has("blind") {
 			row.Description = "Dismiss " + text.Count(record.Targets, "blind gap")
 		}
 		if !v.isSignedIn() {

@@ -44,7 +44,6 @@ type Gap struct {
 	Next     NextStep        `json:"-"`
 	Delivery ledger.Delivery `json:"-"`
 	Blind    ledger.BlindGap `json:"-"`
-	AtGitHub bool            `json:"-"` // GitHub can still redeliver it
 	InInbox  bool            `json:"-"` // that is where its payload is saved
 }
 
@@ -158,7 +157,6 @@ func deliveryGap(hook HookRef, e reconciler.Entry) Gap {
 		Cure:       cure(hook, e),
 		Next:       nextStepOf(e),
 		Delivery:   e.Delivery,
-		AtGitHub:   e.State != reconciler.Expired,
 	}
 	if hook.Kind == ledger.RepositoryHook {
 		gap.Repository = hook.Name

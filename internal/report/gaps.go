@@ -138,7 +138,7 @@ func writeCures(p *Page, group ops.HookRef, gaps []ops.Gap) {
 		switch {
 		case gap.Kind == facts.Unlogged && gap.Obstacle == "":
 			// writeAuditNotes has its cure.
-		case gap.AtGitHub:
+		case gap.Next == ops.NextRedeliver:
 			atGitHub++
 		case gap.Saved:
 			saved++

@@ -49,7 +49,10 @@ func (s Subject) Repository() string { return repositoryShape.FindString(string(
 func (s Subject) thing() string { return string(s)[len(s.Repository()):] }
 
 // Key is the same for two spellings of one subject. GitHub ignores case in a repository's name, but not in a ref.
-func (s Subject) Key() string { return strings.ToLower(s.Repository()) + s.thing() }
+func (s Subject) Key() string {
+	repository := s.Repository()
+	return strings.ToLower(repository) + string(s)[len(repository):]
+}
 
 var kindsByPrefix = []struct {
 	prefix string
@@ -61,8 +64,9 @@ var kindsByPrefix = []struct {
 
 // Split returns the subject's kind, and its name within the repository: "main" for a branch, "42" for a pull request.
 func (s Subject) Split() (kind Kind, name string) {
+	thing := s.thing()
 	for _, k := range kindsByPrefix {
-		if name, found := strings.CutPrefix(s.thing(), k.prefix); found {
+		if name, found := strings.CutPrefix(thing, k.prefix); found {
 			return k.kind, name
 		}
 	}
