@@ -43,7 +43,9 @@ type hookAudit struct {
 }
 
 func (a *auditor) newHookAudit(ctx context.Context, hook ledger.Hook) (*hookAudit, error) {
-	h := &hookAudit{auditor: a, ledgerCtx: context.WithoutCancel(ctx), hook: hook}
+	// Hooks are audited side by side, and a rebuild moves now forward, so each hook gets its own copy.
+	own := *a
+	h := &hookAudit{auditor: &own, ledgerCtx: context.WithoutCancel(ctx), hook: hook}
 	var err error
 	h.policy, err = reconciler.PolicyOf(hook)
 	if err != nil {
