@@ -128,7 +128,17 @@ func TestRunKeepsThreeReceiversApartThroughAnOutage(t *testing.T) {
 		bot.sink.Always(fakegithub.Take)
 		want.Eventually(s, "the end of the bot's alert", func() bool { return len(botTeam.alerts()) >= 2 })
 		want.Equal(s, "the platform's alerts meanwhile", platform.alerts(), []string{"ci down firing", "deploy down firing"})
-		ci.sink.Always(fakegithub.Take)
+		// Order is promised only to a receiver that does not come back between two probes of one pass.
+		// Each run looks up its installation before it sends anything, so ci comes back then.
+		s.github.Set(func(settings *fakegithub.Settings) {
+			noteToken := settings.Fault
+			settings.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) bool {
+				if r.URL.Path == "/repos/acme/ci/installation" {
+					ci.sink.Always(fakegithub.Take)
+				}
+				return noteToken(w, r, next)
+			}
+		})
 		deploy.sink.Always(fakegithub.Take)
 		want.Eventually(s, "the end of the others", func() bool { return len(platform.alerts()) >= 4 })
 
