@@ -36,8 +36,8 @@ func Withhold(ctx context.Context, l *ledger.Ledger, items []Item, choice WhenSu
 			byHook[source] = append(byHook[source], item)
 		}
 	}
-	for source, ofHook := range byHook {
-		finder := staleFinder{ledger: l, hook: ofHook[0].Hook, source: source, items: ofHook}
+	for _, ofHook := range byHook {
+		finder := staleFinder{ledger: l, hook: ofHook[0].Hook, items: ofHook}
 		if err := finder.withhold(ctx, choice); err != nil {
 			return err
 		}
@@ -49,7 +49,6 @@ func Withhold(ctx context.Context, l *ledger.Ledger, items []Item, choice WhenSu
 type staleFinder struct {
 	ledger *ledger.Ledger
 	hook   ledger.Hook
-	source ledger.Source
 	items  []*Item // oldest first
 }
 
@@ -61,8 +60,8 @@ func (f staleFinder) withhold(ctx context.Context, choice WhenSuperseded) error 
 	if err := f.markFoundByPasses(ctx); err != nil {
 		return err
 	}
-	// Passes withhold nothing from the inbox, which takes everything.
-	inboxSince, err := f.ledger.FirstReceipt(ctx, f.source)
+	// Passes withhold nothing from a hook that now delivers to the inbox, which takes everything.
+	_, inboxSince, err := reconciler.Options{Receipts: reconciler.AutoReceipts}.ReceiptsFor(ctx, f.ledger, f.hook)
 	if err != nil || choice == AsPassesDo && inboxSince > 0 {
 		return err
 	}
