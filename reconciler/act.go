@@ -83,11 +83,14 @@ func (p *pass) sendIfWanted(ctx context.Context, next candidate, now ledger.Time
 // takeRequest reports whether --limit allows another request, and counts it.
 func (r *run) takeRequest() bool {
 	if r.requestsLeft.Add(-1) < 0 {
-		r.requestsLeft.Add(1)
+		r.returnRequest()
 		return false
 	}
 	return true
 }
+
+// returnRequest undoes takeRequest, so that a request that was never made does not count against --limit.
+func (r *run) returnRequest() { r.requestsLeft.Add(1) }
 
 // request makes one request, if --limit allows another.
 func (p *pass) request(ctx context.Context, next candidate) error {
@@ -104,7 +107,7 @@ func (p *pass) request(ctx context.Context, next candidate) error {
 		p.queue.close(next.ID)
 	}
 	if result != sent {
-		p.run.requestsLeft.Add(1)
+		p.run.returnRequest()
 		return err
 	}
 	t := &try{candidate: next, request: request, sentAt: sentAt}

@@ -2,8 +2,10 @@ package reconciler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/pause"
@@ -35,27 +37,28 @@ func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
 	switch {
 	case p.rules.expired(d, p.run.clock.now()):
 		p.noteError(fmt.Errorf("%s is older than the window, so GitHub cannot redeliver it", d.GUID))
+		p.result.forceDone = append(p.result.forceDone, d.GUID)
 		return nil
 	case p.run.options.DryRun:
 		decision := Decision{State: Due, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
 		p.result.wouldSendFirst = append(p.result.wouldSendFirst, Entry{Delivery: d, Decision: decision})
 		return nil
 	case !p.run.takeRequest():
+		p.result.leftSome = true
 		return nil
 	}
-	if err := p.found.Client.AwaitTurn(ctx); err != nil {
-		return err
+	request, result, err := p.sendForced(ctx, d)
+	if result != sent {
+		p.run.returnRequest()
 	}
-	send := p.sender.send
-	if d.SettledAt > 0 {
-		send = p.sender.sendSettled
-	}
-	request, result, err := send(ctx, d)
 	if result == unwanted && err == nil {
 		p.noteError(fmt.Errorf("%s is dismissed; dismiss --undo takes that back", d.GUID))
 	}
 	if result == notSent && err == nil {
 		return p.force(ctx, d) // a short rate limit got in the way
+	}
+	if result != notSent {
+		p.result.forceDone = append(p.result.forceDone, d.GUID)
 	}
 	if result != sent || err != nil {
 		return err
@@ -66,6 +69,17 @@ func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
 		return nil
 	}
 	return p.awaitForced(ctx, d)
+}
+
+// sendForced waits for its turn, and tries once to make the request.
+func (p *pass) sendForced(ctx context.Context, d ledger.Delivery) (ledger.Request, sendResult, error) {
+	if err := p.found.Client.AwaitTurn(ctx); err != nil {
+		return ledger.Request{}, notSent, err
+	}
+	if d.SettledAt > 0 {
+		return p.sender.sendSettled(ctx, d)
+	}
+	return p.sender.send(ctx, d)
 }
 
 // awaitForced reports what the receiver answered. A failure leaves a settled delivery settled, so nothing repeats it.
@@ -97,4 +111,26 @@ func (p *pass) awaitForced(ctx context.Context, d ledger.Delivery) error {
 			return err
 		}
 	}
+}
+
+// noteUnforced makes an error of the named deliveries that a forced pass did not get to, whatever stopped it.
+// Other work can wait for the next pass, but that pass will force nothing.
+func (p *pass) noteUnforced() error {
+	if !p.run.options.Force || p.run.options.DryRun {
+		return nil
+	}
+	named, err := p.record.ledger.HookDeliveries(p.record.ctx, p.record.hook.ID, p.rules.guids)
+	slices.SortFunc(named, compareAge)
+	var unsent []string
+	for _, d := range named {
+		if !slices.Contains(p.result.forceDone, d.GUID) {
+			unsent = append(unsent, d.GUID)
+		}
+	}
+	if len(unsent) > 0 {
+		// All are listed, since a second run must name only these.
+		unforced := fmt.Errorf("--force did not send %s, and later passes force nothing", strings.Join(unsent, ", "))
+		p.result.err = errors.Join(p.result.err, unforced)
+	}
+	return err
 }

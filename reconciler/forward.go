@@ -213,7 +213,7 @@ func (p *pass) forwardOne(c candidate) error {
 	}
 	queued, err := queueForward(p.record, c.Delivery, next)
 	if !queued {
-		p.run.requestsLeft.Add(1)
+		p.run.returnRequest()
 		return err
 	}
 	f.queued++

@@ -73,6 +73,8 @@ type passResult struct {
 	replayed, replaysFailed int
 	olderThanSince          int
 	notes                   []string
+	// forceDone has the GUIDs that a forced pass has requested, or has found that it cannot request.
+	forceDone []string
 	// In a dry run, wouldSendFirst has the replays and forced redeliveries, and wouldSend the queue.
 	wouldSendFirst, wouldSend, withheld []Entry
 	wouldForward                        []Entry

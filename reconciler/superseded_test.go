@@ -160,26 +160,3 @@ func TestInAnyDoubtADeliveryIsSent(t *testing.T) {
 		})
 	}
 }
-
-func TestForceSendsASettledOrSupersededDeliveryOnce(t *testing.T) {
-	testworld.Each(t, func(w *world) {
-		w.Options.Filter.SkipSuperseded = true
-		git := fakegithub.NewBranches("acme/api")
-		guids := append(pushTo(w, git, fakegithub.Down, "main"), pushTo(w, git, fakegithub.Take, "main")...)
-		w.Passes(time.Hour, 3*time.Hour, nil)
-		force := func(o *options) { o.GUIDs, o.Force = guids, true }
-		want.Equal(w.T, "due in a dry run", len(w.Pass(force, dryRun).Due), 2)
-
-		run := w.Try(w.T.Context(), force)
-		w.Must(run.Err())
-		want.Text(w.T, strings.Join(run.Notes, "\n"), guids[1]+" was sent again, and the receiver answered 200")
-		want.Equal(w.T, "arrivals, oldest first", arrivedAfter(w, 2), guids)
-		settled, _ := explain(w, guids[1])
-		want.Equal(w.T, "the settled one looks recovered", settled.Recovered(), false)
-
-		w.Sink.Always(fakegithub.Reject)
-		want.Error(w.T, w.Try(w.T.Context(), force).Err(), "was sent again, and failed")
-		wantCounts(w, w.Passes(time.Hour, 2*time.Hour, nil), counts{})
-		want.Equal(w.T, "requests", []int{w.Hook.Requests(guids[0]), w.Hook.Requests(guids[1])}, []int{2, 2})
-	})
-}

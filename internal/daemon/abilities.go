@@ -117,10 +117,11 @@ func (r *Runner) redeliver(ctx context.Context, receiver *config.Receiver, redel
 			return requested, errors.Join(err, runErr)
 		}
 		hookIDs = nil
-		for _, hook := range report.Hooks {
+		for i, hook := range report.Hooks {
 			requested += hook.Requested + hook.Forwarded
 			if hook.HeldElsewhere {
 				hookIDs = append(hookIDs, hook.Hook.GitHubID)
+				report.Hooks[i].Err = nil // the next round sends what this one could not
 			}
 		}
 		err = errors.Join(err, report.Err(), whyUnfinished(report))

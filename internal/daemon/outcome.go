@@ -91,7 +91,7 @@ func (r Result) isOwed() bool {
 	return r.Receiver.FailOn.Fails(gaps, pending)
 }
 
-// addNotes says why nothing was sent for a --guid that is unknown or had already settled.
+// addNotes says why nothing was sent for a --guid that is unknown or had already settled. With --force, an unknown one is an error.
 func (o *Outcome) addNotes(ctx context.Context, l *ledger.Ledger) error {
 	if o.Options.DryRun {
 		return nil // what it read is not in the ledger
@@ -100,9 +100,12 @@ func (o *Outcome) addNotes(ctx context.Context, l *ledger.Ledger) error {
 	if err != nil {
 		return err
 	}
+	deliveries = slices.DeleteFunc(deliveries, o.isOfAnotherHook)
 	for _, guid := range o.Options.GUIDs {
 		i := slices.IndexFunc(deliveries, func(d ledger.Delivery) bool { return d.GUID == guid })
 		switch {
+		case i < 0 && o.Options.Force:
+			o.Err = errors.Join(o.Err, fmt.Errorf("--force did not send %s: it is not in what has been read of these hooks' logs", guid))
 		case i < 0:
 			o.Report.Notes = append(o.Report.Notes, guid+" is not in what has been read of the log")
 		case deliveries[i].SettledAt > 0 && !o.Options.Force:
@@ -110,4 +113,9 @@ func (o *Outcome) addNotes(ctx context.Context, l *ledger.Ledger) error {
 		}
 	}
 	return nil
+}
+
+// isOfAnotherHook reports whether a delivery belongs to none of the hooks that the run worked on.
+func (o *Outcome) isOfAnotherHook(d ledger.Delivery) bool {
+	return !slices.ContainsFunc(o.Report.Hooks, func(h reconciler.HookReport) bool { return h.Hook.ID == d.HookID })
 }

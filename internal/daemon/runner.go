@@ -68,7 +68,8 @@ func (r *Runner) RunAll(ctx context.Context) (Outcome, error) {
 		return Outcome{}, results[0].namedErr()
 	}
 	outcome := Combine(results...)
-	return outcome, outcome.addNotes(context.WithoutCancel(ctx), r.Ledger)
+	err := outcome.addNotes(context.WithoutCancel(ctx), r.Ledger)
+	return outcome, err
 }
 
 // runOnce makes one run, and tells the receiver's watchers.
