@@ -71,6 +71,14 @@ func (s deliverySource) and(condition string, args ...any) deliverySource {
 	return s
 }
 
+// whereIn keeps the rows for which an expression has one of the values. With no values it keeps none, which SQL's IN cannot say.
+func whereIn[T ~int | ~int64 | ~string](s deliverySource, expression string, values []T) deliverySource {
+	if len(values) == 0 {
+		return s.and(`FALSE`)
+	}
+	return s.and(expression+` IN (?)`, values)
+}
+
 // ofEvents keeps the rows of these events, each written EVENT or EVENT.ACTION. With none, it keeps all.
 func (s deliverySource) ofEvents(events []string) deliverySource {
 	if len(events) == 0 {

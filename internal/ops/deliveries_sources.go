@@ -108,7 +108,7 @@ func (list *DeliveryList) loggedSources(ctx context.Context, base deliverySource
 func (list *DeliveryList) splitByOutcome(base deliverySource) (sources []deliverySource) {
 	if base.bySubject {
 		// The + 0 keeps PostgreSQL off the indexes that are in order of time.
-		return []deliverySource{base.and(outcome+` + 0 IN (?)`, list.wantedOutcomes())}
+		return []deliverySource{whereIn(base, outcome+` + 0`, list.wantedOutcomes())}
 	}
 	for _, wanted := range list.wantedOutcomes() {
 		source := base.and(outcome+` = ?`, wanted)
@@ -161,7 +161,7 @@ func (list *DeliveryList) fromChosenHooks(s deliverySource) deliverySource {
 			SELECT CASE kind WHEN 'app' THEN 'app:' ELSE 'hook:' END || github_id
 			FROM hookmend_hooks h JOIN hookmend_hook_receivers c ON c.hook_id = h.id WHERE receiver IN (?))`, list.query.Receivers)
 	case list.choosesHooks():
-		return s.and(`source || '' IN (?)`, list.chosenInboxSources())
+		return whereIn(s, `source || ''`, list.chosenInboxSources())
 	}
 	return s
 }
@@ -172,7 +172,7 @@ func (s deliverySource) ofHooks(hooks []ledger.Hook) deliverySource {
 	for i, hook := range hooks {
 		ids[i] = hook.ID
 	}
-	return s.and(`hook_id + 0 IN (?)`, ids)
+	return whereIn(s, `hook_id + 0`, ids)
 }
 
 // receivedSources gives the events that the inbox holds and no pass has read in the log. For someone who runs only serve, that is all.
@@ -196,7 +196,7 @@ func (list *DeliveryList) receivedSources(base deliverySource, repositories repo
 }
 
 func (list *DeliveryList) chosenInboxSources() []ledger.Source {
-	sources := []ledger.Source{"none"} // IN needs at least one
+	var sources []ledger.Source
 	for _, hook := range list.chosenHooks {
 		sources = append(sources, ledger.SourceOf(hook.Kind, hook.GitHubID))
 	}
