@@ -38,13 +38,14 @@ linters:
             - github.com/hookmend/hookmend/internal/base
             - github.com/hookmend/hookmend/internal/subject
             - github.com/hookmend/hookmend/internal/claim
+            - github.com/hookmend/hookmend/internal/receiptuse
             - github.com/hookmend/hookmend/internal/inbox/payloads
             - github.com/hookmend/hookmend/internal/audit/facts
             - github.com/hookmend/hookmend/ghapi
             - github.com/hookmend/hookmend/ledger
             - github.com/hookmend/hookmend/reconciler/internal
           deny:
-            - {pkg: github.com/hookmend/hookmend, desc: "it imports only ghapi, ledger, subject, claim, base, the inbox's payloads and the audit's facts"}
+            - {pkg: github.com/hookmend/hookmend, desc: "it imports only ghapi, ledger, subject, claim, receiptuse, base, the inbox's payloads and the audit's facts"}
         subject:
           files: ["**/internal/subject/*.go", "!$test"]
           deny:

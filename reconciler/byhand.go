@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -61,14 +62,14 @@ func (r *run) usualReceiptsMissedByHand(ctx context.Context, hook ledger.Hook, o
 		return "", nil
 	case r.isRecentUse(use):
 		return use.Source, nil
-	case opened.source != nil || hook.ProvenReceipts != inboxName:
+	case opened.source != nil || hook.ProvenReceipts != receiptuse.InboxName:
 		return "", nil
 	}
-	from, err := firstReceiptFrom(ctx, r.originLedger, hook, use.URLChangedAt)
+	from, err := receiptuse.FirstReceiptFrom(ctx, r.originLedger, hook, use.URLChangedAt)
 	if from == 0 {
 		return "", err
 	}
-	return inboxName, nil
+	return receiptuse.InboxName, nil
 }
 
 // withChangesByHand returns a hook as it was stored, with what a pass by hand may add to it.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -29,14 +30,16 @@ type receipts struct {
 	// unseenUsual names the receipts that the hook's passes usually check, if this pass has no way to.
 	unseenUsual string
 
-	use, storedUse receiptsUse
+	use, storedUse receiptuse.Use
 }
 
 // canJudge reports whether a 2xx can be settled: by its receipt, or by status alone where no receipts apply.
 func (r *receipts) canJudge() bool { return r.err == nil && r.unseenUsual == "" }
 
-// inboxName names the receipts that serve writes.
-const inboxName = "the ledger"
+// isRecentUse reports whether the receiver's own table is the hook's usual receipts.
+func (r *run) isRecentUse(use receiptuse.Use) bool {
+	return use.IsRecent(r.clock.now(), max(r.options.Window, r.githubWindow))
+}
 
 type ledgerSource struct {
 	ledger *ledger.Ledger
@@ -47,12 +50,12 @@ func (s ledgerSource) Held(ctx context.Context, guids []string) ([]string, error
 	return s.ledger.Receipts(ctx, s.source, guids)
 }
 
-func (ledgerSource) String() string { return inboxName }
+func (ledgerSource) String() string { return receiptuse.InboxName }
 
 // ReceiptsFor returns the source that a pass would ask about a hook, and the time from which it would.
 // The source is nil where status alone decides.
 func (o Options) ReceiptsFor(ctx context.Context, l *ledger.Ledger, hook ledger.Hook) (source ReceiptSource, from ledger.Time, err error) {
-	use, err := loadReceiptsUse(ctx, l, hook.ID)
+	use, err := receiptuse.Load(ctx, l, hook.ID)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -70,7 +73,7 @@ func (o Options) chooseReceipts(ctx context.Context, l *ledger.Ledger, hook ledg
 	case o.Receipts == NoReceipts:
 		return nil, 0, nil
 	}
-	from, err := firstReceiptFrom(ctx, l, hook, urlChangedAt)
+	from, err := receiptuse.FirstReceiptFrom(ctx, l, hook, urlChangedAt)
 	if from == 0 {
 		return nil, 0, err
 	}
@@ -95,11 +98,11 @@ func (r *run) tryReceipts(known []ledger.Hook) error {
 // openReceipts decides where a pass looks for a hook's receipts.
 func (r *run) openReceipts(hook ledger.Hook) (receipts, error) {
 	ctx, options := r.uncancelledCtx, r.options
-	stored, err := loadReceiptsUse(ctx, r.ledger, hook.ID)
+	stored, err := receiptuse.Load(ctx, r.ledger, hook.ID)
 	if err != nil {
 		return receipts{}, err
 	}
-	use, err := stored.withEarlierUse(ctx, r.originLedger, hook)
+	use, err := stored.WithEarlierUse(ctx, r.originLedger, hook)
 	if err != nil {
 		return receipts{}, err
 	}

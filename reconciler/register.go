@@ -3,6 +3,7 @@ package reconciler
 import (
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -19,7 +20,7 @@ func (r *run) register(found Found, known []ledger.Hook) (ledger.Hook, error) {
 		return stored, err
 	}
 	if stored.URL != hook.URL {
-		if err := noteURLChange(r.uncancelledCtx, r.ledger, stored.ID, r.clock.now()); err != nil {
+		if err := receiptuse.NoteURLChange(r.uncancelledCtx, r.ledger, stored.ID, r.clock.now()); err != nil {
 			return stored, err
 		}
 	} else if stored.Name == hook.Name && stored.ContentType == hook.ContentType && stored.FoundBy == hook.FoundBy {
@@ -36,9 +37,9 @@ func (r *run) registerNew(found Found) (ledger.Hook, error) {
 		return hook, err
 	}
 	editedAt := ledger.At(found.GitHub.UpdatedAt)
-	silent, err := inboxFellSilentBefore(r.uncancelledCtx, r.originLedger, hook, editedAt)
+	silent, err := receiptuse.InboxFellSilentBefore(r.uncancelledCtx, r.originLedger, hook, editedAt)
 	if err != nil || !silent {
 		return hook, err
 	}
-	return hook, noteURLChange(r.uncancelledCtx, r.ledger, hook.ID, editedAt)
+	return hook, receiptuse.NoteURLChange(r.uncancelledCtx, r.ledger, hook.ID, editedAt)
 }

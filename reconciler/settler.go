@@ -5,6 +5,7 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -136,7 +137,7 @@ func (s *settler) recordReceiptsUse() error {
 	if use == r.storedUse || s.record.byHand {
 		return nil
 	}
-	return saveReceiptsUse(s.record, use)
+	return receiptuse.Save(s.record.ctx, s.record.ledger, s.record.hook.ID, use)
 }
 
 // judgeNamed judges the deliveries with these GUIDs again, at most a page's worth.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -16,7 +17,7 @@ func (p *pass) prepareWithholding() error {
 	if !p.rules.Filter.SkipSuperseded || p.run.options.Force {
 		return nil
 	}
-	inboxSince, err := firstReceiptFrom(p.record.ctx, p.run.originLedger, p.record.hook, p.settler.receipts.use.URLChangedAt)
+	inboxSince, err := receiptuse.FirstReceiptFrom(p.record.ctx, p.run.originLedger, p.record.hook, p.settler.receipts.use.URLChangedAt)
 	if err != nil {
 		return err
 	}
