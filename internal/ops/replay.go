@@ -222,7 +222,7 @@ func (p ReplayPlan) checkSecret(ctx context.Context) error {
 func (p ReplayPlan) Run(ctx context.Context) (Replay, error) {
 	var err error
 	if !p.request.DryRun {
-		replayer := replay.Replayer{Ledger: p.ledger, To: p.request.To, Secret: p.request.Secret}
+		replayer := replay.Replayer{Ledger: p.ledger, To: p.request.To, Secret: p.request.Secret, Superseded: p.request.Superseded}
 		err = replayer.Send(ctx, p.items)
 	}
 	result := p.result()

@@ -79,3 +79,20 @@ func InboxFellSilentBefore(ctx context.Context, l *ledger.Ledger, hook ledger.Ho
 	later, err := FirstReceiptFrom(ctx, l, hook, at)
 	return later == 0, err
 }
+
+// ReceiptsApply reports whether a hook's passes now ask for a receipt, so that a 2xx alone does not show that an event arrived.
+func ReceiptsApply(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, window time.Duration) (bool, error) {
+	if hook.ProvenReceipts == "" {
+		return false, nil
+	}
+	stored, err := Load(ctx, l, hook.ID)
+	if err != nil {
+		return false, err
+	}
+	use, err := stored.WithEarlierUse(ctx, l, hook)
+	if err != nil {
+		return false, err
+	}
+	inboxSince, err := FirstReceiptFrom(ctx, l, hook, use.URLChangedAt)
+	return inboxSince > 0 || use.IsRecent(now, window), err
+}

@@ -35,6 +35,8 @@ type Replayer struct {
 	// StopsAtRefusal is for a receiver that should take everything, such as the inbox.
 	// A 409 still stops nothing, since the inbox says it of one GUID alone.
 	StopsAtRefusal bool
+	// Superseded decides about a failed item whose second try would come after a later event.
+	Superseded WhenSuperseded
 }
 
 // NeedsSecret reports whether GitHub signed any of the Unsent items, which shows that its hook has a secret.
@@ -106,10 +108,21 @@ func isDown(failed []*Item) bool {
 func (item *Item) kind() answer.Kind { return answer.Classify(item.Result.Answer, nil) }
 
 // sendAgain gives the items that failed while nothing got through one more try, before anything newer goes.
-// It leaves out those that timed out, since the receiver may have acted on them.
+// It leaves out those that timed out, since the receiver may have acted on them, and those that the success has superseded.
 func (r Replayer) sendAgain(ctx context.Context, failed []*Item) error {
-	for _, item := range failed {
-		if item.kind() == answer.TimedOut {
+	failed = slices.DeleteFunc(failed, func(item *Item) bool { return item.kind() == answer.TimedOut })
+	judged := make([]Item, len(failed))
+	for i, item := range failed {
+		judged[i] = *item
+		judged[i].Outcome = Unsent
+		judged[i].Result = httpsend.Result{}
+	}
+	if err := Withhold(context.WithoutCancel(ctx), r.Ledger, judged, r.Superseded); err != nil {
+		return err
+	}
+	for i, item := range failed {
+		if judged[i].Outcome == Superseded {
+			*item = judged[i]
 			continue
 		}
 		if err := r.send(ctx, item); err != nil {

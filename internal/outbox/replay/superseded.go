@@ -7,6 +7,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
@@ -146,6 +147,14 @@ func (f staleFinder) markArrived(ctx context.Context, events []subject.Event) er
 
 // MarkArrived says which events a hook's receiver has, by its settled deliveries, the inbox's receipts and the events that were rebuilt for it.
 func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events []subject.Event) error {
+	policy, err := reconciler.PolicyOf(hook)
+	if err != nil {
+		return err
+	}
+	needsReceipt, err := receiptuse.ReceiptsApply(ctx, l, hook, ledger.Now(), policy.Window)
+	if err != nil {
+		return err
+	}
 	for batch := range slices.Chunk(events, sqldb.BatchSize) {
 		var guids []string
 		for _, event := range batch {
@@ -160,7 +169,7 @@ func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events
 			return err
 		}
 		for _, d := range deliveries {
-			lacksReceipt := hook.ProvenReceipts != "" && d.SettledBy == ledger.ByLog
+			lacksReceipt := needsReceipt && d.SettledBy == ledger.ByLog
 			if d.SettledAt > 0 && !lacksReceipt {
 				arrived = append(arrived, d.GUID)
 			}
