@@ -26,7 +26,7 @@ func (p *pass) finish(ctx context.Context) {
 		p.result.standing, err = p.survey(p.run.clock.now(), nil)
 	}
 	p.fail(err)
-	p.fail(p.noteUnforced())
+	p.finishForcing()
 	p.result.heldElsewhere = p.state == heldElsewhere
 	p.result.leftSome = p.result.leftSome || !p.queue.isEmpty()
 	p.result.heldBack = p.result.leftSome && p.allowance.isUsedUp()

@@ -12,6 +12,20 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
+// forcing is what a forced pass has made of the deliveries that it names.
+type forcing struct {
+	// handled has the GUIDs that the pass has requested, or has found that it cannot request.
+	handled []string
+	// failures has one error for each delivery that went wrong, since no later pass will tell of it.
+	failures []error
+}
+
+// fail records what went wrong with a delivery. The problem is the rest of a sentence that starts with its GUID.
+func (f *forcing) fail(d ledger.Delivery, problem string) {
+	f.handled = append(f.handled, d.GUID)
+	f.failures = append(f.failures, errors.New(d.GUID+" "+problem))
+}
+
 // forceNamed redelivers the deliveries that Options.GUIDs names, once each and oldest first. It takes the place of the queue.
 func (p *pass) forceNamed(ctx context.Context) error {
 	record := p.record
@@ -20,55 +34,65 @@ func (p *pass) forceNamed(ctx context.Context) error {
 			return err
 		}
 	}
-	deliveries, err := record.ledger.HookDeliveries(record.ctx, record.hook.ID, p.rules.guids)
+	dismissal, err := p.run.originLedger.DismissedBefore(record.ctx)
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(deliveries, compareAge)
-	for _, d := range deliveries {
-		if err := p.force(ctx, d); err != nil {
-			return err
+	named, err := p.namedDeliveries()
+	if err != nil {
+		return err
+	}
+	for _, d := range named {
+		switch {
+		case p.rules.expired(d, p.run.clock.now()):
+			p.forcing.fail(d, "is older than the window, so GitHub cannot redeliver it")
+		case d.SettledAt == 0 && (d.DismissedAt > 0 || d.FirstAt < dismissal.Before):
+			p.forcing.fail(d, "is dismissed; dismiss --undo takes that back")
+		case p.run.options.DryRun:
+			decision := Decision{State: Due, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
+			p.result.wouldSendFirst = append(p.result.wouldSendFirst, Entry{Delivery: d, Decision: decision})
+		default:
+			if err := p.force(ctx, d); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
+// namedDeliveries returns the hook's deliveries that Options.GUIDs names, oldest first.
+func (p *pass) namedDeliveries() ([]ledger.Delivery, error) {
+	named, err := p.record.ledger.HookDeliveries(p.record.ctx, p.record.hook.ID, p.rules.guids)
+	slices.SortFunc(named, compareAge)
+	return named, err
+}
+
+// force makes one request, if --limit allows another.
 func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
-	switch {
-	case p.rules.expired(d, p.run.clock.now()):
-		p.noteError(fmt.Errorf("%s is older than the window, so GitHub cannot redeliver it", d.GUID))
-		p.result.forceDone = append(p.result.forceDone, d.GUID)
-		return nil
-	case p.run.options.DryRun:
-		decision := Decision{State: Due, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
-		p.result.wouldSendFirst = append(p.result.wouldSendFirst, Entry{Delivery: d, Decision: decision})
-		return nil
-	case !p.run.takeRequest():
+	if !p.run.takeRequest() {
 		p.result.leftSome = true
 		return nil
 	}
 	request, result, err := p.sendForced(ctx, d)
-	if result != sent {
+	if result == sent {
+		p.forcing.handled = append(p.forcing.handled, d.GUID)
+		p.result.requests.add(request)
+	} else {
 		p.run.returnRequest()
 	}
-	if result == unwanted && err == nil {
-		p.noteError(fmt.Errorf("%s is dismissed; dismiss --undo takes that back", d.GUID))
-	}
-	if result == notSent && err == nil {
-		return p.force(ctx, d) // a short rate limit got in the way
-	}
-	if result != notSent {
-		p.result.forceDone = append(p.result.forceDone, d.GUID)
-	}
-	if result != sent || err != nil {
+	switch {
+	case err != nil:
 		return err
+	case result == notSent:
+		return p.force(ctx, d) // a short rate limit got in the way
+	case result == unwanted:
+		p.forcing.fail(d, "was redelivered or dismissed while this run was under way, so it was not sent")
+	case request.Answer == ledger.Refused:
+		p.forcing.fail(d, "was not sent, because GitHub refused to redeliver it: "+request.Message)
+	default:
+		return p.reportForced(ctx, d, request)
 	}
-	p.result.requests.add(request)
-	if request.Answer == ledger.Refused {
-		p.noteError(fmt.Errorf("GitHub refused to redeliver %s: %s", d.GUID, request.Message))
-		return nil
-	}
-	return p.awaitForced(ctx, d)
+	return nil
 }
 
 // sendForced waits for its turn, and tries once to make the request.
@@ -82,55 +106,68 @@ func (p *pass) sendForced(ctx context.Context, d ledger.Delivery) (ledger.Reques
 	return p.sender.send(ctx, d)
 }
 
-// awaitForced reports what the receiver answered. A failure leaves a settled delivery settled, so nothing repeats it.
-func (p *pass) awaitForced(ctx context.Context, d ledger.Delivery) error {
+// reportForced says what came of a request, even if the wait for it is cut short.
+// A failure leaves a settled delivery settled, so nothing repeats it.
+func (p *pass) reportForced(ctx context.Context, d ledger.Delivery, request ledger.Request) error {
+	attempt, isLogged, err := p.awaitAttempt(ctx, d)
+	switch {
+	case isLogged && attempt.Code/100 == 2:
+		p.note(fmt.Sprintf("%s was sent again, and the receiver answered %d", d.GUID, attempt.Code))
+	case isLogged:
+		p.forcing.fail(d, "was sent again, and failed: "+attempt.Status)
+	case request.Answer == ledger.Unanswered:
+		p.forcing.fail(d, "may not have been sent: the request failed ("+request.Message+"), and the log shows no new attempt")
+	default:
+		p.note(d.GUID + " was requested again; the log does not show the outcome yet")
+	}
+	return err
+}
+
+// awaitAttempt waits up to --confirm-timeout for the log to show a new attempt of a delivery.
+func (p *pass) awaitAttempt(ctx context.Context, d ledger.Delivery) (attempt ledger.Attempt, isLogged bool, err error) {
 	record := p.record
 	giveUpAt := time.Now().Add(p.watch.timeout)
 	for wait := firstPause; ; wait = min(2*wait, lookEvery) {
 		if err := p.readLogHead(ctx); err != nil {
-			return err
+			return attempt, false, err
 		}
 		histories, err := record.ledger.Histories(record.ctx, []ledger.Delivery{d})
 		if err != nil {
-			return err
+			return attempt, false, err
 		}
 		attempts := histories[d.ID].Attempts
-		last := attempts[len(attempts)-1]
-		switch {
-		case last.ID != d.AttemptID && last.Code/100 == 2:
-			p.note(fmt.Sprintf("%s was sent again, and the receiver answered %d", d.GUID, last.Code))
-			return nil
-		case last.ID != d.AttemptID:
-			p.noteError(fmt.Errorf("%s was sent again, and failed: %s", d.GUID, last.Status))
-			return nil
-		case !time.Now().Before(giveUpAt):
-			p.note(d.GUID + " was requested again; the log does not show the outcome yet")
-			return nil
+		if last := attempts[len(attempts)-1]; last.ID != d.AttemptID {
+			return last, true, nil
+		}
+		if !time.Now().Before(giveUpAt) {
+			return attempt, false, nil
 		}
 		if err := pause.For(ctx, min(wait, time.Until(giveUpAt))); err != nil {
-			return err
+			return attempt, false, err
 		}
 	}
 }
 
-// noteUnforced makes an error of the named deliveries that a forced pass did not get to, whatever stopped it.
-// Other work can wait for the next pass, but that pass will force nothing.
-func (p *pass) noteUnforced() error {
-	if !p.run.options.Force || p.run.options.DryRun {
+// finishForcing puts the failures of a forced pass into its error, with the named deliveries that it never got to.
+func (p *pass) finishForcing() {
+	if !p.run.options.Force {
+		return
+	}
+	p.result.err = errors.Join(p.result.err, errors.Join(p.forcing.failures...), p.unforcedError())
+}
+
+// unforcedError names all that is left, whatever stopped the pass. Other work can wait for the next pass, but that will force nothing.
+func (p *pass) unforcedError() error {
+	if p.run.options.DryRun {
 		return nil
 	}
-	named, err := p.record.ledger.HookDeliveries(p.record.ctx, p.record.hook.ID, p.rules.guids)
-	slices.SortFunc(named, compareAge)
-	var unsent []string
-	for _, d := range named {
-		if !slices.Contains(p.result.forceDone, d.GUID) {
-			unsent = append(unsent, d.GUID)
-		}
+	named, err := p.namedDeliveries()
+	unsent := slices.DeleteFunc(guidsOf(named), func(guid string) bool { return slices.Contains(p.forcing.handled, guid) })
+	switch {
+	case len(unsent) == 0:
+		return err
+	case p.presence == gone:
+		return fmt.Errorf("--force did not send %s by this hook, which is gone", strings.Join(unsent, ", "))
 	}
-	if len(unsent) > 0 {
-		// All are listed, since a second run must name only these.
-		unforced := fmt.Errorf("--force did not send %s, and later passes force nothing", strings.Join(unsent, ", "))
-		p.result.err = errors.Join(p.result.err, unforced)
-	}
-	return err
+	return fmt.Errorf("--force did not send %s, and later passes force nothing", strings.Join(unsent, ", "))
 }

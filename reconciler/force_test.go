@@ -77,6 +77,7 @@ func TestADismissedDeliveryDoesNotUseUpTheLimitOfAForcedRun(t *testing.T) {
 		w.Sink.Always(fakegithub.Take)
 		before := len(w.Sink.Arrivals())
 
+		want.Error(w.T, w.Try(w.T.Context(), forceAtMost(1, guids...), dryRun).Err(), guids[0]+" is dismissed")
 		want.Error(w.T, w.Try(w.T.Context(), forceAtMost(1, guids...)).Err(), guids[0]+" is dismissed")
 		want.Equal(w.T, "arrivals", arrivedAfter(w, before), guids[1:])
 	})
@@ -126,4 +127,51 @@ func TestAForcedRunThatCannotSendIsAnError(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAForcedRunNamesEachDeliveryThatWentWrong(t *testing.T) {
+	for name, test := range map[string]struct {
+		hinder func(*world)
+		says   string
+	}{
+		"GitHub fails":         {hinder: func(w *world) { w.Fault("POST /attempts", answer(http.StatusInternalServerError)) }, says: "500"},
+		"GitHub refuses":       {hinder: func(w *world) { w.Fault("POST /attempts", answer(http.StatusUnprocessableEntity)) }, says: "refused"},
+		"the receiver refuses": {hinder: func(w *world) { w.Sink.Always(fakegithub.Reject) }, says: "was sent again, and failed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testworld.Run(t, func(w *world) {
+				guids := w.Emit(3, fakegithub.Take)
+				test.hinder(w)
+				err := w.Try(w.T.Context(), forceAtMost(0, guids...)).Err()
+				for _, wanted := range append(guids, test.says) {
+					want.Error(w.T, err, wanted)
+				}
+			})
+		})
+	}
+}
+
+func TestAForcedRunThatEndsWhileItWaitsSaysThatTheOutcomeIsUnknown(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		guid := w.Emit(1, fakegithub.Take)[0]
+		w.Pass()
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = time.Minute })
+		w.Options.Timeout = 3 * time.Second
+		run := w.Try(w.T.Context(), forceAtMost(0, guid))
+		w.Must(run.Err())
+		want.Text(w.T, strings.Join(run.Notes, "\n"), guid+" was requested again; the log does not show the outcome yet")
+	})
+}
+
+func TestAForcedRunDoesNotRepeatWhatSomeoneElseHasJustRedelivered(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		guids := w.Emit(2, fakegithub.Down)
+		w.Sink.Answer(func(fakegithub.Arrival) fakegithub.Reply {
+			w.Sink.Always(fakegithub.Take)
+			w.Hook.Redeliver(guids[1])
+			return fakegithub.Take
+		})
+		want.Error(w.T, w.Try(w.T.Context(), forceAtMost(0, guids...)).Err(), guids[1]+" was redelivered or dismissed while this run was under way")
+		want.Equal(w.T, "arrivals", w.Sink.Took(guids[1]), 1)
+	})
 }

@@ -53,6 +53,7 @@ type pass struct {
 	stale      *staleFinder
 	replay     gapReplay
 	forwarding forwarding
+	forcing    forcing
 	latePushes latePushes
 	sightings  sightings
 	// logShowsSuccess is set when the newest attempt in the log got through, until the allowance has been renewed for it.
@@ -73,8 +74,6 @@ type passResult struct {
 	replayed, replaysFailed int
 	olderThanSince          int
 	notes                   []string
-	// forceDone has the GUIDs that a forced pass has requested, or has found that it cannot request.
-	forceDone []string
 	// In a dry run, wouldSendFirst has the replays and forced redeliveries, and wouldSend the queue.
 	wouldSendFirst, wouldSend, withheld []Entry
 	wouldForward                        []Entry

@@ -94,6 +94,7 @@ func (r Result) isOwed() bool {
 // addNotes says why nothing was sent for a --guid that is unknown or had already settled. With --force, an unknown one is an error.
 func (o *Outcome) addNotes(ctx context.Context, l *ledger.Ledger) error {
 	if o.Options.DryRun {
+		o.failForUnforceable()
 		return nil // what it read is not in the ledger
 	}
 	deliveries, err := l.Deliveries(ctx, o.Options.GUIDs)
@@ -113,6 +114,24 @@ func (o *Outcome) addNotes(ctx context.Context, l *ledger.Ledger) error {
 		}
 	}
 	return nil
+}
+
+// failForUnforceable makes a forced dry run fail where the real run would.
+func (o *Outcome) failForUnforceable() {
+	if !o.Options.Force {
+		return
+	}
+	isDue := map[string]bool{}
+	for _, hook := range o.Report.Hooks {
+		for _, entry := range hook.Due {
+			isDue[entry.GUID] = true
+		}
+	}
+	for _, guid := range o.Options.GUIDs {
+		if !isDue[guid] {
+			o.Err = errors.Join(o.Err, fmt.Errorf("--force would not send %s: it found no such delivery that GitHub can redeliver", guid))
+		}
+	}
 }
 
 // isOfAnotherHook reports whether a delivery belongs to none of the hooks that the run worked on.

@@ -26,6 +26,7 @@ type Summary struct {
 	Notes     []string      `json:"notes"`
 	Errors    []string      `json:"errors"`
 
+	Forced     bool      `json:"-"`
 	Rate       float64   `json:"-"` // requests a second, or zero for no limit
 	TypedSince time.Time `json:"-"` // in the zone that it was typed in
 	TypedUntil time.Time `json:"-"`
@@ -105,6 +106,7 @@ func Summarize(l *ledger.Ledger, options reconciler.Options, rate float64, run r
 	s := Summary{
 		Ledger:     l.String(),
 		DryRun:     options.DryRun,
+		Forced:     options.Force,
 		Since:      ledger.At(options.Since),
 		Until:      ledger.At(options.Until),
 		Hooks:      []HookSummary{},

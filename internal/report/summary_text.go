@@ -64,7 +64,11 @@ func (s Summary) closing(p *Page, due int) {
 	for _, note := range s.Notes {
 		p.Line("Note: %s.", note)
 	}
-	if s.Stopped != "" {
+	switch {
+	case s.Stopped == "":
+	case s.Forced:
+		p.Line("Stopped early: %s.", s.Stopped)
+	default:
 		p.Line("Stopped early: %s. The rest waits for the next run.", s.Stopped)
 	}
 	if len(s.Unreached) > 0 {
