@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,14 +20,18 @@ const (
 	shortestPiece = 6
 )
 
+// gitHubToken matches GitHub's tokens by their prefixes. A receiver that calls GitHub may quote its own in an error.
+var gitHubToken = regexp.MustCompile(`(gh[pousr]|github_pat)_\w{20,}`)
+
 // Excerpt returns the start of an answer's body as one safe line.
-// It leaves out URLs' paths, the secrets of the URL that gave the answer, and any others that are named.
+// It leaves out URLs' paths, GitHub's tokens, the secrets of the URL that gave the answer, and any others that are named.
 func Excerpt(body []byte, from *url.URL, otherSecrets []string) string {
 	secrets := secretsOf(from)
 	for _, secret := range otherSecrets {
 		secrets = append(secrets, formsOf(secret)...)
 	}
 	line := strings.Join(strings.Fields(text.Clean(string(body))), " ")
+	line = gitHubToken.ReplaceAllString(line, "…")
 	// Longer ones go first, since one secret can contain another.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	for _, secret := range secrets {

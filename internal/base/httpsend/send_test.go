@@ -43,6 +43,13 @@ func TestHangingUpIsNotAFailureToConnect(t *testing.T) {
 	want.Equal(t, "nobody listening", kind(), answer.Unavailable)
 }
 
+func TestAnExcerptHidesTheReceiversOwnGitHubToken(t *testing.T) {
+	for _, prefix := range []string{"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_11_"} {
+		body := "401 with token=" + prefix + strings.Repeat("HUSH", 9) + ", giving up"
+		want.Equal(t, prefix, httpsend.Excerpt([]byte(body), &url.URL{}, nil), "401 with token=…, giving up")
+	}
+}
+
 func TestAnExcerptHidesASecretThatIsEscapedOrQuotedInPart(t *testing.T) {
 	secrets := []string{"HUSHone/HUSHtwo+HUSHthree=", "theme=dark; session=HUSHcookie", "Basic Ym90OkhVU0g="}
 	for _, quoted := range []string{
