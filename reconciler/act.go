@@ -95,7 +95,7 @@ func (r *run) returnRequest() { r.requestsLeft.Add(1) }
 // request makes one request, if --limit allows another.
 func (p *pass) request(ctx context.Context, next candidate) error {
 	oldest, _ := p.queue.first()
-	if err := p.latePushes.noteSending(p.record, next.Delivery, min(oldest.FirstAt, next.FirstAt)); err != nil {
+	if err := p.countIfLate(next.Delivery, min(oldest.FirstAt, next.FirstAt)); err != nil {
 		return err
 	}
 	if !p.run.takeRequest() {

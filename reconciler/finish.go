@@ -39,9 +39,7 @@ func (p *pass) finish(ctx context.Context) {
 
 // noteOrder tells of anything that the pass sent, or left, out of order.
 func (p *pass) noteOrder() {
-	if late := p.latePushes.note(); late != "" && !p.rules.Filter.SkipSuperseded {
-		p.note(late)
-	}
+	p.noteLatePushes()
 	if older := p.result.olderThanSince; older > 0 {
 		p.note(fmt.Sprintf("it still owes %s from before --since, which will arrive after these; leave --since out to keep the order", text.Count(older, "delivery")))
 	}

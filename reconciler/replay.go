@@ -165,10 +165,12 @@ func (p *pass) replayOne(ctx context.Context, g gap) (got answer.Answer, sent bo
 	if ctx.Err() != nil {
 		return got, false, ctx.Err()
 	}
+	withhold := p.withholdStale // a hook that is gone has no log, but this pass's own replays supersede too
 	if p.mustLookBeforeSending(g.Delivery) {
-		if err := p.readLogHead(ctx); err != nil {
-			return got, false, err
-		}
+		withhold = p.readLogHead
+	}
+	if err := withhold(ctx); err != nil {
+		return got, false, err
 	}
 	if !p.mayReplayGap(g) {
 		return got, false, nil
@@ -200,7 +202,7 @@ func (p *pass) sendGap(g gap) (answer.Answer, error) {
 	if err := saveReplayTries(record, g.GUID, g.tries); err != nil {
 		return answer.Answer{}, err
 	}
-	if err := p.latePushes.noteSending(record, g.Delivery, g.FirstAt); err != nil {
+	if err := p.countIfLate(g.Delivery, g.FirstAt); err != nil {
 		return answer.Answer{}, err
 	}
 	code, sendErr := p.run.options.Replay(p.run.uncancelledCtx, record.hook, g.Delivery, payload)
@@ -232,6 +234,7 @@ func (p *pass) settleReplayed(g gap) error {
 	p.noteReplayGotThrough()
 	g.SettledAt, g.SettledBy = now, ledger.ByReplay
 	p.stale.noteArrival(g.Delivery)
+	p.latePushes.noteArrival(g.Delivery)
 	return p.record.ledger.SettleByReplay(p.record.ctx, g.ID, now)
 }
 

@@ -160,3 +160,61 @@ func TestInAnyDoubtADeliveryIsSent(t *testing.T) {
 		})
 	}
 }
+
+func TestAPassThatSkipsTellsOfTheLatePushesThatItCouldNotJudge(t *testing.T) {
+	for name, test := range map[string]struct {
+		later []string
+		tells bool
+	}{
+		"the later push is to another branch": {later: []string{"a"}},
+		"the detail calls run out":            {later: []string{"a", "b", "main"}, tells: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testworld.Run(t, func(w *world) {
+				git := fakegithub.NewBranches("acme/api")
+				lost := pushTo(w, git, fakegithub.Down, "main")
+				pushTo(w, git, fakegithub.Take, test.later...)
+				notes := strings.Join(w.Try(w.T.Context(), skipSuperseded).Notes, "\n")
+				want.Equal(w.T, "arrivals", takenOf(w, lost), lost)
+				want.Equal(w.T, "it tells: "+notes, strings.Contains(notes, "1 push went after a newer push"), test.tells)
+			})
+		})
+	}
+}
+
+// recreateHook saves the payloads that are owed, deletes the hook, and adds one with the same URL.
+func recreateHook(w *world) {
+	w.Options.Filter.SkipSuperseded = true
+	w.Wait(2 * time.Hour)
+	w.Pass()
+	w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = nil })
+	w.Hook = w.GitHub.AddHook("acme/api", w.Hook.URL)
+	w.Wait(2 * time.Hour)
+}
+
+func TestAGoneHooksGapIsNotReplayedOverTheOneThatSupersedesIt(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		lost := pushTo(w, fakegithub.NewBranches("acme/api"), fakegithub.Down, "main", "main")
+		recreateHook(w)
+		w.Try(w.T.Context())
+		w.Sink.Answer(func(fakegithub.Arrival) fakegithub.Reply {
+			w.Sink.Always(fakegithub.Take)
+			return fakegithub.Down
+		})
+		w.Options.Replay = replayTo(w, fakegithub.Secret)
+		w.Must(w.Try(w.T.Context()).Err())
+		want.Equal(w.T, "arrivals", w.Sink.Stored(), lost[1:])
+	})
+}
+
+func TestAPassTellsOfAGoneHooksPushThatWentAfterOneOfTheNewHook(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		git := fakegithub.NewBranches("acme/api")
+		pushTo(w, git, fakegithub.Down, "main")
+		recreateHook(w)
+		pushTo(w, git, fakegithub.Take, "main")
+		w.Try(w.T.Context())
+		w.Options.Replay = replayTo(w, fakegithub.Secret)
+		want.Text(w.T, strings.Join(w.Try(w.T.Context()).Notes, "\n"), "1 push went after a newer push", "could not prove")
+	})
+}

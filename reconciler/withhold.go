@@ -2,10 +2,8 @@ package reconciler
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -74,51 +72,4 @@ func (p *pass) withholdStale(ctx context.Context) error {
 // mustLookBeforeSending reports whether a newer event, which may have arrived a moment ago, could make a delivery stale.
 func (p *pass) mustLookBeforeSending(d ledger.Delivery) bool {
 	return p.stale != nil && p.presence == listed && subject.CanBeSuperseded(d.Event, d.Action)
-}
-
-// latePushes counts the pushes that a pass sends after a newer push to the same repository has arrived.
-// It uses the log's rows alone, so it costs no call, and cannot tell whether they were to the same branch.
-type latePushes struct {
-	newestArrived map[int64]ledger.Time // by repository; nil until the first push is sent
-	sent          map[int64]bool
-}
-
-func (l *latePushes) noteArrival(d ledger.Delivery) {
-	if l.newestArrived != nil && d.Event == "push" {
-		l.newestArrived[d.RepositoryID] = max(l.newestArrived[d.RepositoryID], d.FirstAt)
-	}
-}
-
-// noteSending must be called before the delivery is sent. since is the oldest time that the pass may send.
-func (l *latePushes) noteSending(record *hookRecord, d ledger.Delivery, since ledger.Time) error {
-	if d.Event != "push" {
-		return nil
-	}
-	if l.newestArrived == nil {
-		newest, err := sqldb.All[ledger.Delivery](sqldb.Of(record.ledger).Read(record.ctx), `
-			SELECT repository_id, event, max(first_at) AS first_at FROM (
-				SELECT repository_id, event, first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ?
-				ORDER BY settled_at DESC LIMIT ?
-			) AS latest WHERE event = 'push' GROUP BY repository_id, event`, record.hook.ID, since, mostInThread)
-		if err != nil {
-			return err
-		}
-		l.newestArrived = map[int64]ledger.Time{}
-		l.sent = map[int64]bool{}
-		for _, arrived := range newest {
-			l.noteArrival(arrived)
-		}
-	}
-	if l.newestArrived[d.RepositoryID] > d.FirstAt {
-		l.sent[d.ID] = true
-	}
-	return nil
-}
-
-func (l *latePushes) note() string {
-	if len(l.sent) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%s went after a newer push to the same repository had arrived; --superseded skip withholds those that are stale",
-		text.Count(len(l.sent), "push"))
 }
