@@ -58,8 +58,8 @@ var (
 // deliverySource is a set of rows that the database can give in order of time without reading others. The list merges several.
 type deliverySource struct {
 	table deliveryTable
-	// bySubject starts from the index of subjects, called s, and sorts what it finds.
-	bySubject  bool
+	// subjectKey, if set, makes the query start from that subject's GUIDs, and sort what it finds.
+	subjectKey string
 	conditions []string
 	args       []any
 }
@@ -91,11 +91,15 @@ func (s deliverySource) ofEvents(events []string) deliverySource {
 func (s deliverySource) newest(db *sqldb.DB, columns string, after DeliveryCursor, since ledger.Time, limit int) (query string, args []any) {
 	from := s.table.name + " r"
 	time := s.table.time
-	if s.bySubject {
+	if s.subjectKey != "" {
+		// PostgreSQL expects few rows from an array. A guess from a table without statistics would make it compile the query, which is slow.
+		guids := db.OnPostgres(`unnest(ARRAY`) + `(SELECT guid FROM hookmend_subjects WHERE subject_key = ? AND subject_key <> '')` + db.OnPostgres(`)`)
+		args = append(args, s.subjectKey)
 		// These make both planners look up each of the subject's GUIDs, and not walk the large table.
 		// The limit is above the number of hooks that can share a GUID, and keeps PostgreSQL's estimate low.
 		lookUp := db.OnPostgres(`LATERAL (SELECT * FROM `) + s.table.name + db.OnPostgres(` WHERE guid = s.guid LIMIT 100)`)
-		from = `hookmend_subjects s CROSS JOIN ` + lookUp + ` r`
+		from = guids + ` AS s` + db.OnPostgres(` (guid)`) + ` CROSS JOIN ` + lookUp + ` r`
+		s = s.and(`r.guid = s.guid`)
 		time += " + 0"
 	}
 	s = s.and(time+` BETWEEN ? AND ?`, since, after.Time)
@@ -104,7 +108,8 @@ func (s deliverySource) newest(db *sqldb.DB, columns string, after DeliveryCurso
 	query = `SELECT ` + columns + ` FROM ` + from + ` WHERE ` + strings.Join(s.conditions, " AND ") +
 		` ORDER BY ` + time + ` DESC, ` + s.table.tiebreak + ` LIMIT (SELECT CAST(? AS BIGINT))`
 	// The same limit in plain sight keeps its estimate low, so that it spends no time on compiling the query.
-	return `SELECT * FROM (` + query + `) AS newest LIMIT ?`, append(s.args, limit, limit)
+	args = append(args, s.args...)
+	return `SELECT * FROM (` + query + `) AS newest LIMIT ?`, append(args, limit, limit)
 }
 
 // start is the cursor just before the newest delivery that the query allows.

@@ -42,7 +42,7 @@ func (list *DeliveryList) findSources(ctx context.Context) ([]deliverySource, er
 	if err != nil {
 		return nil, err
 	}
-	base := deliverySource{bySubject: true}.and(`s.subject_key = ? AND s.subject_key <> '' AND r.guid = s.guid`, key)
+	base := deliverySource{subjectKey: key}
 	if events == busySubjectEvents {
 		base = deliverySource{}.and(`(SELECT subject_key = ? FROM hookmend_subjects WHERE guid = r.guid)`, key)
 	}
@@ -106,7 +106,7 @@ func (list *DeliveryList) loggedSources(ctx context.Context, base deliverySource
 
 // splitByOutcome returns a source for each outcome that the query's states can have.
 func (list *DeliveryList) splitByOutcome(base deliverySource) (sources []deliverySource) {
-	if base.bySubject {
+	if base.subjectKey != "" {
 		// The + 0 keeps PostgreSQL off the indexes that are in order of time.
 		return []deliverySource{whereIn(base, outcome+` + 0`, list.wantedOutcomes())}
 	}
@@ -189,7 +189,7 @@ func (list *DeliveryList) receivedSources(base deliverySource, repositories repo
 	switch {
 	case len(sources) > 0:
 		return sources
-	case base.bySubject:
+	case base.subjectKey != "":
 		return []deliverySource{base}
 	}
 	return []deliverySource{base.and(`pruned = FALSE`), base.and(`pruned = TRUE`)}
