@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 const (
@@ -28,7 +28,7 @@ type records struct {
 }
 
 func (h *hookAudit) readRecords() (r records, err error) {
-	_, r.inboxFrom, err = reconciler.Options{Receipts: reconciler.AutoReceipts}.ReceiptsFor(h.ledgerCtx, h.origin, h.hook)
+	r.inboxFrom, err = receiptuse.InboxSince(h.ledgerCtx, h.origin, h.hook)
 	if err != nil {
 		return r, err
 	}

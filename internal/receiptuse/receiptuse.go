@@ -70,6 +70,15 @@ func FirstReceiptFrom(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, f
 		ledger.SourceOf(hook.Kind, hook.GitHubID), from)
 }
 
+// InboxSince is when the inbox first took a delivery of a hook at its present URL. It is zero if the hook does not deliver to the inbox.
+func InboxSince(ctx context.Context, l *ledger.Ledger, hook ledger.Hook) (ledger.Time, error) {
+	use, err := Load(ctx, l, hook.ID)
+	if err != nil {
+		return 0, err
+	}
+	return FirstReceiptFrom(ctx, l, hook, use.URLChangedAt)
+}
+
 // InboxFellSilentBefore reports whether the inbox took deliveries of a hook before a time, and none since.
 func InboxFellSilentBefore(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, at ledger.Time) (bool, error) {
 	first, err := FirstReceiptFrom(ctx, l, hook, 0)

@@ -62,7 +62,7 @@ func (f staleFinder) withhold(ctx context.Context, choice WhenSuperseded) error 
 		return err
 	}
 	// Passes withhold nothing from a hook that now delivers to the inbox, which takes everything.
-	_, inboxSince, err := reconciler.Options{Receipts: reconciler.AutoReceipts}.ReceiptsFor(ctx, f.ledger, f.hook)
+	inboxSince, err := receiptuse.InboxSince(ctx, f.ledger, f.hook)
 	if err != nil || choice == AsPassesDo && inboxSince > 0 {
 		return err
 	}
