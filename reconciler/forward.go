@@ -83,7 +83,7 @@ func (p *pass) planForwards() error {
 		return err
 	}
 	line := forwardLine{rules: rules, limit: p.queueLimit()}
-	_, err := rules.survey(record.ctx, record.ledger, p.currentHook(), p.run.clock.now(), func(c candidate) {
+	_, err := rules.surveyRefreshed(record.ctx, record.ledger, p.currentHook(), p.run.clock.now(), func(c candidate) {
 		if !c.forward.inInbox() || p.forwarding.handled[c.ID] || filterErr != nil {
 			return
 		}

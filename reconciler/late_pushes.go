@@ -56,8 +56,11 @@ func (p *pass) countIfLate(d ledger.Delivery, since ledger.Time) error {
 			return err
 		}
 	}
+	if late.newestArrived[d.RepositoryID] <= d.FirstAt {
+		return nil
+	}
 	isProvenFresh := p.stale != nil && p.presence == listed && !p.stale.mayBeStale(d)
-	if late.newestArrived[d.RepositoryID] > d.FirstAt && !isProvenFresh {
+	if !isProvenFresh {
 		late.sent[d.ID] = true
 	}
 	return nil

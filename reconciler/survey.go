@@ -197,10 +197,15 @@ type surveyResult struct {
 	olderThanSince int
 }
 
-func (r rules) survey(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, visit func(candidate)) (s surveyResult, err error) {
+func (r rules) survey(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, visit func(candidate)) (surveyResult, error) {
 	if err := r.refresh(ctx, l, hook); err != nil {
-		return s, err
+		return surveyResult{}, err
 	}
+	return r.surveyRefreshed(ctx, l, hook, now, visit)
+}
+
+// surveyRefreshed is survey for a caller that has just refreshed the rules.
+func (r rules) surveyRefreshed(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, visit func(candidate)) (s surveyResult, err error) {
 	s.lastSuccess = r.facts.LastSuccess
 	s.dismissedBefore = r.dismissal.Before
 	for batch, err := range l.Unsettled(ctx, hook.ID) {
