@@ -16,7 +16,7 @@ import (
 type replayCommand struct {
 	*app
 	request    ops.ReplayRequest
-	superseded config.Superseded
+	superseded replay.WhenSuperseded
 	force      bool
 }
 
@@ -77,7 +77,7 @@ func (r *replayCommand) parse(args []string) error {
 	}
 	r.request.Events = events
 	r.request.CredentialsOf = r.credentialsOfHooks()
-	r.request.Superseded = replay.WhenSuperseded(r.superseded)
+	r.request.Superseded = r.superseded
 	if r.force {
 		r.request.Superseded = replay.SendSuperseded
 	}

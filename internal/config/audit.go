@@ -48,7 +48,7 @@ func (s *receiverSettings) addAudit(replayer *replay.Replayer) error {
 		options.Replayer = replayer
 	}
 	// Rebuilt events that are superseded are withheld by default, unlike redeliveries.
-	if s.isGiven("superseded") && s.filter.superseded == SendSuperseded {
+	if s.isGiven("superseded") && s.filter.superseded == replay.SendSuperseded {
 		options.Superseded = replay.SendSuperseded
 	}
 	s.receiver.Audit = options

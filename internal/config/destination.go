@@ -12,6 +12,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/outbox/replay"
 	"github.com/hookmend/hookmend/internal/outbox/state"
 )
 
@@ -63,7 +64,7 @@ type destinationSettings struct {
 	url                  string
 	waits, finalStatuses []string
 	signature, order     choice
-	superseded           Superseded
+	superseded           replay.WhenSuperseded
 }
 
 func newDestinationSettings() *destinationSettings {
@@ -72,7 +73,7 @@ func newDestinationSettings() *destinationSettings {
 		destination: newDestination(""),
 		signature:   choiceOf("github", "standard-webhooks"),
 		order:       choiceOf("none", "subject"),
-		superseded:  SendSuperseded,
+		superseded:  replay.SendSuperseded,
 	}
 	d := &s.destination
 	noVariables := []string{}
@@ -128,7 +129,7 @@ func (src Sources) destination(own section, taken []Destination, inboxSecrets []
 	d := &s.destination
 	d.Name = own.name
 	d.OrderBySubject = s.order.chosen == "subject"
-	d.SkipSuperseded = s.superseded == SkipSuperseded
+	d.SkipSuperseded = s.superseded == replay.SkipSuperseded
 	var headersErr, filterErr error
 	d.Headers, headersErr = src.headersOf(own)
 	d.DestinationFilter, filterErr = s.filter.parse(s.settings)

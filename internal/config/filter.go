@@ -9,13 +9,14 @@ import (
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/outbox/replay"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
 // filterSettings say which deliveries are wanted.
 type filterSettings struct {
 	events, skipEvents, maxAges, finalStatuses []string
-	superseded                                 Superseded
+	superseded                                 replay.WhenSuperseded
 }
 
 func (f *filterSettings) define(s *settings) {
@@ -24,13 +25,13 @@ func (f *filterSettings) define(s *settings) {
 		flags.StringSliceVar(&f.skipEvents, "skip-event", nil, "not this `EVENT[.ACTION]`; repeatable")
 		flags.StringSliceVar(&f.maxAges, "max-age", nil, "skip deliveries older than `[EVENT[.ACTION]=]DURATION`; repeatable")
 		flags.StringSliceVar(&f.finalStatuses, "final-status", nil, "skip deliveries whose last answer was this `CODE`, or timeout; repeatable")
-		f.superseded = SendSuperseded
+		f.superseded = replay.SendSuperseded
 		flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived")
 	})
 }
 
 func (f *filterSettings) parse(s *settings) (filter reconciler.Filter, err error) {
-	filter.SkipSuperseded = f.superseded == SkipSuperseded
+	filter.SkipSuperseded = f.superseded == replay.SkipSuperseded
 	var eventErr, skipErr, ageErr, statusErr error
 	filter.Events, eventErr = ParseEvents("event", f.events)
 	if eventErr == nil && s.isGiven("event") && len(filter.Events) == 0 {

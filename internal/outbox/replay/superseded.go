@@ -17,16 +17,6 @@ import (
 // indexingLimit is how long a replay spends on indexing payloads. What is left unindexed supersedes nothing.
 const indexingLimit = time.Minute
 
-// WhenSuperseded says what a replay does with an event after a later one about its subject has arrived.
-type WhenSuperseded string
-
-// The choices. The last two are the values of --superseded.
-const (
-	AsPassesDo     WhenSuperseded = ""
-	SendSuperseded WhenSuperseded = "send"
-	SkipSuperseded WhenSuperseded = "skip"
-)
-
 // Withhold marks the Unsent items that are superseded. It goes by the ledger alone, and in any doubt leaves an item to be sent.
 func Withhold(ctx context.Context, l *ledger.Ledger, items []Item, choice WhenSuperseded) error {
 	byHook := map[ledger.Source][]*Item{}
