@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
@@ -71,15 +70,7 @@ const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attemp
 
 // Deliveries returns the deliveries with these GUIDs, of every hook.
 func (l *Ledger) Deliveries(ctx context.Context, guids []string) ([]Delivery, error) {
-	var found []Delivery
-	for batch := range slices.Chunk(guids, sqldb.BatchSize) {
-		rows, err := sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE guid IN (?)`, batch)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, rows...)
-	}
-	return found, nil
+	return sqldb.AllIn[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE guid IN (?)`, guids)
 }
 
 // HookDeliveries returns one hook's deliveries among a page's worth of GUIDs.

@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -104,6 +105,19 @@ func All[T any](q Querier, query string, args ...any) ([]T, error) {
 	var rows []T
 	err = sqlx.SelectContext(q.ctx, q.conn, &rows, q.conn.Rebind(query), args...)
 	return rows, q.db.wrap(err)
+}
+
+// AllIn returns every row of a query whose one argument fills an IN (?). It asks about a batch of the values at a time.
+func AllIn[T, V any](q Querier, query string, values []V) ([]T, error) {
+	var all []T
+	for batch := range slices.Chunk(values, BatchSize) {
+		rows, err := All[T](q, query, batch)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, rows...)
+	}
+	return all, nil
 }
 
 // First returns the first row, or the zero value when there is none.

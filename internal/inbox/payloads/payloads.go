@@ -28,16 +28,14 @@ type Copy struct {
 
 // Find returns every copy of these events, oldest first for each GUID.
 func Find(ctx context.Context, l *ledger.Ledger, guids []string) (map[string][]Copy, error) {
+	copies, err := sqldb.AllIn[Copy](sqldb.Of(l).Read(ctx), `
+		SELECT id, source, guid, event, action, received_at FROM hookmend_events WHERE guid IN (?) AND NOT pruned ORDER BY id + 0`, guids)
+	if err != nil {
+		return nil, err
+	}
 	byGUID := map[string][]Copy{}
-	for batch := range slices.Chunk(guids, sqldb.BatchSize) {
-		copies, err := sqldb.All[Copy](sqldb.Of(l).Read(ctx), `
-			SELECT id, source, guid, event, action, received_at FROM hookmend_events WHERE guid IN (?) AND NOT pruned ORDER BY id + 0`, batch)
-		if err != nil {
-			return nil, err
-		}
-		for _, found := range copies {
-			byGUID[found.GUID] = append(byGUID[found.GUID], found)
-		}
+	for _, found := range copies {
+		byGUID[found.GUID] = append(byGUID[found.GUID], found)
 	}
 	return byGUID, nil
 }

@@ -51,15 +51,13 @@ func Put(q sqldb.Querier, entries ...Entry) error {
 
 // ByGUID returns the entries that exist for these GUIDs.
 func ByGUID(q sqldb.Querier, guids []string) (map[string]Entry, error) {
-	found := make(map[string]Entry, len(guids))
-	for batch := range slices.Chunk(guids, sqldb.BatchSize) {
-		entries, err := sqldb.All[Entry](q, `SELECT `+columns+` FROM hookmend_subjects WHERE guid IN (?)`, batch)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			found[entry.GUID] = entry
-		}
+	entries, err := sqldb.AllIn[Entry](q, `SELECT `+columns+` FROM hookmend_subjects WHERE guid IN (?)`, guids)
+	if err != nil {
+		return nil, err
+	}
+	found := make(map[string]Entry, len(entries))
+	for _, entry := range entries {
+		found[entry.GUID] = entry
 	}
 	return found, nil
 }
