@@ -44,6 +44,15 @@ func forceAtMost(limit int, guids ...string) func(*options) {
 	}
 }
 
+// answerRateLimited refuses a call, and asks for a wait of so many seconds.
+func answerRateLimited(seconds string) func(http.ResponseWriter, *http.Request, http.Handler) bool {
+	return func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
+		rw.Header().Set("Retry-After", seconds)
+		fakegithub.Refuse(rw, http.StatusTooManyRequests, "staged")
+		return true
+	}
+}
+
 func TestAShortRateLimitDoesNotUseUpTheLimitOfAForcedRun(t *testing.T) {
 	for name, first := range map[string]fakegithub.Reply{"settled": fakegithub.Take, "unsettled": fakegithub.Down} {
 		t.Run(name, func(t *testing.T) {
@@ -51,13 +60,8 @@ func TestAShortRateLimitDoesNotUseUpTheLimitOfAForcedRun(t *testing.T) {
 				guid := w.Emit(1, first)[0]
 				w.Sink.Always(fakegithub.Take)
 				var hasRefused atomic.Bool
-				w.Fault("POST /attempts", func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
-					if hasRefused.Swap(true) {
-						return false
-					}
-					rw.Header().Set("Retry-After", "2")
-					fakegithub.Refuse(rw, http.StatusTooManyRequests, "staged")
-					return true
+				w.Fault("POST /attempts", func(rw http.ResponseWriter, r *http.Request, next http.Handler) bool {
+					return !hasRefused.Swap(true) && answerRateLimited("2")(rw, r, next)
 				})
 				run := w.Try(w.T.Context(), forceAtMost(1, guid))
 				w.Must(run.Err())
@@ -94,20 +98,11 @@ func TestAForcedRunNamesWhatItsLimitLeftUnsent(t *testing.T) {
 }
 
 func TestAForcedRunThatCannotSendIsAnError(t *testing.T) {
-	rateLimit := func(wait string) func(*world) {
-		return func(w *world) {
-			w.Fault("POST /attempts", func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
-				rw.Header().Set("Retry-After", wait)
-				fakegithub.Refuse(rw, http.StatusTooManyRequests, "staged")
-				return true
-			})
-		}
-	}
 	for name, hinder := range map[string]func(*world){
-		"a long rate limit": rateLimit("3600"),
+		"a long rate limit": func(w *world) { w.Fault("POST /attempts", answerRateLimited("3600")) },
 		"the timeout": func(w *world) {
 			w.Options.Timeout = 10 * time.Second
-			rateLimit("4")(w)
+			w.Fault("POST /attempts", answerRateLimited("4"))
 		},
 		"a hook that is gone": func(w *world) { w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = nil }) },
 		"another pass holds the lease": func(w *world) {

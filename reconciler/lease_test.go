@@ -93,11 +93,7 @@ func TestALedgerErrorIsReportedDespiteAnInterrupt(t *testing.T) {
 				testdb.Exec(w.T, w.Location, breakLedger)
 				ctx, interrupt := context.WithCancel(w.T.Context())
 				defer interrupt()
-				w.Fault("POST /attempts", func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
-					rw.Header().Set("Retry-After", "3600")
-					fakegithub.Refuse(rw, http.StatusTooManyRequests, "staged")
-					return true
-				})
+				w.Fault("POST /attempts", answerRateLimited("3600"))
 				w.Config.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
 					if r.Method == http.MethodPost {
 						defer interrupt()
