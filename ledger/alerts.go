@@ -28,7 +28,7 @@ const alertColumns = `subject, name, kind, incident, channels, cause, started_at
 // Callers take turns, so two passes cannot both fire one alert.
 func (l *Ledger) ChangeAlerts(ctx context.Context, decide func(firing []Alert) ([]Alert, []OutboxRow)) error {
 	return l.db.Write(ctx, func(q sqldb.Querier) error {
-		if err := q.Exec(`SELECT 1 FROM hookmend_runs` + l.db.OnPostgres(` FOR UPDATE`)); err != nil {
+		if err := q.Exec(`SELECT 1 FROM hookmend_receivers WHERE name = ''` + l.db.OnPostgres(` FOR UPDATE`)); err != nil {
 			return err
 		}
 		before, err := sqldb.All[Alert](q, `SELECT `+alertColumns+` FROM hookmend_alerts ORDER BY kind, subject`)

@@ -47,14 +47,14 @@ func (l *Ledger) Record(ctx context.Context, lease Lease, hook Hook, findings []
 func storeFindings(q sqldb.Querier, findings []Finding) error {
 	stored, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries AS d (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by)
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read,
-			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :settled_by)
+			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :proof)
 		ON CONFLICT (guid, hook_id) DO UPDATE
 		SET attempt_id = excluded.attempt_id, first_id = excluded.first_id, first_at = excluded.first_at, first_read = excluded.first_read,
 			last_at = excluded.last_at, ok_at = excluded.ok_at, redeliveries = excluded.redeliveries,
 			cause = excluded.cause, missing = excluded.missing,
-			settled_by = CASE WHEN d.settled_at > 0 THEN d.settled_by ELSE excluded.settled_by END,
+			proof = CASE WHEN d.settled_at > 0 THEN d.proof ELSE excluded.proof END,
 			settled_at = CASE WHEN d.settled_at > 0 THEN d.settled_at ELSE excluded.settled_at END
 		RETURNING id, guid`, findings)
 	if err != nil {

@@ -36,7 +36,7 @@ type Delivery struct {
 	Cause        string `db:"cause"`   // what first went wrong, if anything did
 	Missing      bool   `db:"missing"` // the newest 2xx attempt left no receipt
 	SettledAt    Time   `db:"settled_at"`
-	SettledBy    Proof  `db:"settled_by"`
+	SettledBy    Proof  `db:"proof"`
 	ReopenedAt   Time   `db:"reopened_at"` // attempts up to here belong to a settlement that a lost receipt undid
 
 	Requests    int  `db:"requests"`
@@ -65,7 +65,7 @@ func (d Delivery) Name() string {
 func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Refusals }
 
 const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-	last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by, reopened_at, requests, refusals, requested_at,
+	last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at,
 	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at`
 
 // Deliveries returns the deliveries with these GUIDs, of every hook.
@@ -141,10 +141,18 @@ func (l *Ledger) Reopen(ctx context.Context, lease Lease, ids []int64, cause str
 		return nil
 	}
 	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		return q.Exec(`
+		err := q.Exec(`
 			UPDATE hookmend_deliveries
-			SET reopened_at = last_at, settled_at = 0, settled_by = '', missing = (ok_at > 0), cause = ?,
-				requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0
+			SET reopened_at = last_at, settled_at = 0, proof = '', missing = (ok_at > 0), cause = ?,
+				requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0, superseded_by = '', detail_calls = 0,
+				replay_refusals = 0, replay_timeouts = 0, replayed_at = 0, replay_code = 0, forward_repeats = 0, forward_own_repeats = 0
 			WHERE id IN (?)`, cause, ids)
+		if err != nil {
+			return err
+		}
+		// They have not arrived after all, so they supersede nothing.
+		return q.Exec(`
+			UPDATE hookmend_deliveries SET superseded_by = ''
+			WHERE hook_id = ? AND settled_at <= 0 AND superseded_by IN (SELECT guid FROM hookmend_deliveries WHERE id IN (?))`, lease.HookID, ids)
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/retention"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
@@ -20,7 +19,7 @@ type Event struct {
 	Action      string  `db:"action"`
 	Repository  string  `db:"repository"`
 	Sender      string  `db:"sender"`
-	PullRequest bool    `db:"pull_request"` // an issue_comment whose issue is a pull request
+	PullRequest bool    `db:"on_pull_request"` // an issue_comment whose issue is a pull request
 	Size        int64   `db:"size"`
 	ReceivedAt  Time    `db:"received_at"`
 	Headers     Headers `db:"headers"`
@@ -33,7 +32,7 @@ type Arrival struct {
 	Destinations []string
 }
 
-const eventColumns = `id, source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at`
+const eventColumns = `id, source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at`
 
 // Receive stores events and their outbox rows, all or none. An event that is already there adds nothing.
 func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
@@ -47,8 +46,8 @@ func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
 
 func receive(q sqldb.Querier, arrivals []Arrival) error {
 	stored, err := sqldb.InsertReturning[Event](q, `
-		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
-		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :pull_request, :size, :received_at, :headers, :body)
+		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
+		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, :headers, :body)
 		ON CONFLICT DO NOTHING RETURNING id, source, guid`, arrivals)
 	if err != nil {
 		return err
@@ -121,6 +120,14 @@ func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error 
 	if err != nil {
 		return err
 	}
-	return l.prune(ctx, retention.DeletingEvents(ctx, l.db),
+	deleteEvents := func(ids []int64) error {
+		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
+			if err := q.Exec(`DELETE FROM hookmend_rebuilt_events WHERE event_id IN (?)`, ids); err != nil {
+				return err
+			}
+			return deleteWithSubjects(q, "hookmend_events", ids)
+		})
+	}
+	return l.prune(ctx, deleteEvents,
 		`SELECT id FROM hookmend_events WHERE pruned = TRUE AND received_at < ? AND id < (SELECT max(id) FROM hookmend_events)`, receipts)
 }

@@ -36,7 +36,7 @@ const blindGapColumns = `hook_id, from_at, to_at, opened_at, dismissed_at, note`
 // OpenGaps marks unsettled deliveries as gaps, unless they are gaps already.
 func (l *Ledger) OpenGaps(ctx context.Context, kind GapKind, ids []int64, now Time) error {
 	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		err := l.db.Exec(ctx, `UPDATE hookmend_deliveries SET gap = ?, gap_at = ? WHERE id IN (?) AND gap = '' AND settled_by = ''`,
+		err := l.db.Exec(ctx, `UPDATE hookmend_deliveries SET gap = ?, gap_at = ? WHERE id IN (?) AND gap = '' AND proof = ''`,
 			kind, now, batch)
 		if err != nil {
 			return err

@@ -3,9 +3,11 @@ package ledger
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
+	"strings"
+	"time"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
@@ -56,6 +58,12 @@ type Hook struct {
 	// Both are empty for a hook of no named receiver.
 	Receiver   string `db:"receiver"`
 	ConfigFile string `db:"config_file"`
+	// ClaimedAt is when that receiver took the hook, or last read its log.
+	ClaimedAt Time `db:"claimed_at"`
+
+	ReceiptsUse
+	// URLChangedAt is when the inbox may have stopped getting the hook's deliveries.
+	URLChangedAt Time `db:"url_changed_at"`
 }
 
 // String names the hook for people.
@@ -111,22 +119,16 @@ func (r Reading) Value() (driver.Value, error) { return jsonValue(r) }
 func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 
 const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
-	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered`
+	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered,
+	receiver, claimed_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at`
 
-// hookWithReceiver is what a query of hookmend_hooks selects or returns to fill a Hook.
-const hookWithReceiver = hookColumns + `,
-	COALESCE((SELECT receiver FROM hookmend_hook_receivers WHERE hook_id = hookmend_hooks.id), '') AS receiver,
-	COALESCE((SELECT r.config_file FROM hookmend_hook_receivers c JOIN hookmend_receivers r ON r.name = c.receiver
-		WHERE c.hook_id = hookmend_hooks.id), '') AS config_file`
+// hookWithFile is what a query of hookmend_hooks selects or returns to fill a Hook.
+const hookWithFile = hookColumns + `,
+	COALESCE((SELECT r.config_file FROM hookmend_receivers r WHERE r.name = hookmend_hooks.receiver), '') AS config_file`
 
 // Hooks returns every hook, by name.
 func (l *Ledger) Hooks(ctx context.Context) ([]Hook, error) {
-	const everyHook = ` FROM hookmend_hooks ORDER BY name, id`
-	hooks, err := sqldb.All[Hook](l.db.Read(ctx), `SELECT `+hookWithReceiver+everyHook)
-	if errors.Is(err, sqldb.ErrNewTable) {
-		return sqldb.All[Hook](l.db.Read(ctx), `SELECT `+hookColumns+everyHook)
-	}
-	return hooks, err
+	return sqldb.All[Hook](l.db.Read(ctx), `SELECT `+hookWithFile+` FROM hookmend_hooks ORDER BY name, id`)
 }
 
 // SaveHook records how GitHub describes a hook, and returns all that is known of it.
@@ -135,7 +137,7 @@ func (l *Ledger) SaveHook(ctx context.Context, h Hook) (Hook, error) {
 		INSERT INTO hookmend_hooks (api, kind, github_id, name, url, content_type, found_by) VALUES (?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (api, kind, github_id) DO UPDATE
 		SET name = excluded.name, url = excluded.url, content_type = excluded.content_type, found_by = excluded.found_by
-		RETURNING `+hookWithReceiver, h.API, h.Kind, h.GitHubID, h.Name, h.URL, h.ContentType, h.FoundBy)
+		RETURNING `+hookWithFile, h.API, h.Kind, h.GitHubID, h.Name, h.URL, h.ContentType, h.FoundBy)
 }
 
 // SetTrouble records a hook's trouble, or with "" its end. Trouble that changes its kind keeps its start.
@@ -155,4 +157,30 @@ func (l *Ledger) SetTrouble(ctx context.Context, h *Hook, trouble Trouble, detai
 	h.TroubleDetail = detail
 	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
 		trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
+}
+
+// ClaimLifetime is how long a hook stays with a receiver that has stopped reading it.
+const ClaimLifetime = 24 * time.Hour
+
+// FreeAt is the time from which another receiver may take the hook.
+func (h Hook) FreeAt() Time { return h.ClaimedAt.Add(ClaimLifetime) }
+
+// ClaimAdvice says what to do about a hook that a second receiver has selected.
+func (h Hook) ClaimAdvice() string {
+	return fmt.Sprintf("select it in only one of them, or go back to the name %s if you renamed that; it is free at %s, unless %[1]s reads it again",
+		h.Receiver, h.FreeAt())
+}
+
+// OnGitHub returns the hook's owner and id, which is all that a call about it needs. An App's hook has neither.
+func (h Hook) OnGitHub() ghapi.Hook {
+	if h.Kind == AppHook {
+		return ghapi.Hook{}
+	}
+	account, repository, _ := strings.Cut(h.Name, "/")
+	return ghapi.Hook{Owner: ghapi.Owner{Account: account, Repository: repository}, ID: h.GitHubID}
+}
+
+// NoteURLChange sets a hook's URLChangedAt.
+func (l *Ledger) NoteURLChange(ctx context.Context, hookID int64, at Time) error {
+	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET url_changed_at = ? WHERE id = ?`, at, hookID)
 }

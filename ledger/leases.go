@@ -24,19 +24,19 @@ type Lease struct {
 // A lease that runs for over an hour came from a wrong clock, and counts as lapsed.
 func (l *Ledger) Acquire(ctx context.Context, lease Lease, now Time) (hook Hook, acquired bool, err error) {
 	hook, err = sqldb.First[Hook](l.db.Single(ctx), `
-		UPDATE hookmend_hooks SET lease_holder = ?, lease_until = ? WHERE id = ? AND (lease_until <= ? OR lease_until > ?)
-		RETURNING `+hookWithReceiver, lease.Holder, now.Add(LeasePeriod), lease.HookID, now, now.Add(time.Hour))
+		UPDATE hookmend_hooks SET leased_by = ?, lease_until = ? WHERE id = ? AND (lease_until <= ? OR lease_until > ?)
+		RETURNING `+hookWithFile, lease.Holder, now.Add(LeasePeriod), lease.HookID, now, now.Add(time.Hour))
 	return hook, hook.ID != 0, err
 }
 
 // Renew extends every lease of a holder.
 func (l *Ledger) Renew(ctx context.Context, holder string, now Time) error {
-	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET lease_until = ? WHERE lease_holder = ?`, now.Add(LeasePeriod), holder)
+	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET lease_until = ? WHERE leased_by = ?`, now.Add(LeasePeriod), holder)
 }
 
 // Release gives a lease up, if it is still held.
 func (l *Ledger) Release(ctx context.Context, lease Lease, now Time) error {
-	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET lease_holder = '', lease_until = 0, passed_at = ? WHERE id = ? AND lease_holder = ?`,
+	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET leased_by = '', lease_until = 0, passed_at = ? WHERE id = ? AND leased_by = ?`,
 		now, lease.HookID, lease.Holder)
 }
 

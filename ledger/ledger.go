@@ -36,3 +36,14 @@ func (l *Ledger) Ping(ctx context.Context) error { return l.db.Ping(ctx) }
 
 // Close closes the ledger's connections.
 func (l *Ledger) Close() error { return l.db.Close() }
+
+// Tx is one transaction of the ledger.
+type Tx struct {
+	q sqldb.Querier
+}
+
+// Write runs change in one transaction, and commits it unless change returns an error.
+// Others may be waiting for its locks, so change must not wait for anything but the ledger.
+func (l *Ledger) Write(ctx context.Context, change func(*Tx) error) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return change(&Tx{q: q}) })
+}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/retention"
+	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
@@ -114,7 +114,7 @@ func (l *Ledger) claimRows(q sqldb.Querier, claim Claim, now Time) ([]OutboxRow,
 		WITH claimed AS MATERIALIZED (
 			SELECT id FROM hookmend_outbox o
 			WHERE state = 'unsent' AND destination = ? AND id > ? AND held_until <= ? AND (due_at <= ? OR woken OR ?)
-				AND NOT EXISTS (SELECT 1 FROM hookmend_holds h WHERE h.destination = ? AND h.held_until > ?)
+				AND NOT EXISTS (SELECT 1 FROM hookmend_destinations h WHERE h.name = ? AND h.held_until > ?)
 				AND (series = '' OR NOT EXISTS (SELECT 1 FROM hookmend_outbox
 					WHERE state = 'unsent' AND series <> '' AND series = o.series AND id < o.id))
 			ORDER BY `+order+` LIMIT ?`+l.db.OnPostgres(` FOR UPDATE SKIP LOCKED`)+`)
@@ -165,8 +165,8 @@ func recordFailure(q sqldb.Querier, o Outcome) error {
 		return err
 	}
 	return q.Exec(`
-		INSERT INTO hookmend_holds AS h (destination, held_until) VALUES (?, ?)
-		ON CONFLICT (destination) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`,
+		INSERT INTO hookmend_destinations AS h (name, held_until) VALUES (?, ?)
+		ON CONFLICT (name) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`,
 		o.Row.Destination, o.Hold)
 }
 
@@ -178,13 +178,13 @@ func dropEarlierDeadLetters(q sqldb.Querier, row OutboxRow) error {
 	if len(ids) == 0 {
 		return err
 	}
-	return q.ExecEach(ids, retention.OutboxDeletions()...)
+	return q.ExecEach(ids, outboxDeletions()...)
 }
 
 // Drop deletes outbox rows with their tries.
 func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
 	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		if err := l.deleting(ctx, retention.OutboxDeletions()...)(batch); err != nil {
+		if err := l.deleting(ctx, outboxDeletions()...)(batch); err != nil {
 			return err
 		}
 	}
@@ -210,4 +210,36 @@ func (l *Ledger) Requeue(ctx context.Context, ids []int64) (requeued int, err er
 		}
 	}
 	return requeued, nil
+}
+
+const sentBefore = `
+	SELECT o.id FROM hookmend_tries t JOIN hookmend_outbox o ON o.id = t.outbox_id
+	WHERE t.at < ? AND t.code BETWEEN 200 AND 299 AND o.state = 'sent'`
+
+// outboxDeletions returns the statements that delete outbox rows with their tries. Each takes the rows' ids.
+func outboxDeletions() []string {
+	return []string{`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, `DELETE FROM hookmend_outbox WHERE id IN (?)`}
+}
+
+func (l *Ledger) deletingOutboxRows(ctx context.Context) func(ids []int64) error {
+	return l.deleting(ctx, outboxDeletions()...)
+}
+
+// PruneOutbox deletes every row that was sent or skipped before a time, with its tries.
+func (l *Ledger) PruneOutbox(ctx context.Context, before Time) error {
+	err := l.prune(ctx, l.deletingOutboxRows(ctx), `SELECT id FROM hookmend_outbox WHERE skipped_at > 0 AND skipped_at < ?`, before)
+	if err != nil {
+		return err
+	}
+	return l.prune(ctx, l.deletingOutboxRows(ctx), sentBefore, before)
+}
+
+// PruneAlertMessages deletes the alert messages that a receiver's runs sent before a time.
+// Runs without a named receiver share their channels with serve, whose messages about dead letters they leave.
+func (l *Ledger) PruneAlertMessages(ctx context.Context, receiver string, before Time) error {
+	query := sentBefore + ` AND o.destination IN (?)`
+	if receiver == "" {
+		query += ` AND o.event <> 'alert.dead_letters'`
+	}
+	return l.prune(ctx, l.deletingOutboxRows(ctx), query, before, channel.Names(receiver))
 }

@@ -2,35 +2,13 @@ package ledger
 
 import (
 	"context"
-	"database/sql/driver"
-	"net/http"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/text"
 )
-
-// Headers are the headers of a webhook that are kept to send it on.
-type Headers http.Header
-
-// WebhookHeaders picks out what GitHub says about a delivery, and the mark of a rebuilt event.
-// Credentials and what proxies add are left behind.
-func WebhookHeaders(all http.Header) Headers {
-	kept := Headers{}
-	for name, values := range all {
-		isNamed := name == "Content-Type" || name == "User-Agent" || name == "X-Hookmend-Rebuilt"
-		if isNamed || strings.HasPrefix(name, "X-Github-") || strings.HasPrefix(name, "X-Hub-") {
-			kept[name] = []string{text.Clean(values[0])}
-		}
-	}
-	return kept
-}
-
-// Value implements driver.Valuer.
-func (h Headers) Value() (driver.Value, error) { return jsonValue(h) }
-
-// Scan implements sql.Scanner.
-func (h *Headers) Scan(column any) error { return scanJSON(column, h) }
 
 // Payload is an unsettled delivery's content, saved before GitHub drops it.
 type Payload struct {
@@ -70,6 +48,73 @@ func (l *Ledger) PayloadRepository(ctx context.Context, deliveryID int64) (strin
 
 // SettleByReplay settles a delivery whose payload the receiver has just taken.
 func (l *Ledger) SettleByReplay(ctx context.Context, deliveryID int64, now Time) error {
-	return l.db.Exec(ctx, `UPDATE hookmend_deliveries SET settled_at = ?, settled_by = ?, missing = FALSE WHERE id = ? AND settled_at + 0 = 0`,
+	return l.db.Exec(ctx, `UPDATE hookmend_deliveries SET settled_at = ?, proof = ?, missing = FALSE WHERE id = ? AND settled_at + 0 = 0`,
 		now, ByReplay, deliveryID)
+}
+
+// Copy is an event whose body is still in the inbox.
+//
+// Hooks share an event's GUID, so a copy that came by another repository's or organization's hook will do.
+// An App's payloads also name its installation, so they serve that App alone, and it takes no others.
+type Copy struct {
+	EventID    int64  `db:"id"`
+	Source     Source `db:"source"`
+	GUID       string `db:"guid"`
+	Event      string `db:"event"`
+	Action     string `db:"action"`
+	ReceivedAt Time   `db:"received_at"`
+}
+
+// Copies returns every copy of these events, oldest first for each GUID.
+func (l *Ledger) Copies(ctx context.Context, guids []string) (map[string][]Copy, error) {
+	copies, err := sqldb.AllIn[Copy](l.db.Read(ctx), `
+		SELECT id, source, guid, event, action, received_at FROM hookmend_events WHERE guid IN (?) AND NOT pruned ORDER BY id + 0`, guids)
+	if err != nil {
+		return nil, err
+	}
+	byGUID := map[string][]Copy{}
+	for _, found := range copies {
+		byGUID[found.GUID] = append(byGUID[found.GUID], found)
+	}
+	return byGUID, nil
+}
+
+// BestCopy chooses among one event's copies the best for a hook.
+func BestCopy(hook Hook, copies []Copy) (best Copy, found bool) {
+	i := slices.IndexFunc(copies, func(c Copy) bool { return c.CameBy(hook) })
+	if i < 0 && hook.Kind != AppHook {
+		i = slices.IndexFunc(copies, func(c Copy) bool { return c.Hook().Kind != AppHook })
+	}
+	if i < 0 {
+		return Copy{}, false
+	}
+	return copies[i], true
+}
+
+// CameBy reports whether this hook delivered the copy.
+func (c Copy) CameBy(hook Hook) bool {
+	return c.Source == SourceOf(hook.Kind, hook.GitHubID)
+}
+
+// Hook is what the copy alone says of the hook that delivered it. It cannot tell an organization's from a repository's.
+func (c Copy) Hook() Hook {
+	kind, number, _ := strings.Cut(string(c.Source), ":")
+	id, _ := strconv.ParseInt(number, 10, 64) // SourceOf wrote it
+	if kind == "app" {
+		return Hook{Kind: AppHook, GitHubID: id}
+	}
+	return Hook{Kind: RepositoryHook, GitHubID: id, Name: "the inbox's"}
+}
+
+// Read returns the copy as a payload for a hook. Its body is nil if it has just been pruned.
+func (c Copy) Read(ctx context.Context, l *Ledger, hook Hook) (Payload, error) {
+	events, err := l.WholeEvents(ctx, []int64{c.EventID})
+	if len(events) == 0 {
+		return Payload{}, err
+	}
+	event := events[0]
+	if !c.CameBy(hook) {
+		maps.DeleteFunc(event.Headers, func(name string, _ []string) bool { return strings.HasPrefix(name, "X-Github-Hook-") })
+	}
+	return Payload{Repository: event.Repository, Headers: event.Headers, Body: UnwrapPayload(event.Headers, event.Body)}, nil
 }

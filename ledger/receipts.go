@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
@@ -18,13 +19,52 @@ func SourceOf(kind HookKind, githubID int64) Source {
 	return Source("hook:" + strconv.FormatInt(githubID, 10))
 }
 
-// FirstReceipt is when the oldest receipt from a source was written, or zero.
-func (l *Ledger) FirstReceipt(ctx context.Context, source Source) (Time, error) {
-	return sqldb.First[Time](l.db.Read(ctx), `SELECT received_at FROM hookmend_events WHERE source = ? ORDER BY received_at LIMIT 1`, source)
-}
-
 // Receipts returns those of a batch of GUIDs that were received from a source.
 func (l *Ledger) Receipts(ctx context.Context, source Source, guids []string) ([]string, error) {
 	// The || '' keeps both planners on the index of GUIDs.
 	return sqldb.All[string](l.db.Read(ctx), `SELECT guid FROM hookmend_events WHERE guid IN (?) AND source || '' = ?`, guids, source)
+}
+
+// InboxReceipts names the receipts that serve writes.
+const InboxReceipts = "the ledger"
+
+// ReceiptsUse lets a pass know of receipts that its own flags do not name.
+type ReceiptsUse struct {
+	// ReceiptsSource is the receiver's own table that a pass last used, and ReceiptsUsedAt is when.
+	ReceiptsSource string `db:"receipts_source"`
+	ReceiptsUsedAt Time   `db:"receipts_used_at"`
+	// UncheckedSuccessAt is the newest 2xx whose receipt the last pass could not look for.
+	UncheckedSuccessAt Time `db:"unchecked_success_at"`
+}
+
+// HasUsualReceipts reports whether a pass has checked the receiver's own table within the window.
+func (u ReceiptsUse) HasUsualReceipts(now Time, window time.Duration) bool {
+	return u.ReceiptsSource != "" && now.Sub(u.ReceiptsUsedAt) < window
+}
+
+// SaveReceiptsUse stores a hook's ReceiptsUse.
+func (l *Ledger) SaveReceiptsUse(ctx context.Context, hookID int64, u ReceiptsUse) error {
+	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET receipts_source = ?, receipts_used_at = ?, unchecked_success_at = ? WHERE id = ?`,
+		u.ReceiptsSource, u.ReceiptsUsedAt, u.UncheckedSuccessAt, hookID)
+}
+
+// FirstReceiptFrom is when the inbox first took a delivery of a hook at or after a time, or zero.
+func (l *Ledger) FirstReceiptFrom(ctx context.Context, hook Hook, from Time) (Time, error) {
+	return sqldb.First[Time](l.db.Read(ctx), `
+		SELECT received_at FROM hookmend_events WHERE source = ? AND received_at >= ? ORDER BY received_at LIMIT 1`,
+		SourceOf(hook.Kind, hook.GitHubID), from)
+}
+
+// InboxSince is when the inbox first took a delivery of a hook at its present URL. It is zero if the hook does not deliver to the inbox.
+func (l *Ledger) InboxSince(ctx context.Context, hook Hook) (Time, error) {
+	return l.FirstReceiptFrom(ctx, hook, hook.URLChangedAt)
+}
+
+// ReceiptsApply reports whether a hook's passes now ask for a receipt, so that a 2xx alone does not show that an event arrived.
+func (l *Ledger) ReceiptsApply(ctx context.Context, hook Hook, now Time, window time.Duration) (bool, error) {
+	if hook.ProvenReceipts == "" {
+		return false, nil
+	}
+	inboxSince, err := l.InboxSince(ctx, hook)
+	return inboxSince > 0 || hook.HasUsualReceipts(now, window), err
 }

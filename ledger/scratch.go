@@ -47,9 +47,7 @@ func (s *Scratch) copyHooks(ctx context.Context) error {
 	return errors.Join(
 		s.Dismiss(ctx, dismissal, dismissal.Before),
 		copyRows(ctx, s, insertWholeHooks, `SELECT `+hookColumns+` FROM hookmend_hooks`),
-		copyRows(ctx, s, insertHookReceipts, `SELECT `+hookReceiptsColumns+` FROM hookmend_hook_receipts`),
-		copyRows(ctx, s, insertReceivers, `SELECT name, config_file FROM hookmend_receivers`),
-		copyRows(ctx, s, insertClaims, `SELECT hook_id, receiver, read_at FROM hookmend_hook_receivers`),
+		copyRows(ctx, s, insertReceivers, `SELECT name, config_file FROM hookmend_receivers WHERE name <> ''`),
 		copyRows(ctx, s, insertBlindGaps, `SELECT `+blindGapColumns+` FROM hookmend_blind_gaps`),
 		copyRows(ctx, s, insertListings, `SELECT `+listingColumns+` FROM hookmend_listings`))
 }
@@ -117,9 +115,9 @@ const rowsPerInsert = 100
 func insertWithHistories(q sqldb.Querier, deliveries []Delivery, histories map[int64]History) error {
 	inserted, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read, last_at, ok_at,
-			redeliveries, cause, missing, settled_at, settled_by, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved)
+			redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read, :last_at, :ok_at,
-			:redeliveries, :cause, :missing, :settled_at, :settled_by, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved)
+			:redeliveries, :cause, :missing, :settled_at, :proof, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved)
 		ON CONFLICT DO NOTHING RETURNING id, guid`, deliveries)
 	if err != nil {
 		return err
@@ -146,23 +144,6 @@ func insertRequests(q sqldb.Querier, requests []Request) error {
 		VALUES (:delivery_id, :at, :redeliveries, :answer, :message)`, requests)
 }
 
-// hookReceipts is a row of hookmend_hook_receipts, which the reconciler keeps.
-type hookReceipts struct {
-	HookID             int64  `db:"hook_id"`
-	Source             string `db:"source"`
-	UsedAt             Time   `db:"used_at"`
-	UncheckedSuccessAt Time   `db:"unchecked_success_at"`
-	URLChangedAt       Time   `db:"url_changed_at"`
-}
-
-const hookReceiptsColumns = `hook_id, source, used_at, unchecked_success_at, url_changed_at`
-
-func insertHookReceipts(q sqldb.Querier, rows []hookReceipts) error {
-	return sqldb.Insert(q, `
-		INSERT INTO hookmend_hook_receipts (`+hookReceiptsColumns+`)
-		VALUES (:hook_id, :source, :used_at, :unchecked_success_at, :url_changed_at)`, rows)
-}
-
 // receiverFile is the part of a row of hookmend_receivers that a pass reads.
 type receiverFile struct {
 	Name       string `db:"name"`
@@ -173,29 +154,16 @@ func insertReceivers(q sqldb.Querier, rows []receiverFile) error {
 	return sqldb.Insert(q, `INSERT INTO hookmend_receivers (name, config_file) VALUES (:name, :config_file)`, rows)
 }
 
-// hookClaim is a row of hookmend_hook_receivers, which the reconciler keeps.
-type hookClaim struct {
-	HookID   int64  `db:"hook_id"`
-	Receiver string `db:"receiver"`
-	ReadAt   Time   `db:"read_at"`
-}
-
-func insertClaims(q sqldb.Querier, rows []hookClaim) error {
-	return sqldb.Insert(q, `INSERT INTO hookmend_hook_receivers (hook_id, receiver, read_at) VALUES (:hook_id, :receiver, :read_at)`, rows)
-}
-
 func insertWholeHooks(q sqldb.Querier, hooks []Hook) error {
 	return sqldb.Insert(q, `
 		INSERT INTO hookmend_hooks (`+hookColumns+`)
 		VALUES (:id, :api, :kind, :github_id, :name, :url, :content_type, :found_by, :policy, :reading, :read_at, :passed_at,
-			:trouble, :trouble_detail, :trouble_since, :gone_at, :proven_receipts, :pruned_before, :recovered)`, hooks)
+			:trouble, :trouble_detail, :trouble_since, :gone_at, :proven_receipts, :pruned_before, :recovered,
+			:receiver, :claimed_at, :receipts_source, :receipts_used_at, :unchecked_success_at, :url_changed_at)`, hooks)
 }
 
 func copyRows[T any](ctx context.Context, s *Scratch, store func(sqldb.Querier, []T) error, query string) error {
 	rows, err := sqldb.All[T](s.origin.db.Read(ctx), query)
-	if errors.Is(err, sqldb.ErrNewTable) {
-		return nil
-	}
 	if err != nil {
 		return err
 	}

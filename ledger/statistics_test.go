@@ -21,7 +21,7 @@ func TestABacklogIsReadOnceOnStatisticsFromBeforeTheOutage(t *testing.T) {
 	insert := func(count int, settledAt string) string {
 		return `
 			INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-				last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by)
+				last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
 			SELECT 1, gen_random_uuid(), 'push', '', 1, i, i, i, TRUE, i, 0, 0, '', FALSE, ` + settledAt + `, '' FROM generate_series(1, ` + strconv.Itoa(count) + `) i`
 	}
 	testdb.Exec(t, location, `ALTER TABLE hookmend_deliveries SET (autovacuum_enabled = FALSE)`, insert(settled, "i"), `ANALYZE`, insert(backlog, "0"))

@@ -42,10 +42,10 @@ func (l *Ledger) Timeline(ctx context.Context, hookID int64, from Time, step tim
 	}
 	// The + 0 keeps the database off the index of settled deliveries, and on the much smaller one of failed deliveries.
 	recovered, err := sqldb.All[recoveredCount](l.db.Read(ctx), `
-		SELECT CASE WHEN settled_by = 'replay' AND first_at < ? THEN 0 ELSE (first_at - ?) / ? END AS first_step,
+		SELECT CASE WHEN proof = 'replay' AND first_at < ? THEN 0 ELSE (first_at - ?) / ? END AS first_step,
 			(settled_at - ?) / ? AS settled_step, count(*) AS n
 		FROM hookmend_deliveries WHERE hook_id = ? AND cause <> '' AND first_at > 0
-			AND settled_at + 0 >= ? AND (requests > refusals OR settled_by = 'replay')
+			AND settled_at + 0 >= ? AND (requests > refusals OR proof = 'replay')
 		GROUP BY 1, 2`, from, from, width, from, width, hookID, from)
 
 	timeline := make([]Slice, steps)

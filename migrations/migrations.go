@@ -4,8 +4,7 @@ package migrations
 
 import "embed"
 
-// FS holds the folders sqlite and postgres. Its folder additive has the same two,
-// with the later tables and indexes that earlier releases can ignore.
+// FS holds the folders sqlite and postgres.
 //
-//go:embed sqlite postgres additive/sqlite additive/postgres
+//go:embed sqlite postgres
 var FS embed.FS

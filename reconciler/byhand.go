@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -61,15 +60,15 @@ func (r *run) usualReceiptsMissedByHand(ctx context.Context, hook ledger.Hook, o
 	case opened.external:
 		return "", nil
 	case r.isRecentUse(use):
-		return use.Source, nil
-	case opened.source != nil || hook.ProvenReceipts != receiptuse.InboxName:
+		return use.ReceiptsSource, nil
+	case opened.source != nil || hook.ProvenReceipts != ledger.InboxReceipts:
 		return "", nil
 	}
-	from, err := receiptuse.FirstReceiptFrom(ctx, r.originLedger, hook, use.URLChangedAt)
+	from, err := r.originLedger.FirstReceiptFrom(ctx, hook, hook.URLChangedAt)
 	if from == 0 {
 		return "", err
 	}
-	return receiptuse.InboxName, nil
+	return ledger.InboxReceipts, nil
 }
 
 // withChangesByHand returns a hook as it was stored, with what a pass by hand may add to it.

@@ -64,11 +64,6 @@ func (p *pass) openGapsAndPrune(ctx context.Context) error {
 // prune can wait, so it stops when the run does.
 func (p *pass) prune(ctx context.Context, found cleanup) error {
 	record := p.record
-	if p.stale != nil || p.mayReplay() || p.rules.Destination != "" {
-		if err := forgetFinished(record); err != nil {
-			return err
-		}
-	}
 	ctx = sqldb.WithLease(ctx, record.lease.HookID, record.lease.Holder)
 	return errors.Join(
 		record.ledger.Forget(ctx, record.hook.ID, found.forgettable, found.keepFrom),

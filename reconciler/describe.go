@@ -3,8 +3,6 @@ package reconciler
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -12,8 +10,8 @@ import (
 // The zero value adds nothing.
 type descriptions struct {
 	hook   ledger.Hook
-	names  reponames.Names // nil for a repository's hook
-	copies map[string][]payloads.Copy
+	names  ledger.RepositoryNames // nil for a repository's hook
+	copies map[string][]ledger.Copy
 }
 
 // loadDescriptions loads nothing for a pass, which has no use for them.
@@ -34,7 +32,7 @@ func (r rules) loadDescriptions(ctx context.Context, l *ledger.Ledger, hook ledg
 	}
 	found := descriptions{hook: hook}
 	if hook.Kind != ledger.RepositoryHook {
-		found.names, err = reponames.Lookup(ctx, l, hook.API, repositoryIDs)
+		found.names, err = l.RepositoryNames(ctx, hook.API, repositoryIDs)
 		if err != nil {
 			return descriptions{}, err
 		}
@@ -43,12 +41,12 @@ func (r rules) loadDescriptions(ctx context.Context, l *ledger.Ledger, hook ledg
 	if err != nil || newestEvent == 0 {
 		return found, err
 	}
-	found.copies, err = payloads.Find(ctx, l, unsaved)
+	found.copies, err = l.Copies(ctx, unsaved)
 	return found, err
 }
 
 func (d descriptions) addTo(entry *Entry) {
-	_, entry.InInbox = payloads.For(d.hook, d.copies[entry.GUID])
+	_, entry.InInbox = ledger.BestCopy(d.hook, d.copies[entry.GUID])
 	if d.names != nil {
 		entry.Repository = d.names.Of(d.hook, entry.RepositoryID)
 	}

@@ -46,7 +46,7 @@ func loadHookFacts(ctx context.Context, l *ledger.Ledger, hookID int64) (hookFac
 }
 
 func loadFactsOfHooks(ctx context.Context, l *ledger.Ledger, hookIDs []int64) (map[int64]hookFacts, error) {
-	const uncheckedSuccess = `COALESCE((SELECT unchecked_success_at FROM hookmend_hook_receipts WHERE hook_id = h.id), 0)`
+	const uncheckedSuccess = `h.unchecked_success_at`
 	type row struct {
 		HookID int64 `db:"hook_id"`
 		hookFacts

@@ -122,8 +122,7 @@ func (r *rules) loadForwards(ctx context.Context, l *ledger.Ledger, hook ledger.
 	notes := map[string]forwardNote{}
 	for _, source := range slices.Compact([]*ledger.Ledger{inbox, l}) {
 		stored, err := sqldb.All[forwardNote](sqldb.Of(source).Read(ctx), `
-			SELECT guid, repeats, own_repeats, ending, ended_row FROM hookmend_forward_notes
-			WHERE hook_id = ? AND guid IN (?) AND destination = ?`, hook.ID, guidsOf(batch), r.Destination)
+			SELECT guid, forward_repeats AS repeats, forward_own_repeats AS own_repeats, forward_ending AS ending, forward_ended_row AS ended_row FROM hookmend_deliveries WHERE hook_id + 0 = ? AND guid IN (?) AND forward_destination = ?`, hook.ID, guidsOf(batch), r.Destination)
 		if err != nil && !errors.Is(err, sqldb.ErrNewTable) {
 			return err
 		}
@@ -153,7 +152,7 @@ func newestForwardRows(ctx context.Context, l *ledger.Ledger, destination string
 	}
 	rows, err := sqldb.All[forwardRow](sqldb.Of(l).Read(ctx), `
 		SELECT id, receipt_id, state, created_at, tried_at,
-			COALESCE((SELECT reason FROM hookmend_outbox_skips WHERE outbox_id = o.id), '') AS skip
+			skip_reason AS skip
 		FROM hookmend_outbox o WHERE receipt_id > 0 AND receipt_id IN (?) AND destination || '' = ?`, ids, destination)
 	newest := make(map[int64]forwardRow, len(rows))
 	for _, row := range rows {
@@ -165,11 +164,7 @@ func newestForwardRows(ctx context.Context, l *ledger.Ledger, destination string
 }
 
 func saveForwardNote(q sqldb.Querier, note forwardNote) error {
-	return sqldb.Insert(q, `
-		INSERT INTO hookmend_forward_notes (hook_id, guid, destination, repeats, own_repeats, ending, ended_row)
-		VALUES (:hook_id, :guid, :destination, :repeats, :own_repeats, :ending, :ended_row)
-		ON CONFLICT (hook_id, guid) DO UPDATE SET destination = excluded.destination, repeats = excluded.repeats,
-			own_repeats = excluded.own_repeats, ending = excluded.ending, ended_row = excluded.ended_row`, []forwardNote{note})
+	return q.Exec(`UPDATE hookmend_deliveries SET forward_destination = ?, forward_repeats = ?, forward_own_repeats = ?, forward_ending = ?, forward_ended_row = ? WHERE guid = ? AND hook_id + 0 = ?`, note.Destination, note.Repeats, note.OwnRepeats, note.Ending, note.EndedRow, note.GUID, note.HookID)
 }
 
 func saveForwardNotes(record *hookRecord, notes []forwardNote) error {

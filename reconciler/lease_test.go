@@ -60,7 +60,7 @@ func TestAPassThatLostItsLeaseWritesNothing(t *testing.T) {
 						calls++
 					}
 					if calls == lostAt && atLoss == nil {
-						testdb.Exec(w.T, w.Location, fmt.Sprintf(`UPDATE hookmend_hooks SET lease_holder = 'another', lease_until = %d`, ledger.Now().Add(time.Minute)))
+						testdb.Exec(w.T, w.Location, fmt.Sprintf(`UPDATE hookmend_hooks SET leased_by = 'another', lease_until = %d`, ledger.Now().Add(time.Minute)))
 						atLoss = hookRows(w)
 					}
 					if callFails && atLoss != nil {

@@ -63,7 +63,7 @@ func TestALedgerThatAFastClockHurtHeals(t *testing.T) {
 				reading, err := ledger.Reading{Coverage: ledger.Range{From: edge, To: edge}, Accounted: edge, SweptAt: now}.Value()
 				w.Must(err)
 				testdb.Exec(w.T, w.Location,
-					fmt.Sprintf(`UPDATE hookmend_hooks SET reading = '%s', read_at = %d, pruned_before = %d, lease_holder = 'dead', lease_until = %[2]d`,
+					fmt.Sprintf(`UPDATE hookmend_hooks SET reading = '%s', read_at = %d, pruned_before = %d, leased_by = 'dead', lease_until = %[2]d`,
 						reading, now.Add(20*day), now.Add(6*day)),
 					fmt.Sprintf(`UPDATE hookmend_deliveries SET gap = 'expired', gap_at = %d, requested_at = %[1]d`, now.Add(20*day)),
 					fmt.Sprintf(`INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -96,10 +95,10 @@ func (p *pass) nameRepositories(ctx context.Context) {
 }
 
 // nameFromPayloads stores the names that need no call, and returns the repositories that still have none.
-func (p *pass) nameFromPayloads() (unnamed []reponames.Record, err error) {
+func (p *pass) nameFromPayloads() (unnamed []ledger.Repository, err error) {
 	ctx, l, api := p.record.ctx, p.record.ledger, p.record.hook.API
 	ids := slices.Sorted(maps.Keys(p.sightings))
-	known, err := reponames.Lookup(ctx, l, api, ids)
+	known, err := l.RepositoryNames(ctx, api, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -108,13 +107,13 @@ func (p *pass) nameFromPayloads() (unnamed []reponames.Record, err error) {
 	for _, id := range ids {
 		guids = append(guids, p.sightings[id].arrivedGUID, p.sightings[id].owedGUID)
 	}
-	nameByGUID, err := reponames.InPayloads(ctx, l, guids)
+	nameByGUID, err := l.RepositoriesInPayloads(ctx, guids)
 	if err != nil {
 		return nil, err
 	}
 	for _, id := range ids {
 		seen, stored := p.sightings[id], known[id]
-		record := reponames.Record{
+		record := ledger.Repository{
 			API:            api,
 			ID:             id,
 			Name:           cmp.Or(nameByGUID[seen.arrivedGUID], nameByGUID[seen.owedGUID]),
@@ -129,14 +128,14 @@ func (p *pass) nameFromPayloads() (unnamed []reponames.Record, err error) {
 		if record.Name == "" && !hasNewInstallation {
 			continue
 		}
-		if err := reponames.Save(ctx, l, record); err != nil {
+		if err := l.SaveRepository(ctx, record); err != nil {
 			return nil, err
 		}
 	}
 	return unnamed, nil
 }
 
-func (p *pass) nameFromGitHub(ctx context.Context, unnamed []reponames.Record) error {
+func (p *pass) nameFromGitHub(ctx context.Context, unnamed []ledger.Repository) error {
 	calls := 0
 	for _, record := range unnamed {
 		if calls == mostNameCalls || !p.sightings[record.ID].isWorthACall(record.FailedAt, p.run.clock.now()) {
@@ -158,7 +157,7 @@ func (p *pass) nameFromGitHub(ctx context.Context, unnamed []reponames.Record) e
 }
 
 // clientForRepository returns nil if no credential can ask. The App's JWT cannot, so an App's hook needs an installation.
-func (p *pass) clientForRepository(record reponames.Record) (*ghapi.Client, error) {
+func (p *pass) clientForRepository(record ledger.Repository) (*ghapi.Client, error) {
 	if p.record.hook.Kind != ledger.AppHook {
 		return p.found.Client, nil
 	}
@@ -172,7 +171,7 @@ func (p *pass) clientForRepository(record reponames.Record) (*ghapi.Client, erro
 }
 
 // askForName stores the name, or the failure. It returns an error if the next repository would fare no better.
-func (p *pass) askForName(ctx context.Context, client *ghapi.Client, record reponames.Record) error {
+func (p *pass) askForName(ctx context.Context, client *ghapi.Client, record ledger.Repository) error {
 	name, askErr := client.RepositoryName(ctx, record.ID)
 	if askErr != nil && ctx.Err() != nil {
 		return nil
@@ -181,7 +180,7 @@ func (p *pass) askForName(ctx context.Context, client *ghapi.Client, record repo
 	if askErr != nil {
 		record.FailedAt = p.run.clock.now()
 	}
-	if err := reponames.Save(p.record.ctx, p.record.ledger, record); err != nil {
+	if err := p.record.ledger.SaveRepository(p.record.ctx, record); err != nil {
 		return err
 	}
 	refused, isRefusal := errors.AsType[*ghapi.Error](askErr)

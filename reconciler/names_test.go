@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -45,7 +44,7 @@ func repositoryOf(w *world, guid string) string {
 	entry, _ := explain(w, guid)
 	hooks, err := w.Ledger.Hooks(w.T.Context())
 	w.Must(err)
-	names, err := reponames.Lookup(w.T.Context(), w.Ledger, hooks[0].API, []int64{entry.RepositoryID})
+	names, err := w.Ledger.RepositoryNames(w.T.Context(), hooks[0].API, []int64{entry.RepositoryID})
 	w.Must(err)
 	return names.Of(hooks[0], entry.RepositoryID)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/claim"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -39,17 +38,14 @@ func (r *run) accessTo(hook ledger.Hook, presence presence) (access, error) {
 	switch {
 	case hook.Receiver == receiver.Name:
 		return given, nil
-	case hook.Receiver == "" && (presence == listed || now.Sub(hook.PassedAt) >= claim.Lifetime):
+	case hook.Receiver == "" && (presence == listed || now.Sub(hook.PassedAt) >= ledger.ClaimLifetime):
 		return given, nil
 	case receiver.Name != "" && presence != listed:
 		// Without GitHub's list, a scope may seem to take in a hook that others are looking after.
 		return access{role: outsider}, nil
 	}
 
-	freeAt, err := claim.FreeAt(r.uncancelledCtx, r.ledger, hook)
-	if err != nil {
-		return access{}, err
-	}
+	freeAt := hook.FreeAt()
 	isFree := now >= freeAt && !r.clock.isWrong()
 	switch {
 	case receiver.Name == "" && (!isFree || presence != listed || r.options.Narrow()):
@@ -57,7 +53,7 @@ func (r *run) accessTo(hook ledger.Hook, presence presence) (access, error) {
 	case isFree:
 		return given, nil
 	}
-	refusal := fmt.Errorf("it belongs to receiver %s, so receiver %s left it alone: %s", hook.Receiver, receiver.Name, claim.Advice(hook, freeAt))
+	refusal := fmt.Errorf("it belongs to receiver %s, so receiver %s left it alone: %s", hook.Receiver, receiver.Name, hook.ClaimAdvice())
 	return access{role: outsider, refusal: refusal}, nil
 }
 
@@ -106,14 +102,7 @@ func (p *pass) takeRole() error {
 // moveTo gives the hook to a receiver. With no name, it then belongs to none.
 func (r *hookRecord) moveTo(receiver Receiver) error {
 	err := sqldb.Of(r.ledger).Write(r.ctx, func(q sqldb.Querier) error {
-		err := q.Exec(`DELETE FROM hookmend_hook_receivers WHERE hook_id = ?`, r.hook.ID)
-		if err != nil || receiver.Name == "" {
-			return err
-		}
-		if err := saveReceiver(q, receiver, r.clock.now()); err != nil {
-			return err
-		}
-		return q.Exec(`INSERT INTO hookmend_hook_receivers (hook_id, receiver, read_at) VALUES (?, ?, ?)`, r.hook.ID, receiver.Name, r.clock.now())
+		return q.Exec(`UPDATE hookmend_hooks SET receiver = ?, claimed_at = ? WHERE id = ?`, receiver.Name, r.clock.now(), r.hook.ID)
 	})
 	if err != nil {
 		return err
@@ -131,7 +120,7 @@ func (r *run) renewClaims(ctx context.Context, passes []*pass) error {
 	}
 	read := where(passes, func(p *pass) bool { return p.result.read.reached })
 	for batch := range slices.Chunk(hookIDsOf(read), sqldb.BatchSize) {
-		err := sqldb.Of(r.ledger).Exec(ctx, `UPDATE hookmend_hook_receivers SET read_at = ? WHERE receiver = ? AND hook_id IN (?)`,
+		err := sqldb.Of(r.ledger).Exec(ctx, `UPDATE hookmend_hooks SET claimed_at = ? WHERE receiver = ? AND id IN (?)`,
 			r.clock.now(), receiver.Name, batch)
 		if err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -56,7 +55,7 @@ func saveRepositoryName(record *hookRecord, d ledger.Delivery, name string) erro
 	if record.hook.Kind == ledger.RepositoryHook || d.RepositoryID == 0 || name == "" {
 		return nil
 	}
-	return reponames.Save(record.ctx, record.ledger, reponames.Record{API: record.hook.API, ID: d.RepositoryID, Name: name})
+	return record.ledger.SaveRepository(record.ctx, ledger.Repository{API: record.hook.API, ID: d.RepositoryID, Name: name})
 }
 
 // saveResponse keeps what the receiver answered to the delivery's newest attempt, for explain.
@@ -65,7 +64,5 @@ func saveResponse(record *hookRecord, d ledger.Delivery, excerpt string) error {
 		return nil
 	}
 	return sqldb.Of(record.ledger).Exec(record.ctx, `
-		INSERT INTO hookmend_responses (delivery_id, attempt_id, excerpt)
-		SELECT id, CAST(? AS BIGINT), CAST(? AS TEXT) FROM hookmend_deliveries WHERE guid = ? AND hook_id + 0 = ?
-		ON CONFLICT DO NOTHING`, d.AttemptID, excerpt, d.GUID, record.hook.ID)
+		UPDATE hookmend_attempts SET response = ? WHERE id = ? AND delivery_id = (SELECT id FROM hookmend_deliveries WHERE guid = ? AND hook_id + 0 = ?)`, excerpt, d.AttemptID, d.GUID, record.hook.ID)
 }

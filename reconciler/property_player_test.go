@@ -222,7 +222,7 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 		}
 		once.Do(func() {
 			until := ledger.Now().Add(ledger.LeasePeriod)
-			_, stealErr = db.Exec(fmt.Sprintf("UPDATE hookmend_hooks SET lease_holder = 'dead', lease_until = %d", until))
+			_, stealErr = db.Exec(fmt.Sprintf("UPDATE hookmend_hooks SET leased_by = 'dead', lease_until = %d", until))
 			if !afterPost {
 				return
 			}

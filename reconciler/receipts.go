@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -30,15 +29,15 @@ type receipts struct {
 	// unseenUsual names the receipts that the hook's passes usually check, if this pass has no way to.
 	unseenUsual string
 
-	use, storedUse receiptuse.Use
+	use, storedUse ledger.ReceiptsUse
 }
 
 // canJudge reports whether a 2xx can be settled: by its receipt, or by status alone where no receipts apply.
 func (r *receipts) canJudge() bool { return r.err == nil && r.unseenUsual == "" }
 
 // isRecentUse reports whether the receiver's own table is the hook's usual receipts.
-func (r *run) isRecentUse(use receiptuse.Use) bool {
-	return use.IsRecent(r.clock.now(), max(r.options.Window, r.githubWindow))
+func (r *run) isRecentUse(use ledger.ReceiptsUse) bool {
+	return use.HasUsualReceipts(r.clock.now(), max(r.options.Window, r.githubWindow))
 }
 
 type ledgerSource struct {
@@ -50,16 +49,12 @@ func (s ledgerSource) Held(ctx context.Context, guids []string) ([]string, error
 	return s.ledger.Receipts(ctx, s.source, guids)
 }
 
-func (ledgerSource) String() string { return receiptuse.InboxName }
+func (ledgerSource) String() string { return ledger.InboxReceipts }
 
 // ReceiptsFor returns the source that a pass would ask about a hook, and the time from which it would.
 // The source is nil where status alone decides.
 func (o Options) ReceiptsFor(ctx context.Context, l *ledger.Ledger, hook ledger.Hook) (source ReceiptSource, from ledger.Time, err error) {
-	use, err := receiptuse.Load(ctx, l, hook.ID)
-	if err != nil {
-		return nil, 0, err
-	}
-	return o.chooseReceipts(ctx, l, hook, use.URLChangedAt)
+	return o.chooseReceipts(ctx, l, hook, hook.URLChangedAt)
 }
 
 // chooseReceipts believes the inbox, unless told to, only from its first receipt after the hook's URL last changed.
@@ -73,7 +68,7 @@ func (o Options) chooseReceipts(ctx context.Context, l *ledger.Ledger, hook ledg
 	case o.Receipts == NoReceipts:
 		return nil, 0, nil
 	}
-	from, err := receiptuse.FirstReceiptFrom(ctx, l, hook, urlChangedAt)
+	from, err := l.FirstReceiptFrom(ctx, hook, urlChangedAt)
 	if from == 0 {
 		return nil, 0, err
 	}
@@ -98,22 +93,16 @@ func (r *run) tryReceipts(known []ledger.Hook) error {
 // openReceipts decides where a pass looks for a hook's receipts.
 func (r *run) openReceipts(hook ledger.Hook) (receipts, error) {
 	ctx, options := r.uncancelledCtx, r.options
-	stored, err := receiptuse.Load(ctx, r.ledger, hook.ID)
-	if err != nil {
-		return receipts{}, err
-	}
-	use, err := stored.WithEarlierUse(ctx, r.originLedger, hook)
-	if err != nil {
-		return receipts{}, err
-	}
-	opened := receipts{use: use, storedUse: stored}
+	use := hook.ReceiptsUse
+	var err error
+	opened := receipts{use: use, storedUse: use}
 
 	namesNoReceipts := options.ReceiptSource == nil && options.Receipts == AutoReceipts
 	if namesNoReceipts && r.isRecentUse(use) {
-		opened.unseenUsual = use.Source
+		opened.unseenUsual = use.ReceiptsSource
 		return opened, nil
 	}
-	opened.source, opened.from, err = options.chooseReceipts(ctx, r.originLedger, hook, use.URLChangedAt)
+	opened.source, opened.from, err = options.chooseReceipts(ctx, r.originLedger, hook, hook.URLChangedAt)
 	if opened.source == nil {
 		return opened, err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -182,10 +181,10 @@ func TestKeepPrunesOnlyWhatIsTheRunsOwn(t *testing.T) {
 		w.Pass(asReceiver("ci"))
 		w.Pass(asReceiver("ci"))
 		want.Equal(w.T, "payloads and outbox rows in the end", left(), []int{0, 2})
-		w.Must(runs.Record(w.T.Context(), w.Ledger, "ci", ledger.LastRun{EndedAt: 1, SucceededAt: 1}))
-		w.Must(runs.Record(w.T.Context(), w.Ledger, "ci", ledger.LastRun{EndedAt: 2}))
-		receivers, err := runs.ByReceiver(w.T.Context(), w.Ledger)
+		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: 1, SucceededAt: 1}))
+		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: 2}))
+		receivers, err := w.Ledger.ReceiverRuns(w.T.Context())
 		w.Must(err)
-		want.Equal(w.T, "receivers", receivers, []runs.Run{{Name: "ci", ConfigFile: "my hooks.yaml", EndedAt: 2, SucceededAt: 1}})
+		want.Equal(w.T, "receivers", receivers, []ledger.ReceiverRun{{Name: "ci", ConfigFile: "my hooks.yaml", EndedAt: 2, SucceededAt: 1}})
 	})
 }

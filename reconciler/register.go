@@ -3,7 +3,6 @@ package reconciler
 import (
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -20,7 +19,7 @@ func (r *run) register(found Found, known []ledger.Hook) (ledger.Hook, error) {
 		return stored, err
 	}
 	if stored.URL != hook.URL {
-		if err := receiptuse.NoteURLChange(r.uncancelledCtx, r.ledger, stored.ID, r.clock.now()); err != nil {
+		if err := r.ledger.NoteURLChange(r.uncancelledCtx, stored.ID, r.clock.now()); err != nil {
 			return stored, err
 		}
 	} else if stored.Name == hook.Name && stored.ContentType == hook.ContentType && stored.FoundBy == hook.FoundBy {
@@ -37,9 +36,13 @@ func (r *run) registerNew(found Found) (ledger.Hook, error) {
 		return hook, err
 	}
 	editedAt := ledger.At(found.GitHub.UpdatedAt)
-	silent, err := receiptuse.InboxFellSilentBefore(r.uncancelledCtx, r.originLedger, hook, editedAt)
-	if err != nil || !silent {
+	first, err := r.originLedger.FirstReceiptFrom(r.uncancelledCtx, hook, 0)
+	if err != nil || first == 0 {
 		return hook, err
 	}
-	return hook, receiptuse.NoteURLChange(r.uncancelledCtx, r.ledger, hook.ID, editedAt)
+	sinceEdit, err := r.originLedger.FirstReceiptFrom(r.uncancelledCtx, hook, editedAt)
+	if err != nil || sinceEdit > 0 {
+		return hook, err
+	}
+	return hook, r.ledger.NoteURLChange(r.uncancelledCtx, hook.ID, editedAt)
 }

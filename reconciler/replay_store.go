@@ -18,7 +18,7 @@ type replayTries struct {
 // loadReplayTries reads the real ledger, even in a dry run.
 func (p *pass) loadReplayTries() (map[string]replayTries, error) {
 	rows, err := sqldb.All[replayTries](sqldb.Of(p.run.originLedger).Read(p.record.ctx),
-		`SELECT guid, refusals, timeouts, last_at, last_code FROM hookmend_replays WHERE hook_id = ?`, p.record.hook.ID)
+		`SELECT guid, replay_refusals AS refusals, replay_timeouts AS timeouts, replayed_at AS last_at, replay_code AS last_code FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= 0 AND replayed_at > 0`, p.record.hook.ID)
 	byGUID := make(map[string]replayTries, len(rows))
 	for _, row := range rows {
 		byGUID[row.GUID] = row
@@ -28,8 +28,5 @@ func (p *pass) loadReplayTries() (map[string]replayTries, error) {
 
 func saveReplayTries(record *hookRecord, guid string, tries replayTries) error {
 	return sqldb.Of(record.ledger).Exec(record.ctx, `
-		INSERT INTO hookmend_replays (hook_id, guid, refusals, timeouts, last_at, last_code) VALUES (?, ?, ?, ?, ?, ?)
-		ON CONFLICT (hook_id, guid) DO UPDATE
-		SET refusals = excluded.refusals, timeouts = excluded.timeouts, last_at = excluded.last_at, last_code = excluded.last_code`,
-		record.hook.ID, guid, tries.Refusals, tries.Timeouts, tries.LastAt, tries.LastCode)
+		UPDATE hookmend_deliveries SET replay_refusals = ?, replay_timeouts = ?, replayed_at = ?, replay_code = ? WHERE guid = ? AND hook_id + 0 = ?`, tries.Refusals, tries.Timeouts, tries.LastAt, tries.LastCode, guid, record.hook.ID)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/retention"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -26,7 +24,6 @@ func (r *run) prune(ctx context.Context, passes []*pass, known []ledger.Hook) er
 	if !r.prunes() || len(owned) == 0 && len(passes) > 0 {
 		return nil
 	}
-	db := sqldb.Of(r.ledger)
 	name := r.options.Receiver.Name
 	now := r.clock.now()
 	keepFrom := now.Add(-r.options.Keep)
@@ -38,14 +35,14 @@ func (r *run) prune(ctx context.Context, passes []*pass, known []ledger.Hook) er
 			hookIDs = append(hookIDs, hook.ID)
 		}
 	}
-	if err := retention.PruneHooks(ctx, db, hookIDs, int64(keepFrom)); err != nil {
+	if err := r.ledger.PruneHooks(ctx, hookIDs, keepFrom); err != nil {
 		return err
 	}
-	if err := retention.PruneAlertMessages(ctx, db, name, int64(keepFrom)); err != nil {
+	if err := r.ledger.PruneAlertMessages(ctx, name, keepFrom); err != nil {
 		return err
 	}
-	if err := retention.PruneReceivers(ctx, db, name, int64(abandonedBefore)); err != nil {
+	if err := r.ledger.PruneReceivers(ctx, name, abandonedBefore); err != nil {
 		return err
 	}
-	return retention.PruneListings(ctx, db, int64(abandonedBefore))
+	return r.ledger.PruneListings(ctx, abandonedBefore)
 }

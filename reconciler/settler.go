@@ -5,7 +5,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -130,14 +129,14 @@ func (s *settler) recordReceiptsUse() error {
 	r := s.receipts
 	use := r.use
 	use.UncheckedSuccessAt = s.uncheckedSuccessAt
-	if r.external && (r.believed && r.err == nil || r.name == use.Source) {
-		use.Source = r.name
-		use.UsedAt = s.record.clock.now()
+	if r.external && (r.believed && r.err == nil || r.name == use.ReceiptsSource) {
+		use.ReceiptsSource = r.name
+		use.ReceiptsUsedAt = s.record.clock.now()
 	}
 	if use == r.storedUse || s.record.byHand {
 		return nil
 	}
-	return receiptuse.Save(s.record.ctx, s.record.ledger, s.record.hook.ID, use)
+	return s.record.ledger.SaveReceiptsUse(s.record.ctx, s.record.hook.ID, use)
 }
 
 // judgeNamed judges the deliveries with these GUIDs again, at most a page's worth.

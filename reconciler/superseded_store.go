@@ -7,7 +7,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -23,10 +22,8 @@ type supersededRow struct {
 // A later event whose receipt has since been lost has not arrived after all, and supersedes nothing.
 func loadSuperseded(ctx context.Context, l *ledger.Ledger, hookID int64) (map[string]supersededRow, error) {
 	rows, err := sqldb.All[supersededRow](sqldb.Of(l).Read(ctx), `
-		SELECT s.hook_id, s.guid, s.detail_calls, CASE WHEN later.settled_at = 0 THEN '' ELSE s.later_guid END AS later_guid
-		FROM hookmend_superseded s
-		LEFT JOIN hookmend_deliveries later ON later.guid = s.later_guid AND later.hook_id + 0 = s.hook_id
-		WHERE s.hook_id = ?`, hookID)
+		SELECT hook_id, guid, detail_calls, superseded_by AS later_guid FROM hookmend_deliveries
+		WHERE hook_id = ? AND settled_at <= 0 AND (detail_calls > 0 OR superseded_by <> '')`, hookID)
 	byGUID := make(map[string]supersededRow, len(rows))
 	for _, row := range rows {
 		byGUID[row.GUID] = row
@@ -37,9 +34,12 @@ func loadSuperseded(ctx context.Context, l *ledger.Ledger, hookID int64) (map[st
 func saveSuperseded(record *hookRecord, rows []supersededRow) error {
 	for batch := range slices.Chunk(rows, 100) {
 		err := sqldb.Of(record.ledger).Write(record.ctx, func(q sqldb.Querier) error {
-			return sqldb.Insert(q, `
-				INSERT INTO hookmend_superseded (hook_id, guid, later_guid, detail_calls) VALUES (:hook_id, :guid, :later_guid, :detail_calls)
-				ON CONFLICT (hook_id, guid) DO UPDATE SET later_guid = excluded.later_guid, detail_calls = excluded.detail_calls`, batch)
+			for _, row := range batch {
+				if err := q.Exec(`UPDATE hookmend_deliveries SET superseded_by = ?, detail_calls = ? WHERE guid = ? AND hook_id + 0 = ?`, row.LaterGUID, row.DetailCalls, row.GUID, row.HookID); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 		if err != nil {
 			return err
@@ -118,7 +118,7 @@ func (s *supersededStore) ledgers() []*ledger.Ledger {
 func (s *supersededStore) arrivedSince(from ledger.Time, events []string) (arrived []ledger.Delivery, err error) {
 	for _, l := range s.ledgers() {
 		rows, err := sqldb.All[ledger.Delivery](sqldb.Of(l).Read(s.record.ctx), `
-			SELECT guid, event, action, repository_id, attempt_id, first_id, first_at, last_at, settled_at, settled_by, saved
+			SELECT guid, event, action, repository_id, attempt_id, first_id, first_at, last_at, settled_at, proof, saved
 			FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ? AND first_at >= ? AND event IN (?)
 			ORDER BY settled_at LIMIT ?`, s.record.hook.ID, from, from, events, mostInThread)
 		if err != nil {
@@ -131,7 +131,7 @@ func (s *supersededStore) arrivedSince(from ledger.Time, events []string) (arriv
 
 // readFacts adds to facts what the ledger knows of these deliveries: from the index, or else from a saved payload.
 func (s *supersededStore) readFacts(deliveries []ledger.Delivery, facts map[string]subject.Facts) error {
-	indexed, err := index.ByGUID(sqldb.Of(s.origin).Read(s.record.ctx), guidsOf(deliveries))
+	indexed, err := s.origin.IndexEntries(s.record.ctx, guidsOf(deliveries))
 	if err != nil {
 		return err
 	}
@@ -163,21 +163,6 @@ func (s *supersededStore) savedPayload(d ledger.Delivery) ([]byte, error) {
 
 // indexPayload remembers what a payload is about.
 func indexPayload(record *hookRecord, d ledger.Delivery, payload []byte) (subject.Facts, error) {
-	entry := index.Entry{GUID: d.GUID, Facts: subject.Of(d.Event, payload), IndexedAt: int64(record.clock.now())}
-	return entry.Facts, sqldb.Of(record.ledger).Write(record.ctx, func(q sqldb.Querier) error { return index.Put(q, entry) })
-}
-
-// forgetFinished deletes the rows of a hook's deliveries that have settled or been pruned.
-func forgetFinished(record *hookRecord) error {
-	return sqldb.Of(record.ledger).Write(record.ctx, func(q sqldb.Querier) error {
-		for _, table := range []string{"hookmend_superseded", "hookmend_replays", "hookmend_forward_notes"} {
-			err := q.Exec(`
-				DELETE FROM `+table+` AS t WHERE hook_id = ? AND NOT EXISTS (
-					SELECT 1 FROM hookmend_deliveries d WHERE d.guid = t.guid AND d.hook_id + 0 = t.hook_id AND d.settled_at + 0 = 0)`, record.hook.ID)
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload), IndexedAt: int64(record.clock.now())}
+	return entry.Facts, record.ledger.Index(record.ctx, entry)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -37,7 +36,7 @@ func SurveyTotals(ctx context.Context, l *ledger.Ledger, hooks []ledger.Hook, no
 	if err != nil {
 		return nil, err
 	}
-	unlogged, err := facts.CountOpenGaps(ctx, l, dismissal.Before)
+	unlogged, err := l.CountUnloggedGaps(ctx, dismissal.Before)
 	if err != nil {
 		return nil, err
 	}

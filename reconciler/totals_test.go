@@ -149,9 +149,9 @@ func (r *randomLedger) store(findings []ledger.Finding) {
 	for batch := range slices.Chunk(findings, 25) {
 		want.NoError(r, sqldb.Insert(q, `
 			INSERT INTO hookmend_deliveries (id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-				last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by, reopened_at, requests, gap, dismissed_at)
+				last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, gap, dismissed_at)
 			VALUES (:id, :hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read,
-				:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :settled_by, :reopened_at, :requests, :gap, :dismissed_at)`, batch))
+				:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :proof, :reopened_at, :requests, :gap, :dismissed_at)`, batch))
 	}
 	for _, f := range findings {
 		attempts = append(attempts, f.Attempts...)

@@ -3,7 +3,6 @@ package reconciler
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -14,7 +13,7 @@ func (r rules) standing(ctx context.Context, l *ledger.Ledger, hook ledger.Hook,
 		return found.Standing, err
 	}
 	// A dry run's copy of the ledger has no facts.
-	for fact, err := range facts.WithStatus(ctx, r.inboxLedger(l), hook.ID, facts.Missing) {
+	for fact, err := range r.inboxLedger(l).FactsWithStatus(ctx, hook.ID, ledger.FactMissing) {
 		if err != nil {
 			return found.Standing, err
 		}
@@ -26,12 +25,12 @@ func (r rules) standing(ctx context.Context, l *ledger.Ledger, hook ledger.Hook,
 }
 
 // reportsUnlogged applies a pass's range, GUIDs and filters. A command that only reads shows every gap.
-func (r rules) reportsUnlogged(fact facts.Fact, now ledger.Time) bool {
+func (r rules) reportsUnlogged(fact ledger.Fact, now ledger.Time) bool {
 	d := fact.Delivery()
 	return r.onlyReads || r.isInRange(d) && r.skips(d, now) == ""
 }
 
-func (s *Standing) addUnlogged(hook ledger.Hook, fact facts.Fact) {
+func (s *Standing) addUnlogged(hook ledger.Hook, fact ledger.Fact) {
 	entry := Entry{Delivery: fact.Delivery()}
 	if hook.Kind != ledger.RepositoryHook {
 		entry.Repository = fact.Repository

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -14,13 +13,13 @@ import (
 func TestUnloggedGapsCountInAStanding(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		t, hook := w.T, w.Pass().Hook
-		issue := func(number int) facts.Fact {
+		issue := func(number int) ledger.Fact {
 			return testworld.UnloggedIssue(hook.ID, number, time.Duration(number)*time.Hour)
 		}
 		dismissed, uncertain, rebuilt := issue(3), issue(4), issue(5)
 		dismissed.DismissedAt = ledger.Now()
-		uncertain.Status = facts.Uncertain
-		rebuilt.Status = facts.Rebuilt
+		uncertain.Status = ledger.FactUncertain
+		rebuilt.Status = ledger.FactRebuilt
 		w.AddFacts(issue(2), issue(10), issue(30), dismissed, uncertain, rebuilt)
 		w.Must(w.Ledger.Dismiss(t.Context(), ledger.Dismissal{Before: ledger.Now().Add(-20 * time.Hour)}, ledger.Now()))
 

@@ -22,7 +22,7 @@ func withNoReceipts(o *options) { o.Receipts = reconciler.NoReceipts }
 func receive(w *world, guids ...string) {
 	for _, guid := range guids {
 		testdb.Exec(w.T, w.Location, fmt.Sprintf(`
-			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers)
+			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers)
 			VALUES ('%s', '%s', 0, 'push', '', '', '', FALSE, 0, %d, '{}')`, ledger.SourceOf(ledger.RepositoryHook, w.Hook.ID), guid, ledger.Now()))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -15,7 +14,7 @@ func (p *pass) prepareWithholding() error {
 	if !p.rules.Filter.SkipSuperseded || p.run.options.Force {
 		return nil
 	}
-	inboxSince, err := receiptuse.FirstReceiptFrom(p.record.ctx, p.run.originLedger, p.record.hook, p.settler.receipts.use.URLChangedAt)
+	inboxSince, err := p.run.originLedger.FirstReceiptFrom(p.record.ctx, p.record.hook, p.record.hook.URLChangedAt)
 	if err != nil {
 		return err
 	}

@@ -159,7 +159,7 @@ func recoverEverything(s *stage, tab *browser.Tab, url string, in incident) {
 	tab.Follow("button", "Replay")
 	tab.Sees("finished", "7 of 7 got through")
 	tab.CheckLooks("action")
-	want.Equal(s, "replayed", s.count("hookmend_deliveries WHERE settled_by = 'replay'"), 7)
+	want.Equal(s, "replayed", s.count("hookmend_deliveries WHERE proof = 'replay'"), 7)
 
 	tab.Open(url + "receivers/ci")
 	want.Text(s, tab.Text("#totals"), "7 recovered 24 pending 0 recoverable")

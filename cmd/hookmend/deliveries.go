@@ -17,7 +17,6 @@ import (
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -126,7 +125,7 @@ func (d *deliveriesCommand) run(ctx context.Context, l *ledger.Ledger) error {
 	if needsSubjects {
 		indexingTime = indexingBeforeSearch
 	}
-	indexed, err := index.CatchUp(ctx, l, indexingTime)
+	indexed, err := l.CatchUp(ctx, indexingTime)
 	if err != nil {
 		// The list is still of use when, for example, the disk is full.
 		d.complain(fmt.Errorf("fill in subjects: %w", err))

@@ -93,7 +93,7 @@ func (f *resendFlags) request(args []string) (ops.ResendRequest, error) {
 }
 
 func (a *app) resend(ctx context.Context, l *ledger.Ledger, request ops.ResendRequest) error {
-	recorded, err := ops.RecordedDestinationFilters(ctx, l)
+	recorded, err := l.RecordedDestinationFilters(ctx)
 	if err != nil {
 		return err
 	}

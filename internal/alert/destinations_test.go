@@ -10,7 +10,6 @@ import (
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -45,7 +44,7 @@ const addUnsentRow = "INSERT INTO hookmend_outbox (destination, event) VALUES ('
 
 func TestOnlyServeFiresAndResolvesDestinationDown(t *testing.T) {
 	paging(t, testdb.SQLite(t), func(p *pager) {
-		p.Must(state.SaveDownAfter(p.T.Context(), p.Ledger, "app", 10*time.Minute))
+		p.Must(p.Ledger.SaveDownAfter(p.T.Context(), "app", 10*time.Minute))
 		testdb.Exec(p.T, p.Location, addUnsentRow)
 		p.failAfter(0)
 		p.failAfter(9 * time.Minute)
@@ -66,7 +65,7 @@ func TestOnlyServeFiresAndResolvesDestinationDown(t *testing.T) {
 func TestAPauseNeitherFiresNorResolvesDestinationDown(t *testing.T) {
 	paging(t, testdb.SQLite(t), func(p *pager) {
 		pause := func() {
-			_, err := state.Pause(p.T.Context(), p.Ledger, slog.New(slog.DiscardHandler), "app", ledger.Now())
+			_, err := p.Ledger.Pause(p.T.Context(), "app", ledger.Now())
 			p.Must(err)
 		}
 		testdb.Exec(p.T, p.Location, addUnsentRow)
@@ -74,7 +73,7 @@ func TestAPauseNeitherFiresNorResolvesDestinationDown(t *testing.T) {
 		pause()
 		p.Wait(time.Hour)
 		p.expectOfServe()
-		_, err := state.Resume(p.T.Context(), p.Ledger, "app", ledger.Now())
+		_, err := p.Ledger.Resume(p.T.Context(), "app", ledger.Now())
 		p.Must(err)
 		p.expectOfServe() // It has not been tried since the pause.
 		p.failAfter(time.Second)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/ledger"
@@ -17,8 +16,8 @@ const namedUnlogged = 5
 
 // firstUnlogged describes the first few of a hook's unlogged gaps.
 func firstUnlogged(ctx context.Context, l *ledger.Ledger, h health.Hook) ([]ops.AuditedEvent, error) {
-	found, err := facts.ByGUID(ctx, l, h.Unlogged.GUIDs)
-	slices.SortFunc(found, func(a, b facts.Fact) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.GUID, b.GUID)) })
+	found, err := l.Facts(ctx, h.Unlogged.GUIDs)
+	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.GUID, b.GUID)) })
 	var events []ops.AuditedEvent
 	for _, f := range found {
 		if f.HookID == h.Hook.ID {

@@ -4,11 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 func TestAnUnloggedGapIsToldWithItsSubjectAndResolvesOnceClosed(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAnUnloggedGapIsToldWithItsSubjectAndResolvesOnceClosed(t *testing.T) {
 		paging(t, location, func(p *pager) {
 			hookID := p.Pass().Hook.ID
 			uncertain := testworld.UnloggedIssue(hookID, 1, time.Hour)
-			uncertain.Status = facts.Uncertain
+			uncertain.Status = ledger.FactUncertain
 			p.AddFacts(uncertain)
 			p.expect(time.Minute)
 
@@ -30,15 +30,15 @@ func TestAnUnloggedGapIsToldWithItsSubjectAndResolvesOnceClosed(t *testing.T) {
 			p.expect(time.Minute)
 
 			forgotten := testworld.UnloggedIssue(hookID, 3, time.Hour)
-			forgotten.Obstacle = facts.Forgotten
+			forgotten.Obstacle = ledger.ObstacleForgotten
 			p.AddFacts(forgotten)
 			second := p.expect(time.Minute, "gap firing")[0]
 			want.Text(p.T, second.Text, "2 open gaps", "cannot be rebuilt, because GitHub no longer has it")
 			want.Equal(p.T, "the next command", second.Next, "hookmend gaps")
 
-			for _, fact := range []facts.Fact{issue, forgotten} {
-				fact.Status = facts.Superseded
-				p.Must(facts.Update(sqldb.Of(p.Ledger).Single(p.T.Context()), fact, facts.Missing))
+			for _, fact := range []ledger.Fact{issue, forgotten} {
+				fact.Status = ledger.FactSuperseded
+				p.Must(ledger.UpdateFact(sqldb.Of(p.Ledger).Single(p.T.Context()), fact, ledger.FactMissing))
 			}
 			p.expect(time.Minute, "gap resolved")
 		})

@@ -18,7 +18,6 @@ import (
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -93,7 +92,7 @@ func (a *auditor) prepare(ctx context.Context) (closeLedger func() error, err er
 	if err := sqldb.Of(a.ledger).RequireNewFormat(ctx, log, "the audit"); err != nil {
 		return nil, err
 	}
-	a.indexed, err = index.CatchUp(ctx, a.ledger, indexingTime)
+	a.indexed, err = a.ledger.CatchUp(ctx, indexingTime)
 	return func() error { return nil }, err
 }
 

@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -81,7 +81,7 @@ func TestAGapHasTheSameGUIDInEveryLedger(t *testing.T) {
 			r.Wait(time.Duration(i) * time.Hour)
 			r.drop(r.api.SetIssue(1, "opened"))
 			r.auditWhenDue()
-			guids[i] = r.facts(facts.Missing)[0].GUID
+			guids[i] = r.facts(ledger.FactMissing)[0].GUID
 		})
 	}
 	want.Equal(t, "the second GUID", guids[1], guids[0])
@@ -114,7 +114,7 @@ func TestARowThatIsLoggedLateOrFailedIsAMatch(t *testing.T) {
 			r.audit()
 		}
 		r.wantGaps()
-		want.Equal(r.T, "facts with a row", len(r.facts(facts.Paired, facts.Matched)), 2)
+		want.Equal(r.T, "facts with a row", len(r.facts(ledger.FactPaired, ledger.FactMatched)), 2)
 	})
 }
 
@@ -321,7 +321,7 @@ func TestAFirstAuditYieldsToRedeliveryAndGoesOnLater(t *testing.T) {
 
 		r.auditWhenDue()
 		r.auditWhenDue()
-		want.Equal(r.T, "gaps in the end", len(r.facts(facts.Missing)), 20)
+		want.Equal(r.T, "gaps in the end", len(r.facts(ledger.FactMissing)), 20)
 	})
 }
 

@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -25,7 +23,7 @@ type Replay struct {
 
 // Items returns an item for each of a hook's facts. A dry run's have the outcomes that the ledger alone shows.
 // needsSecret is set if some are to be sent, and the hook signs its deliveries.
-func (r Replay) Items(ctx context.Context, hook ledger.Hook, chosen []facts.Fact) (items []replay.Item, needsSecret bool, err error) {
+func (r Replay) Items(ctx context.Context, hook ledger.Hook, chosen []ledger.Fact) (items []replay.Item, needsSecret bool, err error) {
 	a := &auditor{Options: Options{After: DefaultAfter, Superseded: r.Superseded}, ledger: r.Ledger, origin: r.Ledger, now: ledger.Now()}
 	h, err := a.newHookAudit(ctx, hook)
 	if err != nil {
@@ -47,15 +45,15 @@ func (r Replay) Items(ctx context.Context, hook ledger.Hook, chosen []facts.Fact
 	return items, h.memory.HasSecret, r.connect(ctx, h)
 }
 
-func (r Replay) knownOutcome(h *hookAudit, f facts.Fact) (replay.Rebuilt, error) {
+func (r Replay) knownOutcome(h *hookAudit, f ledger.Fact) (replay.Rebuilt, error) {
 	switch {
-	case f.Status == facts.Superseded && r.Superseded != replay.SendSuperseded:
+	case f.Status == ledger.FactSuperseded && r.Superseded != replay.SendSuperseded:
 		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: f.OtherGUID}, nil
-	case f.Status == facts.Outdated:
+	case f.Status == ledger.FactOutdated:
 		return withheldBy(f.Obstacle), nil
 	case !canBeSent(f):
 		return replay.Rebuilt{Outcome: replay.Settled}, nil
-	case f.Obstacle == facts.Overtaken && r.Superseded == replay.SendSuperseded:
+	case f.Obstacle == ledger.ObstacleOvertaken && r.Superseded == replay.SendSuperseded:
 		return replay.Rebuilt{Outcome: replay.Unsent}, nil
 	case f.Obstacle != "" && (r.DryRun || !f.Obstacle.EndsGap()):
 		return withheldBy(f.Obstacle), nil
@@ -84,7 +82,7 @@ func (r Replay) connect(ctx context.Context, h *hookAudit) (err error) {
 	if h.hook.Kind == ledger.AppHook && h.credentials.AppID() != h.hook.GitHubID {
 		return fmt.Errorf("rebuilding for the %s needs that App's --app-id and private key", h.hook)
 	}
-	h.indexed, err = index.CatchUp(ctx, h.ledger, indexingTime)
+	h.indexed, err = h.ledger.CatchUp(ctx, indexingTime)
 	if err == nil && !h.indexed {
 		return errors.New(errNotIndexed.Error() + "; run this again")
 	}

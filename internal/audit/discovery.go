@@ -13,7 +13,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/hookapi"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -79,7 +78,7 @@ var repositoryName = regexp.MustCompile(`^[\w-][\w.-]*/[\w.-]+$`)
 func (d *discovery) run(ctx context.Context) error {
 	d.answers = map[string]keptAnswer{}
 	d.settings = map[int64]settings{}
-	owner := hookapi.Owner(d.hook)
+	owner := d.hook.OnGitHub().Owner
 	client, err := d.credentials.For(ctx, owner)
 	if err != nil {
 		return err

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // A dry run is a first audit on a throwaway ledger. From the real one it takes the hook's past subscriptions,
@@ -33,7 +33,7 @@ func (h *hookAudit) copyForDryRun() error {
 	if err != nil {
 		return err
 	}
-	named, err := facts.Select(sqldb.Of(h.origin).Read(h.ledgerCtx), `opened_at > 0 AND hook_id + 0 = ?`, h.hook.ID)
+	named, err := ledger.SelectFacts(sqldb.Of(h.origin).Read(h.ledgerCtx), `opened_at > 0 AND hook_id + 0 = ?`, h.hook.ID)
 	if err != nil {
 		return err
 	}
@@ -45,6 +45,6 @@ func (h *hookAudit) copyForDryRun() error {
 				return err
 			}
 		}
-		return errors.Join(saveProgress(q, h.hook.ID, ownRow, &memory), facts.Add(q, named...))
+		return errors.Join(saveProgress(q, h.hook.ID, ownRow, &memory), ledger.AddFacts(q, named...))
 	})
 }

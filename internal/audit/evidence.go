@@ -6,21 +6,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // kind is an event with one of its actions.
 type kind struct{ event, action string }
 
-func kindOf(f facts.Fact) kind { return kind{event: f.Event, action: f.Action} }
+func kindOf(f ledger.Fact) kind { return kind{event: f.Event, action: f.Action} }
 
 // everyOutcome lets a query use the index hookmend_deliveries_repository. Its expression must stay the same text as there.
-const everyOutcome = `(CASE WHEN settled_at = 0 THEN 0 WHEN requests > refusals OR settled_by = 'replay' THEN 1 ELSE 2 END) IN (0, 1, 2)`
+const everyOutcome = `(CASE WHEN settled_at = 0 THEN 0 WHEN requests > refusals OR proof = 'replay' THEN 1 ELSE 2 END) IN (0, 1, 2)`
 
 // rowChoice selects rows of the log. Those that a fact has matched are never selected.
 type rowChoice struct {
@@ -73,9 +71,9 @@ func guidsOf(deliveries []delivery) []string {
 }
 
 func (v *visit) addPayloads(rows []delivery) error {
-	entries := map[string]index.Entry{}
+	entries := map[string]ledger.IndexEntry{}
 	for _, l := range slices.Compact([]*ledger.Ledger{v.origin, v.ledger}) {
-		found, err := index.ByGUIDIfReadable(sqldb.Of(l).Read(v.ledgerCtx), guidsOf(rows))
+		found, err := l.IndexEntries(v.ledgerCtx, guidsOf(rows))
 		if err != nil {
 			return err
 		}
@@ -90,7 +88,7 @@ func (v *visit) addPayloads(rows []delivery) error {
 }
 
 // subjectKeys returns the keys of some facts' subjects, under each name that the repository has had.
-func (v *visit) subjectKeys(open []facts.Fact) []string {
+func (v *visit) subjectKeys(open []ledger.Fact) []string {
 	var keys []string
 	for _, f := range open {
 		thing := strings.TrimPrefix(string(f.Subject), f.Subject.Repository())
@@ -104,7 +102,7 @@ func (v *visit) subjectKeys(open []facts.Fact) []string {
 
 // deliveriesOfSubjects returns the hook's deliveries about the same subjects as some facts, if their payloads are known
 // and no fact has matched them. The inbox has them even where the log does not.
-func (v *visit) deliveriesOfSubjects(open []facts.Fact) ([]delivery, error) {
+func (v *visit) deliveriesOfSubjects(open []ledger.Fact) ([]delivery, error) {
 	type row struct {
 		GUID string      `db:"guid"`
 		At   ledger.Time `db:"at"`
@@ -130,17 +128,17 @@ func (v *visit) deliveriesOfSubjects(open []facts.Fact) ([]delivery, error) {
 
 func (h *hookAudit) inboxSource() ledger.Source { return ledger.SourceOf(h.hook.Kind, h.hook.GitHubID) }
 
-func earliestOf(open []facts.Fact) ledger.Time {
-	return slices.MinFunc(open, func(a, b facts.Fact) int { return cmp.Compare(a.NotBefore, b.NotBefore) }).NotBefore
+func earliestOf(open []ledger.Fact) ledger.Time {
+	return slices.MinFunc(open, func(a, b ledger.Fact) int { return cmp.Compare(a.NotBefore, b.NotBefore) }).NotBefore
 }
 
 // withoutMatched also marks the deliveries that are paired.
 func (v *visit) withoutMatched(deliveries []delivery) ([]delivery, error) {
 	type taker struct {
-		GUID   string       `db:"other_guid"`
-		Status facts.Status `db:"status"`
+		GUID   string            `db:"other_guid"`
+		Status ledger.FactStatus `db:"status"`
 	}
-	taken := map[string]facts.Status{}
+	taken := map[string]ledger.FactStatus{}
 	for batch := range slices.Chunk(guidsOf(deliveries), sqldb.BatchSize) {
 		takers, err := sqldb.All[taker](v.read(), `
 			SELECT other_guid, status FROM hookmend_facts
@@ -153,13 +151,13 @@ func (v *visit) withoutMatched(deliveries []delivery) ([]delivery, error) {
 		}
 	}
 	for i := range deliveries {
-		deliveries[i].IsPaired = taken[deliveries[i].GUID] == facts.Paired
+		deliveries[i].IsPaired = taken[deliveries[i].GUID] == ledger.FactPaired
 	}
-	return slices.DeleteFunc(deliveries, func(d delivery) bool { return taken[d.GUID] == facts.Matched }), nil
+	return slices.DeleteFunc(deliveries, func(d delivery) bool { return taken[d.GUID] == ledger.FactMatched }), nil
 }
 
 // inboxMayHide reports whether the inbox took an event that may be a fact's, and pruned it before its subject was recorded.
-func (v *visit) inboxMayHide(f facts.Fact) (bool, error) {
+func (v *visit) inboxMayHide(f ledger.Fact) (bool, error) {
 	return sqldb.First[bool](sqldb.Of(v.origin).Read(v.ledgerCtx), `
 		SELECT TRUE FROM hookmend_events e WHERE source = ? AND received_at BETWEEN ? AND ? AND event = ? AND action = ?
 			AND (SELECT 1 FROM hookmend_subjects s WHERE s.guid = e.guid) IS NULL LIMIT 1`,

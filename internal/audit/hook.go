@@ -13,10 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/hookapi"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -166,8 +164,8 @@ func (h *hookAudit) work(ctx context.Context, pass reconciler.HookReport) error 
 // planVisits returns the repositories that have something to do, those that have waited longest first.
 func (h *hookAudit) planVisits() ([]*visit, error) {
 	type openFacts struct {
-		RepositoryID int64        `db:"repository_id"`
-		Status       facts.Status `db:"status"`
+		RepositoryID int64             `db:"repository_id"`
+		Status       ledger.FactStatus `db:"status"`
 	}
 	open, err := sqldb.All[openFacts](h.read(), `
 		SELECT DISTINCT repository_id, status FROM hookmend_facts WHERE hook_id = ? AND status IN (?) AND happened_at <= ?`,
@@ -178,7 +176,7 @@ func (h *hookAudit) planVisits() ([]*visit, error) {
 	hasOpen, hasDue := map[int64]bool{}, map[int64]bool{}
 	for _, o := range open {
 		hasOpen[o.RepositoryID] = true
-		hasDue[o.RepositoryID] = hasDue[o.RepositoryID] || o.Status == facts.Waiting
+		hasDue[o.RepositoryID] = hasDue[o.RepositoryID] || o.Status == ledger.FactWaiting
 	}
 	var visits []*visit
 	for _, id := range slices.Sorted(maps.Keys(h.repositories)) {
@@ -218,7 +216,7 @@ func (h *hookAudit) visitAll(ctx context.Context, visits []*visit) error {
 
 // logClient is the one that may read the hook's log.
 func (h *hookAudit) logClient(ctx context.Context) (*ghapi.Client, error) {
-	return h.credentials.For(ctx, hookapi.Owner(h.hook))
+	return h.credentials.For(ctx, h.hook.OnGitHub().Owner)
 }
 
 // open returns a repository with the client that may read it.
@@ -234,5 +232,5 @@ func repositoryClient(ctx context.Context, credentials *ghapi.Credentials, hook 
 	if installationID != 0 {
 		return credentials.Installation(installationID)
 	}
-	return credentials.For(ctx, hookapi.Owner(hook))
+	return credentials.For(ctx, hook.OnGitHub().Owner)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
@@ -43,61 +42,61 @@ func (v *visit) findDeliveries(ctx context.Context, k kind) error {
 }
 
 // statusWithoutDelivery is what a fact is, if no delivery of it can be found.
-func (v *visit) statusWithoutDelivery(f facts.Fact) facts.Status {
+func (v *visit) statusWithoutDelivery(f ledger.Fact) ledger.FactStatus {
 	isSkipped := v.policy.Filter.Skips(f.Delivery(), v.now)
 	switch {
-	case f.Status == facts.Missing && f.Obstacle.EndsGap():
-		return facts.Outdated
-	case f.Status != facts.Waiting && isSkipped:
-		return facts.Skipped
-	case f.Status == facts.Missing:
-		return facts.Missing
-	case f.Status == facts.Skipped:
-		return facts.Waiting
+	case f.Status == ledger.FactMissing && f.Obstacle.EndsGap():
+		return ledger.FactOutdated
+	case f.Status != ledger.FactWaiting && isSkipped:
+		return ledger.FactSkipped
+	case f.Status == ledger.FactMissing:
+		return ledger.FactMissing
+	case f.Status == ledger.FactSkipped:
+		return ledger.FactWaiting
 	case v.now.Sub(f.At) < v.After, f.At > v.subscription().knownUntil():
-		return facts.Waiting
+		return ledger.FactWaiting
 	case !v.subscription().covers(f.Event, ledger.Range{From: f.NotBefore, To: f.At}):
-		return facts.Ignored
+		return ledger.FactIgnored
 	case isSkipped:
-		return facts.Skipped
+		return ledger.FactSkipped
 	case !v.listed[f.Event]:
-		return facts.Waiting
+		return ledger.FactWaiting
 	}
 	return v.statusByRecords(f)
 }
 
-func (v *visit) statusByRecords(f facts.Fact) facts.Status {
+func (v *visit) statusByRecords(f ledger.Fact) ledger.FactStatus {
 	isRecorded := v.records.inLog(f) || v.records.inInbox(f)
 	switch {
 	case isRecorded && f.Obstacle.EndsGap():
-		return facts.Outdated
+		return ledger.FactOutdated
 	case isRecorded:
-		return facts.Missing
+		return ledger.FactMissing
 	case v.records.inOpenBlindGap(f) && !f.Obstacle.EndsGap():
-		return facts.Uncertain
+		return ledger.FactUncertain
 	}
-	return facts.Ignored
+	return ledger.FactIgnored
 }
 
 // isSuspect reports whether a fact is about to be called undelivered.
-func (v *visit) isSuspect(f facts.Fact) bool {
+func (v *visit) isSuspect(f ledger.Fact) bool {
 	status := v.statusWithoutDelivery(f)
-	return f.Status == facts.Waiting && (status == facts.Missing || status == facts.Outdated)
+	return f.Status == ledger.FactWaiting && (status == ledger.FactMissing || status == ledger.FactOutdated)
 }
 
 // search reads the log and the payloads that may hold an open fact's delivery. It reports whether that is worth another pairing.
 func (v *visit) search(ctx context.Context, k kind) (learned bool, err error) {
 	var oldestGap ledger.Time
-	for open, err := range v.factsWith(k, facts.Waiting, facts.Missing) {
+	for open, err := range v.factsWith(k, ledger.FactWaiting, ledger.FactMissing) {
 		if err != nil {
 			return false, err
 		}
 		for _, f := range open {
-			if f.Status == facts.Missing {
+			if f.Status == ledger.FactMissing {
 				oldestGap = ledger.Earliest(oldestGap, f.NotBefore)
 			}
 		}
-		suspects := slices.DeleteFunc(open, func(f facts.Fact) bool { return !v.isSuspect(f) })
+		suspects := slices.DeleteFunc(open, func(f ledger.Fact) bool { return !v.isSuspect(f) })
 		if len(suspects) == 0 {
 			continue
 		}
@@ -118,7 +117,7 @@ func (v *visit) search(ctx context.Context, k kind) (learned bool, err error) {
 	return v.readUntilFound(ctx, k, rows, nil)
 }
 
-func (v *visit) searchFor(ctx context.Context, suspects []facts.Fact) (learned bool, err error) {
+func (v *visit) searchFor(ctx context.Context, suspects []ledger.Fact) (learned bool, err error) {
 	from := earliestOf(suspects).Add(-pairingSlack)
 	if _, err := v.readLogFrom(ctx, from); err != nil {
 		return false, err
@@ -144,7 +143,7 @@ func (v *visit) searchFor(ctx context.Context, suspects []facts.Fact) (learned b
 }
 
 // possibleRows returns the rows that may be a fact's delivery, likeliest first. A row that is paired may be this fact's, and late.
-func (v *visit) possibleRows(f facts.Fact) ([]delivery, error) {
+func (v *visit) possibleRows(f ledger.Fact) ([]delivery, error) {
 	during := ledger.Range{From: f.NotBefore.Add(-pairingSlack), To: math.MaxInt64}
 	rows, err := v.rowsOfLog(rowChoice{kind: kindOf(f), Range: during, pairedUntil: f.At.Add(latestDelivery)})
 	rank := func(row delivery) int {
@@ -159,7 +158,7 @@ func (v *visit) possibleRows(f facts.Fact) ([]delivery, error) {
 }
 
 // readUntilFound reads the payloads of rows until one is the wanted fact's, or with none wanted all of them.
-func (v *visit) readUntilFound(ctx context.Context, k kind, rows []delivery, wanted *facts.Fact) (readSome bool, err error) {
+func (v *visit) readUntilFound(ctx context.Context, k kind, rows []delivery, wanted *ledger.Fact) (readSome bool, err error) {
 	for _, row := range rows {
 		if row.isRead || v.unreadable[row.GUID] {
 			continue
@@ -182,14 +181,14 @@ func (v *visit) readUntilFound(ctx context.Context, k kind, rows []delivery, wan
 const mostUnreadable = 20
 
 // decide gives a new status to the facts that still have no delivery.
-func (v *visit) decide(ctx context.Context, open []facts.Fact) error {
+func (v *visit) decide(ctx context.Context, open []ledger.Fact) error {
 	inDoubt, err := v.matchLoosely(open)
 	if err != nil {
 		return err
 	}
 	type change struct {
-		fact facts.Fact
-		had  facts.Status
+		fact ledger.Fact
+		had  ledger.FactStatus
 	}
 	var changes []change
 	for _, f := range open {
@@ -213,7 +212,7 @@ func (v *visit) decide(ctx context.Context, open []facts.Fact) error {
 	return v.write(func(q sqldb.Querier) error {
 		for _, c := range changes {
 			v.noteChange(c.fact, c.had)
-			if err := facts.Update(q, c.fact, c.had); err != nil {
+			if err := ledger.UpdateFact(q, c.fact, c.had); err != nil {
 				return err
 			}
 		}
@@ -221,14 +220,14 @@ func (v *visit) decide(ctx context.Context, open []facts.Fact) error {
 	})
 }
 
-func withStatus(f facts.Fact, status facts.Status, now ledger.Time) facts.Fact {
+func withStatus(f ledger.Fact, status ledger.FactStatus, now ledger.Time) ledger.Fact {
 	f.Status = status
 	switch status {
-	case facts.Missing, facts.Uncertain:
+	case ledger.FactMissing, ledger.FactUncertain:
 		f.OpenedAt = cmp.Or(f.OpenedAt, now)
-	case facts.Rebuilt, facts.Superseded, facts.Outdated:
+	case ledger.FactRebuilt, ledger.FactSuperseded, ledger.FactOutdated:
 		f.ClosedAt = now
-	case facts.Waiting, facts.Ignored:
+	case ledger.FactWaiting, ledger.FactIgnored:
 		f.OpenedAt = 0
 	}
 	return f
@@ -236,7 +235,7 @@ func withStatus(f facts.Fact, status facts.Status, now ledger.Time) facts.Fact {
 
 // matchLoosely gives due facts whose key repeats any payload with that key that no other fact has wanted.
 // A recent payload may belong to a fact that has yet to be listed. Its fact is in doubt until then.
-func (v *visit) matchLoosely(open []facts.Fact) (inDoubt map[string]bool, err error) {
+func (v *visit) matchLoosely(open []ledger.Fact) (inDoubt map[string]bool, err error) {
 	due := open[:sort.Search(len(open), func(i int) bool { return v.now.Sub(open[i].At) < v.After })]
 	if len(due) == 0 || !source.Repeats(due[0].Facts) {
 		return nil, nil
@@ -256,23 +255,23 @@ func (v *visit) matchLoosely(open []facts.Fact) (inDoubt map[string]bool, err er
 }
 
 // confirm returns status if nothing that may be the fact's delivery is unread. Otherwise the fact waits, while that can still change.
-func (v *visit) confirm(ctx context.Context, f facts.Fact, status facts.Status) (facts.Status, error) {
+func (v *visit) confirm(ctx context.Context, f ledger.Fact, status ledger.FactStatus) (ledger.FactStatus, error) {
 	isLogRead, err := v.readLogFrom(ctx, f.NotBefore.Add(-pairingSlack))
 	if err != nil || !isLogRead {
-		return facts.Waiting, err
+		return ledger.FactWaiting, err
 	}
 	rows, err := v.possibleRows(f)
 	if err != nil {
-		return facts.Waiting, err
+		return ledger.FactWaiting, err
 	}
 	for _, row := range rows {
 		isFound := row.isRead && source.SameEvent(f.Facts, row.payload) // since the last pairing
 		mayBeIt := !row.isRead && row.At.Sub(f.At) <= latestDelivery
 		switch {
 		case mayBeIt && v.now.Sub(row.At) >= v.policy.Window:
-			return facts.Ignored, nil
+			return ledger.FactIgnored, nil
 		case mayBeIt, isFound:
-			return facts.Waiting, nil
+			return ledger.FactWaiting, nil
 		}
 	}
 	if v.records.inLog(f) {
@@ -280,7 +279,7 @@ func (v *visit) confirm(ctx context.Context, f facts.Fact, status facts.Status) 
 	}
 	isHidden, err := v.inboxMayHide(f)
 	if isHidden {
-		return facts.Ignored, err
+		return ledger.FactIgnored, err
 	}
 	return status, err
 }

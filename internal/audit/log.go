@@ -9,7 +9,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/hookapi"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -61,7 +60,7 @@ func (h *hookAudit) readNextPage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	page, err := client.Attempts(ctx, hookapi.Hook(h.hook), r.cursor, "")
+	page, err := client.Attempts(ctx, h.hook.OnGitHub(), r.cursor, "")
 	if err != nil {
 		return err
 	}
@@ -122,11 +121,11 @@ func (h *hookAudit) fetchPayload(ctx context.Context, event string, row delivery
 	if err != nil {
 		return payload, false, err
 	}
-	fetched, err := client.SmallPayload(ctx, hookapi.Hook(h.hook), row.AttemptID)
+	fetched, err := client.SmallPayload(ctx, h.hook.OnGitHub(), row.AttemptID)
 	if errors.Is(err, ghapi.ErrLargePayload) {
 		h.log.largePayloadTurn.Lock()
 		defer h.log.largePayloadTurn.Unlock()
-		fetched, err = client.Payload(ctx, hookapi.Hook(h.hook), row.AttemptID)
+		fetched, err = client.Payload(ctx, h.hook.OnGitHub(), row.AttemptID)
 	}
 	if reasonToStop(ctx, err) != "" {
 		return payload, false, err

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -41,7 +40,7 @@ type pair struct {
 
 // matchByKey pairs facts with the payloads that announce them, each at most once. Where a key repeats, the nearest in time go first.
 // With loosely, a repeating key matches however far apart the times are, since a late delivery may have a late time in its payload.
-func matchByKey(open []facts.Fact, deliveries []delivery, loosely bool) []pair {
+func matchByKey(open []ledger.Fact, deliveries []delivery, loosely bool) []pair {
 	byKey := map[string][]delivery{}
 	for _, d := range deliveries {
 		if d.isRead {
@@ -75,7 +74,7 @@ func matchByKey(open []facts.Fact, deliveries []delivery, loosely bool) []pair {
 
 // pairByTime gives each row whose payload is unread to the latest fact from shortly before it that has none yet.
 // That leaves a fact without a row close to where a row is really missing. Both lists are oldest first.
-func pairByTime(open []facts.Fact, rows []delivery) []pair {
+func pairByTime(open []ledger.Fact, rows []delivery) []pair {
 	var (
 		pairs    []pair
 		unpaired []int // the facts up to the row's time, latest last

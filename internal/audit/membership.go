@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -122,7 +121,7 @@ func (h *hookAudit) forgetRepositories(q sqldb.Querier, ids []int64) error {
 			return err
 		}
 		err := q.Exec(`UPDATE hookmend_facts SET status = ? WHERE hook_id = ? AND status = ? AND repository_id IN (?)`,
-			facts.Ignored, h.hook.ID, facts.Waiting, batch)
+			ledger.FactIgnored, h.hook.ID, ledger.FactWaiting, batch)
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
@@ -43,7 +42,7 @@ func (r *rig) replayByHand(choice replay.WhenSuperseded) (outcomes []string) {
 		Ledger: r.Ledger, Superseded: choice,
 		CredentialsOf: func(ledger.Hook) (*ghapi.Credentials, error) { return r.Credentials(), nil },
 	}
-	items, _, err := planner.Items(ctx, hooks[0], r.facts(facts.Missing))
+	items, _, err := planner.Items(ctx, hooks[0], r.facts(ledger.FactMissing))
 	r.Must(err)
 	receiver := inProcess{http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 	r.Must(replay.Replayer{Ledger: r.Ledger, Sender: httpsend.Sender{Transport: receiver}, To: r.Sink.URL}.Send(ctx, items))

@@ -7,22 +7,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // openStatuses are those of the facts whose deliveries are still looked for.
-var openStatuses = []facts.Status{facts.Waiting, facts.Missing, facts.Skipped}
+var openStatuses = []ledger.FactStatus{ledger.FactWaiting, ledger.FactMissing, ledger.FactSkipped}
 
 // factsWith yields in batches the repository's facts of one kind that have any of some statuses, oldest first.
-func (v *visit) factsWith(k kind, statuses ...facts.Status) iter.Seq2[[]facts.Fact, error] {
-	return func(yield func([]facts.Fact, error) bool) {
-		var last facts.Fact
+func (v *visit) factsWith(k kind, statuses ...ledger.FactStatus) iter.Seq2[[]ledger.Fact, error] {
+	return func(yield func([]ledger.Fact, error) bool) {
+		var last ledger.Fact
 		for {
-			batch, err := facts.Select(v.read(), `
+			batch, err := ledger.SelectFacts(v.read(), `
 				hook_id = ? AND status IN (?) AND repository_id = ? AND happened_at >= ? AND (happened_at, guid) > (?, ?)
 				AND event = ? AND action = ? ORDER BY happened_at + 0, guid LIMIT ?`,
 				v.hook.ID, statuses, v.repository.ID, last.At, last.At, last.GUID, k.event, k.action, sqldb.BatchSize)
@@ -60,7 +58,7 @@ func (v *visit) pairAll(k kind) error {
 }
 
 // knownDeliveries returns those that may belong to some facts of one kind. The log's rows are found even under a name that nobody knows of.
-func (v *visit) knownDeliveries(open []facts.Fact) (all, rows []delivery, err error) {
+func (v *visit) knownDeliveries(open []ledger.Fact) (all, rows []delivery, err error) {
 	during := ledger.Range{From: earliestOf(open).Add(-pairingSlack), To: math.MaxInt64}
 	rows, err = v.rowsOfLog(rowChoice{kind: kindOf(open[0]), Range: during})
 	if err != nil {
@@ -70,7 +68,7 @@ func (v *visit) knownDeliveries(open []facts.Fact) (all, rows []delivery, err er
 	return slices.Concat(ofSubjects, rows), rows, err
 }
 
-func (v *visit) pair(open []facts.Fact) (freedSome bool, err error) {
+func (v *visit) pair(open []ledger.Fact) (freedSome bool, err error) {
 	deliveries, rows, err := v.knownDeliveries(open)
 	if err != nil {
 		return false, err
@@ -81,7 +79,7 @@ func (v *visit) pair(open []facts.Fact) (freedSome bool, err error) {
 		return false, err
 	}
 	// Pairing by time is a guess. It is not for a gap, whose delivery has been searched for already, or where the inbox has the exact answer.
-	unmatched := slices.DeleteFunc(open, func(f facts.Fact) bool { return f.Status != facts.Waiting || v.records.inInbox(f) })
+	unmatched := slices.DeleteFunc(open, func(f ledger.Fact) bool { return f.Status != ledger.FactWaiting || v.records.inInbox(f) })
 	pairs := pairByTime(unmatched, rows)
 	if len(pairs) == 0 {
 		return freedSome, nil
@@ -89,9 +87,9 @@ func (v *visit) pair(open []facts.Fact) (freedSome bool, err error) {
 	return freedSome, v.write(func(q sqldb.Querier) error {
 		for _, p := range pairs {
 			f := unmatched[p.fact]
-			f.Status = facts.Paired
+			f.Status = ledger.FactPaired
 			f.OtherGUID = p.delivery.GUID
-			if err := facts.Update(q, f, facts.Waiting); err != nil {
+			if err := ledger.UpdateFact(q, f, ledger.FactWaiting); err != nil {
 				return err
 			}
 		}
@@ -100,7 +98,7 @@ func (v *visit) pair(open []facts.Fact) (freedSome bool, err error) {
 }
 
 // saveMatches changes the matched facts in open too.
-func (v *visit) saveMatches(open []facts.Fact, matches []pair) (freedSome bool, err error) {
+func (v *visit) saveMatches(open []ledger.Fact, matches []pair) (freedSome bool, err error) {
 	if len(matches) == 0 {
 		return false, nil
 	}
@@ -116,12 +114,12 @@ func (v *visit) saveMatches(open []facts.Fact, matches []pair) (freedSome bool, 
 			had := f.Status
 			if match.delivery.GUID == f.GUID {
 				// The inbox holds the rebuilt event, but the process that sent it stopped before recording that.
-				f.Status, f.ClosedAt = facts.Rebuilt, v.now
+				f.Status, f.ClosedAt = ledger.FactRebuilt, v.now
 			} else {
-				f.Status, f.OtherGUID, f.OpenedAt = facts.Matched, match.delivery.GUID, 0
+				f.Status, f.OtherGUID, f.OpenedAt = ledger.FactMatched, match.delivery.GUID, 0
 			}
 			v.noteChange(*f, had)
-			if err := facts.Update(q, *f, had); err != nil {
+			if err := ledger.UpdateFact(q, *f, had); err != nil {
 				return err
 			}
 		}
@@ -151,7 +149,7 @@ func (v *visit) readPayload(ctx context.Context, k kind, row *delivery) (err err
 		return nil
 	}
 	return v.write(func(q sqldb.Querier) error {
-		if err := index.Put(q, index.Entry{GUID: row.GUID, Facts: row.payload, IndexedAt: int64(v.now)}); err != nil {
+		if err := ledger.PutIndexEntries(q, ledger.IndexEntry{GUID: row.GUID, Facts: row.payload, IndexedAt: int64(v.now)}); err != nil {
 			return err
 		}
 		if err := v.unpair(q, row.GUID); err != nil {

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 var seeds = flag.Int("seeds", 3, "how many random days the property test plays in each mode")
@@ -89,7 +89,7 @@ func (d *day) play() {
 	}
 	// Everything late arrives, and the last facts become due.
 	d.passTime(7 * time.Hour)
-	for _, f := range d.facts(facts.Missing) {
+	for _, f := range d.facts(ledger.FactMissing) {
 		if !slices.ContainsFunc(d.happeningsOf(f), func(h *happening) bool { return h.sendAt.IsZero() }) {
 			d.T.Errorf("the gap of %s %s at %s is still open, though it has been delivered", f.Name(), f.Subject, f.At)
 		}
@@ -167,7 +167,7 @@ func (d *day) passTime(length time.Duration) {
 func (d *day) auditAndCheck() {
 	began := time.Now()
 	d.audit()
-	for _, f := range d.facts(facts.Missing) {
+	for _, f := range d.facts(ledger.FactMissing) {
 		isNew := !f.OpenedAt.UTC().Before(began.Add(-5 * time.Second))
 		if isNew && !slices.ContainsFunc(d.happeningsOf(f), func(h *happening) bool { return !h.isSent }) {
 			d.T.Errorf("a false gap: %s %s at %s", f.Name(), f.Subject, f.At)
@@ -175,7 +175,7 @@ func (d *day) auditAndCheck() {
 	}
 }
 
-func (d *day) happeningsOf(f facts.Fact) (found []*happening) {
+func (d *day) happeningsOf(f ledger.Fact) (found []*happening) {
 	for _, h := range d.happenings {
 		if h.about.Repository == f.Repository && source.SameEvent(h.about, f.Facts) {
 			found = append(found, h)
@@ -188,7 +188,7 @@ func (d *day) happeningsOf(f facts.Fact) (found []*happening) {
 // It leaves out the time just before an edit of the hook, which the audit reports as not audited.
 func (d *day) missed() (missed []*happening, dropped int) {
 	var named []*happening
-	for _, f := range d.facts(facts.Missing, facts.Outdated) {
+	for _, f := range d.facts(ledger.FactMissing, ledger.FactOutdated) {
 		named = append(named, d.happeningsOf(f)...)
 	}
 	for _, h := range d.happenings {
@@ -196,7 +196,7 @@ func (d *day) missed() (missed []*happening, dropped int) {
 		if !h.sendAt.IsZero() || source.Key(h.about) == "" || isTag || d.spansAnEdit(h) {
 			continue
 		}
-		twins := d.happeningsOf(facts.Fact{Facts: h.about})
+		twins := d.happeningsOf(ledger.Fact{Facts: h.about})
 		if slices.ContainsFunc(twins, func(twin *happening) bool { return twin.isSent }) {
 			continue // an approval gate sends queued twice
 		}

@@ -3,13 +3,13 @@ package audit
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
 // finished are the statuses of facts that need no more attention.
-var finished = []facts.Status{facts.Paired, facts.Matched, facts.Ignored, facts.Skipped, facts.Rebuilt, facts.Superseded, facts.Outdated}
+var finished = []ledger.FactStatus{ledger.FactPaired, ledger.FactMatched, ledger.FactIgnored, ledger.FactSkipped, ledger.FactRebuilt, ledger.FactSuperseded, ledger.FactOutdated}
 
 // prune forgets what finished longer ago than --keep. Nothing inside the audit's range goes, since it would be listed and judged again.
 func (h *hookAudit) prune(ctx context.Context) error {
@@ -31,7 +31,7 @@ func (h *hookAudit) prune(ctx context.Context) error {
 		guids, err := sqldb.All[string](h.read(), `
 			SELECT guid FROM hookmend_facts WHERE hook_id = ? AND happened_at < ? AND closed_at < ? AND dismissed_at < ?
 				AND (status IN (?) OR status = ? OR dismissed_at > 0 OR happened_at < ?) LIMIT ?`,
-			h.hook.ID, before, before, before, finished, facts.Uncertain, dismissal.Before, sqldb.BatchSize)
+			h.hook.ID, before, before, before, finished, ledger.FactUncertain, dismissal.Before, sqldb.BatchSize)
 		if err != nil || len(guids) == 0 {
 			return err
 		}

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 func TestPruningKeepsOpenGapsAndRebuildsNothingTwice(t *testing.T) {
@@ -27,7 +27,7 @@ func TestPruningKeepsOpenGapsAndRebuildsNothingTwice(t *testing.T) {
 			r.Wait(day)
 			want.Equal(r.T, "news", r.audit().HasNews(), false)
 		}
-		want.Equal(r.T, "finished facts", len(r.facts(facts.Matched, facts.Rebuilt)), 0)
+		want.Equal(r.T, "finished facts", len(r.facts(ledger.FactMatched, ledger.FactRebuilt)), 0)
 
 		// The blind gap makes the audit list further back than the window.
 		r.Wait(5 * day)

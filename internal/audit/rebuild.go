@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
@@ -41,10 +40,10 @@ func newRebuilder(h *hookAudit) *rebuilder {
 // gap is an unlogged gap, as a replay sees it.
 type gap struct {
 	rebuilder *rebuilder
-	fact      facts.Fact
+	fact      ledger.Fact
 }
 
-func (r *rebuilder) itemOf(f facts.Fact) replay.Item {
+func (r *rebuilder) itemOf(f ledger.Fact) replay.Item {
 	return replay.Item{Hook: r.hook, Delivery: f.Delivery(), Outcome: replay.Unsent, Gap: &gap{rebuilder: r, fact: f}, Sequence: f.Sequence}
 }
 
@@ -58,16 +57,16 @@ func (g *gap) Rebuild(ctx context.Context) (replay.Rebuilt, error) {
 
 // Close implements replay.Gap.
 func (g *gap) Close() error {
-	return g.rebuilder.saveStatus(&g.fact, facts.Rebuilt)
+	return g.rebuilder.saveStatus(&g.fact, ledger.FactRebuilt)
 }
 
 // canBeSent includes what was superseded or skipped, which only someone who names it can ask for.
-func canBeSent(f facts.Fact) bool {
-	return f.OpenedAt > 0 && slices.Contains([]facts.Status{facts.Missing, facts.Uncertain, facts.Superseded, facts.Skipped}, f.Status)
+func canBeSent(f ledger.Fact) bool {
+	return f.OpenedAt > 0 && slices.Contains([]ledger.FactStatus{ledger.FactMissing, ledger.FactUncertain, ledger.FactSuperseded, ledger.FactSkipped}, f.Status)
 }
 
 // rebuild looks for the fact's delivery once more, then for a later event, and only then asks GitHub for the thing itself.
-func (r *rebuilder) rebuild(ctx context.Context, f *facts.Fact) (replay.Rebuilt, error) {
+func (r *rebuilder) rebuild(ctx context.Context, f *ledger.Fact) (replay.Rebuilt, error) {
 	v := r.visitOf(*f)
 	if err := r.lookAgain(ctx, v, f); err != nil {
 		return replay.Rebuilt{}, err
@@ -81,7 +80,7 @@ func (r *rebuilder) rebuild(ctx context.Context, f *facts.Fact) (replay.Rebuilt,
 	}
 	if later != "" {
 		f.OtherGUID = later
-		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: later}, r.saveStatus(f, facts.Superseded)
+		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: later}, r.saveStatus(f, ledger.FactSuperseded)
 	}
 	body, err := r.build(ctx, v.repository, *f)
 	if err == nil {
@@ -91,14 +90,14 @@ func (r *rebuilder) rebuild(ctx context.Context, f *facts.Fact) (replay.Rebuilt,
 		f.Obstacle = passed.Obstacle
 		status := f.Status
 		if f.Obstacle.EndsGap() {
-			status = facts.Outdated
+			status = ledger.FactOutdated
 		}
 		return withheldBy(f.Obstacle), r.saveStatus(f, status)
 	}
 	return replay.Rebuilt{Outcome: replay.Unsent, Payload: ledger.Payload{Headers: r.headersOf(*f), Body: body}}, err
 }
 
-func withheldBy(obstacle facts.Obstacle) replay.Rebuilt {
+func withheldBy(obstacle ledger.Obstacle) replay.Rebuilt {
 	if obstacle.EndsGap() {
 		return replay.Rebuilt{Outcome: replay.Outdated, Reason: obstacle.Reason()}
 	}
@@ -106,7 +105,7 @@ func withheldBy(obstacle facts.Obstacle) replay.Rebuilt {
 }
 
 // visitOf also serves for a repository that the hook no longer covers.
-func (h *hookAudit) visitOf(f facts.Fact) *visit {
+func (h *hookAudit) visitOf(f ledger.Fact) *visit {
 	repository := h.repositories[f.RepositoryID]
 	if repository == nil {
 		repository = &repositoryMemory{ID: f.RepositoryID, Name: f.Repository, InstallationID: f.InstallationID}
@@ -115,7 +114,7 @@ func (h *hookAudit) visitOf(f facts.Fact) *visit {
 }
 
 // lookAgain brings a fact up to date. Its delivery may have turned up, and later events about its subject may have arrived.
-func (r *rebuilder) lookAgain(ctx context.Context, v *visit, f *facts.Fact) error {
+func (r *rebuilder) lookAgain(ctx context.Context, v *visit, f *ledger.Fact) error {
 	key := sourceInRepository{event: f.Event, repositoryID: f.RepositoryID}
 	if time.Since(r.lookedAt[key]) >= freshFor && r.repositories[f.RepositoryID] != nil {
 		if err := r.catchUp(ctx, v, *f); err != nil {
@@ -123,9 +122,9 @@ func (r *rebuilder) lookAgain(ctx context.Context, v *visit, f *facts.Fact) erro
 		}
 		r.lookedAt[key] = time.Now()
 	}
-	current, err := facts.Select(r.read(), `guid = ? AND hook_id + 0 = ?`, f.GUID, f.HookID)
+	current, err := ledger.SelectFacts(r.read(), `guid = ? AND hook_id + 0 = ?`, f.GUID, f.HookID)
 	if err != nil || len(current) == 0 {
-		f.Status = facts.Ignored
+		f.Status = ledger.FactIgnored
 		return err
 	}
 	if canBeSent(current[0]) {
@@ -142,7 +141,7 @@ func (r *rebuilder) lookAgain(ctx context.Context, v *visit, f *facts.Fact) erro
 }
 
 // catchUp lists what has happened of a fact's kind since the last audit, and pairs it with the log. It opens no gap.
-func (r *rebuilder) catchUp(ctx context.Context, v *visit, f facts.Fact) error {
+func (r *rebuilder) catchUp(ctx context.Context, v *visit, f ledger.Fact) error {
 	r.now = timeAtGitHub(r.credentials)
 	if time.Since(r.logReadAt) >= freshFor {
 		r.log = logReader{}
@@ -169,7 +168,7 @@ func (r *rebuilder) catchUp(ctx context.Context, v *visit, f facts.Fact) error {
 	return nil
 }
 
-func (r *rebuilder) build(ctx context.Context, known *repositoryMemory, f facts.Fact) ([]byte, error) {
+func (r *rebuilder) build(ctx context.Context, known *repositoryMemory, f ledger.Fact) ([]byte, error) {
 	if r.builders[known.ID] == nil {
 		repository, err := r.open(ctx, known)
 		if err != nil {
@@ -181,9 +180,9 @@ func (r *rebuilder) build(ctx context.Context, known *repositoryMemory, f facts.
 }
 
 // headersOf has what a replay cannot work out from the hook.
-func (r *rebuilder) headersOf(f facts.Fact) ledger.Headers {
+func (r *rebuilder) headersOf(f ledger.Fact) ledger.Headers {
 	header := http.Header{}
-	header.Set(facts.RebuiltHeader, "true")
+	header.Set(ledger.RebuiltHeader, "true")
 	switch r.hook.Kind {
 	case ledger.RepositoryHook:
 		header.Set("X-GitHub-Hook-Installation-Target-Type", "repository")
@@ -196,11 +195,11 @@ func (r *rebuilder) headersOf(f facts.Fact) ledger.Headers {
 }
 
 // saveStatus gives a fact a status, in the ledger and in the audit's report.
-func (h *hookAudit) saveStatus(f *facts.Fact, status facts.Status) error {
+func (h *hookAudit) saveStatus(f *ledger.Fact, status ledger.FactStatus) error {
 	had := f.Status
 	*f = withStatus(*f, status, h.now)
 	if status != had {
 		h.noteChange(*f, had)
 	}
-	return h.write(func(q sqldb.Querier) error { return facts.Update(q, *f, had) })
+	return h.write(func(q sqldb.Querier) error { return ledger.UpdateFact(q, *f, had) })
 }

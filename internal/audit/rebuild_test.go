@@ -8,13 +8,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // describe gives an event as its name and its subject.
@@ -67,7 +67,7 @@ func TestAWeekWithTheHookDisabledIsMadeGoodOnceItIsEnabled(t *testing.T) {
 		want.Equal(r.T, "what the application learned", describeAll(got), happened)
 		want.Equal(r.T, "rebuilt, and open gaps", []int{report.Rebuilt, pass.Gaps()}, []int{len(happened), 0})
 		for _, arrival := range got {
-			want.Equal(r.T, "the mark", arrival.Header.Get(facts.RebuiltHeader), "true")
+			want.Equal(r.T, "the mark", arrival.Header.Get(ledger.RebuiltHeader), "true")
 			want.Equal(r.T, "the signature", arrival.Header.Get(signature.Header), signature.Of(fakegithub.Secret, arrival.Body))
 		}
 		r.auditWhenDue()
@@ -129,7 +129,7 @@ func TestAStateThatHasPassedIsNotInvented(t *testing.T) {
 		r.audit()
 		want.Equal(r.T, "forwarded", describeAll(r.forward()), nil)
 		var open []string
-		for _, f := range r.facts(facts.Missing) {
+		for _, f := range r.facts(ledger.FactMissing) {
 			open = append(open, fmt.Sprint(f.Subject, " ", f.Obstacle))
 		}
 		want.Equal(r.T, "gaps that need a person", open, []string{"acme/api#1 edited", "acme/api#2 forgotten", "acme/api/jobs/11 forgotten"})
@@ -178,7 +178,7 @@ func TestAnOccupiedGUIDHoldsUpNoOtherGap(t *testing.T) {
 		r.drop(r.api.SetIssue(1, "opened"))
 		r.drop(r.api.SetIssue(2, "opened"))
 		r.auditWhenDue()
-		occupied := r.facts(facts.Missing)[0].GUID
+		occupied := r.facts(ledger.FactMissing)[0].GUID
 		r.Hook.Emit(fakegithub.Event{Name: "ping", GUID: occupied})
 		r.passOn()
 

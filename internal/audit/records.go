@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -28,7 +26,7 @@ type records struct {
 }
 
 func (h *hookAudit) readRecords() (r records, err error) {
-	r.inboxFrom, err = receiptuse.InboxSince(h.ledgerCtx, h.origin, h.hook)
+	r.inboxFrom, err = h.origin.InboxSince(h.ledgerCtx, h.hook)
 	if err != nil {
 		return r, err
 	}
@@ -65,19 +63,19 @@ func (h *hookAudit) readRecords() (r records, err error) {
 }
 
 // inInbox reports whether the inbox would hold a fact's delivery, if that had arrived.
-func (r records) inInbox(f facts.Fact) bool { return r.inboxFrom > 0 && f.NotBefore >= r.inboxFrom }
+func (r records) inInbox(f ledger.Fact) bool { return r.inboxFrom > 0 && f.NotBefore >= r.inboxFrom }
 
 // inLog reports whether the ledger's copy of the log would show a fact's delivery.
-func (r records) inLog(f facts.Fact) bool {
+func (r records) inLog(f ledger.Fact) bool {
 	return f.NotBefore >= r.logFrom && !slices.ContainsFunc(r.blind, mayHideDeliveryOf(f))
 }
 
-func (r records) inOpenBlindGap(f facts.Fact) bool {
+func (r records) inOpenBlindGap(f ledger.Fact) bool {
 	return slices.ContainsFunc(r.blind, func(gap ledger.BlindGap) bool { return gap.DismissedAt == 0 && mayHideDeliveryOf(f)(gap) })
 }
 
 // mayHideDeliveryOf returns the test of whether a fact's delivery may have been made within a blind gap.
-func mayHideDeliveryOf(f facts.Fact) func(ledger.BlindGap) bool {
+func mayHideDeliveryOf(f ledger.Fact) func(ledger.BlindGap) bool {
 	return func(gap ledger.BlindGap) bool {
 		return f.NotBefore <= gap.To.Add(edgeOfLog) && f.At.Add(latestDelivery) >= gap.From
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
@@ -69,25 +68,25 @@ func Skipped(passes []reconciler.HookReport, reason string) Reports {
 }
 
 // noteChange counts a fact's new status.
-func (h *hookAudit) noteChange(f facts.Fact, had facts.Status) {
+func (h *hookAudit) noteChange(f ledger.Fact, had ledger.FactStatus) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.changed = h.changed || f.Status == facts.Missing || had == facts.Missing
+	h.changed = h.changed || f.Status == ledger.FactMissing || had == ledger.FactMissing
 	switch r := &h.report; {
-	case f.Status == facts.Missing && had != facts.Missing:
+	case f.Status == ledger.FactMissing && had != ledger.FactMissing:
 		r.Unlogged++
 		if h.pass.DryRun {
 			r.Found = append(r.Found, Finding{GUID: f.GUID, Time: f.At, Event: f.Name(), Subject: f.Subject, URL: f.URL})
 		}
-	case f.Status == facts.Matched && had == facts.Missing:
+	case f.Status == ledger.FactMatched && had == ledger.FactMissing:
 		r.TurnedUp++
-	case f.Status == facts.Outdated && f.Obstacle == facts.Started:
+	case f.Status == ledger.FactOutdated && f.Obstacle == ledger.ObstacleStarted:
 		r.Started++
-	case f.Status == facts.Outdated, f.Status == facts.Superseded:
+	case f.Status == ledger.FactOutdated, f.Status == ledger.FactSuperseded:
 		r.Withheld++
-	case f.Status == facts.Uncertain:
+	case f.Status == ledger.FactUncertain:
 		r.Uncertain++
-	case f.Status == facts.Rebuilt:
+	case f.Status == ledger.FactRebuilt:
 		r.Rebuilt++
 	}
 }
@@ -184,7 +183,7 @@ func (h *hookAudit) describeBacklog(r *Report) error {
 	}
 	// The subscription is known up to a second before it was read.
 	undecided, err := sqldb.First[int](h.read(), `SELECT count(*) FROM hookmend_facts WHERE hook_id = ? AND status = ? AND happened_at < ?`,
-		h.hook.ID, facts.Waiting, r.Until.Add(-pairingSlack))
+		h.hook.ID, ledger.FactWaiting, r.Until.Add(-pairingSlack))
 	if undecided > 0 {
 		r.NotAudited = append(r.NotAudited, fmt.Sprintf("%s yet, since %s; the next pass tries again", text.Count(undecided, "event"), reason))
 	}

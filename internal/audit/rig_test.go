@@ -15,7 +15,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox"
@@ -174,9 +173,9 @@ func (r *rig) auditWhenDue() audit.Report {
 	return r.audit()
 }
 
-func (r *rig) facts(statuses ...facts.Status) []facts.Fact {
+func (r *rig) facts(statuses ...ledger.FactStatus) []ledger.Fact {
 	r.T.Helper()
-	found, err := facts.Select(sqldb.Of(r.Ledger).Read(r.T.Context()), `status IN (?) ORDER BY happened_at, sequence`, statuses)
+	found, err := ledger.SelectFacts(sqldb.Of(r.Ledger).Read(r.T.Context()), `status IN (?) ORDER BY happened_at, sequence`, statuses)
 	r.Must(err)
 	return found
 }
@@ -185,7 +184,7 @@ func (r *rig) facts(statuses ...facts.Status) []facts.Fact {
 func (r *rig) wantGaps(wanted ...string) {
 	r.T.Helper()
 	var gaps []string
-	for _, f := range r.facts(facts.Missing) {
+	for _, f := range r.facts(ledger.FactMissing) {
 		gaps = append(gaps, f.Name()+" "+string(f.Subject))
 	}
 	want.Equal(r.T, "unlogged gaps", gaps, wanted)

@@ -4,16 +4,15 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // laterEvent returns the GUID of an event that has arrived and supersedes a fact, or "". It makes no call.
-func (v *visit) laterEvent(f facts.Fact) (string, error) {
+func (v *visit) laterEvent(f ledger.Fact) (string, error) {
 	if v.Superseded == replay.SendSuperseded || !subject.CanBeSuperseded(f.Event, f.Action) {
 		return "", nil
 	}
@@ -37,17 +36,17 @@ const latestPushes = 100
 
 // laterPush returns the GUID of a later push to the same branch that has arrived, or "".
 // The activity list gives each push its own time, so no chain of commits is needed between the two.
-func (v *visit) laterPush(f facts.Fact) (string, error) {
-	later, err := facts.Select(v.read(), `
+func (v *visit) laterPush(f ledger.Fact) (string, error) {
+	later, err := ledger.SelectFacts(v.read(), `
 		subject_key IN (?) AND happened_at > ? AND hook_id + 0 = ? AND event = ? AND status || '' IN (?) ORDER BY happened_at DESC LIMIT ?`,
-		v.subjectKeys([]facts.Fact{f}), f.At, v.hook.ID, f.Event, []facts.Status{facts.Paired, facts.Matched, facts.Rebuilt}, latestPushes)
+		v.subjectKeys([]ledger.Fact{f}), f.At, v.hook.ID, f.Event, []ledger.FactStatus{ledger.FactPaired, ledger.FactMatched, ledger.FactRebuilt}, latestPushes)
 	if err != nil {
 		return "", err
 	}
 	events := make([]subject.Event, len(later))
 	for i, other := range later {
 		events[i].GUID = other.OtherGUID
-		if other.Status == facts.Rebuilt {
+		if other.Status == ledger.FactRebuilt {
 			events[i].GUID = other.GUID
 		}
 	}
@@ -64,7 +63,7 @@ func (v *visit) laterPush(f facts.Fact) (string, error) {
 
 // checkNotOvertaken is for a push from before the audit's range, since the pushes that followed it may have been pruned or never listed.
 // It may be sent only if the branch is still where it left it, or where a later push that is still owed left it.
-func (v *visit) checkNotOvertaken(ctx context.Context, builder *source.Builder, f facts.Fact) error {
+func (v *visit) checkNotOvertaken(ctx context.Context, builder *source.Builder, f ledger.Fact) error {
 	if v.Superseded == replay.SendSuperseded || f.Event != "push" || f.At >= v.records.wantedFrom {
 		return nil
 	}
@@ -72,18 +71,18 @@ func (v *visit) checkNotOvertaken(ctx context.Context, builder *source.Builder, 
 	if err != nil || source.LeavesBranchAt(f, head) {
 		return err
 	}
-	owed, err := facts.Select(v.read(), `
+	owed, err := ledger.SelectFacts(v.read(), `
 		subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ? AND event = ? AND status || '' IN (?) AND dismissed_at = 0
-		ORDER BY happened_at DESC LIMIT ?`, v.subjectKeys([]facts.Fact{f}), f.At, v.hook.ID, f.Event, []facts.Status{facts.Waiting, facts.Missing}, latestPushes)
-	if err != nil || slices.ContainsFunc(owed, func(push facts.Fact) bool { return source.LeavesBranchAt(push, head) }) {
+		ORDER BY happened_at DESC LIMIT ?`, v.subjectKeys([]ledger.Fact{f}), f.At, v.hook.ID, f.Event, []ledger.FactStatus{ledger.FactWaiting, ledger.FactMissing}, latestPushes)
+	if err != nil || slices.ContainsFunc(owed, func(push ledger.Fact) bool { return source.LeavesBranchAt(push, head) }) {
 		return err
 	}
-	return source.Unrebuildable{Obstacle: facts.Overtaken}
+	return source.Unrebuildable{Obstacle: ledger.ObstacleOvertaken}
 }
 
 // eventsAround returns the later events about a fact's subject, by their payloads where those are known and else by the audit's facts.
 // Without the inbox few payloads are known, so a fact that is paired by time stands for its row.
-func (v *visit) eventsAround(f facts.Fact) ([]subject.Event, error) {
+func (v *visit) eventsAround(f ledger.Fact) ([]subject.Event, error) {
 	var events []subject.Event
 	isKnown := map[string]bool{}
 	add := func(guid string, about subject.Facts) {
@@ -93,11 +92,11 @@ func (v *visit) eventsAround(f facts.Fact) ([]subject.Event, error) {
 			events = append(events, subject.Event{Facts: about, GUID: guid})
 		}
 	}
-	keys := v.subjectKeys([]facts.Fact{f})
+	keys := v.subjectKeys([]ledger.Fact{f})
 	for _, key := range keys {
 		about := f.Facts
 		about.Subject = subject.Subject(key)
-		entries, err := index.Around(v.read(), about)
+		entries, err := ledger.IndexEntriesAround(v.read(), about)
 		if err != nil {
 			return nil, err
 		}
@@ -105,10 +104,10 @@ func (v *visit) eventsAround(f facts.Fact) ([]subject.Event, error) {
 			add(entry.GUID, entry.Facts)
 		}
 	}
-	later, err := facts.Select(v.read(), `subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ? AND event = ? ORDER BY happened_at LIMIT ?`,
+	later, err := ledger.SelectFacts(v.read(), `subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ? AND event = ? ORDER BY happened_at LIMIT ?`,
 		keys, f.At, v.hook.ID, f.Event, sqldb.BatchSize)
 	for _, other := range later {
-		if other.Status == facts.Paired || other.Status == facts.Matched {
+		if other.Status == ledger.FactPaired || other.Status == ledger.FactMatched {
 			add(other.OtherGUID, other.Facts)
 		} else {
 			add(other.GUID, other.Facts)

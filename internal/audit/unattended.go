@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
@@ -22,8 +21,8 @@ func (h *hookAudit) rebuildUnattended(ctx context.Context, pass reconciler.HookR
 	if err != nil {
 		return err
 	}
-	open, err := facts.Select(h.read(), canBeRebuilt+` AND not_before >= ? ORDER BY happened_at + 0, sequence LIMIT ?`,
-		h.hook.ID, facts.Missing, dismissal.Before, h.records.inboxFrom, mostRebuiltAtOnce)
+	open, err := ledger.SelectFacts(h.read(), canBeRebuilt+` AND not_before >= ? ORDER BY happened_at + 0, sequence LIMIT ?`,
+		h.hook.ID, ledger.FactMissing, dismissal.Before, h.records.inboxFrom, mostRebuiltAtOnce)
 	if err != nil {
 		return err
 	}
@@ -58,7 +57,7 @@ const canBeRebuilt = `hook_id = ? AND status = ? AND obstacle = '' AND dismissed
 
 // noteGapsFromBeforeInbox says why gaps stay open for which the inbox has no record.
 func (h *hookAudit) noteGapsFromBeforeInbox(dismissedBefore ledger.Time) error {
-	older, err := facts.Select(h.read(), canBeRebuilt+` LIMIT 1`, h.hook.ID, facts.Missing, dismissedBefore)
+	older, err := ledger.SelectFacts(h.read(), canBeRebuilt+` LIMIT 1`, h.hook.ID, ledger.FactMissing, dismissedBefore)
 	if len(older) > 0 {
 		h.report.RebuildsWait = "the gaps are from before the inbox's first delivery, so it cannot tell whether they arrived; check them, and use replay --rebuilt"
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
@@ -126,9 +125,9 @@ func (v *visit) list(ctx context.Context, s *source.Source) error {
 	return err
 }
 
-func (v *visit) store(found []facts.Fact) error {
+func (v *visit) store(found []ledger.Fact) error {
 	for i := range found {
 		found[i].HookID = v.hook.ID
 	}
-	return v.write(func(q sqldb.Querier) error { return facts.Add(q, found...) })
+	return v.write(func(q sqldb.Querier) error { return ledger.AddFacts(q, found...) })
 }

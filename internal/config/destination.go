@@ -13,7 +13,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
-	"github.com/hookmend/hookmend/internal/outbox/state"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 const (
@@ -52,7 +52,7 @@ func newDestination(name string) Destination {
 		Timeout:     httpsend.Timeout,
 		Concurrency: defaultConcurrency,
 		Schedule:    outbox.DefaultSchedule,
-		DownAfter:   state.DefaultDownAfter,
+		DownAfter:   ledger.DefaultDownAfter,
 	}
 }
 

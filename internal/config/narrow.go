@@ -7,7 +7,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/hookapi"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -36,7 +35,7 @@ func (n *narrowing) namesOwners() bool {
 
 // keeps reports whether one of a receiver's hooks is wanted.
 func (n *narrowing) keeps(hook ledger.Hook) bool {
-	owner := hookapi.Owner(hook)
+	owner := hook.OnGitHub().Owner
 	if n.namesOwners() && !mayInclude(reconciler.Scope(*n), owner) || hasOwner(n.SkipRepos, owner) {
 		return false
 	}

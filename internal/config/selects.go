@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/hookapi"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -44,7 +43,7 @@ func (g *GitHub) ReceiverOfHook(hook ledger.Hook) *Receiver {
 	}
 	r := &Receiver{Options: reconciler.Defaults(), GitHub: *g}
 	r.Options.Policy = policy
-	r.Options.Scope.Owners = []ghapi.Owner{hookapi.Owner(hook)}
+	r.Options.Scope.Owners = []ghapi.Owner{hook.OnGitHub().Owner}
 	if hook.Kind != ledger.AppHook {
 		r.Options.Scope.HookIDs = []int64{hook.GitHubID}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/ops/actions"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -77,7 +76,7 @@ func (c *Console) deliveries(v *visit) (deliveriesPage, error) {
 
 func (c *Console) resolveSearch(v *visit, p *deliveriesPage) (err error) {
 	if v.isSignedIn() {
-		_, _ = index.CatchUp(v.Context(), c.Ledger, indexingTime) // the list says how many subjects are unknown
+		_, _ = c.Ledger.CatchUp(v.Context(), indexingTime) // the list says how many subjects are unknown
 	}
 	p.Choices, err = c.search(v, p.Search, p.Filter)
 	if err == nil && len(p.Choices) == 1 {

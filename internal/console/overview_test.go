@@ -11,7 +11,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/console"
 	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -40,7 +39,7 @@ func TestTheHeadlineSaysWhatIsWrongAndWhy(t *testing.T) {
 			stage: func(w *testworld.World) {
 				w.Wait(time.Second)
 				w.Must(w.Ledger.RecordRun(w.T.Context(), ledger.LastRun{EndedAt: ledger.Now()}))
-				w.Must(runs.RecordError(w.T.Context(), w.Ledger, "", ledger.Now(), errors.New("acme/web: list hooks at https://u:HUSH@x.example/HUSH: 404")))
+				w.Must(w.Ledger.RecordRunError(w.T.Context(), "", ledger.Now(), errors.New("acme/web: list hooks at https://u:HUSH@x.example/HUSH: 404")))
 			},
 			headline: "A person is needed: the last run failed.",
 			why:      "acme/web: list hooks at https://x.example",

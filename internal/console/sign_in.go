@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -21,7 +20,7 @@ type signInLink struct {
 func (c *Console) NewSignInLink(user string) string {
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
-	key, hash := tokens.NewSecret()
+	key, hash := ledger.NewSecret()
 	c.link.user = user
 	c.link.keyHash = hash
 	return "/sign-in?key=" + key
@@ -31,18 +30,18 @@ func (c *Console) NewSignInLink(user string) string {
 func (l *signInLink) use(key string) (session string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if tokens.HashOf(key) != l.keyHash {
+	if ledger.HashOf(key) != l.keyHash {
 		return ""
 	}
 	l.keyHash = ""
-	session, l.sessionHash = tokens.NewSecret()
+	session, l.sessionHash = ledger.NewSecret()
 	return session
 }
 
 func (l *signInLink) userOf(session string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if tokens.HashOf(session) != l.sessionHash {
+	if ledger.HashOf(session) != l.sessionHash {
 		return ""
 	}
 	return l.user
@@ -52,7 +51,7 @@ func (l *signInLink) userOf(session string) string {
 func (l *signInLink) end(session string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if tokens.HashOf(session) != l.sessionHash {
+	if ledger.HashOf(session) != l.sessionHash {
 		return false
 	}
 	l.sessionHash = ""
@@ -75,7 +74,7 @@ func setCookie(v *visit, session string) {
 	cookie := &http.Cookie{ //nolint:gosec // Secure is set wherever the browser uses HTTPS
 		Name:     cookieName(v.Request),
 		Value:    session,
-		MaxAge:   int(sessionLifetime.Seconds()),
+		MaxAge:   int(ledger.SessionLifetime.Seconds()),
 		HttpOnly: true,
 		SameSite: http.SameSiteStrictMode,
 		Secure:   strings.HasPrefix(v.Header.Get("Origin"), "https:"),
@@ -95,7 +94,7 @@ func (c *Console) identify(r *http.Request) (string, error) {
 	if user := c.link.userOf(session); user != "" {
 		return user, nil
 	}
-	return tokenNameOfSession(r.Context(), c.Ledger, session)
+	return c.Ledger.TokenNameOfSession(r.Context(), session)
 }
 
 type signInPage struct {
@@ -133,7 +132,7 @@ func (c *Console) signInForm(v *visit) (signInPage, error) {
 
 func (c *Console) signIn(v *visit) (signInPage, error) {
 	form := signInPage{Next: v.PostFormValue("next")}
-	token, err := tokens.ByHash(v.Context(), c.Ledger, tokens.HashOf(strings.TrimSpace(v.PostFormValue("token"))))
+	token, err := c.Ledger.Token(v.Context(), ledger.HashOf(strings.TrimSpace(v.PostFormValue("token"))))
 	switch {
 	case err != nil:
 		return form, err
@@ -148,7 +147,7 @@ func (c *Console) signIn(v *visit) (signInPage, error) {
 		v.status = http.StatusForbidden
 		return form, nil
 	}
-	session, err := startSession(v.Context(), c.Ledger, token)
+	session, err := c.Ledger.StartSession(v.Context(), token)
 	if err != nil {
 		return form, err
 	}
@@ -159,7 +158,7 @@ func (c *Console) signIn(v *visit) (signInPage, error) {
 func (c *Console) signOut(v *visit) error {
 	session := sessionOf(v.Request)
 	if v.isSignedIn() && !c.link.end(session) {
-		if err := endSession(v.Context(), c.Ledger, session); err != nil {
+		if err := c.Ledger.EndSession(v.Context(), session); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/ops/actions"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -74,7 +73,7 @@ func (a *abilities) sharedSender(receiver *config.Receiver) *actions.Sender {
 
 // DestinationFilter goes by what serve has recorded, so that every console on a ledger gives the same answer.
 func (a *abilities) DestinationFilter(ctx context.Context, name string) (func(ledger.Event) bool, error) {
-	recorded, err := ops.RecordedDestinationFilters(ctx, a.runner.Ledger)
+	recorded, err := a.runner.Ledger.RecordedDestinationFilters(ctx)
 	if err != nil {
 		return nil, err
 	}

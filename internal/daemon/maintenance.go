@@ -7,8 +7,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -16,32 +14,23 @@ import (
 const (
 	maintainEvery = 5 * time.Second
 	pruneEvery    = time.Minute
-	// indexingTime is how long a step of maintenance, or a run, may spend on filling in subjects.
-	indexingTime = 2 * time.Second
 	// receiptRetention is longer than any window, so that pruning never makes a delivery look missing.
 	receiptRetention = 8 * 24 * time.Hour
 )
 
-// runMaintenance prunes, fills in subjects, and raises the alerts about destinations, which cannot wait for a reconciler that may not exist.
+// runMaintenance prunes, and raises the alerts about destinations, which cannot wait for a reconciler that may not exist.
 func (p *Process) runMaintenance(ctx context.Context) {
 	p.warnOfStrandedRows(ctx)
 	filtersRecorded := false
 	var prunedAt time.Time
-	caughtUp := false
 	for ctx.Err() == nil {
 		err := alert.RaiseForServe(ctx, p.Ledger, p.Serve.Channels.Names(), ledger.Now())
 		if !filtersRecorded {
-			recordErr := ops.RecordDestinationFilters(ctx, p.Ledger, p.Serve.FilterRecords())
+			recordErr := p.Ledger.RecordDestinationFilters(ctx, p.Serve.FilterRecords())
 			filtersRecorded = recordErr == nil
 			err = errors.Join(err, recordErr)
 		}
-		isTimeToPrune := time.Since(prunedAt) >= pruneEvery
-		if isTimeToPrune || !caughtUp {
-			var indexErr error
-			caughtUp, indexErr = index.CatchUp(ctx, p.Ledger, indexingTime)
-			err = errors.Join(err, indexErr)
-		}
-		if isTimeToPrune {
+		if time.Since(prunedAt) >= pruneEvery {
 			prunedAt = time.Now()
 			err = errors.Join(err, p.prune(ctx, ledger.Now()))
 		}
@@ -59,19 +48,7 @@ func (p *Process) prune(ctx context.Context, now ledger.Time) (err error) {
 	if keep := p.Serve.Keep; keep != reconciler.Never {
 		err = errors.Join(err, p.Ledger.PruneOutbox(ctx, now.Add(-keep)))
 	}
-	return errors.Join(err, index.Prune(ctx, p.Ledger))
-}
-
-// maintainSubjects does after a run what serve does all the time, for those who have only a schedule.
-// A failure here loses nothing, so it does not fail the run.
-func (r *Runner) maintainSubjects(ctx context.Context) {
-	_, err := index.CatchUp(ctx, r.Ledger, indexingTime)
-	if err == nil {
-		err = index.Prune(ctx, r.Ledger)
-	}
-	if err != nil && ctx.Err() == nil {
-		r.Log.Warn("the index of subjects was not brought up to date", "error", err)
-	}
+	return err
 }
 
 func (p *Process) warnOfStrandedRows(ctx context.Context) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -22,12 +21,12 @@ func (r *Runner) RefuseSharedHooks(ctx context.Context) error {
 	if len(r.Receivers) < 2 {
 		return nil
 	}
-	earlier, err := runs.ByReceiver(ctx, r.Ledger)
+	earlier, err := r.Ledger.ReceiverRuns(ctx)
 	if err != nil {
 		return err
 	}
 	isNew := func(receiver *config.Receiver) bool {
-		return !slices.ContainsFunc(earlier, func(run runs.Run) bool { return run.Name == receiver.Name() && run.EndedAt > 0 })
+		return !slices.ContainsFunc(earlier, func(run ledger.ReceiverRun) bool { return run.Name == receiver.Name() && run.EndedAt > 0 })
 	}
 	var suspects config.Receivers
 	for _, receiver := range r.Receivers {

@@ -81,7 +81,6 @@ func (r *Runner) runOnce(ctx context.Context, receiver *config.Receiver) Result 
 	}
 	result.Err = errors.Join(result.Err, r.tellWatchers(ctx, result))
 	if receiver == r.Receivers[0] && mayBeScheduled(options) {
-		r.maintainSubjects(ctx)
 	}
 	return result
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -93,7 +92,7 @@ func (p *Process) registerDestinations(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := state.SaveDownAfter(ctx, p.Ledger, d.Name, d.DownAfter); err != nil {
+		if err := p.Ledger.SaveDownAfter(ctx, d.Name, d.DownAfter); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/metrics"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -83,9 +82,9 @@ func (r *Runner) record(ctx context.Context, result Result, failure error) (isHe
 		}
 		return run
 	}
-	err = runs.RecordError(ctx, r.Ledger, receiver.Name(), endedAt, failure)
+	err = r.Ledger.RecordRunError(ctx, receiver.Name(), endedAt, failure)
 	if receiver.Name() != "" {
-		err = errors.Join(err, runs.Record(ctx, r.Ledger, receiver.Name(), lastRun(succeeded)))
+		err = errors.Join(err, r.Ledger.RecordReceiverRun(ctx, receiver.Name(), lastRun(succeeded)))
 	}
 	// Until every receiver has had its first run, only a failure is news about the whole.
 	if !succeeded || len(r.succeeded) == len(r.Receivers) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/claim"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -23,13 +22,10 @@ func (f *Findings) checkClaims(ctx context.Context, l *ledger.Ledger, found []re
 		if hook.Receiver == "" || hook.Receiver == receiver || !isAmong(found, hook) {
 			continue
 		}
-		freeAt, err := claim.FreeAt(ctx, l, hook)
-		if err != nil {
-			return err
-		}
+		freeAt := hook.FreeAt()
 		if ledger.Now() < freeAt {
 			detail := fmt.Sprintf("%s: it belongs to receiver %s, so receiver %s would leave it alone", hook, hook.Receiver, receiver)
-			f.add("hook", Failure, detail, claim.Advice(hook, freeAt))
+			f.add("hook", Failure, detail, hook.ClaimAdvice())
 		}
 	}
 	return nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox/twins"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -96,16 +95,16 @@ func (c *committer) store(ctx context.Context, batch []commitRequest) {
 // It returns the places in the batch of the rebuilt events whose GUIDs belong to other events.
 func (c *committer) write(ctx context.Context, batch []commitRequest) (displaced []int, err error) {
 	arrivals := make([]twins.Arrival, len(batch))
-	entries := make([]index.Entry, len(batch))
+	entries := make([]ledger.IndexEntry, len(batch))
 	for i, request := range batch {
 		arrival := request.arrival
 		arrivals[i] = arrival
-		entries[i] = index.Entry{GUID: arrival.GUID, Facts: arrival.Facts, IndexedAt: int64(arrival.ReceivedAt)}
+		entries[i] = ledger.IndexEntry{GUID: arrival.GUID, Facts: arrival.Facts, IndexedAt: int64(arrival.ReceivedAt)}
 	}
 	db := sqldb.Of(c.ledger)
 	err = db.Write(ctx, func(q sqldb.Querier) error {
 		// The subjects go first, because other replicas wait from the moment that the events are inserted.
-		if err := index.Put(q, entries...); err != nil {
+		if err := ledger.PutIndexEntries(q, entries...); err != nil {
 			return err
 		}
 		displaced, err = twins.Receive(db, q, arrivals)

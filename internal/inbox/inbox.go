@@ -12,7 +12,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/inbox/twins"
-	"github.com/hookmend/hookmend/internal/inbox/webhook"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -110,7 +109,7 @@ func (in *Inbox) receive(w http.ResponseWriter, req *http.Request) error {
 		in.logUnlessRefused(event, err)
 		return err
 	}
-	payload := webhook.Payload(event.Headers, event.Body)
+	payload := ledger.UnwrapPayload(event.Headers, event.Body)
 	arrival := ledger.Arrival{Event: withPayloadFields(event, payload)}
 	if in.config.Route != nil {
 		arrival.Destinations = in.config.Route(arrival.Event)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -21,7 +20,7 @@ const (
 const removedAfter = 72 * time.Hour
 
 // addReceivers adds series for each named receiver. A ledger without any gets none.
-func (s *Snapshot) addReceivers(receivers []runs.Run, sums health.Sums, now ledger.Time) {
+func (s *Snapshot) addReceivers(receivers []ledger.ReceiverRun, sums health.Sums, now ledger.Time) {
 	shown := min(len(receivers), mostReceivers)
 	for _, run := range receivers[:shown] {
 		s.addReceiver(run, sums[run.Name], now)
@@ -40,16 +39,16 @@ func (s *Snapshot) addReceivers(receivers []runs.Run, sums health.Sums, now ledg
 }
 
 // longestWithoutSuccess picks the run that is most worth an alert. A removed receiver must not hide one that is failing.
-func longestWithoutSuccess(receivers []runs.Run, now ledger.Time) runs.Run {
-	removed := func(run runs.Run) bool { return run.EndedAt > 0 && now.Sub(run.EndedAt) > removedAfter }
+func longestWithoutSuccess(receivers []ledger.ReceiverRun, now ledger.Time) ledger.ReceiverRun {
+	removed := func(run ledger.ReceiverRun) bool { return run.EndedAt > 0 && now.Sub(run.EndedAt) > removedAfter }
 	current := slices.DeleteFunc(slices.Clone(receivers), removed)
 	if len(current) == 0 {
 		return receivers[0]
 	}
-	return slices.MinFunc(current, func(a, b runs.Run) int { return cmp.Compare(a.SucceededAt, b.SucceededAt) })
+	return slices.MinFunc(current, func(a, b ledger.ReceiverRun) int { return cmp.Compare(a.SucceededAt, b.SucceededAt) })
 }
 
-func (s *Snapshot) addReceiver(run runs.Run, sum health.Sum, now ledger.Time) {
+func (s *Snapshot) addReceiver(run ledger.ReceiverRun, sum health.Sum, now ledger.Time) {
 	gauge := func(name, help string, value float64) {
 		s.gauge("receiver_"+name, help, value, label{name: "receiver", value: run.Name})
 	}

@@ -9,21 +9,20 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func TestReceiversPastTheLimitShareOneLabelThatShowsTheirWorstRun(t *testing.T) {
 	now := ledger.Time(0).Add(100 * time.Hour)
-	var receivers []runs.Run
+	var receivers []ledger.ReceiverRun
 	sums := health.Sums{}
 	for i := range mostReceivers + 10 {
 		name := fmt.Sprint("r", i)
-		receivers = append(receivers, runs.Run{Name: name, EndedAt: now, SucceededAt: now})
+		receivers = append(receivers, ledger.ReceiverRun{Name: name, EndedAt: now, SucceededAt: now})
 		sums[name] = health.Sum{Gaps: 1}
 	}
-	receivers = append(receivers, runs.Run{Name: "removed", EndedAt: 1000, SucceededAt: 1000}, runs.Run{Name: "failing", EndedAt: now, SucceededAt: 5000})
+	receivers = append(receivers, ledger.ReceiverRun{Name: "removed", EndedAt: 1000, SucceededAt: 1000}, ledger.ReceiverRun{Name: "failing", EndedAt: now, SucceededAt: 5000})
 
 	var snapshot Snapshot
 	snapshot.addReceivers(receivers, sums, now)

@@ -8,10 +8,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -86,7 +83,7 @@ func (list *DeliveryList) describeLogged(ctx context.Context, hook ledger.Hook, 
 	if err != nil {
 		return err
 	}
-	names, err := reponames.Lookup(ctx, list.ledger, hook.API, repositoryIDs)
+	names, err := list.ledger.RepositoryNames(ctx, hook.API, repositoryIDs)
 	if err != nil {
 		return err
 	}
@@ -113,9 +110,9 @@ func (list *DeliveryList) findInboxCopies(ctx context.Context, hook ledger.Hook,
 			guids = append(guids, d.GUID)
 		}
 	}
-	copies, err := payloads.Find(ctx, list.ledger, guids)
+	copies, err := list.ledger.Copies(ctx, guids)
 	for _, d := range listed {
-		if _, isHeld := payloads.For(hook, copies[d.GUID]); isHeld {
+		if _, isHeld := ledger.BestCopy(hook, copies[d.GUID]); isHeld {
 			d.Next = NextReplay
 		}
 	}
@@ -139,7 +136,7 @@ func deliveryStateOf(e reconciler.Entry) DeliveryState {
 }
 
 func (list *DeliveryList) addSubjects(ctx context.Context, listed []ListedDelivery, guids []string) error {
-	entries, err := index.ByGUIDIfReadable(sqldb.Of(list.ledger).Read(ctx), guids)
+	entries, err := list.ledger.IndexEntries(ctx, guids)
 	if err != nil {
 		return err
 	}

@@ -11,12 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/hookapi"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -82,8 +78,8 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 				continue
 			}
 			// Its payload is in the index already.
-			record := reponames.Record{API: list.hookWithID(d.row.HookID).API, ID: id, Name: d.Repository}
-			if err := reponames.Save(ctx, list.ledger, record); err != nil {
+			record := ledger.Repository{API: list.hookWithID(d.row.HookID).API, ID: id, Name: d.Repository}
+			if err := list.ledger.SaveRepository(ctx, record); err != nil {
 				return err
 			}
 		}
@@ -154,32 +150,32 @@ func (f *subjectFetcher) clientOf(ctx context.Context, h *hookFetcher) (*ghapi.C
 	if credentials.Own().API() != h.hook.API {
 		return nil, fmt.Errorf("it is on another GitHub: give --api-url %s, and a credential for it", text.Quote(h.hook.API))
 	}
-	return credentials.For(ctx, hookapi.Owner(h.hook))
+	return credentials.For(ctx, h.hook.OnGitHub().Owner)
 }
 
 func (f *subjectFetcher) fetch(ctx context.Context, h *hookFetcher, d ListedDelivery) error {
 	if !h.mayCall() {
 		return nil
 	}
-	payload, err := h.client.SmallPayload(ctx, hookapi.Hook(h.hook), d.row.AttemptID)
+	payload, err := h.client.SmallPayload(ctx, h.hook.OnGitHub(), d.row.AttemptID)
 	if errors.Is(err, ghapi.ErrLargePayload) {
 		f.largePayloadTurn.Lock()
 		defer f.largePayloadTurn.Unlock()
-		payload, err = h.client.Payload(ctx, hookapi.Hook(h.hook), d.row.AttemptID)
+		payload, err = h.client.Payload(ctx, h.hook.OnGitHub(), d.row.AttemptID)
 	}
 	h.record(err)
 	if err != nil {
 		return nil //nolint:nilerr // failures reports it
 	}
 	l := f.list.ledger
-	entry := index.Entry{GUID: d.GUID, Facts: subject.Of(d.Event, payload.JSON), IndexedAt: int64(f.list.now)}
-	if err := sqldb.Of(l).Write(ctx, func(q sqldb.Querier) error { return index.Put(q, entry) }); err != nil {
+	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload.JSON), IndexedAt: int64(f.list.now)}
+	if err := l.Index(ctx, entry); err != nil {
 		return err
 	}
 	if d.hasRepositoryName() || d.row.RepositoryID == 0 || entry.Repository == "" {
 		return nil
 	}
-	return reponames.Save(ctx, l, reponames.Record{API: h.hook.API, ID: d.row.RepositoryID, Name: entry.Repository})
+	return l.SaveRepository(ctx, ledger.Repository{API: h.hook.API, ID: d.row.RepositoryID, Name: entry.Repository})
 }
 
 // mayCall counts the delivery as unfetched if the answer is no.

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -38,7 +37,7 @@ func (list *DeliveryList) hooksByRepository(ctx context.Context, hooks []ledger.
 	q := sqldb.Of(list.ledger).Read(ctx)
 	byRepository := map[int64][]ledger.Hook{}
 	var shared []ledger.Hook
-	var named []reponames.Record
+	var named []ledger.Repository
 	chosen := map[int64]bool{}
 	for _, hook := range hooks {
 		chosen[hook.ID] = true
@@ -57,7 +56,7 @@ func (list *DeliveryList) hooksByRepository(ctx context.Context, hooks []ledger.
 			return nil, err
 		}
 		if id != 0 {
-			named = append(named, reponames.Record{API: hook.API, ID: id})
+			named = append(named, ledger.Repository{API: hook.API, ID: id})
 		}
 		if isChosen {
 			// A row of the log may have no repository.
@@ -68,7 +67,7 @@ func (list *DeliveryList) hooksByRepository(ctx context.Context, hooks []ledger.
 	if len(shared) == 0 {
 		return byRepository, nil
 	}
-	stored, err := sqldb.All[reponames.Record](q, `SELECT api, id FROM hookmend_repositories WHERE lower(name) IN (?)`, choice.names)
+	stored, err := sqldb.All[ledger.Repository](q, `SELECT api, id FROM hookmend_repositories WHERE lower(name) IN (?)`, choice.names)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -16,7 +15,7 @@ type deliveryRow struct {
 	ledger.Delivery
 	Source     ledger.Source `db:"source"` // only of the inbox's event
 	Repository string        `db:"repository"`
-	fact       *facts.Fact
+	fact       *ledger.Fact
 }
 
 func (r deliveryRow) cursor() DeliveryCursor {
@@ -40,7 +39,7 @@ var (
 	loggedTable = deliveryTable{
 		name: "hookmend_deliveries",
 		columns: `r.id, hook_id, r.guid, r.event, r.action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by, reopened_at, requests, refusals, requested_at,
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at,
 			gap, gap_at, dismissed_at, note, saved`,
 		time:      "first_at",
 		tiebreak:  "first_id DESC, r.id DESC",

@@ -10,7 +10,7 @@ import (
 
 const (
 	// outcome must stay the same text as in the indexes hookmend_deliveries_listed and hookmend_deliveries_repository.
-	outcome          = `(CASE WHEN settled_at = 0 THEN 0 WHEN requests > refusals OR settled_by = 'replay' THEN 1 ELSE 2 END)`
+	outcome          = `(CASE WHEN settled_at = 0 THEN 0 WHEN requests > refusals OR proof = 'replay' THEN 1 ELSE 2 END)`
 	outcomeUnsettled = 0
 	outcomeRecovered = 1
 	outcomeDelivered = 2
@@ -148,7 +148,7 @@ func (list *DeliveryList) choosesAFleet() bool {
 // ofChosenHooks keeps the deliveries or facts of the chosen hooks.
 func (list *DeliveryList) ofChosenHooks(s deliverySource) deliverySource {
 	if list.choosesAFleet() {
-		return s.and(`(SELECT receiver FROM hookmend_hook_receivers c WHERE c.hook_id = r.hook_id) IN (?)`, list.query.Receivers)
+		return s.and(`(SELECT receiver FROM hookmend_hooks c WHERE c.id = r.hook_id) IN (?)`, list.query.Receivers)
 	}
 	return s.ofHooks(list.chosenHooks)
 }
@@ -159,7 +159,7 @@ func (list *DeliveryList) fromChosenHooks(s deliverySource) deliverySource {
 	case list.choosesAFleet():
 		return s.and(`source || '' IN (
 			SELECT CASE kind WHEN 'app' THEN 'app:' ELSE 'hook:' END || github_id
-			FROM hookmend_hooks h JOIN hookmend_hook_receivers c ON c.hook_id = h.id WHERE receiver IN (?))`, list.query.Receivers)
+			FROM hookmend_hooks WHERE receiver IN (?))`, list.query.Receivers)
 	case list.choosesHooks():
 		return whereIn(s, `source || ''`, list.chosenInboxSources())
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -14,15 +13,15 @@ import (
 const factAttemptID = -1
 
 // wantedStatuses returns the statuses of the facts that can be in one of the query's states.
-func (list *DeliveryList) wantedStatuses() (statuses []facts.Status) {
+func (list *DeliveryList) wantedStatuses() (statuses []ledger.FactStatus) {
 	if list.wantsState(StateGap, StateDismissed) {
-		statuses = append(statuses, facts.Missing)
+		statuses = append(statuses, ledger.FactMissing)
 	}
 	if list.wantsState(StateRecovered) {
-		statuses = append(statuses, facts.Rebuilt)
+		statuses = append(statuses, ledger.FactRebuilt)
 	}
 	if list.wantsState(StateSkipped, StateDismissed) {
-		statuses = append(statuses, facts.Skipped, facts.Superseded, facts.Outdated)
+		statuses = append(statuses, ledger.FactSkipped, ledger.FactSuperseded, ledger.FactOutdated)
 	}
 	return statuses
 }
@@ -56,7 +55,7 @@ func (list *DeliveryList) readFactRows(ctx context.Context, after DeliveryCursor
 		source = source.and(`subject_key || '' = ?`, key)
 	}
 	condition := strings.Join(source.conditions, " AND ") + ` ORDER BY happened_at DESC, hook_id DESC, ` + guid + ` DESC LIMIT ?`
-	found, err := facts.Select(db.Read(ctx), condition, append(source.args, limit)...)
+	found, err := ledger.SelectFacts(db.Read(ctx), condition, append(source.args, limit)...)
 	rows := make([]deliveryRow, len(found))
 	for i := range found {
 		rows[i] = deliveryRow{Delivery: found[i].Delivery(), fact: &found[i]}
@@ -84,7 +83,7 @@ func (list *DeliveryList) describeFacts(ctx context.Context, listed []*ListedDel
 			d.Next = nextStepOfFact(event.Obstacle)
 		}
 		d.Reason = event.Reason
-		d.Cause = string(facts.Unlogged)
+		d.Cause = string(ledger.Unlogged)
 		d.Unlogged = true
 		d.Repository = event.Repository
 		d.Subject = event.Subject
@@ -105,7 +104,7 @@ func (list *DeliveryList) withoutRebuiltCopies(ctx context.Context, rows []deliv
 			received = append(received, row.GUID)
 		}
 	}
-	found, err := facts.ByGUID(ctx, list.ledger, received)
+	found, err := list.ledger.Facts(ctx, received)
 	if err != nil || len(found) == 0 {
 		return rows, err
 	}

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -13,7 +12,7 @@ import (
 // so a caller with many questions reads them once. It never changes, and is safe to share.
 type Directory struct {
 	hooks     []ledger.Hook
-	receivers []runs.Run
+	receivers []ledger.ReceiverRun
 	// These give the index in hooks of each id in the ledger, and of each id on GitHub.
 	byID, byGitHubID map[int64]int
 	gapBounds        func() gapBounds
@@ -32,7 +31,7 @@ func ReadDirectory(ctx context.Context, l *ledger.Ledger) (*Directory, error) {
 	return newDirectory(hooks, receivers), nil
 }
 
-func newDirectory(hooks []ledger.Hook, receivers []runs.Run) *Directory {
+func newDirectory(hooks []ledger.Hook, receivers []ledger.ReceiverRun) *Directory {
 	d := &Directory{hooks: hooks, receivers: receivers, byID: map[int64]int{}, byGitHubID: map[int64]int{}}
 	for i, hook := range hooks {
 		d.byID[hook.ID] = i

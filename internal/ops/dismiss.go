@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
@@ -38,7 +37,7 @@ type Dismissed struct {
 // toDismiss is a dismissal, with the audit's facts that it covers.
 type toDismiss struct {
 	ledger.Dismissal
-	facts []facts.Fact
+	facts []ledger.Fact
 }
 
 // Validate needs no ledger, so a mistake can be reported before one is opened.
@@ -83,7 +82,7 @@ func Dismiss(ctx context.Context, l *ledger.Ledger, request DismissRequest, now 
 		if err := l.Dismiss(q.Joined(), dismissal.Dismissal, now); err != nil {
 			return err
 		}
-		return facts.SetDismissed(q, dismissal.facts, now, dismissal.Note)
+		return ledger.SetFactsDismissed(q, dismissal.facts, now, dismissal.Note)
 	})
 	if err != nil {
 		return Dismissed{}, err
@@ -109,8 +108,8 @@ func (s selection) dismissalOfGaps(ctx context.Context, now ledger.Time) (toDism
 		switch gap.Kind {
 		case ledger.Blind:
 			dismissal.BlindGaps = append(dismissal.BlindGaps, gap.Blind)
-		case facts.Unlogged:
-			dismissal.facts = append(dismissal.facts, facts.Fact{GUID: gap.GUID, HookID: gap.Delivery.HookID})
+		case ledger.Unlogged:
+			dismissal.facts = append(dismissal.facts, ledger.Fact{GUID: gap.GUID, HookID: gap.Delivery.HookID})
 		default:
 			dismissal.Deliveries = append(dismissal.Deliveries, gap.Delivery.ID)
 		}
@@ -135,7 +134,7 @@ func (s selection) dismissalOfIDs(ctx context.Context, ids []string, now ledger.
 	if err != nil {
 		return toDismiss{}, err
 	}
-	dismissal.facts = slices.DeleteFunc(found, func(f facts.Fact) bool { return !canBeDismissed(f) || f.DismissedAt > 0 })
+	dismissal.facts = slices.DeleteFunc(found, func(f ledger.Fact) bool { return !canBeDismissed(f) || f.DismissedAt > 0 })
 	deliveries, err := s.deliveries(ctx, guids)
 	if err != nil {
 		return toDismiss{}, err

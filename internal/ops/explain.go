@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -56,9 +55,9 @@ type Forward struct {
 	ledger.Letter
 	Tries []ledger.Try `json:"tries"`
 	// Skipped says why a row whose state is sent never got a 2xx.
-	Skipped      state.Reason `json:"skipped,omitempty"`
-	SupersededBy string       `json:"superseded_by,omitempty"` // a GUID
-	TwinOf       string       `json:"twin_of,omitempty"`       // the GUID under which the destination gets the same event
+	Skipped      ledger.SkipReason `json:"skipped,omitempty"`
+	SupersededBy string            `json:"superseded_by,omitempty"` // a GUID
+	TwinOf       string            `json:"twin_of,omitempty"`       // the GUID under which the destination gets the same event
 }
 
 // Explain gathers all that the ledger knows of a GUID. A GUID that it does not know is an error.
@@ -193,12 +192,12 @@ func readForwards(ctx context.Context, l *ledger.Ledger, eventID int64) ([]Forwa
 		if err != nil {
 			return nil, err
 		}
-		skip, err := state.SkipOf(ctx, l, letter.ID)
+		skip, err := l.SkipOf(ctx, letter.ID)
 		if err != nil {
 			return nil, err
 		}
 		forward := Forward{Letter: letter, Tries: listOrEmpty(tries), Skipped: skip.Reason}
-		if skip.Reason == state.Twin {
+		if skip.Reason == ledger.SkipTwin {
 			forward.TwinOf = skip.LaterGUID
 		} else {
 			forward.SupersededBy = skip.LaterGUID

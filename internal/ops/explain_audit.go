@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -32,7 +31,7 @@ func (s selection) auditStories(ctx context.Context, guid string) ([]AuditStory,
 		return nil, err
 	}
 	places := s.hookIndexes()
-	slices.SortFunc(found, func(a, b facts.Fact) int { return cmp.Compare(places[a.HookID], places[b.HookID]) })
+	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Compare(places[a.HookID], places[b.HookID]) })
 	stories := make([]AuditStory, len(found))
 	for i, f := range found {
 		hook := s.refOf(s.hooks[places[f.HookID]])
@@ -45,7 +44,7 @@ func (s selection) auditStories(ctx context.Context, guid string) ([]AuditStory,
 			Cure:         cureOfFact(hook, f),
 		}
 		if stories[i].IsOpenGap() {
-			stories[i].Gap = facts.Unlogged
+			stories[i].Gap = ledger.Unlogged
 		}
 	}
 	return stories, nil

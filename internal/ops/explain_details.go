@@ -6,7 +6,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -34,7 +33,7 @@ func unlessNewTable(err error) error {
 
 func readResponses(ctx context.Context, l *ledger.Ledger, d ledger.Delivery) ([]Response, error) {
 	responses, err := sqldb.All[Response](sqldb.Of(l).Read(ctx),
-		`SELECT attempt_id, excerpt FROM hookmend_responses WHERE delivery_id = ? ORDER BY attempt_id`, d.ID)
+		`SELECT id AS attempt_id, response AS excerpt FROM hookmend_attempts WHERE delivery_id = ? AND response <> '' ORDER BY id`, d.ID)
 	return responses, unlessNewTable(err)
 }
 
@@ -44,13 +43,13 @@ func readReplayTries(ctx context.Context, l *ledger.Ledger, d ledger.Delivery) (
 		return ReplayTries{}, nil
 	}
 	tries, err := sqldb.First[ReplayTries](sqldb.Of(l).Read(ctx),
-		`SELECT last_at, last_code, refusals, timeouts FROM hookmend_replays WHERE hook_id = ? AND guid = ?`, d.HookID, d.GUID)
+		`SELECT replayed_at AS last_at, replay_code AS last_code, replay_refusals AS refusals, replay_timeouts AS timeouts FROM hookmend_deliveries WHERE id = ?`, d.ID)
 	return tries, unlessNewTable(err)
 }
 
 // readFacts asks the index, and else reads a payload that is not in it yet. It writes nothing.
 func (s selection) readFacts(ctx context.Context, guid, event string) (subject.Facts, error) {
-	indexed, err := index.ByGUIDIfReadable(sqldb.Of(s.ledger).Read(ctx), []string{guid})
+	indexed, err := s.ledger.IndexEntries(ctx, []string{guid})
 	if err != nil {
 		return subject.Facts{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -40,7 +39,7 @@ func nextStepOf(e reconciler.Entry) NextStep {
 }
 
 // nextStepOfFact is for a fact that is a gap.
-func nextStepOfFact(obstacle facts.Obstacle) NextStep {
+func nextStepOfFact(obstacle ledger.Obstacle) NextStep {
 	if obstacle != "" {
 		return NextNone
 	}

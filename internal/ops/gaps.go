@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/internal/subject"
@@ -36,7 +35,7 @@ type Gap struct {
 	// Only an unlogged gap has these.
 	Subject  subject.Subject `json:"subject,omitempty"`
 	URL      string          `json:"url,omitempty"`
-	Obstacle facts.Obstacle  `json:"obstacle,omitempty"` // why it cannot be rebuilt
+	Obstacle ledger.Obstacle `json:"obstacle,omitempty"` // why it cannot be rebuilt
 
 	// Uncertain is what the audit saw happen in a blind gap. Some of it may have arrived.
 	Uncertain []AuditedEvent `json:"uncertain,omitempty"`
@@ -62,7 +61,7 @@ func (s selection) gaps(ctx context.Context, now ledger.Time) (Gaps, error) {
 		if err != nil {
 			return Gaps{}, err
 		}
-		if !f.described.Dismissed && (f.Status == facts.Missing || f.Status == facts.Uncertain) {
+		if !f.described.Dismissed && (f.Status == ledger.FactMissing || f.Status == ledger.FactUncertain) {
 			openFacts[f.HookID] = append(openFacts[f.HookID], f)
 		}
 	}
@@ -91,7 +90,7 @@ func withFacts(gaps []Gap, hook HookRef, open []namedFact) []Gap {
 	var unlogged []Gap
 	firstBlind := slices.IndexFunc(gaps, func(g Gap) bool { return g.Kind == ledger.Blind })
 	for _, f := range open {
-		if f.Status == facts.Missing {
+		if f.Status == ledger.FactMissing {
 			unlogged = append(unlogged, unloggedGap(hook, f.Fact))
 			continue
 		}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -56,15 +55,15 @@ func (h DestinationHealth) IsZero() bool { return h.onlyDeadLetters }
 
 // HealthOfDestinations judges every destination that the ledger knows, by name. backlogs are the ledger's current ones.
 func HealthOfDestinations(ctx context.Context, l *ledger.Ledger, backlogs []ledger.Backlog, now ledger.Time) (map[string]DestinationHealth, error) {
-	records, err := state.Read(ctx, l, now)
+	records, err := l.Destinations(ctx, now)
 	if err != nil {
 		return nil, err
 	}
-	downAfter, err := state.ReadDownAfter(ctx, l)
+	downAfter, err := l.DownAfters(ctx)
 	if err != nil {
 		return nil, err
 	}
-	recordOf := map[string]state.Destination{}
+	recordOf := map[string]ledger.Destination{}
 	for _, record := range records {
 		recordOf[record.Name] = record
 	}
@@ -80,16 +79,16 @@ func HealthOfDestinations(ctx context.Context, l *ledger.Ledger, backlogs []ledg
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		record := recordOf[name]
-		rows, err := state.ReadRows(ctx, l, name, max(record.LastSuccess, record.LastErrorAt))
+		rows, err := l.DestinationRows(ctx, name, max(record.LastSuccess, record.LastErrorAt))
 		if err != nil {
 			return nil, err
 		}
-		healthOf[name] = judgeDestination(record, backlogOf[name], rows, cmp.Or(downAfter[name], state.DefaultDownAfter), now)
+		healthOf[name] = judgeDestination(record, backlogOf[name], rows, cmp.Or(downAfter[name], ledger.DefaultDownAfter), now)
 	}
 	return healthOf, nil
 }
 
-func judgeDestination(record state.Destination, backlog ledger.Backlog, rows state.Rows, downAfter time.Duration, now ledger.Time) DestinationHealth {
+func judgeDestination(record ledger.Destination, backlog ledger.Backlog, rows ledger.DestinationRows, downAfter time.Duration, now ledger.Time) DestinationHealth {
 	h := DestinationHealth{
 		PausedSince: record.PausedSince,
 		HeldUntil:   record.HeldUntil,

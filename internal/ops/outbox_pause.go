@@ -10,7 +10,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -38,7 +37,7 @@ func PauseDestination(ctx context.Context, l *ledger.Ledger, log *slog.Logger, n
 	if channel.IsAlert(name) {
 		return Paused{}, fmt.Errorf("%s is an alert channel, which cannot be paused: nobody would hear of an outage", name)
 	}
-	changed, err := state.Pause(ctx, l, log, name, ledger.Now())
+	changed, err := l.Pause(ctx, name, ledger.Now())
 	return Paused{Destination: name, WasPaused: !changed}, err
 }
 
@@ -47,7 +46,7 @@ func ResumeDestination(ctx context.Context, l *ledger.Ledger, name string, confi
 	if err := checkDestinationName(ctx, l, name, configured); err != nil {
 		return Resumed{}, err
 	}
-	lifted, err := state.Resume(ctx, l, name, ledger.Now())
+	lifted, err := l.Resume(ctx, name, ledger.Now())
 	return Resumed{Destination: name, WasPaused: lifted.WasPaused, WasHeld: lifted.WasHeld}, err
 }
 

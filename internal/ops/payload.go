@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -47,12 +46,12 @@ func HeldPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string
 
 // heldPayload returns nil if there is none. The inbox comes first, since it has GitHub's own bytes.
 func (s selection) heldPayload(ctx context.Context, guid string) ([]byte, error) {
-	copies, err := payloads.Find(ctx, s.ledger, []string{guid})
+	copies, err := s.ledger.Copies(ctx, []string{guid})
 	if err != nil {
 		return nil, err
 	}
 	for _, hook := range s.hooks {
-		if i := slices.IndexFunc(copies[guid], func(c payloads.Copy) bool { return c.CameBy(hook) }); i >= 0 {
+		if i := slices.IndexFunc(copies[guid], func(c ledger.Copy) bool { return c.CameBy(hook) }); i >= 0 {
 			return s.readCopy(ctx, copies[guid][i])
 		}
 	}
@@ -73,7 +72,7 @@ func (s selection) heldPayload(ctx context.Context, guid string) ([]byte, error)
 	return s.readCopy(ctx, copies[guid][0])
 }
 
-func (s selection) readCopy(ctx context.Context, inboxCopy payloads.Copy) ([]byte, error) {
+func (s selection) readCopy(ctx context.Context, inboxCopy ledger.Copy) ([]byte, error) {
 	payload, err := inboxCopy.Read(ctx, s.ledger, inboxCopy.Hook())
 	return payload.Body, err
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/group"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -60,7 +59,7 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 	if err != nil {
 		return Postmortem{}, err
 	}
-	isIndexed, err := index.CatchUp(ctx, l, postmortemIndexingTime)
+	isIndexed, err := l.CatchUp(ctx, postmortemIndexingTime)
 	if err != nil {
 		return Postmortem{}, err
 	}
@@ -104,7 +103,7 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 
 // FetchPostmortemSubjects fetches the payloads that would fill in a post-mortem's unknown subjects, at one call each.
 func FetchPostmortemSubjects(ctx context.Context, l *ledger.Ledger, query PostmortemQuery, now ledger.Time, credentialsOf CredentialsOf) error {
-	if _, err := index.CatchUp(ctx, l, postmortemIndexingTime); err != nil {
+	if _, err := l.CatchUp(ctx, postmortemIndexingTime); err != nil {
 		return err
 	}
 	failed := DeliveryQuery{Since: query.Since, Until: query.Until, Receivers: query.Receivers, Repositories: query.Repositories, OnlyFailed: true}

@@ -9,8 +9,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
-	"github.com/hookmend/hookmend/internal/subject/reponames"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -82,7 +80,7 @@ func (c *failureCounter) eachSettledBatch(ctx context.Context, hook ledger.Hook,
 	for {
 		// The + 0 keeps the database's query planner off the index of all settled deliveries.
 		rows, err := sqldb.All[ledger.Delivery](sqldb.Of(c.ledger).Read(ctx), `
-			SELECT id, hook_id, guid, event, action, repository_id, attempt_id, first_at, last_at, ok_at, redeliveries, cause, settled_at, settled_by, saved`+
+			SELECT id, hook_id, guid, event, action, repository_id, attempt_id, first_at, last_at, ok_at, redeliveries, cause, settled_at, proof, saved`+
 			failedDeliveries+`AND settled_at + 0 > 0 AND first_at BETWEEN ? AND ? AND (first_at > ? OR id > ?)
 			ORDER BY first_at, id LIMIT ?`, hook.ID, last.FirstAt, c.query.Until, last.FirstAt, last.ID, sqldb.BatchSize)
 		if err != nil || len(rows) == 0 {
@@ -113,16 +111,16 @@ func (c *failureCounter) describe(ctx context.Context, hook ledger.Hook, entries
 		guids = append(guids, e.GUID)
 		repositoryIDs = append(repositoryIDs, e.RepositoryID)
 	}
-	names, err := reponames.Lookup(ctx, c.ledger, hook.API, repositoryIDs)
+	names, err := c.ledger.RepositoryNames(ctx, hook.API, repositoryIDs)
 	if err != nil {
 		return nil, err
 	}
 	q := sqldb.Of(c.ledger).Read(ctx)
-	indexed, err := index.ByGUIDIfReadable(q, guids)
+	indexed, err := ledger.IndexEntriesIn(q, guids)
 	if err != nil {
 		return nil, err
 	}
-	superseded, err := sqldb.All[string](q, `SELECT guid FROM hookmend_superseded WHERE hook_id = ? AND guid IN (?) AND later_guid <> ''`, hook.ID, guids)
+	superseded, err := sqldb.All[string](q, `SELECT guid FROM hookmend_deliveries WHERE hook_id + 0 = ? AND guid IN (?) AND superseded_by <> ''`, hook.ID, guids)
 	if err != nil && !errors.Is(err, sqldb.ErrNewTable) {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package ops
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // mostUnloggedEvents bounds the memory of a post-mortem.
@@ -60,11 +60,11 @@ func (u *UnloggedEvents) count(e AuditedEvent) {
 	switch {
 	case e.Dismissed:
 		u.Dismissed++
-	case e.Status == facts.Missing:
+	case e.Status == ledger.FactMissing:
 		u.Gaps++
-	case e.Status == facts.Rebuilt:
+	case e.Status == ledger.FactRebuilt:
 		u.Rebuilt++
-	case e.Status == facts.Superseded:
+	case e.Status == ledger.FactSuperseded:
 		u.Superseded++
 	default:
 		u.Skipped++

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -76,7 +75,7 @@ func mostUrgentFirst(a, b Problem) int {
 }
 
 func (o *Overview) findProblems(ctx context.Context, l *ledger.Ledger) ([]Problem, error) {
-	failures, err := runs.Failures(ctx, l)
+	failures, err := l.RunFailures(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +126,7 @@ func latestCause(ctx context.Context, l *ledger.Ledger, hookID int64) (string, e
 		ORDER BY first_at DESC LIMIT 1`, hookID)
 }
 
-func (r ReceiverOverview) problemsOfRuns(failures map[string]runs.Failure, now ledger.Time) (problems []Problem) {
+func (r ReceiverOverview) problemsOfRuns(failures map[string]ledger.RunFailure, now ledger.Time) (problems []Problem) {
 	var lossAt ledger.Time
 	for _, hook := range r.WorstFirst {
 		if r.LastOld || hook.isStale(now) {

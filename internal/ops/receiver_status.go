@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -21,7 +20,7 @@ type ReceiverStatus struct {
 	LastOld     bool          `json:"last_run_old"`    // no run has ended for --down-after
 }
 
-func (s selection) receiverStatus(run runs.Run, ofHooks []health.Health, now ledger.Time) (ReceiverStatus, error) {
+func (s selection) receiverStatus(run ledger.ReceiverRun, ofHooks []health.Health, now ledger.Time) (ReceiverStatus, error) {
 	policy, err := s.policyOfReceiver(run.Name)
 	receiver := ReceiverStatus{
 		Name:        run.Name,
@@ -36,18 +35,18 @@ func (s selection) receiverStatus(run runs.Run, ofHooks []health.Health, now led
 }
 
 // runsWithUnnamed adds to the named receivers' runs those of the receiver that flags alone describe, if there is one.
-func (s selection) runsWithUnnamed(ctx context.Context, hasHooks bool) ([]runs.Run, error) {
+func (s selection) runsWithUnnamed(ctx context.Context, hasHooks bool) ([]ledger.ReceiverRun, error) {
 	last, err := s.ledger.LastRun(ctx)
 	if err != nil {
 		return nil, err
 	}
-	unnamed := runs.Run{EndedAt: last.EndedAt, SucceededAt: last.SucceededAt}
+	unnamed := ledger.ReceiverRun{EndedAt: last.EndedAt, SucceededAt: last.SucceededAt}
 	isAlone := len(s.directory.receivers) == 0
 	if !hasHooks && (!isAlone || last.EndedAt == 0) {
 		return s.receivers, nil
 	}
 	if isAlone && last.EndedAt > 0 {
-		return []runs.Run{unnamed}, nil
+		return []ledger.ReceiverRun{unnamed}, nil
 	}
 	// The ledger's last run may be a named receiver's, so this goes by the passes over the hooks.
 	unnamed.EndedAt = 0
@@ -57,9 +56,9 @@ func (s selection) runsWithUnnamed(ctx context.Context, hasHooks bool) ([]runs.R
 		}
 	}
 	unnamed.SucceededAt = unnamed.EndedAt
-	failures, err := runs.Failures(ctx, s.ledger)
+	failures, err := s.ledger.RunFailures(ctx)
 	if failure, failed := failures[""]; failed {
-		unnamed = runs.Run{EndedAt: failure.EndedAt}
+		unnamed = ledger.ReceiverRun{EndedAt: failure.EndedAt}
 	}
 	return append(slices.Clone(s.receivers), unnamed), err
 }

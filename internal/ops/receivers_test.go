@@ -9,7 +9,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/ops/health"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -89,11 +88,11 @@ func TestAReceiverIsOKOnlyAfterARecentRunThatSucceeded(t *testing.T) {
 			want.Equal(w.T, when, status.Receivers[0].Health, wanted)
 		}
 		healthIs("before a run has ended", health.Stale)
-		w.Must(runs.Record(w.T.Context(), w.Ledger, "ci", ledger.LastRun{EndedAt: ledger.Now(), SucceededAt: ledger.Now()}))
+		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: ledger.Now(), SucceededAt: ledger.Now()}))
 		healthIs("after a success", health.OK)
 		w.Wait(time.Hour)
 		healthIs("an hour later", health.Stale)
-		w.Must(runs.Record(w.T.Context(), w.Ledger, "ci", ledger.LastRun{EndedAt: ledger.Now()}))
+		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: ledger.Now()}))
 		healthIs("after a failure", health.Failing)
 	})
 }

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/inbox"
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -141,7 +139,7 @@ func (s selection) itemsToReplay(ctx context.Context, request ReplayRequest, now
 	for _, d := range deliveries {
 		guids = append(guids, d.GUID)
 	}
-	copies, err := payloads.Find(ctx, s.ledger, slices.Compact(slices.Sorted(slices.Values(guids))))
+	copies, err := s.ledger.Copies(ctx, slices.Compact(slices.Sorted(slices.Values(guids))))
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +166,7 @@ func (s selection) deliveriesToReplay(ctx context.Context, request ReplayRequest
 	}
 	var deliveries []ledger.Delivery
 	for _, gap := range open.Gaps {
-		if gap.Kind != ledger.Blind && gap.Kind != facts.Unlogged {
+		if gap.Kind != ledger.Blind && gap.Kind != ledger.Unlogged {
 			deliveries = append(deliveries, gap.Delivery)
 		}
 	}

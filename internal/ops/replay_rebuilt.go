@@ -6,15 +6,15 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/audit"
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // factsToRebuild returns the facts that a request chooses, and its GUIDs that name something else.
 // With AllGaps those are the open gaps, so what may have arrived in a blind gap is rebuilt only by name.
-func (s selection) factsToRebuild(ctx context.Context, request ReplayRequest) (chosen []facts.Fact, otherGUIDs []string, err error) {
+func (s selection) factsToRebuild(ctx context.Context, request ReplayRequest) (chosen []ledger.Fact, otherGUIDs []string, err error) {
 	if request.AllGaps {
 		for named, err := range s.namedFacts(ctx, 0, 0) {
 			if err != nil {
@@ -34,15 +34,15 @@ func (s selection) factsToRebuild(ctx context.Context, request ReplayRequest) (c
 }
 
 // addRebuilt puts the facts' events among the plan's items, in the order in which everything happened.
-func (p *ReplayPlan) addRebuilt(ctx context.Context, s selection, chosen []facts.Fact) error {
+func (p *ReplayPlan) addRebuilt(ctx context.Context, s selection, chosen []ledger.Fact) error {
 	request := p.request
-	wanted := slices.DeleteFunc(slices.Clone(chosen), func(f facts.Fact) bool { return request.leavesOut(replay.Item{Delivery: f.Delivery()}) })
+	wanted := slices.DeleteFunc(slices.Clone(chosen), func(f ledger.Fact) bool { return request.leavesOut(replay.Item{Delivery: f.Delivery()}) })
 	if !request.Rebuilt {
 		p.unlogged = len(wanted)
 		return nil
 	}
 	p.leftOut += len(chosen) - len(wanted)
-	byHook := map[int64][]facts.Fact{}
+	byHook := map[int64][]ledger.Fact{}
 	for _, f := range wanted {
 		byHook[f.HookID] = append(byHook[f.HookID], f)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/inbox/twins"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -55,7 +54,7 @@ type storedEvent struct {
 }
 
 const selectStoredEvents = `
-	SELECT id, guid, event, action, repository, sender, pull_request, size, received_at, pruned FROM hookmend_events`
+	SELECT id, guid, event, action, repository, sender, on_pull_request, size, received_at, pruned FROM hookmend_events`
 
 // Resend gives received events a new outbox row each, oldest first. After an error, the result says how far it came.
 func Resend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (Resent, error) {
@@ -253,7 +252,7 @@ func (r *resending) queue(q sqldb.Querier, wanted []ledger.Event) (Resent, error
 			rows = append(rows, ledger.OutboxRow{
 				Destination: r.Destination,
 				Event:       e.Event,
-				EventID:     state.NewResendID(),
+				EventID:     ledger.NewResendID(),
 				ReceiptID:   e.ID,
 				CreatedAt:   ledger.Now(),
 			})

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -41,7 +40,7 @@ type selection struct {
 	scope     Scope
 	directory *Directory
 	hooks     []ledger.Hook // may be the directory's own list
-	receivers []runs.Run
+	receivers []ledger.ReceiverRun
 }
 
 // resolve refuses a name or an id that the ledger lacks, since "no gaps" for a mistyped one would be false comfort.
@@ -82,7 +81,7 @@ func (s *selection) keepReceivers(names []string) error {
 		}
 		wanted[name] = true
 	}
-	s.receivers = slices.DeleteFunc(slices.Clone(s.receivers), func(r runs.Run) bool { return !wanted[r.Name] })
+	s.receivers = slices.DeleteFunc(slices.Clone(s.receivers), func(r ledger.ReceiverRun) bool { return !wanted[r.Name] })
 	s.hooks = filterHooks(s.hooks, func(h *ledger.Hook) bool { return wanted[h.Receiver] })
 	return nil
 }

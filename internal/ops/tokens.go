@@ -7,7 +7,6 @@ import (
 	"regexp"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -24,13 +23,13 @@ type TokenRequest struct {
 
 // CreatedToken is the result of CreateToken, and the only place where the secret can be seen.
 type CreatedToken struct {
-	tokens.Token
+	ledger.Token
 	Secret string `json:"token"`
 }
 
 // Tokens is the result of ListTokens.
 type Tokens struct {
-	Tokens []tokens.Token `json:"tokens"`
+	Tokens []ledger.Token `json:"tokens"`
 }
 
 // GrantedToken is the result of GrantToken.
@@ -60,16 +59,17 @@ func CreateToken(ctx context.Context, l *ledger.Ledger, log *slog.Logger, reques
 	if err := request.Validate(); err != nil {
 		return CreatedToken{}, err
 	}
-	secret, hash := tokens.NewSecret()
-	grant := ledger.Token{
+	secret, hash := ledger.NewSecret()
+	token := ledger.Token{
 		Name:         request.Name,
 		Hash:         hash,
 		Owner:        request.Owner || request.Admin,
 		Repositories: listOrEmpty(request.Repositories),
 		CreatedAt:    now,
+		ExpiresAt:    request.ExpiresAt,
+		Admin:        request.Admin,
 	}
-	token := tokens.Token{Token: grant, ExpiresAt: request.ExpiresAt, Admin: request.Admin}
-	created, err := tokens.Create(ctx, l, log, token)
+	created, err := l.CreateToken(ctx, token)
 	if err != nil {
 		return CreatedToken{}, err
 	}
@@ -81,19 +81,19 @@ func CreateToken(ctx context.Context, l *ledger.Ledger, log *slog.Logger, reques
 
 // ListTokens lists the tokens and what each may see.
 func ListTokens(ctx context.Context, l *ledger.Ledger) (Tokens, error) {
-	all, err := tokens.List(ctx, l)
+	all, err := l.Tokens(ctx)
 	return Tokens{Tokens: listOrEmpty(all)}, err
 }
 
 // GrantToken lets a token see more repositories. Its secret stays the same.
 func GrantToken(ctx context.Context, l *ledger.Ledger, log *slog.Logger, name string, repositories []string) (GrantedToken, error) {
-	granted, err := tokens.Grant(ctx, l, log, name, repositories)
+	granted, err := l.GrantRepositories(ctx, name, repositories)
 	return GrantedToken{Name: name, Repositories: granted}, err
 }
 
 // RevokeToken ends a token, and the streams that it has open.
 func RevokeToken(ctx context.Context, l *ledger.Ledger, name string) (RevokedToken, error) {
-	if err := tokens.Revoke(ctx, l, name); err != nil {
+	if err := l.RevokeToken(ctx, name); err != nil {
 		return RevokedToken{}, err
 	}
 	return RevokedToken{Name: name}, nil

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/ledger"
@@ -37,7 +36,7 @@ type dismissedItem struct {
 	// One of these three is set.
 	deliveryID int64
 	blind      ledger.BlindGap
-	fact       *facts.Fact
+	fact       *ledger.Fact
 }
 
 // Undismiss takes dismissals back. If any id is unknown, or would stay dismissed, it changes nothing.
@@ -125,7 +124,7 @@ func (s selection) dismissedItems(ctx context.Context, wholeLedgerBefore, now le
 			items = append(items, dismissedItem{
 				id:          f.GUID,
 				needsBefore: f.At + 1,
-				isGap:       f.Status == facts.Missing,
+				isGap:       f.Status == ledger.FactMissing,
 				hasOwnMark:  f.DismissedAt > 0,
 				fact:        &f.Fact,
 			})
@@ -175,7 +174,7 @@ func removeMarks(ctx context.Context, l *ledger.Ledger, items []dismissedItem) e
 	return sqldb.Of(l).Write(ctx, func(q sqldb.Querier) error {
 		var (
 			deliveryIDs []int64
-			unlogged    []facts.Fact
+			unlogged    []ledger.Fact
 		)
 		for _, item := range items {
 			if item.fact != nil {
@@ -197,7 +196,7 @@ func removeMarks(ctx context.Context, l *ledger.Ledger, items []dismissedItem) e
 				return err
 			}
 		}
-		return facts.SetDismissed(q, unlogged, 0, "")
+		return ledger.SetFactsDismissed(q, unlogged, 0, "")
 	})
 }
 

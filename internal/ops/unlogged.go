@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -18,27 +17,27 @@ const noDeliveryFound = "no delivery of it can be found"
 
 // AuditedEvent is something that the audit saw happen on GitHub, and what became of it for one hook.
 type AuditedEvent struct {
-	GUID       string          `json:"guid"`
-	Time       ledger.Time     `json:"time"`
-	Repository string          `json:"repository"`
-	Event      string          `json:"event"`
-	Action     string          `json:"action"`
-	Subject    subject.Subject `json:"subject"`
-	URL        string          `json:"url,omitempty"`
-	Status     facts.Status    `json:"status"`
-	Obstacle   facts.Obstacle  `json:"obstacle,omitempty"` // why it cannot be rebuilt
-	Dismissed  bool            `json:"dismissed,omitempty"`
-	Reason     string          `json:"reason"`
+	GUID       string            `json:"guid"`
+	Time       ledger.Time       `json:"time"`
+	Repository string            `json:"repository"`
+	Event      string            `json:"event"`
+	Action     string            `json:"action"`
+	Subject    subject.Subject   `json:"subject"`
+	URL        string            `json:"url,omitempty"`
+	Status     ledger.FactStatus `json:"status"`
+	Obstacle   ledger.Obstacle   `json:"obstacle,omitempty"` // why it cannot be rebuilt
+	Dismissed  bool              `json:"dismissed,omitempty"`
+	Reason     string            `json:"reason"`
 }
 
 // Name is the event with its action.
 func (e AuditedEvent) Name() string { return ledger.Delivery{Event: e.Event, Action: e.Action}.Name() }
 
 // IsOpenGap reports whether the event counts as a gap.
-func (e AuditedEvent) IsOpenGap() bool { return e.Status == facts.Missing && !e.Dismissed }
+func (e AuditedEvent) IsOpenGap() bool { return e.Status == ledger.FactMissing && !e.Dismissed }
 
 // AuditedEventOf describes a fact, given the dismissal that holds for the whole ledger.
-func AuditedEventOf(f facts.Fact, wholeLedger ledger.Dismissal) AuditedEvent {
+func AuditedEventOf(f ledger.Fact, wholeLedger ledger.Dismissal) AuditedEvent {
 	e := AuditedEvent{
 		GUID:       f.GUID,
 		Time:       f.At,
@@ -63,49 +62,49 @@ func AuditedEventOf(f facts.Fact, wholeLedger ledger.Dismissal) AuditedEvent {
 }
 
 // canBeDismissed reports whether a fact has been named and has not ended.
-func canBeDismissed(f facts.Fact) bool {
-	return f.OpenedAt > 0 && (f.Status == facts.Missing || f.Status == facts.Skipped || f.Status == facts.Uncertain)
+func canBeDismissed(f ledger.Fact) bool {
+	return f.OpenedAt > 0 && (f.Status == ledger.FactMissing || f.Status == ledger.FactSkipped || f.Status == ledger.FactUncertain)
 }
 
 // isListed reports whether a fact belongs among the deliveries. An uncertain one does not, since it may have arrived.
-func isListed(f facts.Fact) bool { return f.OpenedAt > 0 && f.Status != facts.Uncertain }
+func isListed(f ledger.Fact) bool { return f.OpenedAt > 0 && f.Status != ledger.FactUncertain }
 
 // state is where a listed event stands.
 func (e AuditedEvent) state() DeliveryState {
 	switch {
 	case e.Dismissed:
 		return StateDismissed
-	case e.Status == facts.Missing:
+	case e.Status == ledger.FactMissing:
 		return StateGap
-	case e.Status == facts.Rebuilt:
+	case e.Status == ledger.FactRebuilt:
 		return StateRecovered
 	}
 	return StateSkipped
 }
 
-func reasonOfFact(f facts.Fact) string {
+func reasonOfFact(f ledger.Fact) string {
 	obstacle := ""
 	if f.Obstacle != "" {
 		obstacle = "; it cannot be rebuilt, because " + f.Obstacle.Reason()
 	}
 	switch f.Status {
-	case facts.Waiting:
+	case ledger.FactWaiting:
 		return "its delivery may still come"
-	case facts.Paired:
+	case ledger.FactPaired:
 		return "going by its time, it is the delivery " + f.OtherGUID
-	case facts.Matched:
+	case ledger.FactMatched:
 		return "it is the delivery " + f.OtherGUID
-	case facts.Ignored:
+	case ledger.FactIgnored:
 		return "no delivery of it was due, or the evidence is gone"
-	case facts.Uncertain:
+	case ledger.FactUncertain:
 		return "it happened in a blind gap, and may have arrived" + obstacle
-	case facts.Rebuilt:
+	case ledger.FactRebuilt:
 		return "the receiver took a rebuilt event"
-	case facts.Superseded:
+	case ledger.FactSuperseded:
 		return "superseded by " + f.OtherGUID + ", which has already arrived"
-	case facts.Outdated:
+	case ledger.FactOutdated:
 		return noDeliveryFound + ", but it is outdated, because " + f.Obstacle.Reason()
-	case facts.Skipped:
+	case ledger.FactSkipped:
 		return noDeliveryFound + ", but the hook's filters leave it out"
 	default:
 		return noDeliveryFound + obstacle
@@ -125,7 +124,7 @@ func webLink(raw string) string {
 }
 
 // cureOfFact is the hookmend command that ends an open fact.
-func cureOfFact(hook HookRef, f facts.Fact) string {
+func cureOfFact(hook HookRef, f ledger.Fact) string {
 	if f.Obstacle != "" {
 		return hook.Suggest("dismiss", text.Quote(f.GUID))
 	}
@@ -133,10 +132,10 @@ func cureOfFact(hook HookRef, f facts.Fact) string {
 }
 
 // unloggedGap describes a fact that is an open gap.
-func unloggedGap(hook HookRef, f facts.Fact) Gap {
+func unloggedGap(hook HookRef, f ledger.Fact) Gap {
 	return Gap{
 		ID:         f.GUID,
-		Kind:       facts.Unlogged,
+		Kind:       ledger.Unlogged,
 		Hook:       hook,
 		GUID:       f.GUID,
 		Time:       f.At,
@@ -155,7 +154,7 @@ func unloggedGap(hook HookRef, f facts.Fact) Gap {
 
 // namedFact is a fact that the audit has named, with its description.
 type namedFact struct {
-	facts.Fact
+	ledger.Fact
 	described AuditedEvent
 }
 
@@ -168,7 +167,7 @@ func (s selection) namedFacts(ctx context.Context, since, until ledger.Time) ite
 			return
 		}
 		places := s.hookIndexes()
-		for f, err := range facts.Named(ctx, s.ledger, since, until) {
+		for f, err := range s.ledger.NamedFacts(ctx, since, until) {
 			if _, isChosen := places[f.HookID]; err == nil && !isChosen {
 				continue
 			}
@@ -189,17 +188,17 @@ func (s selection) hookIndexes() map[int64]int {
 }
 
 // factsWithGUIDs returns the chosen hooks' facts with these GUIDs, named or not.
-func (s selection) factsWithGUIDs(ctx context.Context, guids []string) ([]facts.Fact, error) {
-	found, err := facts.ByGUID(ctx, s.ledger, guids)
+func (s selection) factsWithGUIDs(ctx context.Context, guids []string) ([]ledger.Fact, error) {
+	found, err := s.ledger.Facts(ctx, guids)
 	places := s.hookIndexes()
-	return slices.DeleteFunc(found, func(f facts.Fact) bool {
+	return slices.DeleteFunc(found, func(f ledger.Fact) bool {
 		_, isChosen := places[f.HookID]
 		return !isChosen
 	}), err
 }
 
 // splitOffFacts returns the facts that these GUIDs name, and the GUIDs that name none.
-func (s selection) splitOffFacts(ctx context.Context, guids []string) (found []facts.Fact, others []string, err error) {
+func (s selection) splitOffFacts(ctx context.Context, guids []string) (found []ledger.Fact, others []string, err error) {
 	found, err = s.factsWithGUIDs(ctx, guids)
 	isFact := map[string]bool{}
 	for _, f := range found {

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/ops/health"
@@ -18,15 +17,17 @@ import (
 // seedFacts stores a fact of each sort. Fact N happened N hours ago, and only 1 and 2 are open gaps.
 func seedFacts(w *testworld.World) ledger.Hook {
 	hook := w.Pass().Hook
-	for i, change := range []func(*facts.Fact){
-		func(*facts.Fact) {},
-		func(f *facts.Fact) { f.Event, f.Action, f.Obstacle = "issue_comment", "created", facts.Edited },
-		func(f *facts.Fact) { f.Status, f.ClosedAt = facts.Rebuilt, ledger.Now() },
-		func(f *facts.Fact) { f.Status, f.OtherGUID = facts.Superseded, "later" },
-		func(f *facts.Fact) { f.Status, f.Obstacle = facts.Outdated, facts.Reversed },
-		func(f *facts.Fact) { f.DismissedAt, f.Note = ledger.Now(), "done by hand" },
-		func(f *facts.Fact) { f.Status = facts.Uncertain },
-		func(f *facts.Fact) { f.Status, f.OtherGUID, f.OpenedAt = facts.Matched, "real", 0 },
+	for i, change := range []func(*ledger.Fact){
+		func(*ledger.Fact) {},
+		func(f *ledger.Fact) {
+			f.Event, f.Action, f.Obstacle = "issue_comment", "created", ledger.ObstacleEdited
+		},
+		func(f *ledger.Fact) { f.Status, f.ClosedAt = ledger.FactRebuilt, ledger.Now() },
+		func(f *ledger.Fact) { f.Status, f.OtherGUID = ledger.FactSuperseded, "later" },
+		func(f *ledger.Fact) { f.Status, f.Obstacle = ledger.FactOutdated, ledger.ObstacleReversed },
+		func(f *ledger.Fact) { f.DismissedAt, f.Note = ledger.Now(), "done by hand" },
+		func(f *ledger.Fact) { f.Status = ledger.FactUncertain },
+		func(f *ledger.Fact) { f.Status, f.OtherGUID, f.OpenedAt = ledger.FactMatched, "real", 0 },
 	} {
 		fact := testworld.UnloggedIssue(hook.ID, i+1, time.Duration(i+1)*time.Hour)
 		change(&fact)
@@ -73,7 +74,7 @@ func TestOnlyAWebURLBecomesALink(t *testing.T) {
 		"//github.example/a":                                 "",
 		"https://github.example@other.example/":              "",
 	} {
-		want.Equal(t, stored, ops.AuditedEventOf(facts.Fact{URL: stored}, ledger.Dismissal{}).URL, wanted)
+		want.Equal(t, stored, ops.AuditedEventOf(ledger.Fact{URL: stored}, ledger.Dismissal{}).URL, wanted)
 	}
 }
 
@@ -112,7 +113,7 @@ func TestExplainTellsWhatBecameOfAFact(t *testing.T) {
 			explanation, err := ops.Explain(w.T.Context(), w.Ledger, scope, guid, ledger.Now())
 			w.Must(err)
 			want.Text(w.T, explanation.Audit[0].Reason, reason)
-			want.Equal(w.T, guid+" is a gap", explanation.Audit[0].Gap == facts.Unlogged, guid == "fact-1")
+			want.Equal(w.T, guid+" is a gap", explanation.Audit[0].Gap == ledger.Unlogged, guid == "fact-1")
 			want.Equal(w.T, guid+" has a receipt", len(explanation.Receipts) == 1, guid == "fact-3")
 		}
 	})
@@ -177,7 +178,7 @@ func TestManyUnloggedEventsOfOneMomentAreEachListedOnce(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Hook.Seed(fakegithub.Event{At: time.Now().Add(-time.Hour)}, 200)
 		hook := w.Pass().Hook
-		many := make([]facts.Fact, sqldb.BatchSize+10)
+		many := make([]ledger.Fact, sqldb.BatchSize+10)
 		for i := range many {
 			many[i] = testworld.UnloggedIssue(hook.ID, i+1, time.Hour)
 		}

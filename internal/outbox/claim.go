@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -20,8 +19,8 @@ const (
 
 // These are the expressions that the outbox's indexes are built on.
 const (
-	laneOf   = state.LaneOf
-	isUnsent = state.IsUnsent
+	laneOf   = ledger.LaneOf
+	isUnsent = ledger.IsUnsent
 )
 
 // stillUnsent matches no index, so that a query by id uses the primary key.

@@ -31,8 +31,7 @@ func (st destinationStatus) stopsSending(now ledger.Time) bool {
 // selectDestinationStatus ignores a hold that another URL asked for, as happens during a rolling update.
 const selectDestinationStatus = `
 	SELECT EXISTS (SELECT 1 FROM hookmend_destinations WHERE name = ? AND paused_at > 0) AS paused,
-		COALESCE((SELECT held_until FROM hookmend_holds h WHERE destination = ? AND held_until > ? AND NOT EXISTS (
-			SELECT 1 FROM hookmend_destinations WHERE name = h.destination AND url_hash NOT IN ('', ?))), 0) AS held_until,
+		COALESCE((SELECT held_until FROM hookmend_destinations WHERE name = ? AND held_until > ? AND url_hash IN ('', ?)), 0) AS held_until,
 		(SELECT ` + laneOf + ` FROM hookmend_outbox WHERE ` + isUnsent + ` AND destination = ? AND ` + laneOf + ` < 0
 			ORDER BY ` + laneOf + ` DESC LIMIT 1) IS NOT NULL AS has_parked`
 
@@ -62,7 +61,7 @@ func (s *store) adoptURL(q sqldb.Querier) (liftedHold bool, err error) {
 	if err != nil || previous == "" {
 		return false, err
 	}
-	lifted, err := q.Count(`DELETE FROM hookmend_holds WHERE destination = ?`, s.Name)
+	lifted, err := q.Count(`UPDATE hookmend_destinations SET held_until = 0 WHERE name = ? AND held_until > 0`, s.Name)
 	return lifted > 0, err
 }
 
@@ -71,9 +70,7 @@ func (s *store) extendHold(q sqldb.Querier, until ledger.Time) error {
 	if _, err := s.adoptURL(q); err != nil {
 		return err
 	}
-	return q.Exec(`
-		INSERT INTO hookmend_holds AS h (destination, held_until) VALUES (?, ?)
-		ON CONFLICT (destination) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`, s.Name, until)
+	return q.Exec(`UPDATE hookmend_destinations SET held_until = ? WHERE name = ? AND held_until < ?`, until, s.Name, until)
 }
 
 // recordHealth keeps what state.Read shows. The tries come in the order in which they finished.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -56,7 +55,7 @@ func (s *store) recordOneTry(q sqldb.Querier, f tryResult, now ledger.Time) erro
 		return err
 	}
 	if f.gotThrough() {
-		return state.RecordSkips(q, state.Skip{OutboxID: f.row.ID, Reason: state.Final, Code: f.result.Code, At: now})
+		return ledger.RecordSkips(q, ledger.Skip{OutboxID: f.row.ID, Reason: ledger.SkipFinal, Code: f.result.Code, At: now})
 	}
 	err = q.Exec(`
 		UPDATE hookmend_outbox SET state = ?, step = ?, due_at = ?, held_until = 0, tried_at = ?, woken = FALSE

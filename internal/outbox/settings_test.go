@@ -1,13 +1,11 @@
 package outbox_test
 
 import (
-	"log/slog"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -15,8 +13,8 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func stateOfApp(w *testworld.World) state.Destination {
-	destinations, err := state.Read(w.T.Context(), w.Ledger, ledger.Now())
+func stateOfApp(w *testworld.World) ledger.Destination {
+	destinations, err := w.Ledger.Destinations(w.T.Context(), ledger.Now())
 	w.Must(err)
 	return destinations[0]
 }
@@ -35,7 +33,7 @@ func TestPauseAndResumeReachEveryReplicaWithinASecond(t *testing.T) {
 		defer a.relayTo(w, 1)()
 		defer a.relayTo(w, 1)()
 		w.Wait(200 * time.Millisecond)
-		_, err := state.Pause(w.T.Context(), w.Ledger, slog.New(slog.DiscardHandler), "app", ledger.Now())
+		_, err := w.Ledger.Pause(w.T.Context(), "app", ledger.Now())
 		w.Must(err)
 		w.Wait(300 * time.Millisecond)
 		sent := len(a.all())
@@ -43,9 +41,9 @@ func TestPauseAndResumeReachEveryReplicaWithinASecond(t *testing.T) {
 		w.Wait(5 * time.Second)
 		want.Equal(w.T, "sent while paused", len(a.all()), sent)
 
-		resumed, err := state.Resume(w.T.Context(), w.Ledger, "app", ledger.Now())
+		resumed, err := w.Ledger.Resume(w.T.Context(), "app", ledger.Now())
 		w.Must(err)
-		want.Equal(w.T, "resumed", resumed, state.Resumed{WasPaused: true})
+		want.Equal(w.T, "resumed", resumed, ledger.Resumed{WasPaused: true})
 		w.Wait(1300 * time.Millisecond)
 		want.Equal(w.T, "sent in all", len(a.all()), 200)
 	})
@@ -67,7 +65,7 @@ func TestAHoldEndsWithResumeOrAnotherURL(t *testing.T) {
 			want.Equal(w.T, "hold", stateOfApp(w).HeldUntil.Sub(ledger.Now()), time.Hour-2*time.Second)
 
 			if cure == "resume" {
-				_, err := state.Resume(w.T.Context(), w.Ledger, "app", ledger.Now())
+				_, err := w.Ledger.Resume(w.T.Context(), "app", ledger.Now())
 				w.Must(err)
 			} else {
 				d.URL += "/new"
@@ -90,7 +88,7 @@ func TestTheStateSaysSinceWhenNothingHasGotThrough(t *testing.T) {
 		defer running(w, w, d)()
 		w.Wait(1500 * time.Millisecond)
 		failing := stateOfApp(w)
-		want.Equal(w.T, "failing", failing, state.Destination{
+		want.Equal(w.T, "failing", failing, ledger.Destination{
 			Name: "app", FailingSince: began, LastErrorAt: failing.LastErrorAt,
 			LastError: "answered 500 Internal Server Error", LastAnswer: "no database at /…",
 		})

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -138,20 +137,20 @@ func TestAnEventIsWithheldOnlyAfterALaterOneGotA2xxFromTheSameDestination(t *tes
 		w.Wait(time.Second)
 		want.Equal(w.T, "taken", a.taken()[2:], []string{"before-a-final-answer", "before-another-destination"})
 
-		skips := map[int64]state.Skip{}
+		skips := map[int64]ledger.Skip{}
 		for id := int64(1); id <= 6; id++ {
-			skip, err := state.SkipOf(w.T.Context(), w.Ledger, id)
+			skip, err := w.Ledger.SkipOf(w.T.Context(), id)
 			w.Must(err)
 			if skip.Reason != "" {
 				skips[id] = skip
 			}
 		}
-		want.Equal(w.T, "skips", skips, map[int64]state.Skip{
-			2: {OutboxID: 2, Reason: state.Final, Code: http.StatusConflict, At: skips[2].At},
-			4: {OutboxID: 4, Reason: state.Superseded, LaterGUID: "later", At: skips[4].At},
+		want.Equal(w.T, "skips", skips, map[int64]ledger.Skip{
+			2: {OutboxID: 2, Reason: ledger.SkipFinal, Code: http.StatusConflict, At: skips[2].At},
+			4: {OutboxID: 4, Reason: ledger.SkipSuperseded, LaterGUID: "later", At: skips[4].At},
 		})
 
-		testdb.Exec(w.T, w.Location, `INSERT INTO hookmend_outbox (destination, event, receipt_id, event_id) VALUES ('app', 'push', 4, '`+state.NewResendID()+`')`)
+		testdb.Exec(w.T, w.Location, `INSERT INTO hookmend_outbox (destination, event, receipt_id, event_id) VALUES ('app', 'push', 4, '`+ledger.NewResendID()+`')`)
 		w.Wait(time.Second)
 		want.Equal(w.T, "resent", a.taken()[4:], []string{"stale"})
 		w.Must(w.Ledger.PruneOutbox(w.T.Context(), ledger.Now()))

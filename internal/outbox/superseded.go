@@ -5,10 +5,7 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/webhook"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -26,7 +23,7 @@ func (s *store) withholdSuperseded(q sqldb.Querier, chosen []candidate, now ledg
 	}
 	forwards, err := sqldb.All[forward](q, `
 		SELECT id, COALESCE((SELECT guid FROM hookmend_events WHERE id = receipt_id), '') AS guid
-		FROM hookmend_outbox WHERE id IN `+sqlList(idsOf(chosen)...)+` AND event_id NOT LIKE ?`, state.ResendPrefix+"%")
+		FROM hookmend_outbox WHERE id IN `+sqlList(idsOf(chosen)...)+` AND event_id NOT LIKE ?`, ledger.ResendPrefix+"%")
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +41,7 @@ func (s *store) withholdSuperseded(q sqldb.Querier, chosen []candidate, now ledg
 			continue
 		}
 		withheld = append(withheld, f.ID)
-		if err := state.RecordSkips(q, state.Skip{OutboxID: f.ID, Reason: state.Superseded, LaterGUID: laterOf[f.GUID], At: now}); err != nil {
+		if err := ledger.RecordSkips(q, ledger.Skip{OutboxID: f.ID, Reason: ledger.SkipSuperseded, LaterGUID: laterOf[f.GUID], At: now}); err != nil {
 			return nil, err
 		}
 	}
@@ -57,12 +54,14 @@ func (s *store) withholdSuperseded(q sqldb.Querier, chosen []candidate, now ledg
 
 // findSuperseded returns the GUID of the later event, by the GUID of each superseded one.
 func (s *store) findSuperseded(q sqldb.Querier, guids []string) (map[string]string, error) {
-	entries, err := index.ByGUID(q, guids)
+	entries, err := ledger.IndexEntriesIn(q, guids)
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(entries, func(_ string, entry index.Entry) bool { return !subject.CanBeSuperseded(entry.Event, entry.Action) })
-	events, err := index.EventsAround(q, index.EarliestOfEachKind(entries))
+	maps.DeleteFunc(entries, func(_ string, entry ledger.IndexEntry) bool {
+		return !subject.CanBeSuperseded(entry.Event, entry.Action)
+	})
+	events, err := ledger.EventsAround(q, ledger.EarliestOfEachKind(entries))
 	if err != nil {
 		return nil, err
 	}
@@ -107,14 +106,14 @@ func indexEventsOf(q sqldb.Querier, rows []candidate) error {
 	if err != nil {
 		return err
 	}
-	entries := make([]index.Entry, len(unindexed))
+	entries := make([]ledger.IndexEntry, len(unindexed))
 	for i, id := range unindexed {
 		event, err := sqldb.First[ledger.Event](q, `SELECT guid, event, headers, body FROM hookmend_events WHERE id = ?`, id)
 		if err != nil {
 			return err
 		}
-		facts := subject.Of(event.Event, webhook.Payload(event.Headers, event.Body))
-		entries[i] = index.Entry{GUID: event.GUID, Facts: facts, IndexedAt: int64(ledger.Now())}
+		facts := subject.Of(event.Event, ledger.UnwrapPayload(event.Headers, event.Body))
+		entries[i] = ledger.IndexEntry{GUID: event.GUID, Facts: facts, IndexedAt: int64(ledger.Now())}
 	}
-	return index.Put(q, entries...)
+	return ledger.PutIndexEntries(q, entries...)
 }

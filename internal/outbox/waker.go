@@ -109,19 +109,19 @@ func (s *store) wake(q sqldb.Querier, u wakeUp, now ledger.Time) (complete bool,
 // It passes over rows whose latest try is not yet recorded.
 func (s *store) wakeOncePerWait(q sqldb.Querier, u wakeUp, now ledger.Time) (complete bool, err error) {
 	ids, err := sqldb.All[int64](q, failedBetween+`AND due_at > ? AND held_until <= ?
-			AND (SELECT 1 FROM hookmend_early_tries e WHERE e.due_at = o.due_at AND e.outbox_id = o.id) IS NULL
+			AND early_try_for <> due_at
 		ORDER BY tried_at LIMIT ?`, s.Name, u.onceAfter, u.onceUpTo, now, now, rowsPerStep)
 	if len(ids) == 0 {
 		return true, err
 	}
-	err = q.Exec(`INSERT INTO hookmend_early_tries (due_at, outbox_id) SELECT due_at, id FROM hookmend_outbox WHERE id IN ` + sqlList(ids...))
+	err = q.Exec(`UPDATE hookmend_outbox SET early_try_for = due_at WHERE id IN ` + sqlList(ids...))
 	if err != nil {
 		return false, err
 	}
 	if err := s.markWoken(q, ids); err != nil {
 		return false, err
 	}
-	return len(ids) < rowsPerStep, q.Exec(`DELETE FROM hookmend_early_tries WHERE due_at < ?`, now)
+	return len(ids) < rowsPerStep, nil
 }
 
 // wakeDueRows moves the rows whose wait is over to where claims look.

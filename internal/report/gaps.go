@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
@@ -58,7 +57,7 @@ func (g Gaps) Text(p *Page) {
 	}
 }
 
-func isAudited(gap ops.Gap) bool { return gap.Kind == facts.Unlogged || len(gap.Uncertain) > 0 }
+func isAudited(gap ops.Gap) bool { return gap.Kind == ledger.Unlogged || len(gap.Uncertain) > 0 }
 
 // gapTable has columns for the subject and the link only if the audit has found something.
 type gapTable struct {
@@ -73,7 +72,7 @@ func (t gapTable) row(cells []string, subject, link string) {
 	t.page.Row(cells...)
 }
 
-func payloadOfAudited(obstacle facts.Obstacle) string {
+func payloadOfAudited(obstacle ledger.Obstacle) string {
 	if obstacle != "" {
 		return "cannot be rebuilt"
 	}
@@ -87,7 +86,7 @@ func (t gapTable) writeGap(gap ops.Gap) {
 	case gap.Kind == ledger.Blind:
 		event = "any, until " + gap.Until.String()
 		payload = "-"
-	case gap.Kind == facts.Unlogged:
+	case gap.Kind == ledger.Unlogged:
 		payload = payloadOfAudited(gap.Obstacle)
 	case gap.InInbox:
 		payload = "in the inbox"
@@ -103,11 +102,11 @@ func (t gapTable) writeGap(gap ops.Gap) {
 // writeAuditNotes says what to do about the unlogged gaps and the uncertain events of one group of hooks.
 func writeAuditNotes(p *Page, group ops.HookRef, gaps []ops.Gap) {
 	var uncertain, notShown int
-	byObstacle := map[facts.Obstacle]int{}
+	byObstacle := map[ledger.Obstacle]int{}
 	for _, gap := range gaps {
 		uncertain += len(gap.Uncertain)
 		notShown += max(len(gap.Uncertain)-shownUncertain, 0)
-		if gap.Kind == facts.Unlogged {
+		if gap.Kind == ledger.Unlogged {
 			byObstacle[gap.Obstacle]++
 		}
 	}
@@ -136,7 +135,7 @@ func writeCures(p *Page, group ops.HookRef, gaps []ops.Gap) {
 	)
 	for _, gap := range gaps {
 		switch {
-		case gap.Kind == facts.Unlogged && gap.Obstacle == "":
+		case gap.Kind == ledger.Unlogged && gap.Obstacle == "":
 			// writeAuditNotes has its cure.
 		case gap.Next == ops.NextRedeliver:
 			atGitHub++

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -17,11 +16,11 @@ func writeReceipt(p *Page, r ops.Receipt) {
 		switch {
 		case f.State == ledger.Dead:
 			p.field("forward", "to %s: a dead letter; %s", f.Destination, p.command(fmt.Sprint("outbox retry ", f.ID)))
-		case f.Skipped == state.Superseded:
+		case f.Skipped == ledger.SkipSuperseded:
 			p.field("forward", "to %s: withheld, since it had taken the later event %s", f.Destination, f.SupersededBy)
-		case f.Skipped == state.Twin:
+		case f.Skipped == ledger.SkipTwin:
 			p.field("forward", "to %s: withheld, since the same event arrived earlier as %s; one of the two was rebuilt", f.Destination, f.TwinOf)
-		case f.Skipped == state.Final:
+		case f.Skipped == ledger.SkipFinal:
 			p.field("forward", "to %s: not taken, and not tried again, since final-status names its answer", f.Destination)
 		case f.DueAt > p.Now:
 			p.field("forward", "to %s: unsent; due %s", f.Destination, p.when(f.DueAt))

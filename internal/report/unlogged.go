@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // mostUnloggedLines is the most events with no delivery that a post-mortem's Markdown lists.
@@ -36,7 +36,7 @@ func auditStateOf(e ops.AuditedEvent) string {
 	case e.Dismissed:
 		return "dismissed"
 	case e.IsOpenGap():
-		return string(facts.Unlogged)
+		return string(ledger.Unlogged)
 	}
 	return string(e.Status)
 }
@@ -47,11 +47,11 @@ func nextForAuditStory(p *Page, s ops.AuditStory) string {
 		return "nothing"
 	case s.IsOpenGap():
 		return "an open gap: " + p.hookCommand(s.Hook, s.Cure)
-	case s.Status == facts.Uncertain && s.Obstacle == "":
+	case s.Status == ledger.FactUncertain && s.Obstacle == "":
 		return "it is not a gap; if the receiver lacks it: " + p.hookCommand(s.Hook, s.Cure)
-	case s.Status == facts.Waiting:
+	case s.Status == ledger.FactWaiting:
 		return "a later audit looks for its delivery"
-	case s.Status == facts.Rebuilt:
+	case s.Status == ledger.FactRebuilt:
 		return "nothing: it was recovered"
 	case s.OtherGUID != "":
 		return "nothing; see " + p.command("explain "+text.Quote(s.OtherGUID))

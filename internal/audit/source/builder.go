@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // object is a JSON object from GitHub's API. Its members are passed on as they are, whatever GitHub adds to them.
@@ -31,7 +31,7 @@ type payload struct {
 }
 
 // Unrebuildable is the error for a fact whose state has passed.
-type Unrebuildable struct{ Obstacle facts.Obstacle }
+type Unrebuildable struct{ Obstacle ledger.Obstacle }
 
 func (u Unrebuildable) Error() string { return "it cannot be rebuilt, because " + u.Obstacle.Reason() }
 
@@ -45,7 +45,7 @@ type Builder struct {
 }
 
 // Rebuild returns the JSON of a fact's webhook.
-func (b *Builder) Rebuild(ctx context.Context, f facts.Fact) ([]byte, error) {
+func (b *Builder) Rebuild(ctx context.Context, f ledger.Fact) ([]byte, error) {
 	source := Of(f.Event, f.Action)
 	if source == nil {
 		return nil, fmt.Errorf("this release cannot rebuild %s: upgrade hookmend", f.Name())
@@ -56,7 +56,7 @@ func (b *Builder) Rebuild(ctx context.Context, f facts.Fact) ([]byte, error) {
 	}
 	built, err := source.rebuild(ctx, b, f)
 	if isGone(err) {
-		err = cmp.Or(source.Check(ctx, b.Repository), error(Unrebuildable{Obstacle: facts.Forgotten}))
+		err = cmp.Or(source.Check(ctx, b.Repository), error(Unrebuildable{Obstacle: ledger.ObstacleForgotten}))
 	}
 	if IsRefusal(err) {
 		return nil, fmt.Errorf("%w: the credential needs the %s permission (read)", err, source.Permission)
@@ -75,7 +75,7 @@ func (b *Builder) Rebuild(ctx context.Context, f facts.Fact) ([]byte, error) {
 // The pattern cannot match inside a string, where quotes are escaped.
 var cloneToken = regexp.MustCompile(`"temp_clone_token":("[^"]*"|null)`)
 
-func (b *Builder) addCommonMembers(ctx context.Context, built payload, f facts.Fact) error {
+func (b *Builder) addCommonMembers(ctx context.Context, built payload, f ledger.Fact) error {
 	sender, err := b.user(ctx, built.sender)
 	if err != nil {
 		return err

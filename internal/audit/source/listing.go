@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -43,9 +42,9 @@ type Listing struct {
 	Now    ledger.Time
 	Memory *Memory
 	// Store is given facts as they are found. It may be given one again.
-	Store func([]facts.Fact) error
+	Store func([]ledger.Fact) error
 
-	found []facts.Fact
+	found []ledger.Fact
 }
 
 // List finds what has happened since the last listing. After an error, the memory still shows what need not be done again.
@@ -68,7 +67,7 @@ func (s *Source) List(ctx context.Context, l *Listing) error {
 func (l *Listing) since() ledger.Time { return max(l.From, l.Memory.Listed.To.Add(-overlap)) }
 
 // add completes a fact. thing is the end of its subject, such as "#42".
-func (l *Listing) add(thing string, f facts.Fact) {
+func (l *Listing) add(thing string, f ledger.Fact) {
 	f.NotBefore = min(cmp.Or(f.NotBefore, f.At), f.At)
 	f.Subject = subject.Join(l.Name, thing)
 	f.Key = Key(f.Facts)
@@ -80,7 +79,7 @@ func (l *Listing) add(thing string, f facts.Fact) {
 	f.InstallationID = l.InstallationID
 	f.URL = text.Clean(f.URL)
 	f.Actor = text.Clean(f.Actor)
-	f.Status = cmp.Or(f.Status, facts.Waiting)
+	f.Status = cmp.Or(f.Status, ledger.FactWaiting)
 	f.GUID = guidOf(f)
 	l.found = append(l.found, f)
 }

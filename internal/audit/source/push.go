@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -50,7 +49,7 @@ func (a activity) isBranchPush() bool {
 func listPushes(ctx context.Context, l *Listing) error {
 	return eachRecent(ctx, l, "/activity?per_page=100", func(a activity) (ledger.Time, error) {
 		if a.isBranchPush() {
-			l.add("@"+a.Ref, facts.Fact{
+			l.add("@"+a.Ref, ledger.Fact{
 				Facts:    subject.Facts{Event: "push", Before: a.Before, After: a.After, ChangedAt: seconds(a.Timestamp)},
 				At:       a.Timestamp,
 				Sequence: a.ID,
@@ -76,7 +75,7 @@ func comparePage(repositoryPage, before, after string) string {
 	return repositoryPage + "/compare/" + before + "..." + after
 }
 
-func rebuildPush(ctx context.Context, b *Builder, f facts.Fact) (payload, error) {
+func rebuildPush(ctx context.Context, b *Builder, f ledger.Fact) (payload, error) {
 	commits := []pushedCommit{}
 	var head *pushedCommit
 	if !isNoCommit(f.After) {
@@ -104,7 +103,7 @@ func rebuildPush(ctx context.Context, b *Builder, f facts.Fact) (payload, error)
 }
 
 // HeadOfBranch returns the commit that a push's branch is at now. It is empty if the branch is gone.
-func (b *Builder) HeadOfBranch(ctx context.Context, push facts.Fact) (string, error) {
+func (b *Builder) HeadOfBranch(ctx context.Context, push ledger.Fact) (string, error) {
 	type reference struct {
 		Object struct {
 			SHA string `json:"sha"`
@@ -119,12 +118,12 @@ func (b *Builder) HeadOfBranch(ctx context.Context, push facts.Fact) (string, er
 }
 
 // LeavesBranchAt reports whether a push moved its branch to a head that HeadOfBranch returned.
-func LeavesBranchAt(push facts.Fact, head string) bool {
+func LeavesBranchAt(push ledger.Fact, head string) bool {
 	return push.After == head || head == "" && isNoCommit(push.After)
 }
 
 // repositoryOfPush has the odd forms that only a push gives its repository.
-func repositoryOfPush(b *Builder, f facts.Fact) object {
+func repositoryOfPush(b *Builder, f ledger.Fact) object {
 	repository := maps.Clone(b.repository)
 	set(repository, "pushed_at", f.ChangedAt)
 	set(repository, "created_at", repository.get("created_at").Time().Unix())
@@ -136,7 +135,7 @@ func repositoryOfPush(b *Builder, f facts.Fact) object {
 	return repository
 }
 
-func readPushedCommits(ctx context.Context, b *Builder, f facts.Fact) (commits []pushedCommit, head *pushedCommit, err error) {
+func readPushedCommits(ctx context.Context, b *Builder, f ledger.Fact) (commits []pushedCommit, head *pushedCommit, err error) {
 	last, err := read[commit](ctx, b.Repository, "/commits/%s", f.After)
 	if err != nil {
 		return nil, nil, err

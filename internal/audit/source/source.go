@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // Source is one kind of event.
@@ -28,7 +28,7 @@ type Source struct {
 	// detail is what tells apart two events of one action about one subject. It is optional.
 	detail  func(subject.Facts) string
 	list    func(context.Context, *Listing) error
-	rebuild func(context.Context, *Builder, facts.Fact) (payload, error)
+	rebuild func(context.Context, *Builder, ledger.Fact) (payload, error)
 }
 
 var sources []*Source
@@ -89,7 +89,7 @@ func SameEvent(a, b subject.Facts) bool {
 }
 
 // guidOf makes a UUID of version 8, which is for an application's own scheme. GitHub's are of version 1.
-func guidOf(f facts.Fact) string {
+func guidOf(f ledger.Fact) string {
 	identity := fmt.Sprint(f.RepositoryID, " ", f.Key)
 	if Repeats(f.Facts) {
 		identity += fmt.Sprint(" ", f.Sequence)

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -66,7 +65,7 @@ func (k ticketKind) listEvents(ctx context.Context, l *Listing) error {
 }
 
 func (k ticketKind) add(l *Listing, t ticket, e ticketEvent) {
-	l.add(fmt.Sprint("#", t.Number), facts.Fact{
+	l.add(fmt.Sprint("#", t.Number), ledger.Fact{
 		Facts:    subject.Facts{Event: k.event, Action: e.Event, ChangedAt: seconds(e.CreatedAt), PullRequest: k.pullRequests},
 		At:       e.CreatedAt,
 		Sequence: e.ID,
@@ -75,17 +74,17 @@ func (k ticketKind) add(l *Listing, t ticket, e ticketEvent) {
 	})
 }
 
-func (k ticketKind) rebuild(ctx context.Context, b *Builder, f facts.Fact) (payload, error) {
+func (k ticketKind) rebuild(ctx context.Context, b *Builder, f ledger.Fact) (payload, error) {
 	_, number := f.Subject.Split()
 	shown, err := read[object](ctx, b.Repository, "%s/%s", k.route, number)
 	if err != nil {
 		return payload{}, err
 	}
 	if fmt.Sprint(shown.get("number").Int()) != number {
-		return payload{}, Unrebuildable{Obstacle: facts.Forgotten} // it was moved to another repository
+		return payload{}, Unrebuildable{Obstacle: ledger.ObstacleForgotten} // it was moved to another repository
 	}
 	if isReversed(f, shown) {
-		return payload{}, Unrebuildable{Obstacle: facts.Reversed}
+		return payload{}, Unrebuildable{Obstacle: ledger.ObstacleReversed}
 	}
 	// With the present time here, the event would seem later than those that really followed it.
 	set(shown, "updated_at", f.At.UTC().Format(time.RFC3339))
@@ -97,7 +96,7 @@ func (k ticketKind) rebuild(ctx context.Context, b *Builder, f facts.Fact) (payl
 	return payload{members: members, sender: f.Actor}, nil
 }
 
-func isReversed(f facts.Fact, shown object) bool {
+func isReversed(f ledger.Fact, shown object) bool {
 	isOpen := shown.get("state").Str == "open"
 	switch f.Action {
 	case "closed":

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -66,22 +65,22 @@ func listJobs(ctx context.Context, l *Listing) error {
 // addFacts expects no queued of a job that was skipped, or is waiting for an approval, or was cancelled before a runner took it.
 func (j job) addFacts(l *Listing) {
 	thing := fmt.Sprint("/jobs/", j.ID)
-	queued := facts.Fact{Facts: subject.Facts{Event: "workflow_job", Action: "queued"}, At: j.CreatedAt, NotBefore: j.CreatedAt, URL: j.URL}
+	queued := ledger.Fact{Facts: subject.Facts{Event: "workflow_job", Action: "queued"}, At: j.CreatedAt, NotBefore: j.CreatedAt, URL: j.URL}
 	switch {
 	case j.Status == "queued":
 		queued.At = max(j.CreatedAt, j.StartedAt)
 		l.add(thing, queued)
 	case j.Status == "in_progress", j.RunnerName != "":
-		queued.Obstacle = facts.Started
+		queued.Obstacle = ledger.ObstacleStarted
 		l.add(thing, queued)
 	case j.Status == "completed":
 		// If it was listed as queued before it was cancelled, that fact gets the obstacle.
-		queued.Obstacle = facts.Started
-		queued.Status = facts.Ignored
+		queued.Obstacle = ledger.ObstacleStarted
+		queued.Status = ledger.FactIgnored
 		l.add(thing, queued)
 	}
 	if j.Status == "completed" {
-		l.add(thing, facts.Fact{
+		l.add(thing, ledger.Fact{
 			Facts:    subject.Facts{Event: "workflow_job", Action: "completed"},
 			At:       max(j.CreatedAt, j.CompletedAt),
 			Sequence: j.ID,
@@ -90,14 +89,14 @@ func (j job) addFacts(l *Listing) {
 	}
 }
 
-func rebuildJob(ctx context.Context, b *Builder, f facts.Fact) (payload, error) {
+func rebuildJob(ctx context.Context, b *Builder, f ledger.Fact) (payload, error) {
 	_, id := f.Subject.Split()
 	shown, err := read[object](ctx, b.Repository, "/actions/jobs/%s", id)
 	if err != nil {
 		return payload{}, err
 	}
 	if f.Action == "queued" && shown.get("status").Str != "queued" {
-		return payload{}, Unrebuildable{Obstacle: facts.Started}
+		return payload{}, Unrebuildable{Obstacle: ledger.ObstacleStarted}
 	}
 	itsRun, err := read[object](ctx, b.Repository, "/actions/runs/%d", shown.get("run_id").Int())
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 func init() {
@@ -32,7 +32,7 @@ func listCompletedRuns(ctx context.Context, l *Listing) error {
 			if !attempt.isFinished() || attempt.Conclusion == "action_required" {
 				continue
 			}
-			l.add(fmt.Sprint("/runs/", latest.ID), facts.Fact{
+			l.add(fmt.Sprint("/runs/", latest.ID), ledger.Fact{
 				Facts: subject.Facts{Event: "workflow_run", Action: "completed", Attempt: number},
 				// A run has no time of completion, and deleting its logs moves updated_at.
 				At:        attempt.UpdatedAt,
@@ -45,7 +45,7 @@ func listCompletedRuns(ctx context.Context, l *Listing) error {
 	})
 }
 
-func rebuildRun(ctx context.Context, b *Builder, f facts.Fact) (payload, error) {
+func rebuildRun(ctx context.Context, b *Builder, f ledger.Fact) (payload, error) {
 	_, id := f.Subject.Split()
 	attempt, err := read[object](ctx, b.Repository, "/actions/runs/%s/attempts/%d", id, f.Attempt)
 	if err != nil {

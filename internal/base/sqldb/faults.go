@@ -89,28 +89,13 @@ func (db *DB) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	if db.unmigrated.Load() && isTableOutOfReach(err) {
-		return fmt.Errorf("ledger: %w; %w", db.explain(err), ErrNewTable)
-	}
-	if db.unmigrated.Load() {
-		return fmt.Errorf("ledger: %w; %s", db.explain(err), migrationAdvice)
-	}
 	return fmt.Errorf("ledger: %w", db.explain(err))
 }
-
-// ErrNewTable marks a query that failed because this user can neither read nor add this release's tables.
-// A command that only reads goes on without them, and shows what the previous release would.
-var ErrNewTable = errors.New(migrationAdvice)
 
 // MayOnlyRead reports whether an error means that this user, or this copy of the ledger, cannot be used to write.
 func MayOnlyRead(err error) bool {
 	explained, _ := errors.AsType[faultError](err)
-	return explained.fault == readOnly || explained.fault == forbidden || errors.Is(err, ErrNewTable)
-}
-
-// isTableOutOfReach reports whether a table is missing or forbidden. SQLite has only its general code for a missing one.
-func isTableOutOfReach(err error) bool {
-	return pq.As(err, "42P01", "42501") != nil || sqliteCode(err) == sqlitelib.SQLITE_ERROR
+	return explained.fault == readOnly || explained.fault == forbidden
 }
 
 func sqliteCode(err error) int {

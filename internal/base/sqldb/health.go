@@ -58,9 +58,6 @@ func (db *DB) Ping(ctx context.Context) error {
 	if err := db.checkFile(ctx); err != nil {
 		return db.wrap(err)
 	}
-	if err := db.finishMigrating(ctx); err != nil {
-		return err
-	}
 	return db.probe(ctx)
 }
 
@@ -70,12 +67,12 @@ func (db *DB) probe(ctx context.Context) error {
 	recent := time.Since(db.health.probedAt) < probeEvery
 	db.health.mu.Unlock()
 	// A server that is read-only by default lets a transaction write, but not a single statement.
-	err := db.Single(ctx).Exec(`UPDATE hookmend_runs SET quota_left = quota_left WHERE FALSE`)
+	err := db.Single(ctx).Exec(`UPDATE hookmend_receivers SET quota_left = quota_left WHERE FALSE`)
 	if err != nil || recent {
 		return err
 	}
 	// SQLite skips an update that leaves a row as it was, so the value goes there and back.
-	const flip = `UPDATE hookmend_runs SET quota_left = -quota_left - 1`
+	const flip = `UPDATE hookmend_receivers SET quota_left = -quota_left - 1 WHERE name = ''`
 	err = db.Write(ctx, func(q Querier) error {
 		if err := q.Exec(flip); err != nil {
 			return err

@@ -27,7 +27,7 @@ func (q Querier) checkLease() error {
 	if !required {
 		return nil
 	}
-	held, err := First[int64](q, `SELECT id FROM hookmend_hooks WHERE id = ? AND lease_holder = ?`+q.db.OnPostgres(` FOR UPDATE`),
+	held, err := First[int64](q, `SELECT id FROM hookmend_hooks WHERE id = ? AND leased_by = ?`+q.db.OnPostgres(` FOR UPDATE`),
 		wanted.hookID, wanted.holder)
 	if err == nil && held == 0 {
 		return ErrLeaseLost

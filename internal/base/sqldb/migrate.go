@@ -4,17 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
+
+	"github.com/pressly/goose/v3"
 
 	sqlitelib "modernc.org/sqlite/lib"
 
 	"github.com/hookmend/hookmend/internal/base/dburl"
+	"github.com/hookmend/hookmend/migrations"
 )
 
-const (
-	migrationTries  = 6
-	migrationAdvice = "this release's tables have yet to be added, so run hookmend status once as the ledger's owner"
-)
+const migrationTries = 6
 
 // migrate needs no lock. Each migration is one transaction that can commit only
 // once, so a process that loses the race tries again and finds the work done.
@@ -35,39 +36,6 @@ func (db *DB) migrate(ctx context.Context) error {
 	}
 }
 
-func (db *DB) migrateOnce(ctx context.Context) error {
-	if err := db.ensureFormat(ctx); err != nil {
-		return err
-	}
-	indexes, err := db.applyAdditive(ctx)
-	if fault := db.faultOf(err); fault == readOnly || fault == forbidden {
-		// Someone who may only read can still see what an earlier release wrote.
-		db.unmigrated.Store(true)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	db.unmigrated.Store(false)
-	db.startIndexes(ctx, indexes)
-	return nil
-}
-
-// finishMigrating tries again for a ledger that could only be read when it was opened, as during a failover.
-func (db *DB) finishMigrating(ctx context.Context) error {
-	if !db.unmigrated.Load() {
-		return nil
-	}
-	indexes, err := db.applyAdditive(ctx)
-	if err != nil {
-		return db.wrap(err)
-	}
-	if db.unmigrated.CompareAndSwap(true, false) {
-		db.startIndexes(ctx, indexes)
-	}
-	return nil
-}
-
 func (db *DB) explainUnreachable(err error) error {
 	switch {
 	case sqliteCode(err) == sqlitelib.SQLITE_NOTADB:
@@ -78,4 +46,36 @@ func (db *DB) explainUnreachable(err error) error {
 		return fmt.Errorf("%w; --ledger must be a file that you can write, in a folder that you can write", err)
 	}
 	return fmt.Errorf("%w; check the --ledger URL, and that the database is up", err)
+}
+
+func (db *DB) migrateOnce(ctx context.Context) error {
+	dialect := goose.DialectSQLite3
+	if db.location.Engine == dburl.Postgres {
+		dialect = goose.DialectPostgres
+	}
+	files, err := fs.Sub(migrations.FS, string(db.location.Engine))
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, db.writer.DB, files,
+		goose.WithTableName("hookmend_migrations"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	format, newest, err := provider.GetVersions(ctx)
+	switch {
+	case err != nil:
+		return fmt.Errorf("read its format: %w", err)
+	case format > newest:
+		return newerError{format: format, known: newest}
+	case format < newest:
+		_, err = provider.Up(ctx)
+	}
+	return err
+}
+
+type newerError struct{ format, known int64 }
+
+func (e newerError) Error() string {
+	return fmt.Sprintf("a newer hookmend wrote it (format %d; this one knows %d): upgrade hookmend", e.format, e.known)
 }

@@ -48,9 +48,6 @@ func (db *DB) Write(ctx context.Context, change func(Querier) error) error {
 	if q, joined := db.joinedTransaction(ctx); joined {
 		return change(q)
 	}
-	if err := db.finishMigrating(ctx); err != nil {
-		return err
-	}
 	tx, err := db.writer.BeginTxx(ctx, nil)
 	if err != nil {
 		return db.wrap(err)
@@ -146,3 +143,9 @@ func Insert[T any](q Querier, query string, rows []T) error {
 	_, err := InsertReturning[int64](q, query, rows)
 	return err
 }
+
+// OnPostgres returns SQL that only PostgreSQL needs, or nothing.
+func (q Querier) OnPostgres(sql string) string { return q.db.OnPostgres(sql) }
+
+// OnSQLite returns SQL that only SQLite needs, or nothing.
+func (q Querier) OnSQLite(sql string) string { return q.db.OnSQLite(sql) }

@@ -6,11 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
 
 	"github.com/jmoiron/sqlx"
 
@@ -29,11 +26,6 @@ const (
 type DB struct {
 	location       dburl.Location
 	reader, writer *sqlx.DB
-	closed         chan struct{}
-	closeOnce      sync.Once
-	additions      fs.FS       // the additive migrations
-	unmigrated     atomic.Bool // they could not be applied, because the ledger could only be read
-	created        bool        // this process made the ledger
 	health         health
 }
 
@@ -53,15 +45,11 @@ func Of(ledger Holder) *DB { return ledger.database() }
 
 // Open opens the ledger at a SQLite path or a postgres:// URL, and creates or migrates it as needed.
 func Open(ctx context.Context, location string) (*DB, error) {
-	return open(ctx, location, AdditiveMigrations)
-}
-
-func open(ctx context.Context, location string, additions fs.FS) (*DB, error) {
 	where, err := dburl.Parse(location)
 	if err != nil {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}
-	db := &DB{location: where.AsLedger(), additions: additions, closed: make(chan struct{})}
+	db := &DB{location: where.AsLedger()}
 	if err := db.connect(); err != nil {
 		return nil, fmt.Errorf("ledger %s: %w", db, err)
 	}
@@ -132,7 +120,6 @@ func (db *DB) String() string { return db.location.String() }
 
 // Close closes the ledger's connections.
 func (db *DB) Close() error {
-	db.closeOnce.Do(func() { close(db.closed) })
 	return errors.Join(db.reader.Close(), db.writer.Close())
 }
 

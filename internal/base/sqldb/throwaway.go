@@ -17,7 +17,7 @@ const sqliteThrowaway = "_busy_timeout=30000&_journal_mode=MEMORY&_synchronous=O
 // CreateThrowaway makes a new SQLite ledger that will be deleted after use.
 // It survives no crash and keeps no record of its migrations, which makes it much quicker to create than Open's.
 func CreateThrowaway(ctx context.Context, path string) (*DB, error) {
-	db := &DB{location: dburl.Location{Engine: dburl.SQLite, Path: path}, additions: AdditiveMigrations, closed: make(chan struct{})}
+	db := &DB{location: dburl.Location{Engine: dburl.SQLite, Path: path}}
 	pool, err := db.pool(sqliteThrowaway, 1)
 	if err != nil {
 		return nil, fmt.Errorf("ledger %s: %w", path, err)
@@ -32,7 +32,7 @@ func CreateThrowaway(ctx context.Context, path string) (*DB, error) {
 func (db *DB) createAllTables(ctx context.Context) error {
 	// The first migration puts an index on this table, which goose would have made.
 	schema := "BEGIN; CREATE TABLE hookmend_migrations (version_id INTEGER);\n"
-	for _, files := range []fs.FS{migrations.FS, AdditiveMigrations} {
+	for _, files := range []fs.FS{migrations.FS} {
 		paths, err := fs.Glob(files, "sqlite/*.sql")
 		if err != nil {
 			return err

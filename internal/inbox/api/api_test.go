@@ -12,7 +12,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -29,7 +28,7 @@ func start(t *testing.T, repositories ...string) rig {
 	want.NoError(t, err)
 	server := httptest.NewServer(api.Handler(t.Context(), l, slog.New(slog.DiscardHandler)))
 	t.Cleanup(func() { server.Close(); _ = l.Close() })
-	secret, hash := tokens.NewSecret()
+	secret, hash := ledger.NewSecret()
 	_, err = l.CreateToken(t.Context(), ledger.Token{Name: "bot", Hash: hash, Repositories: repositories})
 	want.NoError(t, err)
 	address, err := url.Parse(server.URL)
@@ -88,7 +87,7 @@ func TestRevokingEndsAnOpenStream(t *testing.T) {
 		if e.GUID != "before" {
 			return errors.New("saw " + e.GUID)
 		}
-		_, err := r.ledger.RevokeToken(t.Context(), "bot")
+		err := r.ledger.RevokeToken(t.Context(), "bot")
 		time.Sleep(150 * time.Millisecond) // a stream trusts its grant for a tenth of a second
 		r.receive("after", "acme/api")
 		return err

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -28,7 +27,7 @@ type useRecorder struct {
 	triedAt map[string]ledger.Time
 }
 
-func (u *useRecorder) record(token tokens.Token) {
+func (u *useRecorder) record(token ledger.Token) {
 	now := ledger.Now()
 	if !u.claimWrite(token, now) {
 		return
@@ -38,7 +37,7 @@ func (u *useRecorder) record(token tokens.Token) {
 		defer close(written)
 		ctx, cancel := context.WithTimeout(context.Background(), lastUsePrecision)
 		defer cancel()
-		err := tokens.RecordUse(ctx, u.ledger, token.Hash, now)
+		err := u.ledger.RecordTokenUse(ctx, token.Hash, now)
 		if err != nil && !sqldb.MayOnlyRead(err) {
 			u.log.Warn("a token's last use was not stored", "token", token.Name, "error", err)
 		}
@@ -49,7 +48,7 @@ func (u *useRecorder) record(token tokens.Token) {
 	}
 }
 
-func (u *useRecorder) claimWrite(token tokens.Token, now ledger.Time) bool {
+func (u *useRecorder) claimWrite(token ledger.Token, now ledger.Time) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if now.Sub(max(token.LastUsedAt, u.triedAt[token.Hash])) < lastUsePrecision {

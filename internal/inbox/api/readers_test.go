@@ -3,7 +3,6 @@ package api_test
 import (
 	"context"
 	"io"
-	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,16 +10,15 @@ import (
 
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // withToken returns the rig with a new token for acme/api.
 func (r rig) withToken(name string, expiresAt ledger.Time) rig {
-	secret, hash := tokens.NewSecret()
-	token := tokens.Token{Token: ledger.Token{Name: name, Hash: hash, Repositories: []string{"acme/api"}}, ExpiresAt: expiresAt}
-	_, err := tokens.Create(r.Context(), r.ledger, slog.New(slog.DiscardHandler), token)
+	secret, hash := ledger.NewSecret()
+	token := ledger.Token{Token: ledger.Token{Name: name, Hash: hash, Repositories: []string{"acme/api"}}, ExpiresAt: expiresAt}
+	_, err := r.ledger.CreateToken(r.Context(), token)
 	want.NoError(r, err)
 	r.client.Token = secret
 	return r
@@ -95,7 +93,7 @@ func TestAnOpenStreamGetsTheEventsOfAnAddedGrant(t *testing.T) {
 	want.NoError(t, events.StreamAtMost(t.Context(), r.client, 2, events.Filter{}, 0, true, func(e events.Event) error {
 		seen = append(seen, e.GUID)
 		if e.GUID == "first" {
-			_, err := tokens.Grant(t.Context(), r.ledger, slog.New(slog.DiscardHandler), "bot", []string{"acme/web"})
+			_, err := r.ledger.GrantRepositories(t.Context(), "bot", []string{"acme/web"})
 			want.NoError(t, err)
 			time.Sleep(150 * time.Millisecond) // a stream trusts its grant for a tenth of a second
 			r.receive("added", "acme/web")

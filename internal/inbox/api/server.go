@@ -9,7 +9,6 @@ import (
 	"net/http"
 
 	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -28,7 +27,7 @@ type server struct {
 // request is a call whose token and query have been read.
 type request struct {
 	query
-	token  tokens.Token
+	token  ledger.Token
 	reader events.Reader
 	slots  *tokenSlots
 }
@@ -138,7 +137,7 @@ func (s server) readRequest(ctx context.Context, r *http.Request) (request, erro
 	if err != nil {
 		return request{}, refusal{status: http.StatusBadRequest, message: err.Error()}
 	}
-	reader := events.Reader{Ledger: s.ledger, Grant: token.Token, Follower: s.follower}
+	reader := events.Reader{Ledger: s.ledger, Grant: token, Follower: s.follower}
 	err = reader.Check(ctx, parsed.after)
 	if errors.Is(err, events.ErrCursor) {
 		return request{}, refusal{status: http.StatusBadRequest, message: err.Error()}

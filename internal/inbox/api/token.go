@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/inbox/tokens"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -19,20 +18,20 @@ var (
 	errGrantChanged = errors.New("the token's repositories have changed")
 )
 
-func expiredRefusal(token tokens.Token) refusal {
+func expiredRefusal(token ledger.Token) refusal {
 	message := fmt.Sprintf("the token expired at %s: hookmend token create makes a new one", token.ExpiresAt.UTC().Format(time.RFC3339))
 	return refusal{status: http.StatusUnauthorized, message: message}
 }
 
 // authenticate returns what the token in a request's Authorization header may read.
-func (s server) authenticate(ctx context.Context, r *http.Request) (tokens.Token, error) {
+func (s server) authenticate(ctx context.Context, r *http.Request) (ledger.Token, error) {
 	_, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return s.useToken(ctx, tokens.HashOf(secret))
+	return s.useToken(ctx, ledger.HashOf(secret))
 }
 
 // useToken returns a refusal unless the token is good now.
-func (s server) useToken(ctx context.Context, hash string) (tokens.Token, error) {
-	token, err := tokens.ByHash(ctx, s.ledger, hash)
+func (s server) useToken(ctx context.Context, hash string) (ledger.Token, error) {
+	token, err := s.ledger.Token(ctx, hash)
 	switch {
 	case err != nil:
 		return token, err

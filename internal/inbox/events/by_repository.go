@@ -106,7 +106,7 @@ type eventRow struct {
 func firstEventsOf(ctx context.Context, db *sqldb.DB, names []string, after, upTo int64) ([]eventRow, error) {
 	read := func(indexHint string) ([]eventRow, error) {
 		return sqldb.All[eventRow](db.Read(ctx), `
-			SELECT id, source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, pruned
+			SELECT id, source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, pruned
 			FROM hookmend_events WHERE id IN (
 				SELECT id FROM hookmend_events `+indexHint+`
 				WHERE `+repositoryKey(db)+` IN (?) AND id > ? AND id <= ? ORDER BY id + 0 LIMIT ?

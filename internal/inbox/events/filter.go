@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/inbox/webhook"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -43,7 +42,7 @@ func containsName(names []string, name string) bool {
 
 // Matches applies the whole filter to an event that has its headers and body.
 func (f Filter) Matches(e ledger.Event) bool {
-	return f.MayMatch(e) && f.matchesPayload(e.Event, webhook.Payload(e.Headers, e.Body))
+	return f.MayMatch(e) && f.matchesPayload(e.Event, ledger.UnwrapPayload(e.Headers, e.Body))
 }
 
 // MayMatch applies the parts of the filter that need no body. If it reports false, so does Matches.

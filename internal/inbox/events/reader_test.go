@@ -10,7 +10,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -28,7 +27,7 @@ func open(t *testing.T, location string) *ledger.Ledger {
 // fill stores the events first to last, each received at the time that is its number. repositoryOf gives the same answer as its CASE.
 func fill(t *testing.T, location string, first, last int) {
 	testdb.Exec(t, location, fmt.Sprintf(`
-		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, pruned, headers)
+		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, pruned, headers)
 		WITH RECURSIVE n (i) AS (SELECT %d UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		SELECT 'hook', 'g' || i, 1, 'push', '',
 			CASE WHEN i %% 2500 = 0 THEN 'Acme/Quiet' WHEN i BETWEEN 4100 AND 5900 THEN 'acme/burst' WHEN i %% 2 = 0 THEN 'acme-labs/api' ELSE '' END,
@@ -149,7 +148,7 @@ func TestSubjectsMatchWithAndWithoutTheIndex(t *testing.T) {
 		want.Equal(t, "matched and total", []int{stats.Matched.Count, stats.Total.Count}, []int{2, 5})
 	}
 	check()
-	_, err := index.CatchUp(t.Context(), l, time.Minute)
+	_, err := l.CatchUp(t.Context(), time.Minute)
 	want.NoError(t, err)
 	check()
 }

@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/webhook"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -153,7 +151,7 @@ func (s *scan) withoutOtherSubjects(ctx context.Context, events []ledger.Event) 
 	for i, e := range events {
 		guids[i] = e.GUID
 	}
-	entries, err := index.ByGUIDIfReadable(sqldb.Of(s.reader.Ledger).Read(ctx), guids)
+	entries, err := s.reader.Ledger.IndexEntries(ctx, guids)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +191,7 @@ func (s *scan) visitBodies(ctx context.Context, ids []int64) error {
 		}
 	}
 	for _, e := range whole {
-		if err := s.visit(e, webhook.Payload(e.Headers, e.Body)); err != nil {
+		if err := s.visit(e, ledger.UnwrapPayload(e.Headers, e.Body)); err != nil {
 			return err
 		}
 	}

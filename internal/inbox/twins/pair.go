@@ -1,11 +1,10 @@
 package twins
 
 import (
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // candidate is a stored event that may be an arrival's twin.
@@ -48,7 +47,7 @@ func pairRebuilt(q sqldb.Querier, a Arrival, id int64) error {
 		return err
 	}
 	original := nearest(a, originals)
-	awaitsDelivery := fact.OpenedAt > 0 && fact.Status != facts.Rebuilt
+	awaitsDelivery := fact.OpenedAt > 0 && fact.Status != ledger.FactRebuilt
 	if original.ID == 0 && !awaitsDelivery {
 		return nil // This is a replay of something old. Its marker could only hold back a new event.
 	}
@@ -61,7 +60,7 @@ func pairRebuilt(q sqldb.Querier, a Arrival, id int64) error {
 }
 
 // unpairedOriginals returns the hook's earlier events of a fact's kind and subject, except those that belong to another fact.
-func unpairedOriginals(q sqldb.Querier, a Arrival, id int64, fact facts.Fact) ([]candidate, error) {
+func unpairedOriginals(q sqldb.Querier, a Arrival, id int64, fact ledger.Fact) ([]candidate, error) {
 	// The || '' and + 0 keep both planners on the indexes of subjects and GUIDs.
 	return sqldb.All[candidate](q, `
 		SELECT e.id, e.guid, s.subject, s.event, s.action, s.before_sha, s.after_sha, s.changed_at, s.attempt
@@ -73,7 +72,7 @@ func unpairedOriginals(q sqldb.Querier, a Arrival, id int64, fact facts.Fact) ([
 				WHERE f.other_guid = e.guid AND f.other_guid <> '' AND f.hook_id + 0 = ? AND f.status || '' = ? AND f.guid <> ?)
 		ORDER BY e.id + 0`,
 		a.Source, a.Facts.Subject.Key(), fact.Subject.Key(), fact.Event, fact.Action, id, fact.NotBefore.Add(-source.ClockSlack),
-		fact.HookID, facts.Matched, fact.GUID)
+		fact.HookID, ledger.FactMatched, fact.GUID)
 }
 
 // nearest returns the candidate that surely announces the same thing as an arrival, and is closest to it in time. It is zero if none does.
@@ -94,14 +93,14 @@ func withhold(q sqldb.Querier, a Arrival, id int64, earlier Stored) error {
 	rowIDs, err := sqldb.All[int64](q, `
 		UPDATE hookmend_outbox SET state = 'sent', tried_at = ? WHERE receipt_id > 0 AND receipt_id = ? AND destination || '' IN (
 			SELECT destination FROM hookmend_outbox o WHERE receipt_id > 0 AND receipt_id = ? AND state || '' <> 'dead'
-				AND NOT EXISTS (SELECT 1 FROM hookmend_outbox_skips WHERE outbox_id = o.id))
+				AND skip_reason = '')
 		RETURNING id`, a.ReceivedAt, id, earlier.ID)
 	if err != nil {
 		return err
 	}
-	skips := make([]state.Skip, len(rowIDs))
+	skips := make([]ledger.Skip, len(rowIDs))
 	for i, rowID := range rowIDs {
-		skips[i] = state.Skip{OutboxID: rowID, Reason: state.Twin, LaterGUID: earlier.GUID, At: a.ReceivedAt}
+		skips[i] = ledger.Skip{OutboxID: rowID, Reason: ledger.SkipTwin, LaterGUID: earlier.GUID, At: a.ReceivedAt}
 	}
-	return state.RecordSkips(q, skips...)
+	return ledger.RecordSkips(q, skips...)
 }

@@ -54,8 +54,8 @@ func Receive(db *sqldb.DB, q sqldb.Querier, arrivals []Arrival) (displaced []int
 // insertEvents returns the new events, oldest first. It asks about markers in the same statement, to save a round trip.
 func insertEvents(db *sqldb.DB, q sqldb.Querier, arrivals []Arrival) ([]inserted, error) {
 	query, args, err := sqlx.Named(`
-		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
-		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :pull_request, :size, :received_at, :headers, :body)
+		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
+		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, :headers, :body)
 		ON CONFLICT DO NOTHING RETURNING id, source, guid`, plainEvents(arrivals))
 	if err != nil {
 		return nil, err

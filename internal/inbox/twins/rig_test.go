@@ -10,13 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -60,7 +58,7 @@ func (w webhook) request() *http.Request {
 	req := httptest.NewRequest(http.MethodPost, inbox.Path, strings.NewReader(w.body))
 	req.Header = http.Header{"X-Github-Delivery": {w.guid}, "X-Github-Event": {w.event}, "X-Github-Hook-Id": {fmt.Sprint(w.hook)}}
 	if w.isRebuilt {
-		req.Header.Set(facts.RebuiltHeader, "true")
+		req.Header.Set(ledger.RebuiltHeader, "true")
 	}
 	signature.Sign(req.Header, secret, []byte(w.body))
 	return req
@@ -98,11 +96,11 @@ func each(t *testing.T, test func(*rig)) {
 // gap records that the audit has found no delivery of an event, and returns the event as the audit would send it.
 func (r *rig) gap(w webhook) webhook {
 	at := ledger.Now().Add(-2 * time.Hour)
-	fact := facts.Fact{
+	fact := ledger.Fact{
 		GUID: w.guid, HookID: r.hook.ID, RepositoryID: repositoryID, Facts: subject.Of(w.event, []byte(w.body)),
-		At: at, NotBefore: at, Status: facts.Missing, OpenedAt: ledger.Now(),
+		At: at, NotBefore: at, Status: ledger.FactMissing, OpenedAt: ledger.Now(),
 	}
-	want.NoError(r, facts.Add(sqldb.Of(r.ledger).Single(r.Context()), fact))
+	want.NoError(r, ledger.AddFacts(sqldb.Of(r.ledger).Single(r.Context()), fact))
 	return w.rebuilt()
 }
 
@@ -130,7 +128,7 @@ func (r *rig) storeBatch(beforeCommit func(), webhooks ...webhook) {
 				Headers: ledger.WebhookHeaders(w.request().Header), Body: []byte(w.body), ReceivedAt: ledger.Now(),
 			}
 			a := twins.NewArrival(ledger.Arrival{Event: event, Destinations: r.destinations}, event.Body)
-			want.NoError(r, index.Put(q, index.Entry{GUID: w.guid, Facts: a.Facts}))
+			want.NoError(r, ledger.PutIndexEntries(q, ledger.IndexEntry{GUID: w.guid, Facts: a.Facts}))
 			arrivals = append(arrivals, a)
 		}
 		_, err := twins.Receive(db, q, arrivals)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -40,7 +39,7 @@ func NewArrival(arrival ledger.Arrival, payload []byte) Arrival {
 
 // IsRebuilt reports whether an event's headers say that it is rebuilt. The signature does not cover them.
 func IsRebuilt(headers ledger.Headers) bool {
-	return http.Header(headers).Get(facts.RebuiltHeader) == "true"
+	return http.Header(headers).Get(ledger.RebuiltHeader) == "true"
 }
 
 // Stored names an event in the inbox.

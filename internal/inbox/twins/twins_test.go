@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -149,10 +147,10 @@ func TestTheHeaderGoesWithAForwardAndWithAReplay(t *testing.T) {
 		stored, err := r.ledger.WholeEvents(r.Context(), []int64{1})
 		want.NoError(r, err)
 		message := outbox.Forward([]string{"another secret"})(ledger.OutboxRow{ReceiptID: 1}, stored[0])
-		want.Equal(r, "forwarded", message.Header.Get(facts.RebuiltHeader), "true")
-		payload, err := payloads.Copy{EventID: 1}.Read(r.Context(), r.ledger, r.hook)
+		want.Equal(r, "forwarded", message.Header.Get(ledger.RebuiltHeader), "true")
+		payload, err := ledger.Copy{EventID: 1}.Read(r.Context(), r.ledger, r.hook)
 		want.NoError(r, err)
-		want.Equal(r, "replayed", payload.Headers[facts.RebuiltHeader], []string{"true"})
+		want.Equal(r, "replayed", payload.Headers[ledger.RebuiltHeader], []string{"true"})
 	})
 }
 

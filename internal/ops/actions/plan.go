@@ -8,7 +8,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
 	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/ledger"
@@ -220,7 +219,7 @@ func (p Planner) blindGaps(ctx context.Context, directory *ops.Directory, reques
 
 // keepResendable leaves the targets that the inbox holds and that a resend would queue, one for each row that it would add.
 func (p Planner) keepResendable(ctx context.Context, plan *Plan) error {
-	copies, err := payloads.Find(ctx, p.Ledger, guidsOf(plan.Targets))
+	copies, err := p.Ledger.Copies(ctx, guidsOf(plan.Targets))
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
@@ -117,7 +116,7 @@ func Arrived(ctx context.Context, l *ledger.Ledger, r Record) (count int, isKnow
 			SELECT 1 FROM hookmend_deliveries WHERE guid = t.guid AND hook_id + 0 = t.hook_id AND settled_at + 0 > 0)`, r.ID)
 	case Rebuild:
 		count, err = sqldb.First[int](q, ofTargets+`(
-			SELECT 1 FROM hookmend_facts WHERE guid = t.guid AND hook_id = t.hook_id AND status || '' = ?)`, r.ID, facts.Rebuilt)
+			SELECT 1 FROM hookmend_facts WHERE guid = t.guid AND hook_id = t.hook_id AND status || '' = ?)`, r.ID, ledger.FactRebuilt)
 	case Retry:
 		count, err = sqldb.First[int](q, ofTargets+`(SELECT 1 FROM hookmend_outbox WHERE id = t.outbox_id AND state = 'sent')`, r.ID)
 	case Resend:

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/ops/runs"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -76,8 +75,8 @@ func SumUp(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Sums, error)
 }
 
 // ReceiverRuns returns each named receiver's last run. A ledger that lacks their table has none.
-func ReceiverRuns(ctx context.Context, l *ledger.Ledger) ([]runs.Run, error) {
-	all, err := runs.ByReceiver(ctx, l)
+func ReceiverRuns(ctx context.Context, l *ledger.Ledger) ([]ledger.ReceiverRun, error) {
+	all, err := l.ReceiverRuns(ctx)
 	if errors.Is(err, sqldb.ErrNewTable) {
 		return nil, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/inbox/payloads"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -36,7 +35,7 @@ type Item struct {
 	// LaterGUID is the event that supersedes it.
 	LaterGUID string
 	// inboxCopy is set if the payload comes from the inbox.
-	inboxCopy payloads.Copy
+	inboxCopy ledger.Copy
 
 	// Gap is set for an unlogged gap. Sequence orders those that share a second, and Reason says why one was not rebuilt.
 	Gap      Gap
@@ -84,10 +83,10 @@ func Plan(hooks []ledger.Hook, deliveries []ledger.Delivery) (items []Item) {
 }
 
 // UseInbox takes from the inbox the payloads that are not saved. copies has the inbox's copies by GUID.
-func UseInbox(items []Item, copies map[string][]payloads.Copy) []Item {
+func UseInbox(items []Item, copies map[string][]ledger.Copy) []Item {
 	for i := range items {
 		item := &items[i]
-		inboxCopy, found := payloads.For(item.Hook, copies[item.Delivery.GUID])
+		inboxCopy, found := ledger.BestCopy(item.Hook, copies[item.Delivery.GUID])
 		if found && item.Outcome == Unsaved {
 			item.Outcome = Unsent
 			item.inboxCopy = inboxCopy
@@ -98,7 +97,7 @@ func UseInbox(items []Item, copies map[string][]payloads.Copy) []Item {
 
 // PassOn adds the events that the inbox holds and that are owed to no hook: reaching the inbox has settled them, or will.
 // Unless anyHook is set, they must have come by one of the hooks.
-func PassOn(items []Item, copies map[string][]payloads.Copy, hooks []ledger.Hook, anyHook bool) []Item {
+func PassOn(items []Item, copies map[string][]ledger.Copy, hooks []ledger.Hook, anyHook bool) []Item {
 	// An event goes once. That a replay has settled it also keeps a repeated command from sending it again.
 	taken := map[string]bool{}
 	for _, item := range items {
@@ -123,7 +122,7 @@ func Sort(items []Item) {
 }
 
 // passOneOn plans the first of an event's copies that may go.
-func passOneOn(items []Item, copies []payloads.Copy, hooks []ledger.Hook, anyHook bool) []Item {
+func passOneOn(items []Item, copies []ledger.Copy, hooks []ledger.Hook, anyHook bool) []Item {
 	for _, inboxCopy := range copies {
 		read := slices.IndexFunc(items, func(item Item) bool { return item.Delivery.GUID == inboxCopy.GUID && inboxCopy.CameBy(item.Hook) })
 		if read >= 0 {

@@ -16,7 +16,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/webhook"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -199,7 +198,7 @@ func (r Replayer) compose(item Item, payload ledger.Payload) httpsend.Message {
 		header.Set("X-GitHub-Hook-ID", id)
 	}
 	maps.Copy(header, payload.Headers)
-	body, contentType := webhook.Wrap(cmp.Or(item.Hook.ContentType, webhook.HookContentType(payload.Headers)), payload.Body)
+	body, contentType := ledger.WrapPayload(cmp.Or(item.Hook.ContentType, ledger.HookContentType(payload.Headers)), payload.Body)
 	header.Set("Content-Type", contentType)
 	if r.Secret != "" {
 		signature.Sign(header, r.Secret, body)

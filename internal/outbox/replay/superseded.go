@@ -5,11 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/receiptuse"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/subject/index"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -52,7 +49,7 @@ func (f staleFinder) withhold(ctx context.Context, choice WhenSuperseded) error 
 		return err
 	}
 	// Passes withhold nothing from a hook that now delivers to the inbox, which takes everything.
-	inboxSince, err := receiptuse.InboxSince(ctx, f.ledger, f.hook)
+	inboxSince, err := f.ledger.InboxSince(ctx, f.hook)
 	if err != nil || choice == AsPassesDo && inboxSince > 0 {
 		return err
 	}
@@ -80,8 +77,7 @@ func (f staleFinder) markFoundByPasses(ctx context.Context) error {
 		LaterGUID string `db:"later_guid"`
 	}
 	rows, err := sqldb.All[row](sqldb.Of(f.ledger).Read(ctx), `
-		SELECT s.guid, s.later_guid FROM hookmend_superseded s WHERE s.hook_id = ? AND NOT EXISTS (
-			SELECT 1 FROM hookmend_deliveries later WHERE later.guid = s.later_guid AND later.hook_id + 0 = s.hook_id AND later.settled_at + 0 = 0)`,
+		SELECT guid, superseded_by AS later_guid FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= 0 AND superseded_by <> ''`,
 		f.hook.ID)
 	laterOf := map[string]string{}
 	for _, found := range rows {
@@ -93,14 +89,14 @@ func (f staleFinder) markFoundByPasses(ctx context.Context) error {
 
 // relatedEvents returns the items, and all that is known to bear on them.
 func (f staleFinder) relatedEvents(ctx context.Context) ([]subject.Event, error) {
-	if _, err := index.CatchUp(ctx, f.ledger, indexingLimit); err != nil {
+	if _, err := f.ledger.CatchUp(ctx, indexingLimit); err != nil {
 		return nil, err
 	}
 	oldest, err := f.oldestOfEachSubject(ctx)
 	if err != nil {
 		return nil, err
 	}
-	events, err := index.EventsAround(sqldb.Of(f.ledger).Read(ctx), oldest)
+	events, err := ledger.EventsAround(sqldb.Of(f.ledger).Read(ctx), oldest)
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +112,8 @@ func (f staleFinder) oldestOfEachSubject(ctx context.Context) ([]subject.Facts, 
 	for _, item := range f.items {
 		guids = append(guids, item.Delivery.GUID)
 	}
-	entries, err := index.ByGUID(sqldb.Of(f.ledger).Read(ctx), guids)
-	return index.EarliestOfEachKind(entries), err
+	entries, err := f.ledger.IndexEntries(ctx, guids)
+	return ledger.EarliestOfEachKind(entries), err
 }
 
 // markArrived leaves out what this replay would send.
@@ -141,7 +137,7 @@ func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events
 	if err != nil {
 		return err
 	}
-	needsReceipt, err := receiptuse.ReceiptsApply(ctx, l, hook, ledger.Now(), policy.Window)
+	needsReceipt, err := l.ReceiptsApply(ctx, hook, ledger.Now(), policy.Window)
 	if err != nil {
 		return err
 	}
@@ -164,7 +160,7 @@ func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events
 				arrived = append(arrived, d.GUID)
 			}
 		}
-		rebuilt, err := facts.Select(sqldb.Of(l).Read(ctx), `guid IN (?) AND hook_id + 0 = ? AND status || '' = ?`, guids, hook.ID, facts.Rebuilt)
+		rebuilt, err := ledger.SelectFacts(sqldb.Of(l).Read(ctx), `guid IN (?) AND hook_id + 0 = ? AND status || '' = ?`, guids, hook.ID, ledger.FactRebuilt)
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ func fillFleet(r rig, hooks int) (location string) {
 		INSERT INTO hookmend_receivers (name, config_file, ended_at, succeeded_at) VALUES ('ci', 'hookmend.yaml', %d, %[1]d)`, int64(now)), fmt.Sprintf(`
 		INSERT INTO hookmend_hook_receivers (hook_id, receiver, read_at) SELECT id, 'ci', %d FROM hookmend_hooks`, int64(now)), `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by, gap) `+numbers(hooks*deliveriesOfAHook)+`
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, gap) `+numbers(hooks*deliveriesOfAHook)+`
 		SELECT 1 + `+hook+`, 'guid-' || (100000000 + i), 'push', '', 1 + `+hook+`, i, i, `+at+`, TRUE, `+at+`,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, 0, CASE WHEN `+failed+` THEN 'timed out' ELSE '' END, FALSE,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, CASE WHEN `+failed+` THEN '' ELSE 'log' END,

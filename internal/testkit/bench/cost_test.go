@@ -38,7 +38,7 @@ func BenchmarkDryRun(b *testing.B) {
 		const week = 7 * 24 * 60 * 60 * 1000
 		testdb.Exec(r, location, fmt.Sprintf(`
 			UPDATE hookmend_deliveries
-			SET settled_at = 0, settled_by = '', ok_at = 0, cause = '502', first_at = first_at - %[1]d, last_at = last_at - %[1]d
+			SET settled_at = 0, proof = '', ok_at = 0, cause = '502', first_at = first_at - %[1]d, last_at = last_at - %[1]d
 			WHERE first_at = (SELECT min(first_at) FROM hookmend_deliveries)`, week))
 		r.run(args...)
 		want.Equal(r, "gaps", testdb.Count(r, location, "SELECT count(*) FROM hookmend_deliveries WHERE gap <> ''"), 1)

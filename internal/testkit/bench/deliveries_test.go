@@ -33,7 +33,7 @@ func fillDeliveries(r rig, n int) (location string) {
 		INSERT INTO hookmend_repositories (api, id, name)
 		WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20) SELECT 'http://127.0.0.1', i, 'acme/r' || i FROM n`, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by, gap) `+numbers+`
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, gap) `+numbers+`
 		SELECT 1, `+guid+`, `+event+`, '', 1 + i % 20, i, i, `+at+`, TRUE, `+at+`,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, 0, CASE WHEN `+failed+` THEN '502' ELSE '' END, FALSE,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, CASE WHEN `+failed+` THEN '' ELSE 'log' END,

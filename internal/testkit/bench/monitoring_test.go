@@ -33,7 +33,7 @@ func outage(r rig, hooks, pending int) (*ledger.Ledger, string) {
 	step := 10 * time.Hour.Milliseconds() / int64(pending)
 	testdb.Exec(r, location, fmt.Sprintf(`
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by)
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
 		WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %[1]d)
 		SELECT 1 + i %% %[2]d, '00000000-0000-0000-0000-' || i, 'pull_request', 'action' || (i / %[2]d %% 10), 1, i + 1, i + 1, %[3]d + i * %[4]d, TRUE,
 			%[3]d + i * %[4]d, 0, 0, 'Invalid HTTP Response: 502', FALSE, 0, '' FROM n`, pending, hooks, int64(began), step))

@@ -103,7 +103,7 @@ func BenchmarkWaitOnALargeInbox(b *testing.B) {
 			INSERT INTO hookmend_subjects (guid, subject, subject_key, repository, event, action, before_sha, after_sha, changed_at, attempt, state, pull_request, indexed_at)
 			SELECT 'g' || n, 'acme/api/checks/' || n, 'acme/api/checks/' || n, 'acme/api', 'check_run', 'completed', '', 'sha' || (n / 20), 0, 0, '', FALSE, 1 FROM numbers`)
 		testdb.Exec(r, large.location, numbers+fmt.Sprintf(`
-			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, pull_request, size, received_at, headers, body)
+			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
 			SELECT 'hook:1', 'g' || n, 1, 'check_run', 'completed', 'acme/api', 'a-bot', FALSE, 2, %d, '{}', '{}' FROM numbers`, time.Now().UnixMilli()))
 		testdb.Exec(r, large.location, `UPDATE hookmend_subject_progress SET indexed_event_id = (SELECT max(id) FROM hookmend_events)`)
 		r.aroundAnalyze([]string{small.location, large.location}, func(when string) {

@@ -15,8 +15,6 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/ops/actions"
-	"github.com/hookmend/hookmend/internal/ops/runs"
-	"github.com/hookmend/hookmend/internal/outbox/state"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -81,11 +79,11 @@ func readFeatures(t *testing.T, location string) string {
 		}
 		show("status")(ops.ReadStatus(ctx, l, ops.Scope{}, now))
 		show("gaps")(ops.ReadGaps(ctx, l, ops.Scope{}, now))
-		show("receivers")(runs.ByReceiver(ctx, l))
-		show("run errors")(runs.Failures(ctx, l))
+		show("receivers")(l.ReceiverRuns(ctx))
+		show("run errors")(l.RunFailures(ctx))
 		show("outbox")(ops.ReadOutbox(ctx, l, now))
-		show("destination filters")(ops.RecordedDestinationFilters(ctx, l))
-		show("down after")(state.ReadDownAfter(ctx, l))
+		show("destination filters")(l.RecordedDestinationFilters(ctx))
+		show("down after")(l.DownAfters(ctx))
 		show("tokens")(ops.ListTokens(ctx, l))
 		show("actions")(actions.Newest(ctx, l, 0, 10))
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/facts"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -12,8 +11,8 @@ import (
 
 // UnloggedIssue returns an unlogged gap that has just been named: an issue of acme/api that was opened some time ago.
 // Its GUID is "fact-" and the issue's number.
-func UnloggedIssue(hookID int64, number int, ago time.Duration) facts.Fact {
-	return facts.Fact{
+func UnloggedIssue(hookID int64, number int, ago time.Duration) ledger.Fact {
+	return ledger.Fact{
 		GUID:         fmt.Sprintf("fact-%d", number),
 		HookID:       hookID,
 		RepositoryID: 1,
@@ -26,13 +25,13 @@ func UnloggedIssue(hookID int64, number int, ago time.Duration) facts.Fact {
 		At:        ledger.Now().Add(-ago),
 		NotBefore: ledger.Now().Add(-ago),
 		URL:       fmt.Sprintf("https://github.example/acme/api/issues/%d", number),
-		Status:    facts.Missing,
+		Status:    ledger.FactMissing,
 		OpenedAt:  ledger.Now(),
 	}
 }
 
 // AddFacts stores facts as the audit would.
-func (w *World) AddFacts(found ...facts.Fact) {
+func (w *World) AddFacts(found ...ledger.Fact) {
 	w.T.Helper()
-	w.Must(sqldb.Of(w.Ledger).Write(w.T.Context(), func(q sqldb.Querier) error { return facts.Add(q, found...) }))
+	w.Must(sqldb.Of(w.Ledger).Write(w.T.Context(), func(q sqldb.Querier) error { return ledger.AddFacts(q, found...) }))
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -40,10 +39,6 @@ type World struct {
 var emptyLedger = testdb.Template{Fill: func(tb testing.TB, location string) {
 	l, err := ledger.Open(tb.Context(), location)
 	want.NoError(tb, err)
-	want.Eventually(tb, "the ledger's indexes", func() bool {
-		missing, err := sqldb.Of(l).MissingIndexes(tb.Context())
-		return err == nil && len(missing) == 0
-	})
 	want.NoError(tb, l.Close())
 }}
 

@@ -2,7 +2,6 @@ package stored
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,52 +31,10 @@ type row struct {
 
 func (s search) repository() string { return strings.ToLower(s.topic.Repository) }
 
-// find returns the events in the order of their ids.
-// The unindexed ones are looked for first, so that one which is indexed meanwhile is found by one query or the other.
-func (s search) find() ([]row, error) {
-	found, err := s.unindexed()
-	if errors.Is(err, sqldb.ErrNewTable) {
-		return s.withoutIndex()
-	}
-	if err != nil {
-		return nil, err
-	}
-	indexed, err := s.indexed()
-	found = append(indexed, found...)
-	slices.SortStableFunc(found, func(a, b row) int { return cmp.Compare(a.ID, b.ID) })
-	return slices.CompactFunc(found, func(a, b row) bool { return a.ID == b.ID }), err
-}
-
-// isUnindexed holds for the events that the previous release stored, until serve has indexed them. None is below indexedUpTo.
-const isUnindexed = `(SELECT 1 FROM hookmend_subjects s WHERE s.guid = e.guid) IS NULL`
-
-// indexedUpTo is read on its own. Given it as a subquery, PostgreSQL cannot tell how few events lie above it.
-func (s search) indexedUpTo() (int64, error) {
-	return sqldb.First[int64](s.q, `SELECT indexed_event_id FROM hookmend_subject_progress`)
-}
-
-func (s search) unindexed() ([]row, error) {
-	indexedUpTo, err := s.indexedUpTo()
-	if err != nil {
-		return nil, err
-	}
-	return sqldb.All[row](s.q, `
-		SELECT id, size FROM hookmend_events e
-		WHERE id > ? AND id <= ? AND lower(repository) = ? AND event IN (?) AND `+isUnindexed,
-		max(s.after, indexedUpTo), s.upTo, s.repository(), s.topic.Events())
-}
-
-// withoutIndex is for a database user who has only the previous release's tables.
-func (s search) withoutIndex() ([]row, error) {
-	return sqldb.All[row](s.q, `
-		SELECT id, size FROM hookmend_events WHERE id > ? AND id <= ? AND lower(repository) = ? AND event IN (?) ORDER BY id`,
-		s.after, s.upTo, s.repository(), s.topic.Events())
-}
-
 // fromIndex joins the index to the events. The CROSS JOIN and the + 0 keep both databases from starting with the events.
 const fromIndex = ` FROM hookmend_subjects s CROSS JOIN hookmend_events e WHERE e.guid = s.guid AND e.id + 0 > ? AND e.id + 0 <= ? `
 
-func (s search) indexed() ([]row, error) {
+func (s search) find() ([]row, error) {
 	t := s.topic
 	subjects := []struct {
 		isWanted bool
@@ -127,18 +84,7 @@ func (s search) checksOfCommit() ([]row, error) {
 // receivedKinds returns the kinds of event that waiting reads and that the inbox has had from the repository.
 func (s search) receivedKinds() ([]string, error) {
 	kinds := slices.Concat(wait.CheckEvents, wait.CommentEvents, []string{wait.Push, wait.PullRequestEvent})
-	const distinctKinds = `SELECT DISTINCT event FROM hookmend_events e WHERE lower(repository) = ? AND event IN (?)`
-	indexedUpTo, err := s.indexedUpTo()
-	if errors.Is(err, sqldb.ErrNewTable) {
-		return sqldb.All[string](s.q, distinctKinds, s.repository(), kinds)
-	}
-	if err != nil {
-		return nil, err
-	}
-	received, err := sqldb.All[string](s.q, distinctKinds+` AND id > ? AND id <= ? AND `+isUnindexed, s.repository(), kinds, indexedUpTo, s.upTo)
-	if err != nil {
-		return nil, err
-	}
+	var received []string
 	for _, kind := range kinds {
 		// The index also has the payloads that passes saved, which the inbox never had.
 		// Asked for a minimum, both databases go by the index and stop at its first match.
@@ -148,7 +94,7 @@ func (s search) receivedKinds() ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if found && !slices.Contains(received, kind) {
+		if found {
 			received = append(received, kind)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/inbox/wait"
-	"github.com/hookmend/hookmend/internal/inbox/webhook"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // ErrNotGranted means that the reader's token does not cover the repository.
@@ -109,7 +109,7 @@ func (in Inbox) addFacts(ctx context.Context, page *wait.Page, query wait.Query,
 		if !strings.EqualFold(e.Repository, query.Repository) {
 			continue
 		}
-		facts := query.FactsOf(wait.Event{Name: e.Event, Payload: webhook.Payload(e.Headers, e.Body), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
+		facts := query.FactsOf(wait.Event{Name: e.Event, Payload: ledger.UnwrapPayload(e.Headers, e.Body), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
 		if facts.IsEmpty() {
 			continue
 		}

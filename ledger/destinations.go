@@ -1,0 +1,149 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
+
+// Destination is how one destination is doing. A zero time means never, or not now.
+type Destination struct {
+	Name        string `db:"name"`
+	PausedSince Time   `db:"paused_at"`
+	// HeldUntil is the end of a wait that the destination asked for with Retry-After. It is zero once that has passed.
+	HeldUntil Time `db:"held_until"`
+	// LastSuccess is the time of the latest 2xx.
+	LastSuccess Time `db:"succeeded_at"`
+	// FailingSince is the first failure since anything got through. A final answer counts as getting through.
+	FailingSince Time `db:"failing_since"`
+	// The latest failure stays after a success.
+	LastErrorAt Time   `db:"failed_at"`
+	LastError   string `db:"error"`
+	// LastAnswer is the start of that failure's body, as one redacted line.
+	LastAnswer string `db:"answer"`
+}
+
+// Destinations returns, by name, every destination that has been relayed to, paused, held or given to serve.
+func (l *Ledger) Destinations(ctx context.Context, now Time) ([]Destination, error) {
+	return sqldb.All[Destination](l.db.Read(ctx), `
+		SELECT name, CASE WHEN held_until > ? THEN held_until ELSE 0 END AS held_until,
+			paused_at, succeeded_at, failing_since, failed_at, error, answer
+		FROM hookmend_destinations ORDER BY name`, now)
+}
+
+// Pause stops every replica from sending to a destination, within a second. It reports false if that was paused already.
+func (l *Ledger) Pause(ctx context.Context, name string, now Time) (changed bool, err error) {
+	paused, err := l.db.Single(ctx).Count(`
+		INSERT INTO hookmend_destinations AS d (name, paused_at) VALUES (?, ?)
+		ON CONFLICT (name) DO UPDATE SET paused_at = excluded.paused_at WHERE d.paused_at = 0`, name, now)
+	return paused > 0, err
+}
+
+// Resumed says what Resume found to lift.
+type Resumed struct{ WasPaused, WasHeld bool }
+
+// Resume lifts a destination's pause and its Retry-After hold. Every replica sends again within a second.
+func (l *Ledger) Resume(ctx context.Context, name string, now Time) (resumed Resumed, err error) {
+	err = l.db.Write(ctx, func(q sqldb.Querier) error {
+		pauses, err := q.Count(`UPDATE hookmend_destinations SET paused_at = 0 WHERE name = ? AND paused_at > 0`, name)
+		if err != nil {
+			return err
+		}
+		holds, err := q.Count(`UPDATE hookmend_destinations SET held_until = 0 WHERE name = ? AND held_until > ?`, name, now)
+		resumed = Resumed{WasPaused: pauses > 0, WasHeld: holds > 0}
+		return err
+	})
+	return resumed, err
+}
+
+// DefaultDownAfter is how long a destination may fail before it counts as down. A deployment can pass in that time.
+const DefaultDownAfter = 30 * time.Minute
+
+// SaveDownAfter records a destination's down-after, for every replica and command.
+func (l *Ledger) SaveDownAfter(ctx context.Context, name string, downAfter time.Duration) error {
+	return l.db.Single(ctx).Exec(`
+		INSERT INTO hookmend_destinations (name, down_after_ms) VALUES (?, ?)
+		ON CONFLICT (name) DO UPDATE SET down_after_ms = excluded.down_after_ms`, name, max(downAfter.Milliseconds(), 1))
+}
+
+// DownAfters returns the down-after of every destination that a serve has had, by name.
+func (l *Ledger) DownAfters(ctx context.Context) (map[string]time.Duration, error) {
+	type setting struct {
+		Name         string `db:"name"`
+		Milliseconds int64  `db:"down_after_ms"`
+	}
+	settings, err := sqldb.All[setting](l.db.Read(ctx), `SELECT name, down_after_ms FROM hookmend_destinations WHERE down_after_ms > 0`)
+	if err != nil {
+		return nil, err
+	}
+	downAfter := make(map[string]time.Duration, len(settings))
+	for _, s := range settings {
+		downAfter[s.Name] = time.Duration(s.Milliseconds) * time.Millisecond
+	}
+	return downAfter, nil
+}
+
+// These must stay the same text as in the outbox's indexes in the migrations, or the indexes are not used.
+const (
+	// LaneOf is below zero for a row that waits for its turn in a series, zero for an untried row, and above zero for a retry.
+	LaneOf = `(CASE WHEN woken THEN 1 ELSE due_at END)`
+	// IsUnsent holds for a row that is neither sent nor a dead letter.
+	IsUnsent = `state <> 'sent' AND state <> 'dead'`
+)
+
+// DestinationRows is what a destination's outbox rows show of how it is doing.
+type DestinationRows struct {
+	// FirstDue is when the first unsent row may go. It leaves out those that wait for their turn in a series.
+	FirstDue Time `db:"first_due"`
+	// HasRetries is true if an unsent row has failed.
+	HasRetries bool `db:"has_retries"`
+	// LastFinalAt is the time of the latest final answer.
+	LastFinalAt Time `db:"-"`
+}
+
+// DestinationRows looks at a destination's unsent rows, and at the final answers that it gave after a time.
+func (l *Ledger) DestinationRows(ctx context.Context, name string, after Time) (DestinationRows, error) {
+	const lanes = `SELECT ` + LaneOf + ` FROM hookmend_outbox WHERE ` + IsUnsent + ` AND destination = ?`
+	q := l.db.Read(ctx)
+	rows, err := sqldb.First[DestinationRows](q, `
+		SELECT COALESCE((`+lanes+` AND `+LaneOf+` >= 0 ORDER BY `+LaneOf+` LIMIT 1), 0) AS first_due,
+			(`+lanes+` AND `+LaneOf+` > 0 ORDER BY `+LaneOf+` LIMIT 1) IS NOT NULL AS has_retries`, name, name)
+	if err != nil {
+		return DestinationRows{}, err
+	}
+	rows.LastFinalAt, err = sqldb.First[Time](q, `
+		SELECT skipped_at FROM hookmend_outbox WHERE skipped_at > 0 AND skipped_at > ? AND skip_reason = ? AND destination = ?
+		ORDER BY skipped_at DESC LIMIT 1`, after, SkipFinal, name)
+	return rows, err
+}
+
+// RecordDestinationFilters leaves encoded filters in the ledger, by destination, for a resend that lacks the configuration file.
+func (l *Ledger) RecordDestinationFilters(ctx context.Context, filters map[string]string) error {
+	for destination, filter := range filters {
+		err := l.db.Single(ctx).Exec(`
+			INSERT INTO hookmend_destinations (name, event_filter) VALUES (?, ?)
+			ON CONFLICT (name) DO UPDATE SET event_filter = excluded.event_filter`, destination, filter)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RecordedDestinationFilters returns what RecordDestinationFilters has left.
+func (l *Ledger) RecordedDestinationFilters(ctx context.Context) (map[string]string, error) {
+	type row struct {
+		Destination string `db:"name"`
+		Filter      string `db:"event_filter"`
+	}
+	rows, err := sqldb.All[row](l.db.Read(ctx), `SELECT name, event_filter FROM hookmend_destinations WHERE event_filter <> ''`)
+	if err != nil {
+		return nil, err
+	}
+	filters := map[string]string{}
+	for _, r := range rows {
+		filters[r.Destination] = r.Filter
+	}
+	return filters, nil
+}

@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"context"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/base/text"
+)
+
+// LastRun is what is kept of the runs of reconcile.
+type LastRun struct {
+	EndedAt     Time `db:"ended_at"`
+	SucceededAt Time `db:"succeeded_at"`
+	QuotaLeft   int  `db:"quota_left"` // -1 where GitHub states none
+}
+
+// LastRun returns what the runs so far have recorded.
+func (l *Ledger) LastRun(ctx context.Context) (LastRun, error) {
+	return sqldb.First[LastRun](l.db.Read(ctx), `SELECT ended_at, succeeded_at, quota_left FROM hookmend_receivers WHERE name = ''`)
+}
+
+// RecordRun records the end of a run. With no SucceededAt, the time of the last success is kept.
+func (l *Ledger) RecordRun(ctx context.Context, run LastRun) error {
+	return l.db.Single(ctx).Exec(`
+		UPDATE hookmend_receivers SET ended_at = ?, quota_left = ?, succeeded_at = COALESCE(NULLIF(CAST(? AS BIGINT), 0), succeeded_at) WHERE name = ''`,
+		run.EndedAt, run.QuotaLeft, run.SucceededAt)
+}
+
+// ReceiverRun is the last run of a named receiver. Its times are zero until a run has ended, or succeeded.
+type ReceiverRun struct {
+	Name        string `db:"name"`
+	ConfigFile  string `db:"config_file"`
+	EndedAt     Time   `db:"ended_at"`
+	SucceededAt Time   `db:"succeeded_at"`
+}
+
+// RecordReceiverRun records the end of a run of a named receiver.
+// With no SucceededAt, the time of the last success is kept.
+func (l *Ledger) RecordReceiverRun(ctx context.Context, receiverName string, run LastRun) error {
+	return l.db.Exec(ctx, `
+		INSERT INTO hookmend_receivers AS r (name, ended_at, succeeded_at) VALUES (?, ?, ?)
+		ON CONFLICT (name) DO UPDATE
+		SET ended_at = excluded.ended_at, succeeded_at = COALESCE(NULLIF(excluded.succeeded_at, 0), r.succeeded_at)`,
+		receiverName, run.EndedAt, run.SucceededAt)
+}
+
+// ReceiverRuns returns the last run of each named receiver, by name.
+func (l *Ledger) ReceiverRuns(ctx context.Context) ([]ReceiverRun, error) {
+	return sqldb.All[ReceiverRun](l.db.Read(ctx), `
+		SELECT name, config_file, ended_at, succeeded_at FROM hookmend_receivers WHERE name <> '' ORDER BY name`)
+}
+
+// How much of a run's error is kept.
+const (
+	mostErrorLines   = 5
+	longestErrorLine = 400
+)
+
+// RunFailure is why a receiver's last run failed.
+type RunFailure struct {
+	Receiver string `db:"receiver"` // empty for the one that flags alone describe
+	EndedAt  Time   `db:"ended_at"`
+	Message  string `db:"message"` // redacted; it can have several lines
+}
+
+// RecordRunError keeps why a receiver's run failed. A nil cause removes the last one.
+func (l *Ledger) RecordRunError(ctx context.Context, receiverName string, endedAt Time, cause error) error {
+	db := l.db
+	if cause == nil {
+		return db.Exec(ctx, `UPDATE hookmend_receivers SET error = '', failed_at = 0 WHERE name = ? AND error <> ''`, receiverName)
+	}
+	lines := strings.Split(cause.Error(), "\n")
+	lines = lines[:min(len(lines), mostErrorLines)]
+	for i, line := range lines {
+		lines[i] = text.Clip(text.Redact(line), longestErrorLine)
+	}
+	return db.Exec(ctx, `
+		INSERT INTO hookmend_receivers (name, failed_at, error) VALUES (?, ?, ?)
+		ON CONFLICT (name) DO UPDATE SET failed_at = excluded.failed_at, error = excluded.error`,
+		receiverName, endedAt, strings.Join(lines, "\n"))
+}
+
+// RunFailures returns what RecordRunError has kept, by receiver.
+func (l *Ledger) RunFailures(ctx context.Context) (map[string]RunFailure, error) {
+	rows, err := sqldb.All[RunFailure](l.db.Read(ctx), `SELECT name AS receiver, failed_at AS ended_at, error AS message FROM hookmend_receivers WHERE error <> ''`)
+	if err != nil {
+		return nil, err
+	}
+	byReceiver := map[string]RunFailure{}
+	for _, row := range rows {
+		byReceiver[row.Receiver] = row
+	}
+	return byReceiver, nil
+}

@@ -1,0 +1,127 @@
+package ledger
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/subject"
+)
+
+// IndexEntry is what one payload is about, kept so that none need be read or fetched twice. Hooks share an event's GUID, so one serves them all.
+// An entry with no subject records that its payload has none.
+type IndexEntry struct {
+	GUID string `db:"guid"` // lower case
+	subject.Facts
+	// IndexedAt is in milliseconds since 1970.
+	IndexedAt int64 `db:"indexed_at"`
+}
+
+const subjectColumns = `guid, subject, repository, event, action, before_sha, after_sha, changed_at, attempt, state, pull_request, indexed_at`
+
+// entriesPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
+const entriesPerInsert = 25
+
+// PutIndexEntries stores entries. One that is there already stays as it is.
+func PutIndexEntries(q sqldb.Querier, entries ...IndexEntry) error {
+	type row struct {
+		IndexEntry
+		Key string `db:"subject_key"`
+	}
+	// Two transactions that insert the same GUIDs in different orders would deadlock on PostgreSQL.
+	entries = slices.SortedFunc(slices.Values(entries), func(a, b IndexEntry) int { return strings.Compare(a.GUID, b.GUID) })
+	for batch := range slices.Chunk(entries, entriesPerInsert) {
+		rows := make([]row, len(batch))
+		for i, entry := range batch {
+			rows[i] = row{IndexEntry: entry, Key: entry.Subject.Key()}
+		}
+		err := sqldb.Insert(q, `
+			INSERT INTO hookmend_subjects (subject_key, `+subjectColumns+`)
+			VALUES (:subject_key, :guid, :subject, :repository, :event, :action, :before_sha, :after_sha, :changed_at, :attempt, :state, :pull_request, :indexed_at)
+			ON CONFLICT DO NOTHING`, rows)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IndexEntriesIn returns the entries that exist for these GUIDs.
+func IndexEntriesIn(q sqldb.Querier, guids []string) (map[string]IndexEntry, error) {
+	entries, err := sqldb.AllIn[IndexEntry](q, `SELECT `+subjectColumns+` FROM hookmend_subjects WHERE guid IN (?)`, guids)
+	if err != nil {
+		return nil, err
+	}
+	found := make(map[string]IndexEntry, len(entries))
+	for _, entry := range entries {
+		found[entry.GUID] = entry
+	}
+	return found, nil
+}
+
+// IndexEntriesAround returns the entries that can bear on whether an event is superseded: those of its subject and kind that are not older than it.
+func IndexEntriesAround(q sqldb.Querier, event subject.Facts) ([]IndexEntry, error) {
+	if event.Subject == "" {
+		return nil, nil
+	}
+	return sqldb.All[IndexEntry](q, `
+		SELECT `+subjectColumns+` FROM hookmend_subjects
+		WHERE subject_key = ? AND subject_key <> '' AND event = ? AND (changed_at >= ? OR changed_at = 0)`,
+		event.Subject.Key(), event.Event, event.ChangedAt)
+}
+
+// EarliestOfEachKind returns, of the entries that share a subject and a kind of event, the one that changed first.
+// Whatever IndexEntriesAround finds for the others, it also finds for that one.
+func EarliestOfEachKind(entries map[string]IndexEntry) []subject.Facts {
+	type key struct{ subject, event string }
+	earliest := map[key]subject.Facts{}
+	for _, entry := range entries {
+		k := key{subject: entry.Subject.Key(), event: entry.Event}
+		known, found := earliest[k]
+		if !found || entry.ChangedAt < known.ChangedAt {
+			earliest[k] = entry.Facts
+		}
+	}
+	return slices.Collect(maps.Values(earliest))
+}
+
+// EventsAround returns what IndexEntriesAround finds for each of some events. The caller marks those that have arrived.
+func EventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, error) {
+	var related []subject.Event
+	for _, facts := range events {
+		entries, err := IndexEntriesAround(q, facts)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			related = append(related, subject.Event{Facts: entry.Facts, GUID: entry.GUID})
+		}
+	}
+	return related, nil
+}
+
+// IndexEntries returns the entries that exist for these GUIDs.
+func (l *Ledger) IndexEntries(ctx context.Context, guids []string) (map[string]IndexEntry, error) {
+	return IndexEntriesIn(l.db.Read(ctx), guids)
+}
+
+// Index stores entries. One that is there already stays as it is.
+func (l *Ledger) Index(ctx context.Context, entries ...IndexEntry) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return PutIndexEntries(q, entries...) })
+}
+
+// deleteWithSubjects deletes rows of the deliveries or the events, and the index entries that nothing else then needs.
+func deleteWithSubjects(q sqldb.Querier, table string, ids []int64) error {
+	guids, err := sqldb.All[string](q, `DELETE FROM `+table+` WHERE id IN (?) RETURNING guid`, ids)
+	if len(guids) == 0 {
+		return err
+	}
+	return q.Exec(`DELETE FROM hookmend_subjects AS s WHERE guid IN (?) AND `+isOrphanedEntry, guids)
+}
+
+// isOrphanedEntry holds for an index entry whose delivery and event are both gone.
+const isOrphanedEntry = `
+	(SELECT 1 FROM hookmend_events e WHERE e.guid = s.guid LIMIT 1) IS NULL AND
+	(SELECT 1 FROM hookmend_deliveries d WHERE d.guid = s.guid LIMIT 1) IS NULL`

@@ -1,0 +1,15 @@
+-- A delivery's state is stored. This sets it for the settled ones, and a later migration asks the rules about the rest.
+
+-- +goose Up
+
+-- Most rows of a large ledger were delivered, so with this default they need no write.
+ALTER TABLE hookmend_deliveries ADD COLUMN state TEXT NOT NULL DEFAULT 'delivered';
+-- From lapses_at on, the state is lapses_to, even if nothing is written.
+ALTER TABLE hookmend_deliveries ADD COLUMN lapses_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hookmend_deliveries ADD COLUMN lapses_to TEXT NOT NULL DEFAULT '';
+
+UPDATE hookmend_deliveries SET state = CASE WHEN settled_at = 0 THEN 'pending' ELSE 'recovered' END
+WHERE settled_at = 0 OR requests > refusals OR proof = 'replay';
+
+CREATE INDEX hookmend_deliveries_state ON hookmend_deliveries (state, first_at, first_id, id);
+CREATE INDEX hookmend_deliveries_repository ON hookmend_deliveries (repository_id, state, first_at, first_id, id);
