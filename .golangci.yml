@@ -53,13 +53,13 @@ linters:
         inbox-and-outbox:
           files: ["**/internal/inbox/**", "**/internal/outbox/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend/internal/ops, desc: ops is built on these two}
+            - {pkg: github.com/hookmend/hookmend/internal/view, desc: ops is built on these two}
             - {pkg: github.com/hookmend/hookmend/internal/report, desc: these two render nothing}
             - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: the daemon is built on these two}
         audit:
           files: ["**/internal/audit/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend/internal/ops, desc: ops is built on the audit}
+            - {pkg: github.com/hookmend/hookmend/internal/view, desc: ops is built on the audit}
             - {pkg: github.com/hookmend/hookmend/internal/config, desc: the audit takes values that are already parsed}
             - {pkg: github.com/hookmend/hookmend/internal/report, desc: the audit renders nothing}
         ops:

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -128,24 +128,24 @@ func TestThePushThatEndsAnOutageIsNamedOnceItsPayloadIsFetched(t *testing.T) {
 	testworld.Each(t, func(w *world) {
 		w.Options.Filter.SkipSuperseded = true
 		git := fakegithub.NewBranches("acme/api")
-		query := ops.PostmortemQuery{Since: ledger.Now()}
+		query := view.PostmortemQuery{Since: ledger.Now()}
 		pushTo(w, git, fakegithub.Take, "untouched")
 		pushTo(w, git, fakegithub.Down, "last-minute")
 		w.Sink.Always(fakegithub.Take)
 		w.Pass()
-		postmortem, err := ops.ReadPostmortem(w.T.Context(), w.Ledger, query, ledger.Now())
+		postmortem, err := view.ReadPostmortem(w.T.Context(), w.Ledger, query, ledger.Now())
 		w.Must(err)
-		want.Equal(w.T, "with no later push to make the pass look", postmortem.UnknownSubjects, ops.UnknownSubjects{Count: 1, AtGitHub: 1})
+		want.Equal(w.T, "with no later push to make the pass look", postmortem.UnknownSubjects, view.UnknownSubjects{Count: 1, AtGitHub: 1})
 
 		credentials := func(ledger.Hook) (*ghapi.Credentials, error) { return w.Credentials(), nil }
-		w.Must(ops.FetchPostmortemSubjects(w.T.Context(), w.Ledger, query, ledger.Now(), credentials))
+		w.Must(view.FetchPostmortemSubjects(w.T.Context(), w.Ledger, query, ledger.Now(), credentials))
 		want.Equal(w.T, "detail calls", w.GitHub.Calls().Details, 1)
 		wantReportToName(w, query.Since, []string{"last-minute"})
 	})
 }
 
 func wantReportToName(w *world, since ledger.Time, branches []string) {
-	postmortem, err := ops.ReadPostmortem(w.T.Context(), w.Ledger, ops.PostmortemQuery{Since: since}, ledger.Now())
+	postmortem, err := view.ReadPostmortem(w.T.Context(), w.Ledger, view.PostmortemQuery{Since: since}, ledger.Now())
 	w.Must(err)
 	var markdown strings.Builder
 	w.Must(report.Write(&markdown, report.Postmortem(postmortem), false, &report.Page{}))

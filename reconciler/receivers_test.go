@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )

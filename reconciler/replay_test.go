@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"

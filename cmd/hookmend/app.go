@@ -14,8 +14,8 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -108,7 +108,7 @@ func (a *app) complain(err error) {
 	if errors.Is(err, errOwed) || errors.Is(err, errEndedBadly) || errors.Is(err, errStillPending) {
 		return // the result has said so
 	}
-	for _, line := range ops.ErrorLines(err) {
+	for _, line := range view.ErrorLines(err) {
 		if line != "" {
 			fmt.Fprintln(a.stderr, "hookmend:", text.Clean(line))
 		}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/backup"
 	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/ops/backup"
 	"github.com/hookmend/hookmend/internal/report"
 )
 

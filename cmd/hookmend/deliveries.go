@@ -14,9 +14,9 @@ import (
 	"github.com/hookmend/hookmend/internal/base/jq"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -30,7 +30,7 @@ const (
 
 type deliveriesCommand struct {
 	*app
-	query                            ops.DeliveryQuery
+	query                            view.DeliveryQuery
 	since, until                     time.Time
 	repos, events, states, receivers []string
 	subject                          string
@@ -99,7 +99,7 @@ func (d *deliveriesCommand) parse(flags *pflag.FlagSet) (err error) {
 		d.query.Receivers = append(d.query.Receivers, strings.TrimSpace(name))
 	}
 	for _, typed := range d.states {
-		state, err := ops.ParseDeliveryState(typed)
+		state, err := view.ParseDeliveryState(typed)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func (d *deliveriesCommand) run(ctx context.Context, l *ledger.Ledger) error {
 		// The list is still of use when, for example, the disk is full.
 		d.complain(fmt.Errorf("fill in subjects: %w", err))
 	}
-	list, err := ops.ListDeliveries(ctx, l, d.query, ledger.Now())
+	list, err := view.ListDeliveries(ctx, l, d.query, ledger.Now())
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (d *deliveriesCommand) run(ctx context.Context, l *ledger.Ledger) error {
 	return errors.Join(d.printList(ctx, list, notes), detailsErr)
 }
 
-func (d *deliveriesCommand) printList(ctx context.Context, list *ops.DeliveryList, notes report.DeliveryNotes) (err error) {
+func (d *deliveriesCommand) printList(ctx context.Context, list *view.DeliveryList, notes report.DeliveryNotes) (err error) {
 	for page, err := range list.Pages(ctx, d.limit) {
 		if err != nil {
 			return err
@@ -180,7 +180,7 @@ func (d *deliveriesCommand) printPage(ctx context.Context, page report.Deliverie
 }
 
 // credentialsOfHooks reads a receiver's credential only once one of its hooks needs it.
-func (a *app) credentialsOfHooks() ops.CredentialsOf {
+func (a *app) credentialsOfHooks() view.CredentialsOf {
 	var sessions config.Sessions
 	byReceiver := map[string]*ghapi.Credentials{}
 	return func(hook ledger.Hook) (*ghapi.Credentials, error) {

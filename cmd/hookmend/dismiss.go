@@ -5,15 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) dismissCommand() *cobra.Command {
 	var (
-		request ops.DismissRequest
+		request act.DismissRequest
 		undo    bool
 	)
 	cmd := &cobra.Command{
@@ -37,7 +37,7 @@ func (a *app) dismissCommand() *cobra.Command {
 				withLedger = a.withLedger // it may come before the first pass
 			}
 			return withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				dismissed, err := ops.Dismiss(cmd.Context(), l, request, ledger.Now())
+				dismissed, err := act.Dismiss(cmd.Context(), l, request, ledger.Now())
 				if err != nil {
 					return err
 				}
@@ -56,9 +56,9 @@ func (a *app) dismissCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) undismiss(ctx context.Context, request ops.DismissRequest) error {
+func (a *app) undismiss(ctx context.Context, request act.DismissRequest) error {
 	return a.withExistingLedger(ctx, func(l *ledger.Ledger) error {
-		undone, err := ops.Undismiss(ctx, l, request, ledger.Now())
+		undone, err := act.Undismiss(ctx, l, request, ledger.Now())
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 )
 
 func (a *app) eventsCommand() *cobra.Command {

@@ -5,14 +5,14 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) explainCommand() *cobra.Command {
 	var (
-		scope       ops.Scope
+		scope       view.Scope
 		payloadOnly bool
 	)
 	cmd := &cobra.Command{
@@ -27,13 +27,13 @@ func (a *app) explainCommand() *cobra.Command {
 			}
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
 				if payloadOnly {
-					payload, err := ops.ReadPayload(cmd.Context(), l, scope, guids[0], ledger.Now())
+					payload, err := view.ReadPayload(cmd.Context(), l, scope, guids[0], ledger.Now())
 					if err != nil {
 						return err
 					}
 					return report.WritePayload(a.stdout, payload)
 				}
-				explanation, err := ops.Explain(cmd.Context(), l, scope, guids[0], ledger.Now())
+				explanation, err := view.Explain(cmd.Context(), l, scope, guids[0], ledger.Now())
 				if err != nil {
 					return err
 				}

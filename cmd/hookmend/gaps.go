@@ -6,14 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) gapsCommand() *cobra.Command {
 	fail := config.FailOnGap
-	var scope ops.Scope
+	var scope view.Scope
 	cmd := &cobra.Command{
 		Use:   "gaps",
 		Short: "List what redelivery cannot bring back",
@@ -29,7 +29,7 @@ A gap is open until its delivery settles or it is dismissed.`,
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				gaps, err := ops.ReadGaps(cmd.Context(), l, scope, ledger.Now())
+				gaps, err := view.ReadGaps(cmd.Context(), l, scope, ledger.Now())
 				if err != nil {
 					return err
 				}

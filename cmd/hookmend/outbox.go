@@ -9,8 +9,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -37,7 +37,7 @@ failure rate and latency of its tries in the last day.`,
 		},
 	}
 	cmd.Flags().BoolVar(&dead, "dead", false, "list the dead letters")
-	cmd.Flags().BoolVar(&unsent, "unsent", false, fmt.Sprintf("list the waiting rows: the oldest %d of each destination", ops.UnsentShown))
+	cmd.Flags().BoolVar(&unsent, "unsent", false, fmt.Sprintf("list the waiting rows: the oldest %d of each destination", view.UnsentShown))
 	cmd.AddCommand(a.outboxPauseCommand(), a.outboxResumeCommand())
 	cmd.AddCommand(a.outboxRetryCommand(), a.outboxDropCommand(), a.outboxResendCommand())
 	return cmd
@@ -46,18 +46,18 @@ failure rate and latency of its tries in the last day.`,
 func readOutbox(ctx context.Context, l *ledger.Ledger, dead, unsent bool) (report.Document, error) {
 	switch {
 	case dead:
-		letters, err := ops.ReadDeadLetters(ctx, l)
+		letters, err := view.ReadDeadLetters(ctx, l)
 		return report.DeadLetters(letters), err
 	case unsent:
-		rows, err := ops.ReadUnsent(ctx, l)
+		rows, err := view.ReadUnsent(ctx, l)
 		return report.Unsent(rows), err
 	}
-	outbox, err := ops.ReadOutbox(ctx, l, ledger.Now())
+	outbox, err := view.ReadOutbox(ctx, l, ledger.Now())
 	return report.Outbox(outbox), err
 }
 
 // outboxRowsCommand completes a command that changes dead letters or named rows.
-func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, ops.OutboxRows) (report.Document, error)) *cobra.Command {
+func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, view.OutboxRows) (report.Document, error)) *cobra.Command {
 	dead := cmd.Flags().Bool("dead", false, "every dead letter")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ids, err := parseRowIDs(args)
@@ -68,7 +68,7 @@ func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context,
 			return usage.Errorf("say what to %s, in one way: --dead or IDs", cmd.Name())
 		}
 		return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-			result, err := change(cmd.Context(), l, ops.OutboxRows{AllDead: *dead, IDs: ids})
+			result, err := change(cmd.Context(), l, view.OutboxRows{AllDead: *dead, IDs: ids})
 			if err != nil {
 				return err
 			}
@@ -84,8 +84,8 @@ func (a *app) outboxRetryCommand() *cobra.Command {
 		Short:   "Start the schedule again for dead letters",
 		Long:    "Requeue every dead letter, or the rows with these ids from outbox --dead.\nA running serve sends them, and the next reconcile those that are alerts.",
 		Example: "  hookmend outbox retry --dead\n  hookmend outbox retry 17 18",
-	}, func(ctx context.Context, l *ledger.Ledger, rows ops.OutboxRows) (report.Document, error) {
-		requeued, err := ops.Requeue(ctx, l, rows)
+	}, func(ctx context.Context, l *ledger.Ledger, rows view.OutboxRows) (report.Document, error) {
+		requeued, err := view.Requeue(ctx, l, rows)
 		return report.Requeued(requeued), err
 	})
 }
@@ -96,8 +96,8 @@ func (a *app) outboxDropCommand() *cobra.Command {
 		Short:   "Give up on dead letters",
 		Long:    "Delete every dead letter, or the rows with these ids from outbox --dead.\nA received event stays in the ledger; an application's own is gone for good.",
 		Example: "  hookmend outbox drop 17",
-	}, func(ctx context.Context, l *ledger.Ledger, rows ops.OutboxRows) (report.Document, error) {
-		dropped, err := ops.Drop(ctx, l, rows)
+	}, func(ctx context.Context, l *ledger.Ledger, rows view.OutboxRows) (report.Document, error) {
+		dropped, err := view.Drop(ctx, l, rows)
 		return report.Dropped(dropped), err
 	})
 }

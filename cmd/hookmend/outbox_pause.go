@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -19,7 +19,7 @@ func (a *app) outboxPauseCommand() *cobra.Command {
 		Long:    "Stop every replica from sending to a destination, within a second. Its events\nwait in the outbox, and use up none of their tries.",
 		Example: "  hookmend outbox pause bot",
 	}, func(ctx context.Context, l *ledger.Ledger, name string) (report.Document, error) {
-		paused, err := ops.PauseDestination(ctx, l, a.log, name, a.sources.DestinationNames())
+		paused, err := act.PauseDestination(ctx, l, a.log, name, a.sources.DestinationNames())
 		return report.Paused(paused), err
 	})
 }
@@ -31,7 +31,7 @@ func (a *app) outboxResumeCommand() *cobra.Command {
 		Long:    "End a destination's pause, and any wait that it asked for with Retry-After.",
 		Example: "  hookmend outbox resume bot",
 	}, func(ctx context.Context, l *ledger.Ledger, name string) (report.Document, error) {
-		resumed, err := ops.ResumeDestination(ctx, l, name, a.sources.DestinationNames())
+		resumed, err := act.ResumeDestination(ctx, l, name, a.sources.DestinationNames())
 		return report.Resumed(resumed), err
 	})
 }

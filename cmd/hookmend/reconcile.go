@@ -11,8 +11,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/daemon"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -127,6 +127,6 @@ func (a *app) sayWhichLogin(receivers config.Receivers) {
 }
 
 func (a *app) printOutcome(l *ledger.Ledger, outcome daemon.Outcome) error {
-	summary := ops.Summarize(l, outcome.Options, outcome.Rate, outcome.Report, outcome.Audits, outcome.Err)
+	summary := view.Summarize(l, outcome.Options, outcome.Rate, outcome.Report, outcome.Audits, outcome.Err)
 	return cmp.Or(a.print(report.Summary(summary)), outcome.Err, owedIf(outcome.Owed))
 }

@@ -6,16 +6,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 type replayCommand struct {
 	*app
-	request    ops.ReplayRequest
+	request    act.ReplayRequest
 	superseded replay.WhenSuperseded
 	force      bool
 }
@@ -88,7 +88,7 @@ func (r *replayCommand) parse(args []string) error {
 }
 
 func (r *replayCommand) run(ctx context.Context, l *ledger.Ledger) error {
-	plan, err := ops.PlanReplay(ctx, l, r.request, ledger.Now())
+	plan, err := act.PlanReplay(ctx, l, r.request, ledger.Now())
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -20,15 +20,15 @@ type reportFlags struct {
 	details          bool
 }
 
-func (f *reportFlags) query() (ops.PostmortemQuery, error) {
+func (f *reportFlags) query() (view.PostmortemQuery, error) {
 	if f.since.IsZero() {
-		return ops.PostmortemQuery{}, usage.Errorf(`report needs --since: 6h, 2d or "2026-12-24 09:30"`)
+		return view.PostmortemQuery{}, usage.Errorf(`report needs --since: 6h, 2d or "2026-12-24 09:30"`)
 	}
 	if !f.until.IsZero() && !f.until.After(f.since) {
-		return ops.PostmortemQuery{}, usage.Errorf("--until must be later than --since")
+		return view.PostmortemQuery{}, usage.Errorf("--until must be later than --since")
 	}
 	repositories, err := config.ParseRepositories(f.repos)
-	return ops.PostmortemQuery{
+	return view.PostmortemQuery{
 		Since:        ledger.At(f.since),
 		Until:        ledger.At(f.until),
 		Receivers:    config.ParseIDs(f.receivers),
@@ -59,9 +59,9 @@ at one call each, with reconcile's credentials.`,
 				// A report is of use even if some payloads could not be fetched.
 				var detailsErr error
 				if chosen.details {
-					detailsErr = ops.FetchPostmortemSubjects(cmd.Context(), l, query, ledger.Now(), a.credentialsOfHooks())
+					detailsErr = view.FetchPostmortemSubjects(cmd.Context(), l, query, ledger.Now(), a.credentialsOfHooks())
 				}
-				postmortem, err := ops.ReadPostmortem(cmd.Context(), l, query, ledger.Now())
+				postmortem, err := view.ReadPostmortem(cmd.Context(), l, query, ledger.Now())
 				if err != nil {
 					return err
 				}

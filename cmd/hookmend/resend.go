@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -66,9 +66,9 @@ func (f *resendFlags) define(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.dryRun, "dry-run", false, "count what would be queued, and change nothing")
 }
 
-func (f *resendFlags) request(args []string) (ops.ResendRequest, error) {
+func (f *resendFlags) request(args []string) (act.ResendRequest, error) {
 	filter, err := f.filter()
-	request := ops.ResendRequest{
+	request := act.ResendRequest{
 		Destination: strings.TrimSpace(f.destination),
 		GUIDs:       config.ParseIDs(args),
 		Filter:      filter,
@@ -92,7 +92,7 @@ func (f *resendFlags) request(args []string) (ops.ResendRequest, error) {
 	return request, nil
 }
 
-func (a *app) resend(ctx context.Context, l *ledger.Ledger, request ops.ResendRequest) error {
+func (a *app) resend(ctx context.Context, l *ledger.Ledger, request act.ResendRequest) error {
 	recorded, err := l.RecordedDestinationFilters(ctx)
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func (a *app) resend(ctx context.Context, l *ledger.Ledger, request ops.ResendRe
 		return err
 	}
 	request.Wants = filter.Wants
-	resent, err := ops.Resend(ctx, l, request)
+	resent, err := act.Resend(ctx, l, request)
 	if err != nil && resent.Queued == 0 {
 		return err
 	}

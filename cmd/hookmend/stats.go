@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/report"
 )
 

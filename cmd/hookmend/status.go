@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var file string
-	var scope ops.Scope
+	var scope view.Scope
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each hook's health and timeline, worst first",
@@ -28,7 +28,7 @@ pending (PEND), the open gaps, and the time until the first expiry.`,
 				return err
 			}
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				status, err := ops.ReadStatus(cmd.Context(), l, scope, ledger.Now())
+				status, err := view.ReadStatus(cmd.Context(), l, scope, ledger.Now())
 				switch {
 				case err != nil:
 					return err
@@ -48,7 +48,7 @@ pending (PEND), the open gaps, and the time until the first expiry.`,
 	return cmd
 }
 
-func writePage(file string, status ops.Status) error {
+func writePage(file string, status view.Status) error {
 	var page bytes.Buffer
 	if err := report.WriteStatusPage(&page, status); err != nil {
 		return err

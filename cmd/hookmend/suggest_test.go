@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -33,7 +33,7 @@ func TestASuggestedReconcileParsesBackToTheStoredPolicy(t *testing.T) {
 			stored, err := json.Marshal(policy)
 			want.NoError(t, err)
 			hook := ledger.Hook{API: api, Kind: ledger.RepositoryHook, GitHubID: 7, Name: "acme/api", Policy: string(stored)}
-			words := strings.Fields(ops.RefOf(hook).Suggest("reconcile"))
+			words := strings.Fields(view.RefOf(hook).Suggest("reconcile"))
 
 			flags := newApp(io.Discard, io.Discard, nil).reconcileCommand().Flags()
 			want.NoError(t, flags.Parse(words[1:]))

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -44,7 +44,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			request := ops.TokenRequest{Name: args[0], Repositories: repositories, Owner: owner, Admin: admin}
+			request := act.TokenRequest{Name: args[0], Repositories: repositories, Owner: owner, Admin: admin}
 			if expires != "" {
 				at, err := config.ParseExpiry(expires, time.Now())
 				if err != nil {
@@ -56,7 +56,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 				return err
 			}
 			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				token, err := ops.CreateToken(cmd.Context(), l, a.log, request, ledger.Now())
+				token, err := act.CreateToken(cmd.Context(), l, a.log, request, ledger.Now())
 				if err != nil {
 					return err
 				}
@@ -88,7 +88,7 @@ func (a *app) tokenGrantCommand() *cobra.Command {
 				return usage.Errorf("say what else it may see: --repo OWNER/NAME")
 			}
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				granted, err := ops.GrantToken(cmd.Context(), l, a.log, args[0], repositories)
+				granted, err := act.GrantToken(cmd.Context(), l, a.log, args[0], repositories)
 				if err != nil {
 					return err
 				}
@@ -108,7 +108,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				tokens, err := ops.ListTokens(cmd.Context(), l)
+				tokens, err := act.ListTokens(cmd.Context(), l)
 				if err != nil {
 					return err
 				}
@@ -125,7 +125,7 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				revoked, err := ops.RevokeToken(cmd.Context(), l, args[0])
+				revoked, err := act.RevokeToken(cmd.Context(), l, args[0])
 				if err != nil {
 					return err
 				}

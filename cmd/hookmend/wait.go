@@ -10,7 +10,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 )
 
 var errMatched = errors.New("matched")

@@ -15,12 +15,12 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/inbox/api"
-	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/inbox/wait"
-	"github.com/hookmend/hookmend/internal/inbox/wait/github"
-	"github.com/hookmend/hookmend/internal/inbox/wait/stored"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/wait"
+	"github.com/hookmend/hookmend/internal/wait/github"
+	"github.com/hookmend/hookmend/internal/wait/stored"
 )
 
 // These are exit 4 and exit 8. The result has been printed, so they need no message.

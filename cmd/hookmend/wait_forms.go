@@ -11,8 +11,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/inbox/wait"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
 

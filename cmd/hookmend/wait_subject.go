@@ -9,8 +9,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/inbox/wait/checkout"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/wait/checkout"
 )
 
 var (

@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/inbox/wait"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/launch"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/health"
+	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -39,10 +39,10 @@ type condition struct {
 	// mayFire is set if this run looked at the subject and, through its own filters, saw the condition too.
 	mayFire bool
 
-	hook        health.Hook           // unless it is about a destination or a scope
-	destination ops.DestinationHealth // for DestinationDown
+	hook        health.Hook            // unless it is about a destination or a scope
+	destination view.DestinationHealth // for DestinationDown
 	digest      reconciler.Digest
-	unlogged    []ops.AuditedEvent // for Gap, the first few of that kind
+	unlogged    []view.AuditedEvent // for Gap, the first few of that kind
 }
 
 func (c *condition) key() key { return key{subject: c.subject, kind: c.kind} }
@@ -52,7 +52,7 @@ func (c *condition) hasHook() bool { return c.hook.Hook.ID != 0 }
 func subjectOf(hook ledger.Hook) string { return fmt.Sprint("hook ", hook.ID) }
 
 // hookConditions returns what holds for a hook. pass is this run's report on it, or nil if the run did not look at it.
-func hookConditions(h health.Hook, unlogged []ops.AuditedEvent, pass *reconciler.HookReport) (conditions []condition) {
+func hookConditions(h health.Hook, unlogged []view.AuditedEvent, pass *reconciler.HookReport) (conditions []condition) {
 	var seen reconciler.Standing
 	if pass != nil {
 		seen = pass.Standing

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -37,7 +37,7 @@ func RaiseForServe(ctx context.Context, l *ledger.Ledger, channels []string, now
 
 // destinationsDown returns a condition for each destination that has taken nothing for its down-after.
 func destinationsDown(ctx context.Context, l *ledger.Ledger, backlogs []ledger.Backlog, now ledger.Time) ([]condition, error) {
-	healthOf, err := ops.HealthOfDestinations(ctx, l, backlogs, now)
+	healthOf, err := view.HealthOfDestinations(ctx, l, backlogs, now)
 	if err != nil {
 		return nil, err
 	}

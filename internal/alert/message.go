@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -32,7 +32,7 @@ type Message struct {
 	Time        ledger.Time        `json:"time"`
 	Summary     string             `json:"summary"`
 	Text        string             `json:"text"` // all of the below, in lines for people
-	Hooks       []ops.HookRef      `json:"hooks"`
+	Hooks       []view.HookRef     `json:"hooks"`
 	HookCount   int                `json:"hook_count"`
 	Destination string             `json:"destination"`
 	Count       int                `json:"count"`
@@ -48,14 +48,14 @@ type Message struct {
 	Repositories []reconciler.Share `json:"repositories,omitempty"`
 
 	// UnloggedGaps counts the gaps that the audit found, which Count leaves out. Unlogged has the first few.
-	UnloggedGaps int                `json:"unlogged_gaps,omitempty"`
-	Unlogged     []ops.AuditedEvent `json:"unlogged,omitempty"`
+	UnloggedGaps int                 `json:"unlogged_gaps,omitempty"`
+	Unlogged     []view.AuditedEvent `json:"unlogged,omitempty"`
 }
 
 func newMessage(kind Kind, status Status, incident, summary string) Message {
 	return Message{
 		Incident: incident, Kind: kind, Status: status, Summary: summary, Text: summary,
-		Hooks: []ops.HookRef{}, Events: []reconciler.Share{}, GUIDs: []string{},
+		Hooks: []view.HookRef{}, Events: []reconciler.Share{}, GUIDs: []string{},
 	}
 }
 
@@ -104,7 +104,7 @@ func describe(group []*condition, incident string, receiver reconciler.Receiver)
 		}
 		if c.hasHook() && len(m.Hooks) < namedHooks {
 			m.HookCount = len(group)
-			m.Hooks = append(m.Hooks, ops.RefOf(c.hook.Hook))
+			m.Hooks = append(m.Hooks, view.RefOf(c.hook.Hook))
 		}
 		m.Deadline = ledger.Earliest(m.Deadline, c.deadline())
 	}

@@ -1,7 +1,7 @@
 package alert
 
 import (
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -13,7 +13,7 @@ func (m Message) nextCommand(first *condition, receiver reconciler.Receiver) str
 	owned.Receiver = receiver.Name
 	owned.ConfigFile = receiver.ConfigFile
 	suggest := func(command string, args ...string) string {
-		return "hookmend " + ops.RefOf(owned).Suggest(command, args...)
+		return "hookmend " + view.RefOf(owned).Suggest(command, args...)
 	}
 	switch {
 	case m.Kind == DeadLetters:

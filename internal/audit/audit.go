@@ -17,7 +17,7 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )

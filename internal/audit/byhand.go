@@ -8,7 +8,7 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/ledger"
 )
 

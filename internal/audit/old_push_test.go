@@ -10,7 +10,7 @@ import (
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"

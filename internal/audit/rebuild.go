@@ -11,7 +11,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )

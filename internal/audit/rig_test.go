@@ -19,7 +19,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hookmend/hookmend/internal/audit"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 )
 
 // soonestAudit keeps a delivery that is merely on its way from being named as a gap.

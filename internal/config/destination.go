@@ -12,7 +12,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/ledger"
 )
 

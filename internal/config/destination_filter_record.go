@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 )
 
 // filterRecord is a DestinationFilter as the ledger keeps it.

@@ -8,7 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 )
 
 // githubEvents are the values of X-GitHub-Event. GitHub adds more, so another name is only ever a warning.

@@ -9,7 +9,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/reconciler"
 )
 

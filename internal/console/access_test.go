@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/console"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -93,13 +93,13 @@ func TestNobodyActsWithoutAGoodSession(t *testing.T) {
 		r := newReader(w)
 		isRefused("a visitor", r)
 
-		owner := r.newToken(ops.TokenRequest{Name: "owner", Owner: true})
+		owner := r.newToken(act.TokenRequest{Name: "owner", Owner: true})
 		r.post("sign-in", url.Values{"token": {owner}})
 		isRefused("an owner's token", r)
 		r.cookie = &http.Cookie{Name: "hookmend_session9090", Value: owner} //nolint:gosec // it is a request's
 		isRefused("a token in place of a session", r)
 
-		brief := r.newToken(ops.TokenRequest{Name: "brief", Admin: true, ExpiresAt: ledger.Now().Add(time.Hour)})
+		brief := r.newToken(act.TokenRequest{Name: "brief", Admin: true, ExpiresAt: ledger.Now().Add(time.Hour)})
 		r.post("sign-in", url.Values{"token": {" " + brief + "\n"}})
 		want.Text(w.T, r.get("").text(), "brief Sign out")
 		want.Equal(w.T, "the cookie", []bool{r.cookie.HttpOnly, r.cookie.SameSite == http.SameSiteStrictMode}, []bool{true, true})
@@ -154,7 +154,7 @@ func TestOnlyKnownHostNamesGetPages(t *testing.T) {
 func TestSigningInLeadsBackOnlyIntoTheConsole(t *testing.T) {
 	testworld.Run(t, func(w *testworld.World) {
 		r := newReader(w)
-		token := r.newToken(ops.TokenRequest{Name: "on-call", Admin: true})
+		token := r.newToken(act.TokenRequest{Name: "on-call", Admin: true})
 		for next, wanted := range map[string]string{"./gaps?page=2": "gaps?page=2", "//x.example": "", "https://x.example": "", "./../../x": "", `.//\gaps`: "gaps"} {
 			want.Equal(w.T, next, r.post("sign-in", url.Values{"token": {token}, "next": {next}}).url, r.site+wanted)
 		}

@@ -4,8 +4,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops/actions"
 )
 
 const actionsOnAPage = 50

@@ -1,6 +1,6 @@
 package console
 
-import "github.com/hookmend/hookmend/internal/ops/actions"
+import "github.com/hookmend/hookmend/internal/act/actions"
 
 // actionWords is how the pages speak of one kind of action.
 type actionWords struct {

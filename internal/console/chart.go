@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -16,7 +16,7 @@ import (
 type chart struct {
 	Columns []column
 	Ticks   []ledger.Time
-	Totals  ops.Amounts
+	Totals  view.Amounts
 	Window  string
 	// ListURL lists all deliveries of the chart's hooks. A state can be added to it.
 	ListURL string
@@ -32,7 +32,7 @@ type column struct {
 func chartTime() ledger.Time { return ledger.At(time.Now().Truncate(time.Second).Add(time.Second)) }
 
 // chartOf adds up the timelines that have the same window as the first. A receiver's hooks all do, once each has had a pass.
-func chartOf(hooks []ops.HookStatus, scope url.Values) chart {
+func chartOf(hooks []view.HookStatus, scope url.Values) chart {
 	steps := slices.Clone(hooks[0].Timeline)
 	for _, hook := range hooks[1:] {
 		if hook.Timeline[0].From != steps[0].From {
@@ -47,7 +47,7 @@ func chartOf(hooks []ops.HookStatus, scope url.Values) chart {
 	drawn := chart{
 		Columns: make([]column, len(steps)),
 		Ticks:   report.Ticks(steps),
-		Window:  text.Span(width * ops.TimelineSteps),
+		Window:  text.Span(width * view.TimelineSteps),
 		ListURL: "deliveries?" + scope.Encode(),
 		GapsURL: "gaps?" + scope.Encode(),
 	}

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/act"
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/console"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/actions"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -110,14 +110,14 @@ func (r *reader) newPost(path string, form url.Values) *http.Request {
 
 func (r *reader) post(path string, form url.Values) answer { return r.send(r.newPost(path, form)) }
 
-func (r *reader) newToken(request ops.TokenRequest) string {
-	token, err := ops.CreateToken(r.T.Context(), r.Ledger, slog.New(slog.DiscardHandler), request, ledger.Now())
+func (r *reader) newToken(request act.TokenRequest) string {
+	token, err := act.CreateToken(r.T.Context(), r.Ledger, slog.New(slog.DiscardHandler), request, ledger.Now())
 	r.Must(err)
 	return token.Secret
 }
 
 func (r *reader) signIn() *reader {
-	r.post("sign-in", url.Values{"token": {r.newToken(ops.TokenRequest{Name: "on-call", Admin: true})}})
+	r.post("sign-in", url.Values{"token": {r.newToken(act.TokenRequest{Name: "on-call", Admin: true})}})
 	want.Text(r.T, r.get("").text(), "Sign out")
 	return r
 }

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -30,8 +30,8 @@ type deliveriesPage struct {
 	Choices      []link
 	IsUnresolved bool
 
-	Rows         []ops.ListedDelivery
-	Unsearchable ops.Unsearchable
+	Rows         []view.ListedDelivery
+	Unsearchable view.Unsearchable
 	OlderURL     string
 	IsFirstPage  bool
 	Actions      []link
@@ -104,7 +104,7 @@ func (c *Console) listDeliveries(v *visit, p *deliveriesPage) error {
 		return err
 	}
 	p.Rows = v.visibleRows(found.Deliveries)
-	p.IsFirstPage = after == ops.DeliveryCursor{}
+	p.IsFirstPage = after == view.DeliveryCursor{}
 	if found.More {
 		p.OlderURL = p.Filter.Link("deliveries", "after", formatCursor(found.Next))
 	}
@@ -114,14 +114,14 @@ func (c *Console) listDeliveries(v *visit, p *deliveriesPage) error {
 }
 
 // visibleRows removes what only a person who has signed in may read.
-func (v *visit) visibleRows(rows []ops.ListedDelivery) []ops.ListedDelivery {
+func (v *visit) visibleRows(rows []view.ListedDelivery) []view.ListedDelivery {
 	if v.isSignedIn() {
 		return rows
 	}
 	for i := range rows {
 		rows[i].Subject = ""
 		rows[i].URL = ""
-		if rows[i].State == ops.StateDismissed {
+		if rows[i].State == view.StateDismissed {
 			rows[i].Reason = "" // it is the note, which can say anything
 		}
 	}
@@ -129,9 +129,9 @@ func (v *visit) visibleRows(rows []ops.ListedDelivery) []ops.ListedDelivery {
 }
 
 // bulkActions offers what can be done for some row of the page. The action itself takes every match of the filter.
-func bulkActions(v *visit, f filter, rows []ops.ListedDelivery) (offered []link) {
+func bulkActions(v *visit, f filter, rows []view.ListedDelivery) (offered []link) {
 	for _, kind := range []actions.Kind{actions.Replay, actions.Rebuild, actions.Redeliver, actions.Dismiss, actions.Undo} {
-		if slices.ContainsFunc(rows, func(d ops.ListedDelivery) bool { return slices.Contains(actions.KindsFor(d), kind) }) {
+		if slices.ContainsFunc(rows, func(d view.ListedDelivery) bool { return slices.Contains(actions.KindsFor(d), kind) }) {
 			offered = append(offered, actionLink(kind, f))
 		}
 	}

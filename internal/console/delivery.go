@@ -11,11 +11,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/actions"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -46,7 +46,7 @@ func (p deliveryPage) title() string { return text.Clean(p.Name) + " " + p.GUID 
 
 // standing is where an event stands on one hook, and what can be done about it.
 type standing struct {
-	State   ops.DeliveryState
+	State   view.DeliveryState
 	Reason  string
 	Next    string
 	Actions []link
@@ -54,15 +54,15 @@ type standing struct {
 
 type story struct {
 	standing
-	Hook        ops.HookRef
+	Hook        view.HookRef
 	Lines       []report.HistoryLine
 	Earlier     int // lines that are left out
-	ReplayTries ops.ReplayTries
+	ReplayTries view.ReplayTries
 }
 
 type auditStory struct {
 	standing
-	Hook          ops.HookRef
+	Hook          view.HookRef
 	Time, FoundAt ledger.Time
 	URL           string
 	OtherGUID     string
@@ -75,7 +75,7 @@ type receipt struct {
 }
 
 type forward struct {
-	ops.Forward
+	view.Forward
 	Earlier  int // tries that are left out
 	RetryURL string
 }
@@ -92,7 +92,7 @@ func lastOf[T any](items []T, n int) (last []T, earlier int) {
 	return items[earlier:], earlier
 }
 
-func (c *Console) scopeOfGUID(v *visit) (guid string, scope ops.Scope, err error) {
+func (c *Console) scopeOfGUID(v *visit) (guid string, scope view.Scope, err error) {
 	guid = strings.ToLower(text.Clean(v.PathValue("guid")))
 	scope, isKnown, err := v.snapshot.Directory.ScopeOfGUID(v.Context(), c.Ledger, guid)
 	if err == nil && !isKnown {
@@ -106,15 +106,15 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	explanation, err := ops.Explain(v.Context(), c.Ledger, scope, guid, ledger.Now())
+	explanation, err := view.Explain(v.Context(), c.Ledger, scope, guid, ledger.Now())
 	if err != nil {
 		return p, err
 	}
-	list, err := v.snapshot.Directory.ListDeliveries(v.Context(), c.Ledger, ops.DeliveryQuery{GUID: guid}, ledger.Now())
+	list, err := v.snapshot.Directory.ListDeliveries(v.Context(), c.Ledger, view.DeliveryQuery{GUID: guid}, ledger.Now())
 	if err != nil {
 		return p, err
 	}
-	listed, err := list.Page(v.Context(), ops.DeliveryCursor{}, deliveriesOnAPage)
+	listed, err := list.Page(v.Context(), view.DeliveryCursor{}, deliveriesOnAPage)
 	if err != nil {
 		return p, err
 	}
@@ -126,14 +126,14 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	p.Actions = v.actionRows(records)
 	// A payload never changes, so a refresh goes without it.
 	if v.isSignedIn() && v.Header.Get(refreshHeader) == "" {
-		payload, err := ops.HeldPayload(v.Context(), c.Ledger, scope, guid)
+		payload, err := view.HeldPayload(v.Context(), c.Ledger, scope, guid)
 		p.Payload = startOfPayload(payload)
 		return p, err
 	}
 	return p, nil
 }
 
-func describeDelivery(v *visit, e ops.Explanation, rows []ops.ListedDelivery) deliveryPage {
+func describeDelivery(v *visit, e view.Explanation, rows []view.ListedDelivery) deliveryPage {
 	p := deliveryPage{GUID: e.GUID}
 	if v.isSignedIn() {
 		p.Subject = e.Subject
@@ -162,18 +162,18 @@ func describeDelivery(v *visit, e ops.Explanation, rows []ops.ListedDelivery) de
 }
 
 // standingOn returns the zero standing if the event is not listed for the hook.
-func standingOn(hook ops.HookRef, rows []ops.ListedDelivery) standing {
-	i := slices.IndexFunc(rows, func(row ops.ListedDelivery) bool { return row.HookID == hook.ID && row.LedgerHookID() != 0 })
+func standingOn(hook view.HookRef, rows []view.ListedDelivery) standing {
+	i := slices.IndexFunc(rows, func(row view.ListedDelivery) bool { return row.HookID == hook.ID && row.LedgerHookID() != 0 })
 	if i < 0 {
 		return standing{}
 	}
 	row := rows[i]
 	s := standing{State: row.State, Reason: row.Reason}
-	if row.State == ops.StateGap {
+	if row.State == view.StateGap {
 		words := report.WordStep(row.Next)
 		s.Next = words.Why + " " + words.Advice + "."
 	}
-	if len(row.Unforwarded) > 0 && row.State != ops.StateGap {
+	if len(row.Unforwarded) > 0 && row.State != view.StateGap {
 		s.Next = "It has reached the inbox, but not every destination. See its forwards below."
 	}
 	only := filter{Values: url.Values{"guid": {row.GUID}, "hook": {strconv.FormatInt(hook.ID, 10)}}}
@@ -183,7 +183,7 @@ func standingOn(hook ops.HookRef, rows []ops.ListedDelivery) standing {
 	return s
 }
 
-func storyOf(v *visit, s ops.Story, stands standing) story {
+func storyOf(v *visit, s view.Story, stands standing) story {
 	if !v.isSignedIn() {
 		s.Responses = nil
 	}
@@ -193,7 +193,7 @@ func storyOf(v *visit, s ops.Story, stands standing) story {
 	return told
 }
 
-func auditStoryOf(v *visit, s ops.AuditStory, stands standing) auditStory {
+func auditStoryOf(v *visit, s view.AuditStory, stands standing) auditStory {
 	told := auditStory{standing: stands, Hook: s.Hook, Time: s.Time, FoundAt: s.OpenedAt, OtherGUID: s.OtherGUID}
 	if v.isSignedIn() {
 		told.URL = s.URL
@@ -204,7 +204,7 @@ func auditStoryOf(v *visit, s ops.AuditStory, stands standing) auditStory {
 	return told
 }
 
-func receiptOf(v *visit, r ops.Receipt) receipt {
+func receiptOf(v *visit, r view.Receipt) receipt {
 	told := receipt{HookID: r.HookID, ReceivedAt: r.ReceivedAt}
 	newest, _ := lastOf(r.Forwards, listedForwards)
 	for _, f := range newest {
@@ -246,7 +246,7 @@ func (c *Console) downloadPayload(v *visit) error {
 	if err != nil {
 		return err
 	}
-	payload, err := ops.HeldPayload(v.Context(), c.Ledger, scope, guid)
+	payload, err := view.HeldPayload(v.Context(), c.Ledger, scope, guid)
 	if err != nil {
 		return err
 	}

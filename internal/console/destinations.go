@@ -5,7 +5,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -13,7 +13,7 @@ const listedDeadLetters = 50
 
 type destinationsPage struct {
 	Problems     problemList
-	Destinations []ops.Destination
+	Destinations []view.Destination
 	Pager        pager
 }
 
@@ -26,30 +26,30 @@ func (c *Console) destinations(v *visit) (destinationsPage, error) {
 }
 
 func problemsOfDestinations(v *visit, isWanted func(name string) bool) problemList {
-	isOther := func(p ops.Problem) bool { return !isWanted(p.Destination.Name) }
+	isOther := func(p view.Problem) bool { return !isWanted(p.Destination.Name) }
 	return listProblems(v, slices.DeleteFunc(slices.Clone(v.snapshot.Problems), isOther)).withoutLinksTo(v)
 }
 
 type destinationPage struct {
-	ops.Destination
+	view.Destination
 	IsAlertChannel bool
 	Problems       problemList
 	DeadLetters    []ledger.Letter
-	Waiting        []ops.UnsentRow
+	Waiting        []view.UnsentRow
 }
 
 func (p destinationPage) title() string { return "Destination " + p.Name }
 
-func (s *snapshot) destinationNamed(name string) (ops.Destination, error) {
-	i := slices.IndexFunc(s.Destinations, func(d ops.Destination) bool { return d.Name == name })
+func (s *snapshot) destinationNamed(name string) (view.Destination, error) {
+	i := slices.IndexFunc(s.Destinations, func(d view.Destination) bool { return d.Name == name })
 	if i < 0 {
-		return ops.Destination{}, notFound("This ledger knows no destination with that name.")
+		return view.Destination{}, notFound("This ledger knows no destination with that name.")
 	}
 	return s.Destinations[i], nil
 }
 
 // lastErrorOf adds the body of the destination's answer, for a person who has signed in.
-func (v *visit) lastErrorOf(h ops.DestinationHealth) string {
+func (v *visit) lastErrorOf(h view.DestinationHealth) string {
 	withoutBody := httpsend.WithoutAnswer(h.LastError)
 	if !v.isSignedIn() || h.LastAnswer == "" {
 		return withoutBody
@@ -88,7 +88,7 @@ func (c *Console) destination(v *visit) (p destinationPage, err error) {
 	for i, letter := range p.DeadLetters {
 		p.DeadLetters[i].LastError = v.visibleError(letter.LastError)
 	}
-	p.Waiting, err = ops.OldestUnsent(v.Context(), c.Ledger, name)
+	p.Waiting, err = view.OldestUnsent(v.Context(), c.Ledger, name)
 	for i, row := range p.Waiting {
 		p.Waiting[i].LastError = v.visibleError(row.LastError)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -84,19 +84,19 @@ func (f filter) time(name string) (ledger.Time, error) {
 }
 
 // parse turns the filter into a query. A mistake in it is a usage error.
-func (f filter) parse(v *visit) (query ops.DeliveryQuery, err error) {
-	query = ops.DeliveryQuery{GUID: strings.ToLower(f.Get("guid")), Next: ops.NextStep(f.Get("next")), OnlyFailed: f.Has("failed")}
-	if query.Next != "" && !slices.Contains(ops.NextSteps, query.Next) {
+func (f filter) parse(v *visit) (query view.DeliveryQuery, err error) {
+	query = view.DeliveryQuery{GUID: strings.ToLower(f.Get("guid")), Next: view.NextStep(f.Get("next")), OnlyFailed: f.Has("failed")}
+	if query.Next != "" && !slices.Contains(view.NextSteps, query.Next) {
 		return query, usage.Errorf("next: write replay, rebuild, redeliver or none")
 	}
 	for _, name := range f.list("state") {
-		state, err := ops.ParseDeliveryState(name)
+		state, err := view.ParseDeliveryState(name)
 		if err != nil {
 			return query, err
 		}
 		query.States = append(query.States, state)
 	}
-	for _, parsePart := range []func(*visit, *ops.DeliveryQuery) error{f.parseTimes, f.parseHooks, f.parseEvents} {
+	for _, parsePart := range []func(*visit, *view.DeliveryQuery) error{f.parseTimes, f.parseHooks, f.parseEvents} {
 		if err := parsePart(v, &query); err != nil {
 			return query, usage.Mark(err)
 		}
@@ -104,7 +104,7 @@ func (f filter) parse(v *visit) (query ops.DeliveryQuery, err error) {
 	return query, nil
 }
 
-func (f filter) parseTimes(_ *visit, query *ops.DeliveryQuery) (err error) {
+func (f filter) parseTimes(_ *visit, query *view.DeliveryQuery) (err error) {
 	query.Since, err = f.time("since")
 	if err != nil {
 		return err
@@ -116,10 +116,10 @@ func (f filter) parseTimes(_ *visit, query *ops.DeliveryQuery) (err error) {
 	return err
 }
 
-func (f filter) parseHooks(v *visit, query *ops.DeliveryQuery) error {
+func (f filter) parseHooks(v *visit, query *view.DeliveryQuery) error {
 	query.Receivers = f.list("receiver")
 	for _, name := range query.Receivers {
-		if !slices.ContainsFunc(v.snapshot.Receivers, func(r ops.ReceiverOverview) bool { return r.Name == name }) {
+		if !slices.ContainsFunc(v.snapshot.Receivers, func(r view.ReceiverOverview) bool { return r.Name == name }) {
 			return fmt.Errorf("no receiver called %.63q has run on this ledger", name)
 		}
 	}
@@ -135,7 +135,7 @@ func (f filter) parseHooks(v *visit, query *ops.DeliveryQuery) error {
 
 var errSubjectsArePrivate = errors.New("sign in to search by branch, pull request or run")
 
-func (f filter) parseEvents(v *visit, query *ops.DeliveryQuery) (err error) {
+func (f filter) parseEvents(v *visit, query *view.DeliveryQuery) (err error) {
 	query.Repositories, err = config.ParseRepositories(f.list("repo"))
 	if err != nil {
 		return err
@@ -151,11 +151,11 @@ func (f filter) parseEvents(v *visit, query *ops.DeliveryQuery) (err error) {
 	return err
 }
 
-func formatCursor(c ops.DeliveryCursor) string {
+func formatCursor(c view.DeliveryCursor) string {
 	return fmt.Sprintf("%d.%d.%d.%s", int64(c.Time), c.AttemptID, c.RowID, c.GUID)
 }
 
-func parseCursor(formatted string) (c ops.DeliveryCursor, err error) {
+func parseCursor(formatted string) (c view.DeliveryCursor, err error) {
 	if formatted == "" {
 		return c, nil
 	}

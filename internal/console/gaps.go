@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -26,20 +26,20 @@ type gapsPage struct {
 func (gapsPage) title() string { return "Gaps" }
 
 type hookGaps struct {
-	Hook   ops.HookRef
+	Hook   view.HookRef
 	Groups []gapGroup
 }
 
 type gapGroup struct {
-	ops.GapGroup
+	view.GapGroup
 	ListURL string // empty for blind gaps, which are not deliveries
 	Actions []link
 }
 
-var actionOfStep = map[ops.NextStep]actions.Kind{
-	ops.NextReplay:    actions.Replay,
-	ops.NextRebuild:   actions.Rebuild,
-	ops.NextRedeliver: actions.Redeliver,
+var actionOfStep = map[view.NextStep]actions.Kind{
+	view.NextReplay:    actions.Replay,
+	view.NextRebuild:   actions.Rebuild,
+	view.NextRedeliver: actions.Redeliver,
 }
 
 func (c *Console) gaps(v *visit) (gapsPage, error) {
@@ -54,7 +54,7 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 			return p, errUnknownHook
 		}
 	}
-	withGaps := v.snapshot.hooksWhere(func(h *ops.HookOverview) bool {
+	withGaps := v.snapshot.hooksWhere(func(h *view.HookOverview) bool {
 		return h.Gaps > 0 && (len(scope.HookIDs) == 0 || slices.Contains(scope.HookIDs, h.ID)) &&
 			(len(scope.Receivers) == 0 || slices.Contains(scope.Receivers, h.Receiver))
 	})
@@ -62,8 +62,8 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 		p.Total += hook.Gaps
 	}
 	// The order leaves out health and counts, so that it holds while somebody works through the list.
-	slices.SortFunc(withGaps, func(a, b *ops.HookOverview) int {
-		return cmp.Or(ops.CompareDeadlines(a.GapExpiry, b.GapExpiry), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	slices.SortFunc(withGaps, func(a, b *view.HookOverview) int {
+		return cmp.Or(view.CompareDeadlines(a.GapExpiry, b.GapExpiry), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	withGaps, p.Pager = pageOf(v, withGaps, hooksWithGapsOnAPage)
 	grouped, err := v.snapshot.Directory.GroupGaps(v.Context(), c.Ledger, withGaps, listedGaps, ledger.Now())
@@ -77,7 +77,7 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 	return p, err
 }
 
-func gapGroupOf(v *visit, hook ops.HookRef, group ops.GapGroup) gapGroup {
+func gapGroupOf(v *visit, hook view.HookRef, group view.GapGroup) gapGroup {
 	shown := gapGroup{GapGroup: group}
 	if !v.isSignedIn() {
 		for i := range shown.Oldest {
@@ -86,7 +86,7 @@ func gapGroupOf(v *visit, hook ops.HookRef, group ops.GapGroup) gapGroup {
 		}
 	}
 	f := filter{Values: url.Values{"hook": {strconv.FormatInt(hook.ID, 10)}}}
-	if group.Next == ops.NextUnknown {
+	if group.Next == view.NextUnknown {
 		shown.Actions = []link{{Label: "Dismiss…", URL: f.Link("actions/new", "do", string(actions.Dismiss), "blind", actions.AllBlindGaps)}}
 		return shown
 	}

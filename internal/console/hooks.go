@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -21,7 +21,7 @@ const (
 var errUnknownHook = notFound("No pass has read a hook with that id into this ledger.")
 
 type hookTable struct {
-	Hooks []*ops.HookOverview
+	Hooks []*view.HookOverview
 	Pager pager
 }
 
@@ -33,7 +33,7 @@ type hooksPage struct {
 func (hooksPage) title() string { return "Hooks" }
 
 // hooksWhere returns the snapshot's hooks that are wanted, worst first.
-func (s *snapshot) hooksWhere(isWanted func(*ops.HookOverview) bool) (wanted []*ops.HookOverview) {
+func (s *snapshot) hooksWhere(isWanted func(*view.HookOverview) bool) (wanted []*view.HookOverview) {
 	for i := range s.Hooks {
 		if isWanted(&s.Hooks[i]) {
 			wanted = append(wanted, &s.Hooks[i])
@@ -45,7 +45,7 @@ func (s *snapshot) hooksWhere(isWanted func(*ops.HookOverview) bool) (wanted []*
 func (c *Console) hooks(v *visit) (hooksPage, error) {
 	p := hooksPage{Name: strings.TrimSpace(v.URL.Query().Get("name"))}
 	name := strings.ToLower(p.Name)
-	matching := v.snapshot.hooksWhere(func(h *ops.HookOverview) bool {
+	matching := v.snapshot.hooksWhere(func(h *view.HookOverview) bool {
 		return name == "" || strings.Contains(strings.ToLower(h.Name), name) || strconv.FormatInt(h.ID, 10) == name
 	})
 	p.Table.Hooks, p.Table.Pager = pageOf(v, matching, hooksOnAPage)
@@ -62,11 +62,11 @@ type history struct {
 
 type outage struct {
 	ledger.Outage
-	Hook ops.HookRef
+	Hook view.HookRef
 }
 
 // historyOf adds up hooks. scope is the filter that chooses their deliveries.
-func historyOf(hooks []ops.HookStatus, scope url.Values) history {
+func historyOf(hooks []view.HookStatus, scope url.Values) history {
 	h := history{Chart: chartOf(hooks, scope), NamesHooks: len(hooks) > 1}
 	for _, hook := range hooks {
 		for _, o := range hook.Outages {
@@ -79,7 +79,7 @@ func historyOf(hooks []ops.HookStatus, scope url.Values) history {
 }
 
 type hookPage struct {
-	Hook     ops.HookStatus
+	Hook     view.HookStatus
 	Problems problemList
 	History  history
 }
@@ -88,7 +88,7 @@ func (p hookPage) title() string { return p.Hook.String() }
 
 func (c *Console) hook(v *visit) (hookPage, error) {
 	id, _ := strconv.ParseInt(v.PathValue("id"), 10, 64) // no hook has the id 0
-	found := v.snapshot.hooksWhere(func(h *ops.HookOverview) bool { return h.ID == id })
+	found := v.snapshot.hooksWhere(func(h *view.HookOverview) bool { return h.ID == id })
 	if len(found) == 0 {
 		return hookPage{}, errUnknownHook
 	}
@@ -105,7 +105,7 @@ func (c *Console) hook(v *visit) (hookPage, error) {
 }
 
 type receiverPage struct {
-	Receiver ops.ReceiverOverview
+	Receiver view.ReceiverOverview
 	Problems problemList
 	History  history
 	Charted  int
@@ -116,12 +116,12 @@ func (p receiverPage) title() string { return "Receiver " + p.Receiver.Name }
 
 func (c *Console) receiver(v *visit) (receiverPage, error) {
 	name := v.PathValue("name")
-	i := slices.IndexFunc(v.snapshot.Receivers, func(r ops.ReceiverOverview) bool { return r.Name == name })
+	i := slices.IndexFunc(v.snapshot.Receivers, func(r view.ReceiverOverview) bool { return r.Name == name })
 	if i < 0 {
 		return receiverPage{}, notFound("No receiver with that name has run on this ledger.")
 	}
 	p := receiverPage{Receiver: v.snapshot.Receivers[i]}
-	own := slices.DeleteFunc(slices.Clone(v.snapshot.Problems), func(problem ops.Problem) bool { return problem.Receiver != name })
+	own := slices.DeleteFunc(slices.Clone(v.snapshot.Problems), func(problem view.Problem) bool { return problem.Receiver != name })
 	p.Problems = listProblems(v, own).withoutLinksTo(v)
 	p.Table.Hooks, p.Table.Pager = pageOf(v, p.Receiver.WorstFirst, hooksOnAPage)
 

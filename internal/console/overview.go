@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net/url"
 
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 )
 
 // How much the overview lists. The rest is a click away.
@@ -28,7 +28,7 @@ type problemCard struct {
 	Key      string // the same for as long as it is the same problem
 	Receiver string
 	Cause    string
-	Problem  ops.Problem
+	Problem  view.Problem
 	Links    []link // the first leads to the problem's page
 }
 
@@ -39,9 +39,9 @@ type problemList struct {
 
 type overviewPage struct {
 	Problems     problemList
-	Receivers    []ops.ReceiverOverview
-	Destinations []ops.Destination
-	Hooks        []ops.HookStatus
+	Receivers    []view.ReceiverOverview
+	Destinations []view.Destination
+	Hooks        []view.HookStatus
 	HookCount    int
 }
 
@@ -58,7 +58,7 @@ func (c *Console) overview(v *visit) (overviewPage, error) {
 	}, nil
 }
 
-func listProblems(v *visit, problems []ops.Problem) problemList {
+func listProblems(v *visit, problems []view.Problem) problemList {
 	shown := firstOf(problems, listedProblems)
 	list := problemList{NotShown: len(problems) - len(shown)}
 	for _, p := range shown {
@@ -74,13 +74,13 @@ func listProblems(v *visit, problems []ops.Problem) problemList {
 	return list
 }
 
-func linksOf(p ops.Problem) []link {
+func linksOf(p view.Problem) []link {
 	if name := url.QueryEscape(p.Destination.Name); name != "" {
 		links := []link{{Label: "Open destination", URL: "destination?name=" + name}}
-		if p.Kind == ops.ProblemDeadLetters {
+		if p.Kind == view.ProblemDeadLetters {
 			links = append(links, link{Label: "Retry…", URL: "actions/new?do=retry&destination=" + name})
 		}
-		if p.Kind == ops.ProblemPaused {
+		if p.Kind == view.ProblemPaused {
 			links = append(links, link{Label: "Resume…", URL: "actions/new?do=resume&destination=" + name})
 		}
 		return links
@@ -100,9 +100,9 @@ func linksOf(p ops.Problem) []link {
 		links = []link{{Label: "Open hooks", URL: "hooks"}}
 	}
 	switch p.Kind {
-	case ops.ProblemGaps:
+	case view.ProblemGaps:
 		return append([]link{{Label: "Open gaps", URL: "gaps?" + scope}}, links...)
-	case ops.ProblemHookDown, ops.ProblemExpiring, ops.ProblemPending:
+	case view.ProblemHookDown, view.ProblemExpiring, view.ProblemPending:
 		return append(links, link{Label: "Pending deliveries", URL: "deliveries?state=pending&" + scope})
 	default:
 		return links

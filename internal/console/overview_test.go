@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/console"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -113,7 +113,7 @@ func TestTheHeadlineSaysWhatIsWrongAndWhy(t *testing.T) {
 				want.Text(w.T, page.text(), situation.why)
 				want.NoText(w.T, page.html, "HUSH")
 
-				status, err := ops.ReadStatus(w.T.Context(), w.Ledger, ops.Scope{}, ledger.Now())
+				status, err := view.ReadStatus(w.T.Context(), w.Ledger, view.Scope{}, ledger.Now())
 				w.Must(err)
 				var file strings.Builder
 				w.Must(report.WriteStatusPage(&file, status))

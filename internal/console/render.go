@@ -15,8 +15,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -143,7 +143,7 @@ func render[T content](c *Console, v *visit, name string, built T) error {
 }
 
 // problems adds the process's own problem to the ledger's.
-func (c *Console) problems(current *snapshot) []ops.Problem {
+func (c *Console) problems(current *snapshot) []view.Problem {
 	if c.Unready == nil {
 		return current.Problems
 	}
@@ -151,5 +151,5 @@ func (c *Console) problems(current *snapshot) []ops.Problem {
 	if err == nil {
 		return current.Problems
 	}
-	return slices.Concat([]ops.Problem{{Kind: ops.ProblemNotReady, Cause: err.Error()}}, current.Problems)
+	return slices.Concat([]view.Problem{{Kind: view.ProblemNotReady, Cause: err.Error()}}, current.Problems)
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/view"
 )
 
 const (
@@ -95,7 +95,7 @@ func (c *Console) searchNames(v *visit, words string, rest filter) (choices []li
 		candidates = append(candidates, subject.Subject(repository+thing))
 	}
 	if v.isSignedIn() {
-		known, err := ops.KnownSubjects(v.Context(), c.Ledger, candidates)
+		known, err := view.KnownSubjects(v.Context(), c.Ledger, candidates)
 		if err != nil {
 			return nil, err
 		}

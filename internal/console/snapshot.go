@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -23,8 +23,8 @@ const (
 
 // snapshot is the state of the whole ledger. All tabs share it, and nothing changes it.
 type snapshot struct {
-	*ops.Overview
-	worstHooks []ops.HookStatus
+	*view.Overview
+	worstHooks []view.HookStatus
 	gaps       int
 	// repositories are read only once somebody searches.
 	repositories func() ([]string, error)
@@ -130,12 +130,12 @@ func (s *snapshots) close() {
 func (s *snapshots) read() (*snapshot, error) {
 	ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
 	defer cancel()
-	overview, err := ops.ReadOverview(ctx, s.ledger, ledger.Now())
+	overview, err := view.ReadOverview(ctx, s.ledger, ledger.Now())
 	if err != nil {
 		return nil, err
 	}
 	read := &snapshot{Overview: overview}
-	var worst []*ops.HookOverview
+	var worst []*view.HookOverview
 	for i := range overview.Hooks {
 		read.gaps += overview.Hooks[i].Gaps
 		if i < hooksOnOverview {

@@ -10,7 +10,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 )
 
 // refreshHeader marks a request of the page's own script.
@@ -106,7 +106,7 @@ func (c *Console) answerError(v *visit, err error) {
 		v.w.WriteHeader(http.StatusSeeOther)
 		return
 	}
-	if unknown, isUnknown := errors.AsType[ops.UnknownIDError](err); isUnknown {
+	if unknown, isUnknown := errors.AsType[view.UnknownIDError](err); isUnknown {
 		err = notFound("This ledger has no " + unknown.ID() + ".")
 	}
 	heading := "The ledger cannot be read"

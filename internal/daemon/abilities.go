@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops/actions"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -37,7 +37,7 @@ func (f *Findings) examineHooks(ctx context.Context, l *ledger.Ledger, credentia
 	if err := listed.Err(); err == nil {
 		f.add("credentials", OK, "they list "+text.Count(len(found), "hook")+" on "+credentials.Own().API(), "")
 	} else {
-		for _, line := range ops.ErrorLines(err) {
+		for _, line := range view.ErrorLines(err) {
 			f.add("credentials", Failure, line, "")
 		}
 	}

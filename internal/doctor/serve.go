@@ -12,7 +12,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/inbox"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -59,11 +59,11 @@ func (e *examination) checkDestinations(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	healthOf, err := ops.HealthOfDestinations(ctx, e.ledger, backlogs, ledger.Now())
+	healthOf, err := view.HealthOfDestinations(ctx, e.ledger, backlogs, ledger.Now())
 	for _, destination := range e.Serve.Destinations {
 		// One that accepts connections can still refuse every event.
 		switch now := healthOf[destination.Name].State; now {
-		case ops.DestinationDown, ops.DestinationFailing, ops.DestinationHeld, ops.DestinationPaused, ops.DestinationStalled, ops.DestinationRetrying:
+		case view.DestinationDown, view.DestinationFailing, view.DestinationHeld, view.DestinationPaused, view.DestinationStalled, view.DestinationRetrying:
 			e.add("destination", Warning, destination.Name+" is "+string(now), "see hookmend outbox")
 		default:
 		}

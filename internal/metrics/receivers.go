@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/ops/health"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 

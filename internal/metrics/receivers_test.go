@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -1,6 +1,6 @@
 package report
 
-import "github.com/hookmend/hookmend/internal/ops/backup"
+import "github.com/hookmend/hookmend/internal/backup"
 
 // Backup renders the result of backup.
 type Backup backup.Result

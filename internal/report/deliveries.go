@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 )
 
 // Deliveries is one page of the list of deliveries.
 type Deliveries struct {
-	Rows []ops.ListedDelivery
+	Rows []view.ListedDelivery
 	// IsFirst is set for the page that has the heading.
 	IsFirst bool
 }
@@ -41,9 +41,9 @@ func (d Deliveries) Text(p *Page) {
 	}
 }
 
-func deliveryReason(row ops.ListedDelivery) string {
+func deliveryReason(row view.ListedDelivery) string {
 	parts := []string{row.Reason}
-	if row.State == ops.StateRecovered && row.Cause != "" {
+	if row.State == view.StateRecovered && row.Cause != "" {
 		parts = append(parts, "at first: "+row.Cause)
 	}
 	for _, forward := range row.Unforwarded {
@@ -61,7 +61,7 @@ func deliveryReason(row ops.ListedDelivery) string {
 
 // DeliveryNotes says what a list of deliveries leaves out.
 type DeliveryNotes struct {
-	ops.Unsearchable
+	view.Unsearchable
 	Listed int
 	Cut    bool // older deliveries match too
 	// Indexing is set if the ledger holds payloads whose subjects have yet to be filled in.

@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // HealthLines says in whole sentences how a destination is doing.
-func HealthLines(d ops.Destination, now ledger.Time) []string {
+func HealthLines(d view.Destination, now ledger.Time) []string {
 	h := d.Health
 	when := (&Page{Now: now}).when
 	var lines []string
@@ -25,9 +26,9 @@ func HealthLines(d ops.Destination, now ledger.Time) []string {
 		add("Down: nothing has got through since %s.", when(h.FailingSince))
 	case h.FailingSince > 0:
 		add("Failing since %s. It counts as down in %s.", when(h.FailingSince), text.Span(h.DownAt.Sub(now)))
-	case h.State == ops.DestinationStalled:
+	case h.State == view.DestinationStalled:
 		add("Stalled: rows wait, and none was sent in the last minute. Check that a serve has this destination.")
-	case h.State == ops.DestinationRetrying:
+	case h.State == view.DestinationRetrying:
 		add("Retrying: its latest try got through, but some events have failed, and wait for another.")
 	}
 	if h.HeldUntil > 0 {
@@ -56,12 +57,12 @@ func (p *Page) resumeCommand(name string) string {
 }
 
 // needsAttention reports whether a destination is not sending as it should.
-func needsAttention(d ops.Destination) bool {
-	return d.Health.State != ops.DestinationOK && d.Health.State != ops.DestinationUnknown && d.Health.State != ""
+func needsAttention(d view.Destination) bool {
+	return d.Health.State != view.DestinationOK && d.Health.State != view.DestinationUnknown && d.Health.State != ""
 }
 
 // Paused renders the result of outbox pause.
-type Paused ops.Paused
+type Paused act.Paused
 
 // Text says what the pause means, and how to end it.
 func (r Paused) Text(p *Page) {
@@ -74,7 +75,7 @@ func (r Paused) Text(p *Page) {
 }
 
 // Resumed renders the result of outbox resume.
-type Resumed ops.Resumed
+type Resumed act.Resumed
 
 // Text writes one line.
 func (r Resumed) Text(p *Page) {
@@ -89,7 +90,7 @@ func (r Resumed) Text(p *Page) {
 }
 
 // Unsent renders the result of outbox --unsent.
-type Unsent ops.Unsent
+type Unsent view.Unsent
 
 // Text writes a table, and says how many rows it leaves out.
 func (u Unsent) Text(p *Page) {
@@ -104,11 +105,11 @@ func (u Unsent) Text(p *Page) {
 		p.Row(fmt.Sprint(row.ID), row.Destination, cmp.Or(row.GUID, "-"), row.Event, waited, due, cmp.Or(row.LastError, "-"))
 	}
 	if u.Total > len(u.Rows) {
-		p.Line("%d of %d unsent rows are shown: the oldest %d of each destination.", len(u.Rows), u.Total, ops.UnsentShown)
+		p.Line("%d of %d unsent rows are shown: the oldest %d of each destination.", len(u.Rows), u.Total, view.UnsentShown)
 	}
 }
 
-func whenDue(row ops.UnsentRow, now ledger.Time) string {
+func whenDue(row view.UnsentRow, now ledger.Time) string {
 	dueAt := max(row.DueAt, row.HeldUntil)
 	switch {
 	case row.Paused:
@@ -126,7 +127,7 @@ func (s Status) DestinationTroubles() string {
 	var troubles []string
 	for _, d := range s.Outbox {
 		switch {
-		case d.Health.IsDown && d.Health.State == ops.DestinationPaused:
+		case d.Health.IsDown && d.Health.State == view.DestinationPaused:
 			troubles = append(troubles, d.Name+" is down and paused")
 		case needsAttention(d):
 			troubles = append(troubles, d.Name+" is "+string(d.Health.State))

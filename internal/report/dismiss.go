@@ -1,12 +1,12 @@
 package report
 
 import (
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
 )
 
 // Dismissed renders the result of dismiss.
-type Dismissed ops.Dismissed
+type Dismissed act.Dismissed
 
 // Text says what was dismissed.
 func (d Dismissed) Text(p *Page) {
@@ -31,7 +31,7 @@ func countDismissed(deliveries, blindGaps, unlogged int) string {
 }
 
 // Undismissed renders the result of dismiss --undo.
-type Undismissed ops.Undismissed
+type Undismissed act.Undismissed
 
 // Text says what is owed again, and what is not.
 func (u Undismissed) Text(p *Page) {

@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
 // Explanation renders the result of explain.
-type Explanation ops.Explanation
+type Explanation view.Explanation
 
-type deliveryStory ops.Story
+type deliveryStory view.Story
 
 // Text writes each story in the order that it happened.
 func (e Explanation) Text(p *Page) {
@@ -41,7 +41,7 @@ func (e Explanation) Text(p *Page) {
 }
 
 func (s deliveryStory) timeline(p *Page) {
-	for _, line := range HistoryOf(ops.Story(s)) {
+	for _, line := range HistoryOf(view.Story(s)) {
 		answer := line.Answer
 		if line.Body != "" {
 			answer += "; the receiver said: " + line.Body
@@ -61,7 +61,7 @@ type HistoryLine struct {
 }
 
 // HistoryOf lists a delivery's attempts and requests in the order that they happened.
-func HistoryOf(s ops.Story) (lines []HistoryLine) {
+func HistoryOf(s view.Story) (lines []HistoryLine) {
 	redeliveries := 0
 	for _, a := range s.Attempts {
 		line := HistoryLine{At: a.At, What: "first attempt", Answer: fmt.Sprintf("%d %s", a.Code, a.Status), Code: a.Code}
@@ -70,7 +70,7 @@ func HistoryOf(s ops.Story) (lines []HistoryLine) {
 			redeliveries++
 		}
 		line.order = 2 * redeliveries
-		if i := slices.IndexFunc(s.Responses, func(r ops.Response) bool { return r.AttemptID == a.ID }); i >= 0 {
+		if i := slices.IndexFunc(s.Responses, func(r view.Response) bool { return r.AttemptID == a.ID }); i >= 0 {
 			line.Body = s.Responses[i].Body
 		}
 		lines = append(lines, line)
@@ -84,7 +84,7 @@ func HistoryOf(s ops.Story) (lines []HistoryLine) {
 }
 
 // WhatHappensNext says what passes will do with a delivery.
-func WhatHappensNext(s ops.Story, now ledger.Time) string {
+func WhatHappensNext(s view.Story, now ledger.Time) string {
 	return deliveryStory(s).next(&Page{Now: now})
 }
 

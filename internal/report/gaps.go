@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // Gaps renders the result of gaps.
-type Gaps ops.Gaps
+type Gaps view.Gaps
 
 // mostIDsInCommand is the most ids that a suggested dismiss lists.
 const mostIDsInCommand = 10
@@ -27,9 +27,9 @@ func (g Gaps) Text(p *Page) {
 		return
 	}
 	var (
-		hook    ops.HookRef
-		groups  []ops.HookRef
-		byGroup = map[ops.HookRef][]ops.Gap{}
+		hook    view.HookRef
+		groups  []view.HookRef
+		byGroup = map[view.HookRef][]view.Gap{}
 	)
 	table := gapTable{page: p, hasSubjects: slices.ContainsFunc(g.Gaps, isAudited)}
 	for _, gap := range g.Gaps {
@@ -57,7 +57,7 @@ func (g Gaps) Text(p *Page) {
 	}
 }
 
-func isAudited(gap ops.Gap) bool { return gap.Kind == ledger.Unlogged || len(gap.Uncertain) > 0 }
+func isAudited(gap view.Gap) bool { return gap.Kind == ledger.Unlogged || len(gap.Uncertain) > 0 }
 
 // gapTable has columns for the subject and the link only if the audit has found something.
 type gapTable struct {
@@ -79,7 +79,7 @@ func payloadOfAudited(obstacle ledger.Obstacle) string {
 	return "can be rebuilt"
 }
 
-func (t gapTable) writeGap(gap ops.Gap) {
+func (t gapTable) writeGap(gap view.Gap) {
 	event := gap.Delivery.Name()
 	payload := "not saved"
 	switch {
@@ -100,7 +100,7 @@ func (t gapTable) writeGap(gap ops.Gap) {
 }
 
 // writeAuditNotes says what to do about the unlogged gaps and the uncertain events of one group of hooks.
-func writeAuditNotes(p *Page, group ops.HookRef, gaps []ops.Gap) {
+func writeAuditNotes(p *Page, group view.HookRef, gaps []view.Gap) {
 	var uncertain, notShown int
 	byObstacle := map[ledger.Obstacle]int{}
 	for _, gap := range gaps {
@@ -128,7 +128,7 @@ func writeAuditNotes(p *Page, group ops.HookRef, gaps []ops.Gap) {
 }
 
 // writeCures writes the commands that close the gaps of one group of hooks, and no others.
-func writeCures(p *Page, group ops.HookRef, gaps []ops.Gap) {
+func writeCures(p *Page, group view.HookRef, gaps []view.Gap) {
 	var (
 		saved, atGitHub int
 		lostIDs         []string
@@ -137,7 +137,7 @@ func writeCures(p *Page, group ops.HookRef, gaps []ops.Gap) {
 		switch {
 		case gap.Kind == ledger.Unlogged && gap.Obstacle == "":
 			// writeAuditNotes has its cure.
-		case gap.Next == ops.NextRedeliver:
+		case gap.Next == view.NextRedeliver:
 			atGitHub++
 		case gap.Saved:
 			saved++
@@ -151,7 +151,7 @@ func writeCures(p *Page, group ops.HookRef, gaps []ops.Gap) {
 	}
 	if atGitHub > 0 {
 		retry := "run reconcile with --retry-now"
-		if group != (ops.HookRef{}) {
+		if group != (view.HookRef{}) {
 			retry = p.suggest(group, "reconcile", "--retry-now")
 		}
 		p.Line("  %d still at GitHub; once the receiver can take them: %s", atGitHub, retry)

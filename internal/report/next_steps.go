@@ -1,6 +1,6 @@
 package report
 
-import "github.com/hookmend/hookmend/internal/ops"
+import "github.com/hookmend/hookmend/internal/view"
 
 // StepWords describes the gaps that share a next step.
 type StepWords struct {
@@ -11,27 +11,27 @@ type StepWords struct {
 }
 
 // WordStep puts a next step in plain words.
-func WordStep(step ops.NextStep) StepWords {
+func WordStep(step view.NextStep) StepWords {
 	switch step {
-	case ops.NextReplay:
+	case view.NextReplay:
 		return StepWords{
 			Title:  "Saved, and can be replayed",
 			Why:    "GitHub has dropped the delivery, but hookmend holds its payload.",
 			Advice: "Replay it to the receiver",
 		}
-	case ops.NextRebuild:
+	case view.NextRebuild:
 		return StepWords{
 			Title:  "Never sent, and can be rebuilt",
 			Why:    "The audit saw it happen, and no delivery of it can be found.",
 			Advice: "If the receiver lacks it, send a rebuilt event",
 		}
-	case ops.NextRedeliver:
+	case view.NextRedeliver:
 		return StepWords{
 			Title:  "Still at GitHub",
 			Why:    "The receiver refused every redelivery, so passes have stopped asking.",
 			Advice: "Once the receiver can take it, redeliver it",
 		}
-	case ops.NextUnknown:
+	case view.NextUnknown:
 		return StepWords{
 			Title:  "Unread",
 			Why:    "GitHub dropped this part of its log before a pass read it, so nobody knows whether anything failed then.",

@@ -7,17 +7,17 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 )
 
 // Outbox renders the result of outbox.
-type Outbox ops.Outbox
+type Outbox view.Outbox
 
 // outboxHeadings name the columns of destinationCells.
 var outboxHeadings = []string{"DESTINATION", "UNSENT", "OLDEST", "DEAD", "TRIES (24H)", "FAILED", "MEAN", "SLOWEST", "STATE"}
 
 // destinationCells is a destination as a row of a table.
-func destinationCells(d ops.Destination) []string {
+func destinationCells(d view.Destination) []string {
 	oldest := "-"
 	if d.Depth > 0 {
 		oldest = text.Span(time.Duration(d.OldestAge) * time.Second)
@@ -50,16 +50,16 @@ func (o Outbox) Text(p *Page) {
 			p.Line("  To send now: %s", p.resumeCommand(d.Name))
 		}
 	}
-	if slices.ContainsFunc(o.Destinations, func(d ops.Destination) bool { return d.Depth > 0 }) {
+	if slices.ContainsFunc(o.Destinations, func(d view.Destination) bool { return d.Depth > 0 }) {
 		p.Line("To list what is waiting: %s", p.command("outbox --unsent"))
 	}
-	if slices.ContainsFunc(o.Destinations, func(d ops.Destination) bool { return d.Dead > 0 }) {
+	if slices.ContainsFunc(o.Destinations, func(d view.Destination) bool { return d.Dead > 0 }) {
 		p.Line("To list the dead letters: %s", p.command("outbox --dead"))
 	}
 }
 
 // DeadLetters renders the result of outbox --dead.
-type DeadLetters ops.DeadLetters
+type DeadLetters view.DeadLetters
 
 // Text writes a table, and the cure.
 func (d DeadLetters) Text(p *Page) {
@@ -75,13 +75,13 @@ func (d DeadLetters) Text(p *Page) {
 }
 
 // Requeued renders the result of outbox retry.
-type Requeued ops.Requeued
+type Requeued view.Requeued
 
 // Text writes one line.
 func (r Requeued) Text(p *Page) { p.Line("Requeued %s.", text.Count(r.Rows, "row")) }
 
 // Dropped renders the result of outbox drop.
-type Dropped ops.Dropped
+type Dropped view.Dropped
 
 // Text writes one line.
 func (d Dropped) Text(p *Page) { p.Line("Dropped %s.", text.Count(d.Rows, "row")) }

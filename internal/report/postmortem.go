@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -23,7 +23,7 @@ const (
 )
 
 // Postmortem is written in Markdown. Every word from elsewhere goes through codeSpan.
-type Postmortem ops.Postmortem
+type Postmortem view.Postmortem
 
 // Text implements Document.
 func (m Postmortem) Text(p *Page) {
@@ -68,16 +68,16 @@ func (m Postmortem) writeSummary(p *Page) {
 	}
 }
 
-func verdictOn(f ops.Fates) string {
+func verdictOn(f view.Fates) string {
 	if f.CameBack() == f.Failed {
 		return "Everything came back."
 	}
 	verdict := fmt.Sprintf("Came back: %s.", withCommas(f.CameBack()))
-	if notSent := listFates(ops.Fates{Superseded: f.Superseded, Skipped: f.Skipped, Dismissed: f.Dismissed}); notSent != "" {
+	if notSent := listFates(view.Fates{Superseded: f.Superseded, Skipped: f.Skipped, Dismissed: f.Dismissed}); notSent != "" {
 		verdict += fmt.Sprintf(" Not sent, on purpose: %s.", notSent)
 	}
 	if f.Owed() > 0 {
-		verdict += fmt.Sprintf(" **Still missing: %s.**", listFates(ops.Fates{Pending: f.Pending, Gaps: f.Gaps}))
+		verdict += fmt.Sprintf(" **Still missing: %s.**", listFates(view.Fates{Pending: f.Pending, Gaps: f.Gaps}))
 	}
 	return verdict
 }
@@ -96,15 +96,15 @@ func (m Postmortem) writeOverview(p *Page) {
 	}
 }
 
-func (m Postmortem) worstOutages() []*ops.Outage {
-	worst := slices.SortedStableFunc(slices.Values(m.Outages), func(a, b *ops.Outage) int {
-		return ops.OwedFirst(a.Fates, b.Fates)
+func (m Postmortem) worstOutages() []*view.Outage {
+	worst := slices.SortedStableFunc(slices.Values(m.Outages), func(a, b *view.Outage) int {
+		return view.OwedFirst(a.Fates, b.Fates)
 	})
 	return worst[:min(len(worst), mostOutageSections)]
 }
 
 // lengthOf goes by the failures, since a quiet hook may not show for hours that its receiver is back.
-func lengthOf(o *ops.Outage) string {
+func lengthOf(o *view.Outage) string {
 	length := text.Span(o.LastFailure.Sub(o.Start))
 	switch {
 	case o.End == 0 && !o.WentOnLater:
@@ -117,7 +117,7 @@ func lengthOf(o *ops.Outage) string {
 	return length
 }
 
-func writeOutageSection(p *Page, number int, o *ops.Outage) {
+func writeOutageSection(p *Page, number int, o *view.Outage) {
 	p.Line("")
 	p.Line("## Outage %d: %s", number, codeSpan(cmp.Or(o.Receiver, o.URL)))
 	p.Line("")
@@ -125,7 +125,7 @@ func writeOutageSection(p *Page, number int, o *ops.Outage) {
 	p.Line("- **Cause:** %s", listShares(o.Causes))
 	p.Line("- **Events:** %s", listShares(o.Events))
 	p.Line("- **Hooks:** %s", listHooks(o.Hooks))
-	p.Line("- **Came back:** %s", cmp.Or(listFates(ops.Fates{Redelivered: o.Redelivered, Replayed: o.Replayed, Held: o.Held}), "none"))
+	p.Line("- **Came back:** %s", cmp.Or(listFates(view.Fates{Redelivered: o.Redelivered, Replayed: o.Replayed, Held: o.Held}), "none"))
 	writeNotBack(p, o.Fates)
 	p.Line("")
 	p.Line("### Affected")
@@ -135,7 +135,7 @@ func writeOutageSection(p *Page, number int, o *ops.Outage) {
 	}
 }
 
-func writeOutageTimes(p *Page, o *ops.Outage) {
+func writeOutageTimes(p *Page, o *view.Outage) {
 	p.Line("- **Failing:** %s to %s (%s)", o.Start, o.LastFailure, lengthOf(o))
 	if o.BeganEarlier {
 		p.Line("  - It began before the time of this report. Earlier failures are not counted.")
@@ -149,34 +149,34 @@ func writeOutageTimes(p *Page, o *ops.Outage) {
 		return
 	}
 	p.Line("- **Next success:** %s", o.End)
-	stillDown := slices.DeleteFunc(slices.Clone(o.Hooks), func(h ops.OutageHook) bool { return h.End > 0 })
+	stillDown := slices.DeleteFunc(slices.Clone(o.Hooks), func(h view.OutageHook) bool { return h.End > 0 })
 	if len(stillDown) > 0 {
 		p.Line("  - Nothing has got through since for %s.", listHooks(stillDown))
 	}
 }
 
-func writeNotBack(p *Page, f ops.Fates) {
+func writeNotBack(p *Page, f view.Fates) {
 	if f.CameBack() == f.Failed {
 		return
 	}
 	p.Line("- **Did not come back:**")
 	for _, fate := range []struct {
-		fates   ops.Fates
+		fates   view.Fates
 		meaning string
 	}{
-		{fates: ops.Fates{Gaps: f.Gaps}, meaning: "redelivery has given up or is no longer possible; `hookmend gaps` says what to do"},
-		{fates: ops.Fates{Pending: f.Pending}, meaning: "to be tried by later passes"},
-		{fates: ops.Fates{Superseded: f.Superseded}, meaning: "withheld, because a later event about the same thing had arrived"},
-		{fates: ops.Fates{Skipped: f.Skipped}, meaning: "left out by the receiver's policy"},
-		{fates: ops.Fates{Dismissed: f.Dismissed}, meaning: "given up by an operator"},
+		{fates: view.Fates{Gaps: f.Gaps}, meaning: "redelivery has given up or is no longer possible; `hookmend gaps` says what to do"},
+		{fates: view.Fates{Pending: f.Pending}, meaning: "to be tried by later passes"},
+		{fates: view.Fates{Superseded: f.Superseded}, meaning: "withheld, because a later event about the same thing had arrived"},
+		{fates: view.Fates{Skipped: f.Skipped}, meaning: "left out by the receiver's policy"},
+		{fates: view.Fates{Dismissed: f.Dismissed}, meaning: "given up by an operator"},
 	} {
-		if fate.fates != (ops.Fates{}) {
+		if fate.fates != (view.Fates{}) {
 			p.Line("  - %s: %s", listFates(fate.fates), fate.meaning)
 		}
 	}
 }
 
-func writeAffected(p *Page, r *ops.AffectedRepository) {
+func writeAffected(p *Page, r *view.AffectedRepository) {
 	name := "Events of no repository"
 	if r.Name != "" {
 		name = codeSpan(r.Name)
@@ -188,7 +188,7 @@ func writeAffected(p *Page, r *ops.AffectedRepository) {
 	}
 	for _, s := range r.Subjects[:min(len(r.Subjects), mostSubjectLines)] {
 		name := s.Name
-		if s.Kind == ops.AffectedPullRequest || s.Kind == ops.AffectedIssue {
+		if s.Kind == view.AffectedPullRequest || s.Kind == view.AffectedIssue {
 			name = "#" + name
 		}
 		p.Line("  - %s %s: %s", s.Kind, codeSpan(name), listFates(s.Fates))
@@ -211,12 +211,12 @@ func (m Postmortem) hasUnknowns() bool {
 	return m.UnknownSubjects.Count > 0 || m.Unattributed > 0 || len(m.BlindSpots) > 0
 }
 
-var blindSpotMeanings = map[ops.BlindSpotKind]string{
-	ops.BlindSpotDropped:  "GitHub dropped the log before any pass read it",
-	ops.BlindSpotUnread:   "no pass has read this part of the log",
-	ops.BlindSpotPruned:   "the deliveries that came back have been pruned from the ledger",
-	ops.BlindSpotDisabled: "the hook was disabled, so GitHub sent and logged nothing",
-	ops.BlindSpotGone:     "the hook was gone",
+var blindSpotMeanings = map[view.BlindSpotKind]string{
+	view.BlindSpotDropped:  "GitHub dropped the log before any pass read it",
+	view.BlindSpotUnread:   "no pass has read this part of the log",
+	view.BlindSpotPruned:   "the deliveries that came back have been pruned from the ledger",
+	view.BlindSpotDisabled: "the hook was disabled, so GitHub sent and logged nothing",
+	view.BlindSpotGone:     "the hook was gone",
 }
 
 func (m Postmortem) writeUnknowns(p *Page) {
@@ -255,7 +255,7 @@ func describeRange(r ledger.Range) string {
 }
 
 // listFates leaves out the fates that no delivery had.
-func listFates(f ops.Fates) string {
+func listFates(f view.Fates) string {
 	var parts []string
 	if f.Gaps > 0 {
 		parts = append(parts, text.Count(f.Gaps, "open gap"))
@@ -283,7 +283,7 @@ func listShares(tally reconciler.Tally) string {
 	return text.Some(parts, mostNamesInALine)
 }
 
-func listHooks(hooks []ops.OutageHook) string {
+func listHooks(hooks []view.OutageHook) string {
 	var names []string
 	for _, hook := range hooks {
 		names = append(names, codeSpan(hook.String()))

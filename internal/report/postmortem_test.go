@@ -9,18 +9,18 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/ops"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
-func postmortemOf(w *testworld.World, query ops.PostmortemQuery) (ops.Postmortem, string) {
-	postmortem, err := ops.ReadPostmortem(w.T.Context(), w.Ledger, query, ledger.Now())
+func postmortemOf(w *testworld.World, query view.PostmortemQuery) (view.Postmortem, string) {
+	postmortem, err := view.ReadPostmortem(w.T.Context(), w.Ledger, query, ledger.Now())
 	w.Must(err)
 	var markdown strings.Builder
 	w.Must(report.Write(&markdown, report.Postmortem(postmortem), false, &report.Page{}))
@@ -67,7 +67,7 @@ func TestThePostmortemInTheDocsIsRealOutput(t *testing.T) {
 		w.Hook.Emit(apiGit.Push("main", time.Now()))
 		w.Passes(10*time.Minute, time.Hour, nil)
 
-		_, markdown := postmortemOf(w, ops.PostmortemQuery{Since: since, Until: since.Add(4 * time.Hour)})
+		_, markdown := postmortemOf(w, view.PostmortemQuery{Since: since, Until: since.Add(4 * time.Hour)})
 		markdown = strings.ReplaceAll(markdown, w.Sink.URL, "https://ci.example.com/github")
 		w.T.Log("\n" + markdown)
 		docs, err := os.ReadFile("../../docs/reference/report.md")
@@ -94,21 +94,21 @@ func TestHooksOfOneURLShareAnOutageAndShortOnesCount(t *testing.T) {
 		seed(w.Hook, "push", http.StatusOK, time.Hour)
 		w.Pass()
 
-		all, markdown := postmortemOf(w, ops.PostmortemQuery{Since: since})
-		var fates []ops.Fates
+		all, markdown := postmortemOf(w, view.PostmortemQuery{Since: since})
+		var fates []view.Fates
 		for _, outage := range all.Outages {
 			fates = append(fates, outage.Fates)
 		}
-		single := ops.Fates{Failed: 1, Redelivered: 1}
-		want.Equal(w.T, "outages", fates, []ops.Fates{{Failed: 3, Redelivered: 2, Skipped: 1}, single, single})
-		want.Equal(w.T, "unknown subjects, which a star is not", all.UnknownSubjects, ops.UnknownSubjects{Count: 4, AtGitHub: 4})
+		single := view.Fates{Failed: 1, Redelivered: 1}
+		want.Equal(w.T, "outages", fates, []view.Fates{{Failed: 3, Redelivered: 2, Skipped: 1}, single, single})
+		want.Equal(w.T, "unknown subjects, which a star is not", all.UnknownSubjects, view.UnknownSubjects{Count: 4, AtGitHub: 4})
 		want.Text(w.T, markdown, "| 1 | 2026-03-10 12:00:00 UTC | 3h | 3 | 2 | 1 | 0 |", "Nothing has got through since for `acme/web hook", "--details")
 
-		_, markdown = postmortemOf(w, ops.PostmortemQuery{Since: since, Repositories: []string{"ACME/web"}})
+		_, markdown = postmortemOf(w, view.PostmortemQuery{Since: since, Repositories: []string{"ACME/web"}})
 		want.Text(w.T, markdown, "1 delivery failed in 1 outage")
 		want.NoText(w.T, markdown, "acme/api", "acme/docs")
 
-		_, markdown = postmortemOf(w, ops.PostmortemQuery{Since: since.Add(30 * time.Minute), Until: since.Add(90 * time.Minute)})
+		_, markdown = postmortemOf(w, view.PostmortemQuery{Since: since.Add(30 * time.Minute), Until: since.Add(90 * time.Minute)})
 		want.Text(w.T, markdown, "1 delivery failed in 1 outage", "It began before", "It went on after")
 	})
 }
@@ -127,9 +127,9 @@ func TestAFlappingReceiverHasOneOutageOfManyBatches(t *testing.T) {
 			w.Wait(5 * time.Minute)
 		}
 		w.Pass(func(o *reconciler.Options) { o.Filter.SkipEvents = []string{"push"} })
-		all, _ := postmortemOf(w, ops.PostmortemQuery{Since: since})
+		all, _ := postmortemOf(w, view.PostmortemQuery{Since: since})
 		want.Equal(w.T, "outages", len(all.Outages), 1)
-		want.Equal(w.T, "fates", all.Totals, ops.Fates{Failed: 2400, Redelivered: 1200, Skipped: 1200})
+		want.Equal(w.T, "fates", all.Totals, view.Fates{Failed: 2400, Redelivered: 1200, Skipped: 1200})
 	})
 }
 
@@ -137,16 +137,16 @@ func TestAPostmortemTellsOfGapsAndOfWhatWasNeverRead(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		since := ledger.Now()
 		w.Incident(2 * time.Hour)
-		gaps, err := ops.ReadGaps(w.T.Context(), w.Ledger, ops.Scope{}, ledger.Now())
+		gaps, err := view.ReadGaps(w.T.Context(), w.Ledger, view.Scope{}, ledger.Now())
 		w.Must(err)
-		all, markdown := postmortemOf(w, ops.PostmortemQuery{Since: since})
+		all, markdown := postmortemOf(w, view.PostmortemQuery{Since: since})
 		want.Equal(w.T, "open gaps, with the blind one", all.Totals.Gaps+1, len(gaps.Gaps))
 		want.Text(w.T, markdown, "**Still missing: ", "open gaps", "none yet", "This report is incomplete",
 			"GitHub dropped the log before any pass read it", "the hook was disabled")
 		want.NoText(w.T, markdown, "no pass has read")
 
 		w.Wait(2 * time.Hour)
-		_, markdown = postmortemOf(w, ops.PostmortemQuery{Since: ledger.Now().Add(-time.Hour)})
+		_, markdown = postmortemOf(w, view.PostmortemQuery{Since: ledger.Now().Add(-time.Hour)})
 		want.Text(w.T, markdown, "shows no failed delivery", "This report is incomplete", "no pass has read this part of the log")
 	})
 }
@@ -167,7 +167,7 @@ func TestBranchNamesStayTextInMarkdown(t *testing.T) {
 			w.Hook.Emit(git.Push(branch, time.Now()))
 		}
 		w.Passes(2*time.Hour, 2*time.Hour, nil)
-		_, markdown := postmortemOf(w, ops.PostmortemQuery{Since: since})
+		_, markdown := postmortemOf(w, view.PostmortemQuery{Since: since})
 		for _, span := range spans {
 			want.Text(w.T, markdown, "\n  - branch "+span+": 1 pending\n")
 		}
@@ -183,7 +183,7 @@ func TestAPostmortemNamesTheRepositoriesOfAnOrganizationsHook(t *testing.T) {
 		hook.Emit(fakegithub.Event{Repository: "acme/web"})
 		hook.Emit(fakegithub.Event{Repository: "acme/docs"})
 		w.Passes(time.Minute, time.Minute, nil)
-		query := ops.PostmortemQuery{Since: since, Repositories: []string{"acme/web"}}
+		query := view.PostmortemQuery{Since: since, Repositories: []string{"acme/web"}}
 		_, markdown := postmortemOf(w, query)
 		want.Text(w.T, markdown, "- `acme/web`: 1 pending")
 		want.NoText(w.T, markdown, "acme/docs")
@@ -195,12 +195,12 @@ func TestAPostmortemNamesTheRepositoriesOfAnOrganizationsHook(t *testing.T) {
 }
 
 func TestALongListOfBranchesSaysWhatItLeavesOut(t *testing.T) {
-	repository := &ops.AffectedRepository{Name: "acme/api", Fates: ops.Fates{Failed: 212, Pending: 212}, Unlisted: 7}
+	repository := &view.AffectedRepository{Name: "acme/api", Fates: view.Fates{Failed: 212, Pending: 212}, Unlisted: 7}
 	for i := range 205 {
-		branch := &ops.AffectedSubject{Kind: ops.AffectedBranch, Name: fmt.Sprint("b", i), Fates: ops.Fates{Failed: 1, Pending: 1}}
+		branch := &view.AffectedSubject{Kind: view.AffectedBranch, Name: fmt.Sprint("b", i), Fates: view.Fates{Failed: 1, Pending: 1}}
 		repository.Subjects = append(repository.Subjects, branch)
 	}
-	postmortem := report.Postmortem{Outages: []*ops.Outage{{Repositories: []*ops.AffectedRepository{repository}}}}
+	postmortem := report.Postmortem{Outages: []*view.Outage{{Repositories: []*view.AffectedRepository{repository}}}}
 	var markdown strings.Builder
 	want.NoError(t, report.Write(&markdown, postmortem, false, &report.Page{}))
 	want.Text(t, markdown.String(), "`b199`", "5 more subjects, which `--json` lists", "7 deliveries about more subjects than fit")

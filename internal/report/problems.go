@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -28,7 +28,7 @@ type Verdict struct {
 }
 
 // VerdictOf says whether anything needs a person. The problems must be in the order of urgency.
-func VerdictOf(problems []ops.Problem, now ledger.Time) Verdict {
+func VerdictOf(problems []view.Problem, now ledger.Time) Verdict {
 	if len(problems) == 0 {
 		return Verdict{Level: LevelOK, Title: "All well", Sentence: "Nothing needs a person."}
 	}
@@ -40,7 +40,7 @@ func VerdictOf(problems []ops.Problem, now ledger.Time) Verdict {
 	if lead.LossAt > now {
 		clause += ", and the next expiry at GitHub is in " + roughSpan(lead.LossAt.Sub(now))
 	}
-	count := len(slices.DeleteFunc(slices.Clone(problems), func(p ops.Problem) bool { return !p.NeedsPerson() }))
+	count := len(slices.DeleteFunc(slices.Clone(problems), func(p view.Problem) bool { return !p.NeedsPerson() }))
 	opening := "A person is needed: "
 	if count > 1 {
 		opening = fmt.Sprintf("A person is needed for %d problems, starting with this: ", count)
@@ -57,7 +57,7 @@ type ProblemWords struct {
 }
 
 // WordProblem says what is wrong, what shows it, and what to do.
-func WordProblem(p ops.Problem, now ledger.Time) ProblemWords {
+func WordProblem(p view.Problem, now ledger.Time) ProblemWords {
 	w := problemWriter{Problem: p, now: now}
 	var words ProblemWords
 	switch {
@@ -85,7 +85,7 @@ func roughSpan(d time.Duration) string {
 }
 
 type problemWriter struct {
-	ops.Problem
+	view.Problem
 	now ledger.Time
 }
 
@@ -115,31 +115,31 @@ const unreadDeliveries = "what no pass has read"
 func (w problemWriter) ofHook() ProblemWords {
 	waiting := text.Count(w.Count, "delivery")
 	switch w.Kind {
-	case ops.ProblemHookDown:
+	case view.ProblemHookDown:
 		return ProblemWords{
 			What: w.hooks(" is down", " are down"),
 			Why:  "Nothing has got through for " + w.lasted() + ", with " + waiting + " pending." + w.expiry("what is owed"),
 			Next: "Mend the receiver. The next pass then redelivers by itself, oldest first.",
 		}
-	case ops.ProblemExpiring:
+	case view.ProblemExpiring:
 		return ProblemWords{
 			What: "deliveries to " + w.hooks("", "") + " are close to expiry",
 			Why:  "Still pending: " + waiting + "." + w.expiry("them"),
 			Next: "See why the receiver has not taken them, and then redeliver them.",
 		}
-	case ops.ProblemGaps:
+	case view.ProblemGaps:
 		return ProblemWords{
 			What: w.hooks(" has ", " have ") + text.Count(w.Count, "open gap"),
 			Why:  "Ordinary redelivery will not bring a gap back." + w.expiry("those that it still has"),
 			Next: "Look at the gaps, to see which can still be recovered and which are lost.",
 		}
-	case ops.ProblemUnreadable:
+	case view.ProblemUnreadable:
 		return ProblemWords{
 			What: w.hooks("", "") + " cannot be read",
 			Why:  "For " + w.lasted() + ", passes could not read the log, so a failed delivery goes unseen." + w.expiry(unreadDeliveries),
 			Next: "Run hookmend doctor with the flags or the file of the passes.",
 		}
-	case ops.ProblemStale:
+	case view.ProblemStale:
 		howLong := " for " + w.lasted()
 		if w.Since == 0 {
 			howLong = " yet"
@@ -149,13 +149,13 @@ func (w problemWriter) ofHook() ProblemWords {
 			Why:  "Until one does, a failed delivery goes unseen." + w.expiry(unreadDeliveries),
 			Next: "Check that the schedule still selects the hook, and that its runs have the time and the quota to reach it.",
 		}
-	case ops.ProblemDisabled:
+	case view.ProblemDisabled:
 		return ProblemWords{
 			What: w.hooks(" is", " are") + " disabled on GitHub",
 			Why:  "GitHub sends nothing to a disabled hook, and logs nothing to redeliver.",
 			Next: "Make the hook active again in its settings on GitHub, or delete it there.",
 		}
-	case ops.ProblemGone:
+	case view.ProblemGone:
 		return ProblemWords{
 			What: w.hooks(" is", " are") + " no longer listed on GitHub",
 			Why:  "It went " + w.lasted() + " ago, and its log went with it.",
@@ -176,7 +176,7 @@ func (w problemWriter) ofRuns() ProblemWords {
 		ofReceiver = " of receiver " + w.Receiver
 	}
 	switch w.Kind {
-	case ops.ProblemRunFailed:
+	case view.ProblemRunFailed:
 		why := "No run has succeeded yet."
 		if w.Since > 0 {
 			why = "The last run without errors ended " + w.lasted() + " ago."
@@ -186,7 +186,7 @@ func (w problemWriter) ofRuns() ProblemWords {
 			Why:  why + w.expiry(unreadDeliveries),
 			Next: "Mend the cause. The run's log has all of it, and hookmend doctor checks the setup.",
 		}
-	case ops.ProblemRunsStopped:
+	case view.ProblemRunsStopped:
 		what := "no run" + ofReceiver + " has ended for " + w.lasted()
 		if w.Since == 0 {
 			what = "no run" + ofReceiver + " has ended yet"
@@ -196,13 +196,13 @@ func (w problemWriter) ofRuns() ProblemWords {
 			Why:  "Until one does, nothing is recovered, and what this page says of the hooks is old." + w.expiry(unreadDeliveries),
 			Next: "Check the CronJob, or the process that runs the passes.",
 		}
-	case ops.ProblemNoHooks:
+	case view.ProblemNoHooks:
 		return ProblemWords{
 			What: "the runs" + ofReceiver + " find no hook",
 			Why:  "They protect nothing.",
 			Next: "Check which repositories and hooks they select.",
 		}
-	case ops.ProblemNotReady:
+	case view.ProblemNotReady:
 		return ProblemWords{
 			What: "this process cannot take webhooks",
 			Why:  "Its inbox answers 503, or is shutting down.",
@@ -221,25 +221,25 @@ func (w problemWriter) ofDestination() ProblemWords {
 	name := "destination " + w.Destination.Name
 	waiting := "Waiting in the outbox: " + text.Count(w.Count, "event") + "."
 	switch w.Kind {
-	case ops.ProblemDestinationDown:
+	case view.ProblemDestinationDown:
 		return ProblemWords{
 			What: name + " is down",
 			Why:  "Nothing has got through for " + w.lasted() + ". " + waiting,
 			Next: "Mend the destination. The outbox then sends what waits by itself.",
 		}
-	case ops.ProblemStalled:
+	case view.ProblemStalled:
 		return ProblemWords{
 			What: "nothing is sending to " + name,
 			Why:  waiting + " The oldest came " + w.lasted() + " ago.",
 			Next: "Check that a running serve or run has this destination.",
 		}
-	case ops.ProblemDeadLetters:
+	case view.ProblemDeadLetters:
 		return ProblemWords{
 			What: name + " has " + text.Count(w.Count, "dead letter"),
 			Why:  "A dead letter has had all of its tries, and is not sent again by itself.",
 			Next: "Once the destination can take them, retry them.",
 		}
-	case ops.ProblemPaused:
+	case view.ProblemPaused:
 		return ProblemWords{
 			What: name + " is paused",
 			Why:  "It was paused " + w.lasted() + " ago. " + waiting,

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func writeReceipt(p *Page, r ops.Receipt) {
+func writeReceipt(p *Page, r view.Receipt) {
 	const shownTries = 15
 	p.Line("")
 	p.Line("Received from hook %d at %s: %s", r.HookID, r.ReceivedAt, ledger.Delivery{Event: r.Event, Action: r.Action}.Name())

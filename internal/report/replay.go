@@ -1,13 +1,13 @@
 package report
 
 import (
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/outbox/replay"
+	"github.com/hookmend/hookmend/internal/replay"
 )
 
 // Replay renders the result of replay.
-type Replay ops.Replay
+type Replay act.Replay
 
 // Text writes a line for each delivery, and the counts.
 func (r Replay) Text(p *Page) {

@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -76,14 +76,14 @@ func (p *Page) field(label, format string, args ...any) {
 func (p *Page) command(words string) string { return "hookmend " + words + p.ConfigFlag + p.LedgerFlag }
 
 // hookCommand completes what hook.Suggest returned. A named receiver's command already has its file.
-func (p *Page) hookCommand(hook ops.HookRef, words string) string {
+func (p *Page) hookCommand(hook view.HookRef, words string) string {
 	if hook.Receiver != "" {
 		return "hookmend " + words + p.LedgerFlag
 	}
 	return "hookmend " + words + cmp.Or(p.LedgerFlag, p.FileLedgerFlag)
 }
 
-func (p *Page) suggest(hook ops.HookRef, command string, args ...string) string {
+func (p *Page) suggest(hook view.HookRef, command string, args ...string) string {
 	return p.hookCommand(hook, hook.Suggest(command, args...))
 }
 

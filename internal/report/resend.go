@@ -1,12 +1,12 @@
 package report
 
 import (
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
 )
 
 // Resent renders the result of outbox resend.
-type Resent ops.Resent
+type Resent act.Resent
 
 // Text says what was queued, and why the rest was not.
 func (r Resent) Text(p *Page) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/health"
+	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -39,12 +39,12 @@ var statusPage = template.Must(template.New("status").Funcs(template.FuncMap{
 }).Parse(statusSource))
 
 // WriteStatusPage writes one page that loads nothing and runs nothing.
-func WriteStatusPage(w io.Writer, s ops.Status) error {
+func WriteStatusPage(w io.Writer, s view.Status) error {
 	page := struct {
 		Status
 		Verdict        Verdict
-		Leading        []ops.Problem
-		Told, Quiet    []ops.HookStatus
+		Leading        []view.Problem
+		Told, Quiet    []view.HookStatus
 		OutboxHeadings []string
 	}{Status: Status(s), Verdict: VerdictOf(s.Problems, s.Time), Leading: s.Problems[:min(len(s.Problems), listedProblems)], OutboxHeadings: outboxHeadings}
 	for _, h := range s.Hooks {

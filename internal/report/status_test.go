@@ -13,13 +13,13 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
 var keepPage = flag.String("keep-page", "", "also write the page that the browser is shown to this `file`")
 
 func status(w *testworld.World) (text, html string) {
-	s, err := ops.ReadStatus(w.T.Context(), w.Ledger, ops.Scope{}, ledger.Now())
+	s, err := view.ReadStatus(w.T.Context(), w.Ledger, view.Scope{}, ledger.Now())
 	w.Must(err)
 	var plain, page strings.Builder
 	w.Must(report.Write(&plain, report.Status(s), false, &report.Page{}))
@@ -100,8 +100,8 @@ func TestThePageInABrowser(t *testing.T) {
 	}
 }
 
-func hookStatus(w *testworld.World) ops.HookStatus {
-	s, err := ops.ReadStatus(w.T.Context(), w.Ledger, ops.Scope{}, ledger.Now())
+func hookStatus(w *testworld.World) view.HookStatus {
+	s, err := view.ReadStatus(w.T.Context(), w.Ledger, view.Scope{}, ledger.Now())
 	w.Must(err)
 	return s.Hooks[0]
 }
@@ -123,9 +123,9 @@ func TestWhatWasRecoveredNeverCountsAsDelivered(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Seed(w.Hook, 10, 502, 40*time.Hour)
 		w.Pass()
-		want.Equal(w.T, "at first", hookStatus(w).Amounts, ops.Amounts{Recovered: 10})
+		want.Equal(w.T, "at first", hookStatus(w).Amounts, view.Amounts{Recovered: 10})
 		w.Passes(47*time.Hour, time.Hour, nil)
-		want.Equal(w.T, "as they leave the window", hookStatus(w).Amounts, ops.Amounts{Recovered: 6})
+		want.Equal(w.T, "as they leave the window", hookStatus(w).Amounts, view.Amounts{Recovered: 6})
 	})
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/health"
+	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -24,7 +24,7 @@ const (
 var glyphs = map[Mark]string{"lost": "X", "recoverable": "X", "pending": "!", "recovered": "+", "unread": "?", "delivered": "=", "quiet": "."}
 
 // Status renders the result of status.
-type Status ops.Status
+type Status view.Status
 
 // Text fits 80 columns and uses no colour. It ends with the totals, which a long fleet would otherwise scroll away.
 func (s Status) Text(p *Page) {
@@ -51,7 +51,7 @@ func (s Status) table(p *Page) {
 		p.wrapped("%s", s.receiverLine(receiver))
 		s.rows(p, receiver.Name)
 	}
-	if len(s.Receivers) > 0 && slices.ContainsFunc(s.Hooks, func(h ops.HookStatus) bool { return h.Receiver == "" }) {
+	if len(s.Receivers) > 0 && slices.ContainsFunc(s.Hooks, func(h view.HookStatus) bool { return h.Receiver == "" }) {
 		p.Line("Without a named receiver:")
 	}
 	s.rows(p, "")
@@ -68,7 +68,7 @@ func (s Status) table(p *Page) {
 			p.wrapped("%s is stale: no scheduled pass has read it lately.", h.HookRef)
 		}
 	}
-	if slices.ContainsFunc(s.Hooks, func(h ops.HookStatus) bool { return h.Gaps > 0 }) {
+	if slices.ContainsFunc(s.Hooks, func(h view.HookStatus) bool { return h.Gaps > 0 }) {
 		p.Line("The open gaps, and their next steps: %s", p.command("gaps")) // not wrapped, so that it can be pasted
 	}
 	if s.LastSuccess > 0 && len(s.Receivers) == 0 {
@@ -95,12 +95,12 @@ func (s Status) rows(p *Page, receiver string) {
 	}
 }
 
-func (s Status) receiverLine(r ops.ReceiverStatus) string {
+func (s Status) receiverLine(r view.ReceiverStatus) string {
 	return fmt.Sprintf("Receiver %s: %s. %s", r.Name, r.Health, s.LastRunOf(r))
 }
 
 // LastRunOf says how a receiver's last run went.
-func (s Status) LastRunOf(r ops.ReceiverStatus) string {
+func (s Status) LastRunOf(r view.ReceiverStatus) string {
 	ago := func(t ledger.Time) string { return text.Span(s.Time.Sub(t)) + " ago" }
 	switch {
 	case r.LastRun == 0:
@@ -147,7 +147,7 @@ func (s Status) runTroubles() string {
 func (s Status) Headline() string {
 	var counts []string
 	for _, kind := range health.WorstFirst {
-		if n := len(slices.DeleteFunc(slices.Clone(s.Hooks), func(h ops.HookStatus) bool { return h.Health != kind })); n > 0 {
+		if n := len(slices.DeleteFunc(slices.Clone(s.Hooks), func(h view.HookStatus) bool { return h.Health != kind })); n > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", n, s.wordFor(kind)))
 		}
 	}
@@ -179,7 +179,7 @@ func (s Status) Headline() string {
 
 // wordFor is how the headline calls a hook's health. It does not say ok while events stop at the outbox.
 func (s Status) wordFor(kind health.Health) string {
-	anyDown := slices.ContainsFunc(s.Outbox, func(d ops.Destination) bool { return d.Health.IsDown })
+	anyDown := slices.ContainsFunc(s.Outbox, func(d view.Destination) bool { return d.Health.IsDown })
 	switch {
 	case kind == health.Gap:
 		return "with gaps"
@@ -190,7 +190,7 @@ func (s Status) wordFor(kind health.Health) string {
 }
 
 // shortName keeps the end of a name, since a fleet's names differ there.
-func shortName(h ops.HookStatus, withID bool) string {
+func shortName(h view.HookStatus, withID bool) string {
 	name := h.Name
 	if h.Kind == ledger.AppHook {
 		name = fmt.Sprint("App ", h.ID)
@@ -203,10 +203,10 @@ func shortName(h ops.HookStatus, withID bool) string {
 	return text.Clean(name)
 }
 
-func glyphStrip(h ops.HookStatus) string {
+func glyphStrip(h view.HookStatus) string {
 	var strip strings.Builder
-	for chunk := range slices.Chunk(h.Timeline, ops.TimelineSteps/cells) {
-		var cell ops.Step
+	for chunk := range slices.Chunk(h.Timeline, view.TimelineSteps/cells) {
+		var cell view.Step
 		for _, step := range chunk {
 			cell.Add(step.Amounts)
 			cell.Unread = cell.Unread || step.Unread

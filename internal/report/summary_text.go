@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -18,9 +18,9 @@ const typedTime = "2006-01-02 15:04:05 MST (-07:00)"
 const noReceiptsWarning = "none, so a delivery that got a 2xx but was lost cannot be seen (see --receipts)"
 
 // Summary renders the result of reconcile.
-type Summary ops.Summary
+type Summary view.Summary
 
-type hookSummary ops.HookSummary
+type hookSummary view.HookSummary
 
 // Text writes the summary so that the last line is the one to read.
 func (s Summary) Text(p *Page) {

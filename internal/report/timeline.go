@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -14,7 +14,7 @@ import (
 type Mark string
 
 // markOf is the worst that a step holds.
-func markOf(s ops.Step) Mark {
+func markOf(s view.Step) Mark {
 	switch {
 	case s.BeyondRecovery() > 0:
 		return "lost"
@@ -40,7 +40,7 @@ type Bar struct {
 }
 
 // StackedBars stacks each step's deliveries, the worst on top. Even one is tall enough to see.
-func StackedBars(steps []ops.Step) (bars []Bar) {
+func StackedBars(steps []view.Step) (bars []Bar) {
 	const leastHeight, room = 7, 64
 	tallest := 1
 	for _, s := range steps {
@@ -69,7 +69,7 @@ type Part struct {
 }
 
 // PartsOf returns the parts that are not empty, the best first.
-func PartsOf(a ops.Amounts) []Part {
+func PartsOf(a view.Amounts) []Part {
 	parts := []Part{
 		{Mark: "delivered", Count: a.Delivered},
 		{Mark: "recovered", Count: a.Recovered},
@@ -81,7 +81,7 @@ func PartsOf(a ops.Amounts) []Part {
 }
 
 // DescribeStep says when a step starts, and what it holds.
-func DescribeStep(s ops.Step) string {
+func DescribeStep(s view.Step) string {
 	var words []string
 	for _, part := range PartsOf(s.Amounts) {
 		words = append(words, fmt.Sprint(part.Count, " ", part.Mark))
@@ -93,7 +93,7 @@ func DescribeStep(s ops.Step) string {
 }
 
 // JoinedBars joins the steps that share a mark, which keeps the page of a large fleet small.
-func JoinedBars(steps []ops.Step) (bars []Bar) {
+func JoinedBars(steps []view.Step) (bars []Bar) {
 	for x, s := range steps {
 		if last := len(bars) - 1; last >= 0 && bars[last].Mark == markOf(s) {
 			bars[last].Width++
@@ -105,6 +105,6 @@ func JoinedBars(steps []ops.Step) (bars []Bar) {
 }
 
 // Ticks are the times at the start of each third of a timeline.
-func Ticks(steps []ops.Step) []ledger.Time {
+func Ticks(steps []view.Step) []ledger.Time {
 	return []ledger.Time{steps[0].From, steps[len(steps)/3].From, steps[2*len(steps)/3].From}
 }

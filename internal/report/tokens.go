@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // CreatedToken renders the result of token create.
-type CreatedToken ops.CreatedToken
+type CreatedToken act.CreatedToken
 
 // Text writes the secret alone, so that it can be redirected to a file.
 func (c CreatedToken) Text(p *Page) { p.Line("%s", c.Secret) }
 
 // Tokens renders the result of token list.
-type Tokens ops.Tokens
+type Tokens act.Tokens
 
 // Text writes a table.
 func (t Tokens) Text(p *Page) {
@@ -41,7 +41,7 @@ func timeOr(t ledger.Time, ifZero string) string {
 }
 
 // GrantedToken renders the result of token grant.
-type GrantedToken ops.GrantedToken
+type GrantedToken act.GrantedToken
 
 // Text writes one line.
 func (g GrantedToken) Text(p *Page) {
@@ -49,7 +49,7 @@ func (g GrantedToken) Text(p *Page) {
 }
 
 // RevokedToken renders the result of token revoke.
-type RevokedToken ops.RevokedToken
+type RevokedToken act.RevokedToken
 
 // Text writes one line.
 func (r RevokedToken) Text(p *Page) { p.Line("Revoked %s.", r.Name) }

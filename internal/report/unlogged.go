@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -14,7 +14,7 @@ import (
 const mostUnloggedLines = 50
 
 // writeAuditStory writes the part of explain that comes from the audit.
-func writeAuditStory(p *Page, s ops.AuditStory) {
+func writeAuditStory(p *Page, s view.AuditStory) {
 	p.Line("")
 	p.Line("%s: %s, seen by the audit", s.Hook.Label(), s.Name())
 	p.field("happened", "%s", p.when(s.Time))
@@ -31,7 +31,7 @@ func writeAuditStory(p *Page, s ops.AuditStory) {
 	p.field("next", "%s", nextForAuditStory(p, s))
 }
 
-func auditStateOf(e ops.AuditedEvent) string {
+func auditStateOf(e view.AuditedEvent) string {
 	switch {
 	case e.Dismissed:
 		return "dismissed"
@@ -41,7 +41,7 @@ func auditStateOf(e ops.AuditedEvent) string {
 	return string(e.Status)
 }
 
-func nextForAuditStory(p *Page, s ops.AuditStory) string {
+func nextForAuditStory(p *Page, s view.AuditStory) string {
 	switch {
 	case s.Dismissed:
 		return "nothing"
@@ -76,7 +76,7 @@ func (m Postmortem) writeUnlogged(p *Page) {
 	if u.Count == 0 {
 		return
 	}
-	fates := []string{listFates(ops.Fates{Gaps: u.Gaps, Superseded: u.Superseded, Skipped: u.Skipped, Dismissed: u.Dismissed})}
+	fates := []string{listFates(view.Fates{Gaps: u.Gaps, Superseded: u.Superseded, Skipped: u.Skipped, Dismissed: u.Dismissed})}
 	if u.Rebuilt > 0 {
 		fates = append(fates, withCommas(u.Rebuilt)+" rebuilt")
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/inbox/wait"
+	"github.com/hookmend/hookmend/internal/wait"
 )
 
 // These keep a result short. The JSON has everything.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/inbox/wait"
+	"github.com/hookmend/hookmend/internal/wait"
 )
 
 // The terminal's commands. With wrapping off, a line takes one row whatever its width, so the list can be erased by counting lines.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/inbox/wait"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/wait"
 )
 
 func manyChecks(n int, conclusion string) wait.Result {

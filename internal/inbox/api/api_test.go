@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/inbox/api"
-	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"

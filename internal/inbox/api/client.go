@@ -16,7 +16,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 )
 
 const (

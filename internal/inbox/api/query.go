@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/typed"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/inbox/api"
-	"github.com/hookmend/hookmend/internal/inbox/events"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -17,7 +17,7 @@ import (
 // withToken returns the rig with a new token for acme/api.
 func (r rig) withToken(name string, expiresAt ledger.Time) rig {
 	secret, hash := ledger.NewSecret()
-	token := ledger.Token{Token: ledger.Token{Name: name, Hash: hash, Repositories: []string{"acme/api"}}, ExpiresAt: expiresAt}
+	token := ledger.Token{Name: name, Hash: hash, Repositories: []string{"acme/api"}, ExpiresAt: expiresAt}
 	_, err := r.ledger.CreateToken(r.Context(), token)
 	want.NoError(r, err)
 	r.client.Token = secret

@@ -15,9 +15,9 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/typed"
-	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/inbox/wait"
-	"github.com/hookmend/hookmend/internal/inbox/wait/stored"
+	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/wait"
+	"github.com/hookmend/hookmend/internal/wait/stored"
 	"github.com/hookmend/hookmend/ledger"
 )
 

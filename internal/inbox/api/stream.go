@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 )
 
 const (

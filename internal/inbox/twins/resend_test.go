@@ -4,17 +4,18 @@ import (
 	"context"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/act"
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func TestAResendByFilterQueuesOneOfTwoTwins(t *testing.T) {
 	each(t, func(r *rig) {
 		r.post(r.gap(queued("rebuilt")), queued("original"))
-		resend := func(destination string, wants func(ledger.Event) bool, guids ...string) ops.Resent {
-			resent, err := ops.Resend(r.Context(), r.ledger, ops.ResendRequest{Destination: destination, Wants: wants, GUIDs: guids})
+		resend := func(destination string, wants func(ledger.Event) bool, guids ...string) act.Resent {
+			resent, err := act.Resend(r.Context(), r.ledger, act.ResendRequest{Destination: destination, Wants: wants, GUIDs: guids})
 			want.NoError(r, err)
 			return resent
 		}
@@ -42,14 +43,14 @@ func (unfiltered) DestinationFilter(context.Context, string) (func(ledger.Event)
 func TestAResendInTheConsoleTakesOneOfTwoTwins(t *testing.T) {
 	each(t, func(r *rig) {
 		r.post(r.gap(queued("rebuilt")), queued("original"))
-		plan := func(query ops.DeliveryQuery) actions.Plan {
+		plan := func(query view.DeliveryQuery) actions.Plan {
 			planner := actions.Planner{Ledger: r.ledger, Abilities: unfiltered{}}
 			plan, err := planner.Plan(r.Context(), actions.Request{Kind: actions.Resend, Destination: "other", Query: query})
 			want.NoError(r, err)
 			return plan
 		}
-		all := plan(ops.DeliveryQuery{})
+		all := plan(view.DeliveryQuery{})
 		want.Equal(r, "targets, and second twins", []int{len(all.Targets), all.SecondTwins}, []int{1, 1})
-		want.Equal(r, "targets, when the second is named", len(plan(ops.DeliveryQuery{GUID: "original"}).Targets), 1)
+		want.Equal(r, "targets, when the second is named", len(plan(view.DeliveryQuery{GUID: "original"}).Targets), 1)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/inbox/events"
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"

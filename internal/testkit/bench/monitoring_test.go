@@ -13,9 +13,9 @@ import (
 
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/metrics"
-	"github.com/hookmend/hookmend/internal/ops/health"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )

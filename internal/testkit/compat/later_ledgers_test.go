@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/act"
+	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/ops"
-	"github.com/hookmend/hookmend/internal/ops/actions"
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -77,21 +78,21 @@ func readFeatures(t *testing.T, location string) string {
 				fmt.Fprintf(&out, "%s: %s\n", name, strings.ReplaceAll(string(encoded), strconv.Quote(l.String()), `"LEDGER"`))
 			}
 		}
-		show("status")(ops.ReadStatus(ctx, l, ops.Scope{}, now))
-		show("gaps")(ops.ReadGaps(ctx, l, ops.Scope{}, now))
+		show("status")(view.ReadStatus(ctx, l, view.Scope{}, now))
+		show("gaps")(view.ReadGaps(ctx, l, view.Scope{}, now))
 		show("receivers")(l.ReceiverRuns(ctx))
 		show("run errors")(l.RunFailures(ctx))
-		show("outbox")(ops.ReadOutbox(ctx, l, now))
+		show("outbox")(view.ReadOutbox(ctx, l, now))
 		show("destination filters")(l.RecordedDestinationFilters(ctx))
 		show("down after")(l.DownAfters(ctx))
-		show("tokens")(ops.ListTokens(ctx, l))
+		show("tokens")(act.ListTokens(ctx, l))
 		show("actions")(actions.Newest(ctx, l, 0, 10))
 
 		guids, err := sqldb.All[string](sqldb.Of(l).Read(ctx), `SELECT guid FROM hookmend_deliveries UNION SELECT guid FROM hookmend_facts`)
 		w.Must(err)
 		slices.Sort(guids)
 		for _, guid := range guids {
-			show("explain")(ops.Explain(ctx, l, ops.Scope{}, guid, now))
+			show("explain")(view.Explain(ctx, l, view.Scope{}, guid, now))
 			show("actions on it")(actions.OfGUID(ctx, l, guid, 10))
 		}
 		reader := events.Reader{Ledger: l, Grant: ledger.Token{Owner: true}}

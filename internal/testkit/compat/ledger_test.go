@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/inbox/events"
-	"github.com/hookmend/hookmend/internal/ops"
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -55,15 +55,15 @@ func contents(t *testing.T, l *ledger.Ledger) string {
 		want.NoError(t, report.Write(out, document, false, &report.Page{Now: fixtureTime}))
 	}
 	explain := func(guid string) {
-		explanation, err := ops.Explain(ctx, l, ops.Scope{}, guid, fixtureTime)
+		explanation, err := view.Explain(ctx, l, view.Scope{}, guid, fixtureTime)
 		show(report.Explanation(explanation), err)
 	}
-	status, err := ops.ReadStatus(ctx, l, ops.Scope{}, fixtureTime)
+	status, err := view.ReadStatus(ctx, l, view.Scope{}, fixtureTime)
 	show(report.Status(status), err)
-	dead, err := ops.ReadDeadLetters(ctx, l)
+	dead, err := view.ReadDeadLetters(ctx, l)
 	show(report.DeadLetters(dead), err)
 	explain("dead")
-	gaps, err := ops.ReadGaps(ctx, l, ops.Scope{}, fixtureTime)
+	gaps, err := view.ReadGaps(ctx, l, view.Scope{}, fixtureTime)
 	want.NoError(t, err)
 	for _, gap := range gaps.Gaps {
 		payload, err := l.Payload(ctx, gap.Delivery.ID)

@@ -1,0 +1,307 @@
+package act
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// ReplayRequest says which saved payloads to send, and where. Exactly one of GUIDs and AllGaps must be set.
+type ReplayRequest struct {
+	GUIDs   []string
+	AllGaps bool
+	Scope   view.Scope
+	To      string
+	Secret  string // empty to send unsigned
+	DryRun  bool
+
+	// Events and Since narrow the choice. An event is written EVENT or EVENT.ACTION.
+	Events     []string
+	Since      time.Time
+	Superseded replay.WhenSuperseded
+
+	// Rebuilt also sends unlogged gaps, whose payloads are assembled from GitHub's API with CredentialsOf.
+	Rebuilt       bool
+	CredentialsOf view.CredentialsOf
+}
+
+// Replay is the result of ReplayPlan.Run.
+type Replay struct {
+	To         string     `json:"to"`
+	DryRun     bool       `json:"dry_run"`
+	Deliveries []Replayed `json:"deliveries"`
+	Replayed   int        `json:"replayed"`
+	Failed     int        `json:"failed"`
+	Unsent     int        `json:"unsent"`
+	Unsaved    int        `json:"unsaved"`
+	Superseded int        `json:"superseded,omitempty"`
+	LeftOut    int        `json:"left_out,omitempty"` // by Events or Since
+
+	Rebuilt       int `json:"rebuilt,omitempty"` // those of Replayed that GitHub never sent
+	Outdated      int `json:"outdated,omitempty"`
+	Unrebuildable int `json:"unrebuildable,omitempty"`
+	// Unlogged counts the gaps that were left alone, because rebuilding was not asked for.
+	Unlogged int `json:"unlogged,omitempty"`
+}
+
+// Replayed is what became of one delivery.
+type Replayed struct {
+	GUID    string         `json:"guid"`
+	Hook    view.HookRef   `json:"hook"`
+	Time    ledger.Time    `json:"time"`
+	Event   string         `json:"event"`
+	Outcome replay.Outcome `json:"outcome"`
+	Code    int            `json:"status_code"`
+	Error   string         `json:"error"`
+
+	SupersededBy string          `json:"superseded_by,omitempty"` // a GUID
+	Rebuilt      bool            `json:"rebuilt,omitempty"`
+	Subject      subject.Subject `json:"subject,omitempty"` // of a rebuilt event
+	Reason       string          `json:"reason,omitempty"`  // why it was not rebuilt
+}
+
+// Validate needs no ledger, so a mistake can be reported before one is opened.
+func (r ReplayRequest) Validate() error {
+	if r.AllGaps == (len(r.GUIDs) > 0) {
+		return usage.Errorf("say what to replay, in one way: GUIDs or --gaps; to have GitHub redeliver, use reconcile")
+	}
+	return nil
+}
+
+// ReplayPlan is a request that has passed every check.
+type ReplayPlan struct {
+	ledger   *ledger.Ledger
+	request  ReplayRequest
+	items    []replay.Item
+	leftOut  int
+	unlogged int
+	// rebuildsSigned is set if an event is to be rebuilt for a hook that has a secret.
+	rebuildsSigned bool
+}
+
+// PlanReplay chooses the deliveries, and refuses a request that would do harm. It sends nothing.
+func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, now ledger.Time) (ReplayPlan, error) {
+	if err := request.Validate(); err != nil {
+		return ReplayPlan{}, err
+	}
+	chosen, err := request.Scope.Resolve(ctx, l)
+	if err != nil {
+		return ReplayPlan{}, err
+	}
+	unlogged, otherGUIDs, err := factsToRebuild(ctx, chosen, request)
+	if err != nil {
+		return ReplayPlan{}, err
+	}
+	request.GUIDs = otherGUIDs
+	items, err := itemsToReplay(ctx, chosen, request, now)
+	if err != nil {
+		return ReplayPlan{}, err
+	}
+	wanted := slices.DeleteFunc(slices.Clone(items), request.leavesOut)
+	if err := replay.Withhold(ctx, l, wanted, request.Superseded); err != nil {
+		return ReplayPlan{}, err
+	}
+	plan := ReplayPlan{ledger: l, request: request, items: wanted, leftOut: len(items) - len(wanted)}
+	if err := plan.addRebuilt(ctx, chosen, unlogged); err != nil {
+		return ReplayPlan{}, err
+	}
+	if err := plan.checkOneReceiver(); err != nil {
+		return ReplayPlan{}, err
+	}
+	if err := plan.checkSecret(ctx); err != nil {
+		return ReplayPlan{}, err
+	}
+	return plan, nil
+}
+
+func (r ReplayRequest) leavesOut(item replay.Item) bool {
+	d := item.Delivery
+	isNamed := len(r.Events) == 0 || slices.Contains(r.Events, d.Event) || slices.Contains(r.Events, d.Name())
+	return !isNamed || d.FirstAt < ledger.At(r.Since)
+}
+
+// itemsToReplay finds a payload for each chosen event. A GUID that neither a pass nor the inbox has seen is an error.
+func itemsToReplay(ctx context.Context, s view.Selection, request ReplayRequest, now ledger.Time) ([]replay.Item, error) {
+	deliveries, err := deliveriesToReplay(ctx, s, request, now)
+	if err != nil {
+		return nil, err
+	}
+	guids := slices.Clone(request.GUIDs)
+	for _, d := range deliveries {
+		guids = append(guids, d.GUID)
+	}
+	copies, err := s.Ledger().Copies(ctx, slices.Compact(slices.Sorted(slices.Values(guids))))
+	if err != nil {
+		return nil, err
+	}
+	items := replay.Plan(s.Hooks(), deliveries)
+	items = replay.UseInbox(items, copies)
+	if !request.AllGaps {
+		items = replay.PassOn(items, copies, s.Hooks(), !s.Scope().Narrows())
+	}
+	for _, guid := range request.GUIDs {
+		if !slices.ContainsFunc(items, func(item replay.Item) bool { return item.Delivery.GUID == guid }) {
+			return nil, s.UnknownIDError(guid)
+		}
+	}
+	return items, nil
+}
+
+func deliveriesToReplay(ctx context.Context, s view.Selection, request ReplayRequest, now ledger.Time) ([]ledger.Delivery, error) {
+	if !request.AllGaps {
+		return s.FindDeliveries(ctx, request.GUIDs)
+	}
+	open, err := s.Gaps(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	var deliveries []ledger.Delivery
+	for _, gap := range open.Gaps {
+		if gap.Kind != ledger.Blind && gap.Kind != ledger.Unlogged {
+			deliveries = append(deliveries, gap.Delivery)
+		}
+	}
+	return deliveries, nil
+}
+
+// checkOneReceiver refuses to hand one receiver what was meant for another, since its 2xx would settle that delivery.
+// Someone who names the hooks has made the choice.
+func (p ReplayPlan) checkOneReceiver() error {
+	if len(p.request.Scope.HookIDs) > 0 {
+		return nil
+	}
+	type target struct{ receiver, url string }
+	targets := map[target]bool{}
+	var choices []string
+	for _, item := range p.items {
+		if item.Outcome != replay.Unsent || !item.IsOwed() {
+			continue
+		}
+		hook := item.Hook
+		targets[target{receiver: hook.Receiver, url: hook.URL}] = true
+		choice := fmt.Sprintf("--hook %d (%s)", hook.GitHubID, hook.URL)
+		if hook.Receiver != "" {
+			choice = "--receiver " + hook.Receiver + " " + choice
+		}
+		choices = append(choices, choice)
+	}
+	if len(targets) <= 1 {
+		return nil
+	}
+	slices.Sort(choices)
+	return usage.Errorf("these payloads were meant for different receivers; choose with %s", text.Some(slices.Compact(choices), 10))
+}
+
+// checkSecret refuses to send unsigned what GitHub sent signed.
+func (p ReplayPlan) checkSecret(ctx context.Context) error {
+	if p.request.DryRun || p.request.Secret != "" {
+		return nil
+	}
+	if p.rebuildsSigned {
+		return fmt.Errorf("the hook signs its deliveries, but %w", inbox.ErrNoSecret)
+	}
+	needed, err := replay.NeedsSecret(ctx, p.ledger, p.items)
+	if needed {
+		return fmt.Errorf("GitHub signed these payloads, but %w", inbox.ErrNoSecret)
+	}
+	return err
+}
+
+// Run sends the payloads, unless it is a dry run. The result says what happened even when there is an error.
+func (p ReplayPlan) Run(ctx context.Context) (Replay, error) {
+	var err error
+	if !p.request.DryRun {
+		replayer := replay.Replayer{Ledger: p.ledger, To: p.request.To, Secret: p.request.Secret, Superseded: p.request.Superseded}
+		err = replayer.Send(ctx, p.items)
+	}
+	result := p.result()
+	if err == nil {
+		err = p.failure(result)
+	}
+	if result.Unsaved > 0 && !p.request.AllGaps {
+		unsaved := fmt.Errorf("no payload is saved for %s: while GitHub holds it, reconcile --guid redelivers it", text.Count(result.Unsaved, "delivery"))
+		err = errors.Join(err, unsaved)
+	}
+	if result.Unrebuildable > 0 && !p.request.AllGaps {
+		err = errors.Join(err, fmt.Errorf("%s cannot be rebuilt: catch up by hand, and then dismiss the gap", text.Count(result.Unrebuildable, "event")))
+	}
+	return result, err
+}
+
+func (p ReplayPlan) result() Replay {
+	result := Replay{To: text.URL(p.request.To), DryRun: p.request.DryRun, Deliveries: []Replayed{}, LeftOut: p.leftOut, Unlogged: p.unlogged}
+	for _, item := range p.items {
+		row := Replayed{
+			GUID:    item.Delivery.GUID,
+			Hook:    view.RefOf(item.Hook),
+			Time:    item.Delivery.FirstAt,
+			Event:   item.Delivery.Name(),
+			Outcome: item.Outcome,
+			Code:    item.Result.Code,
+
+			SupersededBy: item.LaterGUID,
+			Reason:       item.Reason,
+		}
+		if item.Gap != nil {
+			row.Rebuilt = true
+			row.Subject = item.Gap.Subject()
+		}
+		if item.Result.Err != nil {
+			row.Error = item.Result.Err.Error()
+		}
+		result.Deliveries = append(result.Deliveries, row)
+		switch item.Outcome {
+		case replay.Replayed:
+			result.Replayed++
+			if row.Rebuilt {
+				result.Rebuilt++
+			}
+		case replay.Outdated:
+			result.Outdated++
+		case replay.Unrebuildable:
+			result.Unrebuildable++
+		case replay.Failed:
+			result.Failed++
+		case replay.Unsent:
+			result.Unsent++
+		case replay.Unsaved:
+			result.Unsaved++
+		case replay.Superseded:
+			result.Superseded++
+		}
+	}
+	return result
+}
+
+// failure is the error for events that could not be rebuilt, and for payloads that the receiver did not take.
+func (p ReplayPlan) failure(r Replay) error {
+	var unbuilt int
+	for _, item := range p.items {
+		if item.IsUnbuilt {
+			unbuilt++
+		}
+	}
+	var err error
+	if unbuilt > 0 {
+		err = fmt.Errorf("GitHub did not show what is needed to rebuild %s: check the credential's permissions, then run this again", text.Count(unbuilt, "event"))
+	}
+	payloads := text.Count(r.Failed-unbuilt, "payload")
+	switch {
+	case r.Failed == unbuilt:
+		return err
+	case r.Replayed == 0:
+		return errors.Join(err, fmt.Errorf("the receiver did not take %s, and nothing got through: check --to, the secret and the receiver, then run this again", payloads))
+	default:
+		return errors.Join(err, fmt.Errorf("the receiver did not take %s: mend it, then run this again", payloads))
+	}
+}

@@ -1,0 +1,211 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+const (
+	detailsAtOnce = 4
+	// mostFailuresInARow ends the calls for a hook, so that a credential without access does not spend one on each delivery.
+	mostFailuresInARow = 5
+)
+
+// CredentialsOf gives the credentials for a hook. It should return the same ones for hooks that share them.
+type CredentialsOf func(ledger.Hook) (*ghapi.Credentials, error)
+
+// FetchSubjects fetches and indexes the payloads that GitHub still has, for the newest limit deliveries whose subjects are
+// to be listed. If the query has a subject, it does so for every delivery that could be about it. It saves no payload.
+// One hook's failure stops no other.
+func (list *DeliveryList) FetchSubjects(ctx context.Context, limit int, credentialsOf CredentialsOf) error {
+	f := &subjectFetcher{list: list, credentialsOf: credentialsOf, hooks: map[int64]*hookFetcher{}}
+	if list.query.Subject != "" || len(list.query.Repositories) > 0 {
+		if err := f.nameRepositories(ctx); err != nil {
+			return err
+		}
+	}
+	wanted := list
+	if list.query.Subject != "" {
+		var err error
+		wanted, err = list.candidates(ctx)
+		if err != nil {
+			return err
+		}
+		limit = 0
+	}
+	for page, err := range wanted.Pages(ctx, limit) {
+		if err != nil {
+			return err
+		}
+		unknown := slices.DeleteFunc(page.Deliveries, func(d ListedDelivery) bool { return d.SubjectKnown })
+		if err := f.fetchAll(ctx, unknown); err != nil {
+			return err
+		}
+	}
+	return f.failures()
+}
+
+// nameRepositories fetches one payload of each repository that has no name, so that the query can match it or leave it out.
+func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
+	list := f.list
+	unnamed, err := list.unnamedRepositories(ctx)
+	if err != nil || len(unnamed) == 0 {
+		return err
+	}
+	var samples []ListedDelivery
+	for _, id := range unnamed {
+		ofRepository := DeliveryList{ledger: list.ledger, now: list.now, directory: list.directory}
+		source := deliverySource{table: loggedTable}.and(`repository_id + 0 = ?`, id).ofHooks(list.chosenHooks)
+		ofRepository.sources = ofRepository.splitByOutcome(source)
+		newest, err := ofRepository.Page(ctx, DeliveryCursor{}, 1)
+		if err != nil {
+			return err
+		}
+		for _, d := range newest.Deliveries {
+			if !d.hasRepositoryName() {
+				samples = append(samples, d)
+				continue
+			}
+			// Its payload is in the index already.
+			record := ledger.Repository{API: list.hookWithID(d.row.HookID).API, ID: id, Name: d.Repository}
+			if err := list.ledger.SaveRepository(ctx, record); err != nil {
+				return err
+			}
+		}
+	}
+	if err := f.fetchAll(ctx, samples); err != nil {
+		return err
+	}
+	list.sources, err = list.findSources(ctx)
+	return err
+}
+
+type subjectFetcher struct {
+	list          *DeliveryList
+	credentialsOf CredentialsOf
+	hooks         map[int64]*hookFetcher
+	// largePayloadTurn keeps one payload of up to 25 MB in memory at a time.
+	largePayloadTurn sync.Mutex
+}
+
+// hookFetcher is how the calls for one hook are made, and how they have fared.
+type hookFetcher struct {
+	hook   ledger.Hook
+	client *ghapi.Client // nil if there is no credential for the hook
+
+	mu             sync.Mutex
+	failuresInARow int
+	unfetched      int
+	lastErr        error
+}
+
+// fetchAll returns only the ledger's errors, and an interruption.
+func (f *subjectFetcher) fetchAll(ctx context.Context, deliveries []ListedDelivery) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(detailsAtOnce)
+	started := map[string]bool{} // hooks share an event's GUID
+	for _, d := range deliveries {
+		if d.expired || d.row.Source != "" || started[d.GUID] {
+			continue
+		}
+		hook := f.hookOf(ctx, d.row.HookID)
+		started[d.GUID] = hook.client != nil
+		group.Go(func() error { return f.fetch(groupCtx, hook, d) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
+}
+
+func (f *subjectFetcher) hookOf(ctx context.Context, id int64) *hookFetcher {
+	if f.hooks[id] == nil {
+		h := &hookFetcher{hook: f.list.hookWithID(id)}
+		h.client, h.lastErr = f.clientOf(ctx, h)
+		f.hooks[id] = h
+	}
+	return f.hooks[id]
+}
+
+// hookWithID is for the hook of a delivery that the list has given.
+func (list *DeliveryList) hookWithID(id int64) ledger.Hook {
+	hook, _ := list.directory.Hook(id)
+	return hook
+}
+
+func (f *subjectFetcher) clientOf(ctx context.Context, h *hookFetcher) (*ghapi.Client, error) {
+	credentials, err := f.credentialsOf(h.hook)
+	if err != nil {
+		return nil, err
+	}
+	// The ledger never chooses where a credential goes.
+	if credentials.Own().API() != h.hook.API {
+		return nil, fmt.Errorf("it is on another GitHub: give --api-url %s, and a credential for it", text.Quote(h.hook.API))
+	}
+	return credentials.For(ctx, h.hook.OnGitHub().Owner)
+}
+
+func (f *subjectFetcher) fetch(ctx context.Context, h *hookFetcher, d ListedDelivery) error {
+	if !h.mayCall() {
+		return nil
+	}
+	payload, err := h.client.SmallPayload(ctx, h.hook.OnGitHub(), d.row.AttemptID)
+	if errors.Is(err, ghapi.ErrLargePayload) {
+		f.largePayloadTurn.Lock()
+		defer f.largePayloadTurn.Unlock()
+		payload, err = h.client.Payload(ctx, h.hook.OnGitHub(), d.row.AttemptID)
+	}
+	h.record(err)
+	if err != nil {
+		return nil //nolint:nilerr // failures reports it
+	}
+	l := f.list.ledger
+	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload.JSON), IndexedAt: int64(f.list.now)}
+	if err := l.Index(ctx, entry); err != nil {
+		return err
+	}
+	if d.hasRepositoryName() || d.row.RepositoryID == 0 || entry.Repository == "" {
+		return nil
+	}
+	return l.SaveRepository(ctx, ledger.Repository{API: h.hook.API, ID: d.row.RepositoryID, Name: entry.Repository})
+}
+
+// mayCall counts the delivery as unfetched if the answer is no.
+func (h *hookFetcher) mayCall() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.client == nil || h.failuresInARow >= mostFailuresInARow {
+		h.unfetched++
+		return false
+	}
+	return true
+}
+
+func (h *hookFetcher) record(err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		h.failuresInARow = 0
+		return
+	}
+	h.failuresInARow++
+	h.unfetched++
+	h.lastErr = err
+}
+
+func (f *subjectFetcher) failures() (err error) {
+	for _, hook := range f.list.directory.hooks {
+		if h := f.hooks[hook.ID]; h != nil && h.unfetched > 0 {
+			err = errors.Join(err, fmt.Errorf("%s: %s not fetched: %w", hook, text.Count(h.unfetched, "payload"), h.lastErr))
+		}
+	}
+	return err
+}

@@ -1,0 +1,41 @@
+package view_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+func TestASuccessDoesNotMakeADestinationOKWhileEventsFailOrAreDeclined(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, location string) {
+		l, err := ledger.Open(t.Context(), location)
+		want.NoError(t, err)
+		defer l.Close()
+		now := ledger.Now()
+		earlier, success, later := now.Add(-2*time.Hour), now.Add(-time.Hour), now.Add(-time.Minute)
+		testdb.Exec(t, location,
+			fmt.Sprintf(`INSERT INTO hookmend_destinations (name, succeeded_at)
+				VALUES ('poisoned', %[1]d), ('abandoned', %[1]d), ('declining', %[1]d), ('well', %[1]d)`, success),
+			fmt.Sprintf(`INSERT INTO hookmend_outbox (id, destination, event, created_at, state, due_at) VALUES
+				(1, 'poisoned', 'push', %[1]d, 'unsent', %[2]d), (2, 'poisoned', 'push', %[1]d, 'unsent', -1),
+				(3, 'abandoned', 'push', %[1]d, 'unsent', %[1]d),
+				(4, 'declining', 'push', %[1]d, 'sent', 0), (5, 'well', 'push', %[1]d, 'sent', 0)`, earlier, now.Add(time.Hour)),
+			fmt.Sprintf(`INSERT INTO hookmend_outbox_skips (outbox_id, reason, later_guid, code, at)
+				VALUES (4, 'final', '', 403, %d), (5, 'final', '', 403, %d)`, later, earlier))
+
+		backlogs, err := l.Backlogs(t.Context())
+		want.NoError(t, err)
+		healthOf, err := view.HealthOfDestinations(t.Context(), l, backlogs, now)
+		want.NoError(t, err)
+		want.Equal(t, "a retry that is not due", healthOf["poisoned"].State, view.DestinationRetrying)
+		want.Equal(t, "a retry that is long overdue", healthOf["abandoned"].State, view.DestinationStalled)
+		want.Equal(t, "a final answer after the success", healthOf["declining"].State, view.DestinationUnknown)
+		want.Equal(t, "its time", healthOf["declining"].LastFinalAt, later)
+		want.Equal(t, "a final answer before the success", healthOf["well"].State, view.DestinationOK)
+	})
+}

@@ -1,0 +1,166 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/group"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// postmortemIndexingTime bounds the wait for the subjects of payloads that the previous release stored.
+const postmortemIndexingTime = 10 * time.Second
+
+// PostmortemQuery selects the deliveries of a post-mortem, by the time of their first attempt.
+type PostmortemQuery struct {
+	Since ledger.Time
+	Until ledger.Time // zero for now
+	// Receivers and Repositories select everything if they are empty.
+	Receivers    []string
+	Repositories []string
+}
+
+func (q PostmortemQuery) wantsRepository(name string) bool {
+	return len(q.Repositories) == 0 || slices.ContainsFunc(q.Repositories, func(wanted string) bool { return strings.EqualFold(wanted, name) })
+}
+
+// Postmortem is the result of ReadPostmortem.
+type Postmortem struct {
+	Time         ledger.Time `json:"time"`
+	Since        ledger.Time `json:"since"`
+	Until        ledger.Time `json:"until"`
+	Receivers    []string    `json:"only_receivers"`
+	Repositories []string    `json:"only_repositories"`
+	Hooks        int         `json:"hooks"` // how many were looked at
+
+	Totals          Fates           `json:"totals"`
+	UnknownSubjects UnknownSubjects `json:"unknown_subjects"`
+	// IndexBehind says that the ledger may hold payloads whose subjects have not been read yet.
+	IndexBehind bool `json:"index_behind"`
+	// Unattributed counts the failed deliveries that Repositories left out although their repository's name is unknown.
+	Unattributed int `json:"unattributed"`
+
+	Outages    []*Outage   `json:"outages"` // oldest first
+	BlindSpots []BlindSpot `json:"blind_spots"`
+
+	Unlogged UnloggedEvents `json:"unlogged,omitzero"`
+}
+
+// ReadPostmortem describes each outage in a range of time, and what became of its deliveries.
+func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery, now ledger.Time) (Postmortem, error) {
+	query.Until = ledger.Earliest(query.Until, now)
+	hooks, err := postmortemHooks(ctx, l, query)
+	if err != nil {
+		return Postmortem{}, err
+	}
+	isIndexed, err := l.CatchUp(ctx, postmortemIndexingTime)
+	if err != nil {
+		return Postmortem{}, err
+	}
+	p := Postmortem{
+		IndexBehind:  !isIndexed,
+		Time:         now,
+		Since:        query.Since,
+		Until:        query.Until,
+		Receivers:    ListOrEmpty(query.Receivers),
+		Repositories: ListOrEmpty(query.Repositories),
+		Hooks:        len(hooks),
+		Outages:      []*Outage{},
+		BlindSpots:   []BlindSpot{},
+	}
+	counter := &failureCounter{ledger: l, query: query, now: now}
+	for _, group := range groupByReceiver(hooks) {
+		outages, err := findOutages(ctx, l, group, query)
+		if err != nil {
+			return Postmortem{}, err
+		}
+		for _, hook := range group {
+			if err := counter.countHook(ctx, hook, outages); err != nil {
+				return Postmortem{}, err
+			}
+		}
+		p.addOutages(outages)
+	}
+	p.Unattributed = counter.unattributed
+	slices.SortStableFunc(p.Outages, func(a, b *Outage) int { return cmp.Compare(a.Start, b.Start) })
+
+	for _, hook := range hooks {
+		spots, err := blindSpotsOf(ctx, l, hook, query)
+		if err != nil {
+			return Postmortem{}, err
+		}
+		p.BlindSpots = append(p.BlindSpots, spots...)
+	}
+	p.Unlogged, err = Selection{ledger: l, hooks: hooks}.unloggedEvents(ctx, query)
+	return p, err
+}
+
+// FetchPostmortemSubjects fetches the payloads that would fill in a post-mortem's unknown subjects, at one call each.
+func FetchPostmortemSubjects(ctx context.Context, l *ledger.Ledger, query PostmortemQuery, now ledger.Time, credentialsOf CredentialsOf) error {
+	if _, err := l.CatchUp(ctx, postmortemIndexingTime); err != nil {
+		return err
+	}
+	failed := DeliveryQuery{Since: query.Since, Until: query.Until, Receivers: query.Receivers, Repositories: query.Repositories, OnlyFailed: true}
+	list, err := ListDeliveries(ctx, l, failed, now)
+	if err != nil {
+		return err
+	}
+	return list.FetchSubjects(ctx, 0, credentialsOf)
+}
+
+// addOutages leaves out those that touched none of the chosen repositories.
+func (p *Postmortem) addOutages(outages []*Outage) {
+	for _, outage := range outages {
+		if outage.Failed == 0 {
+			continue
+		}
+		outage.sortAffected()
+		p.Totals.merge(outage.Fates)
+		p.UnknownSubjects.merge(outage.UnknownSubjects)
+		p.Outages = append(p.Outages, outage)
+	}
+}
+
+// postmortemHooks refuses a name that selects nothing, since "no outage" would be false comfort.
+func postmortemHooks(ctx context.Context, l *ledger.Ledger, query PostmortemQuery) ([]ledger.Hook, error) {
+	chosen, err := Scope{Receivers: query.Receivers}.Resolve(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	hooks := chosen.hooks
+	if len(hooks) == 0 {
+		return nil, fmt.Errorf("the ledger %s has no hooks to report on: check --ledger, or run reconcile to read their logs", l)
+	}
+	for _, name := range query.Repositories {
+		if !slices.ContainsFunc(hooks, func(h ledger.Hook) bool { return mayDeliverFor(h, name) }) {
+			return nil, usage.Errorf("--repo: none of the hooks delivers events of %s: see hookmend status", text.Quote(name))
+		}
+	}
+	return slices.DeleteFunc(hooks, func(h ledger.Hook) bool {
+		isChosen := slices.ContainsFunc(query.Repositories, func(name string) bool { return mayDeliverFor(h, name) })
+		return len(query.Repositories) > 0 && !isChosen
+	}), nil
+}
+
+func mayDeliverFor(hook ledger.Hook, repository string) bool {
+	account, _, _ := strings.Cut(repository, "/")
+	switch hook.Kind {
+	case ledger.RepositoryHook:
+		return strings.EqualFold(hook.Name, repository)
+	case ledger.OrganizationHook:
+		return strings.EqualFold(hook.Name, account)
+	default:
+		return true
+	}
+}
+
+// groupByReceiver puts together the hooks of one named receiver, and the other hooks that share a URL.
+func groupByReceiver(hooks []ledger.Hook) [][]ledger.Hook {
+	return group.By(hooks, func(hook ledger.Hook) string { return cmp.Or(hook.Receiver, hook.URL) })
+}

@@ -1,0 +1,180 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
+)
+
+// longestPauseInOutage is the longest pause between two failures of one outage, if a delivery got through between them.
+// Without it, a receiver that fails every other delivery would have thousands of outages.
+const longestPauseInOutage = 10 * time.Minute
+
+// Outage is a time in which the hooks of one receiver, or of one URL, were failing.
+type Outage struct {
+	Receiver string `json:"receiver"`
+	URL      string `json:"url"` // set if the receiver has no name
+
+	Start       ledger.Time `json:"start"`
+	LastFailure ledger.Time `json:"last_failure"`
+	End         ledger.Time `json:"end"` // when a delivery next got through; zero if none has
+	// BeganEarlier and WentOnLater say that the range of the report cuts the outage short.
+	BeganEarlier bool `json:"began_earlier"`
+	WentOnLater  bool `json:"went_on_later"`
+
+	Hooks  []OutageHook     `json:"hooks"`
+	Causes reconciler.Tally `json:"causes"`
+	Events reconciler.Tally `json:"events"`
+	Fates
+	UnknownSubjects UnknownSubjects       `json:"unknown_subjects"`
+	Repositories    []*AffectedRepository `json:"repositories"`
+
+	repositoriesByName map[string]*AffectedRepository
+}
+
+// OutageHook is a hook that failed in an outage.
+type OutageHook struct {
+	HookRef
+	End ledger.Time `json:"end"` // when a delivery of this hook next got through; zero if none has
+}
+
+// failureRun is a series of failures, with the time at which a delivery got through after the last of them.
+type failureRun struct {
+	hook             HookRef
+	start, last, end ledger.Time
+}
+
+// reaches reports whether a failure at this time belongs to the run.
+func (r failureRun) reaches(at ledger.Time) bool {
+	return r.end == 0 || at < r.end || at.Sub(r.last) <= longestPauseInOutage
+}
+
+// findOutages finds when a group of hooks was down, oldest first. It counts nothing yet.
+func findOutages(ctx context.Context, l *ledger.Ledger, group []ledger.Hook, query PostmortemQuery) ([]*Outage, error) {
+	var runs []failureRun
+	for _, hook := range group {
+		found, err := failureRunsOf(ctx, l, hook, query)
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, found...)
+	}
+	slices.SortStableFunc(runs, func(a, b failureRun) int { return cmp.Compare(a.start, b.start) })
+
+	var outages []*Outage
+	for len(runs) > 0 {
+		whole, count := joinRuns(runs)
+		outages = append(outages, newOutage(group[0], whole, runs[:count], query))
+		runs = runs[count:]
+	}
+	return outages, nil
+}
+
+// joinRuns joins the first run with those that follow on from it, and says how many it took.
+// A quiet hook may be silent for days after an outage, so the first success of any hook that failed ends it.
+func joinRuns(runs []failureRun) (whole failureRun, count int) {
+	whole = runs[0]
+	ends := []ledger.Time{whole.end}
+	for count = 1; count < len(runs) && whole.reaches(runs[count].start); count++ {
+		whole.last = max(whole.last, runs[count].last)
+		ends = append(ends, runs[count].end)
+		ends = slices.DeleteFunc(ends, func(end ledger.Time) bool { return end <= whole.last })
+		whole.end = 0
+		if len(ends) > 0 {
+			whole.end = slices.Min(ends)
+		}
+	}
+	return whole, count
+}
+
+func newOutage(first ledger.Hook, whole failureRun, runs []failureRun, query PostmortemQuery) *Outage {
+	outage := &Outage{
+		Receiver:           first.Receiver,
+		Start:              max(whole.start, query.Since),
+		LastFailure:        min(whole.last, query.Until),
+		End:                whole.end,
+		BeganEarlier:       whole.start < query.Since,
+		WentOnLater:        whole.last > query.Until,
+		repositoriesByName: map[string]*AffectedRepository{},
+	}
+	if outage.Receiver == "" {
+		outage.URL = text.Mask(first.URL)
+	}
+	places := map[HookRef]int{}
+	for _, run := range runs {
+		if _, seen := places[run.hook]; !seen {
+			places[run.hook] = len(outage.Hooks)
+			outage.Hooks = append(outage.Hooks, OutageHook{HookRef: run.hook})
+		}
+		outage.Hooks[places[run.hook]].End = run.end
+	}
+	return outage
+}
+
+// failure is a failed delivery's time, and the time at which its hook next settled one.
+type failure struct {
+	At          ledger.Time `db:"first_at"`
+	NextSuccess ledger.Time `db:"next_success"`
+}
+
+// failedDeliveries selects from one hook by way of the small index of troubled deliveries.
+const failedDeliveries = ` FROM hookmend_deliveries d WHERE hook_id = ? AND cause <> '' AND event <> 'ping' `
+
+const selectFailures = `
+	SELECT first_at, COALESCE((
+		SELECT settled_at FROM hookmend_deliveries WHERE hook_id = d.hook_id AND settled_at > d.first_at ORDER BY settled_at LIMIT 1
+	), 0) AS next_success` + failedDeliveries
+
+// failureRunsOf also reads the nearest failure on each side of the range, to tell whether the range cuts an outage.
+func failureRunsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query PostmortemQuery) ([]failureRun, error) {
+	q := sqldb.Of(l).Read(ctx)
+	before, err := sqldb.First[ledger.Time](q, `SELECT first_at`+failedDeliveries+`AND first_at < ? ORDER BY first_at DESC LIMIT 1`, hook.ID, query.Since)
+	if err != nil {
+		return nil, err
+	}
+	after, err := sqldb.First[ledger.Time](q, `SELECT first_at`+failedDeliveries+`AND first_at > ? ORDER BY first_at LIMIT 1`, hook.ID, query.Until)
+	if err != nil {
+		return nil, err
+	}
+	var runs []failureRun
+	from, to := cmp.Or(before, query.Since), cmp.Or(after, query.Until)
+	for {
+		failures, err := sqldb.All[failure](q, selectFailures+`AND first_at BETWEEN ? AND ? ORDER BY first_at LIMIT ?`, hook.ID, from, to, sqldb.BatchSize)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range failures {
+			runs = extendRuns(runs, hook, f)
+			from = f.At + 1
+		}
+		if len(failures) < sqldb.BatchSize {
+			break
+		}
+	}
+	return slices.DeleteFunc(runs, func(r failureRun) bool { return r.last < query.Since || r.start > query.Until }), nil
+}
+
+func extendRuns(runs []failureRun, hook ledger.Hook, f failure) []failureRun {
+	if len(runs) == 0 || !runs[len(runs)-1].reaches(f.At) {
+		runs = append(runs, failureRun{hook: RefOf(hook), start: f.At})
+	}
+	current := &runs[len(runs)-1]
+	current.last = f.At
+	current.end = f.NextSuccess
+	return runs
+}
+
+// outageAt returns nil for a failure that a pass has recorded since the outages were found.
+func outageAt(outages []*Outage, at ledger.Time) *Outage {
+	i, _ := slices.BinarySearchFunc(outages, at, func(o *Outage, at ledger.Time) int { return cmp.Compare(o.LastFailure, at) })
+	if i == len(outages) || at < outages[i].Start {
+		return nil
+	}
+	return outages[i]
+}

@@ -1,0 +1,153 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// Scope narrows a request to some hooks. The zero value is every hook in the ledger.
+type Scope struct {
+	Receivers []string // names of receivers
+	HookIDs   []int64  // GitHub's ids
+
+	directory *Directory // nil to read the hooks afresh
+}
+
+// Narrows reports whether the scope may leave hooks out.
+func (s Scope) Narrows() bool { return len(s.Receivers) > 0 || len(s.HookIDs) > 0 }
+
+// String words the scope as the flags that give it.
+func (s Scope) String() string {
+	var flags []string
+	for _, name := range s.Receivers {
+		flags = append(flags, "--receiver "+strings.TrimSpace(name))
+	}
+	for _, id := range s.HookIDs {
+		flags = append(flags, fmt.Sprint("--hook ", id))
+	}
+	return strings.Join(flags, " ")
+}
+
+// Selection is what a Scope comes to in one ledger.
+type Selection struct {
+	ledger    *ledger.Ledger
+	scope     Scope
+	directory *Directory
+	hooks     []ledger.Hook // may be the directory's own list
+	receivers []ledger.ReceiverRun
+}
+
+// Resolve refuses a name or an id that the ledger lacks, since "no gaps" for a mistyped one would be false comfort.
+func (s Scope) Resolve(ctx context.Context, l *ledger.Ledger) (Selection, error) {
+	directory := s.directory
+	if directory == nil {
+		var err error
+		directory, err = ReadDirectory(ctx, l)
+		if err != nil {
+			return Selection{}, err
+		}
+	}
+	chosen := directory.selectionOf(l, directory.hooks...)
+	chosen.scope = s
+	if err := chosen.keepReceivers(s.Receivers); err != nil {
+		return Selection{}, err
+	}
+	if err := chosen.keepHooks(s.HookIDs); err != nil {
+		return Selection{}, err
+	}
+	return chosen, nil
+}
+
+func (s *Selection) keepReceivers(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	var known []string
+	for _, receiver := range s.receivers {
+		known = append(known, receiver.Name)
+	}
+	wanted := map[string]bool{}
+	for _, name := range names {
+		name = strings.TrimSpace(name)
+		if !slices.Contains(known, name) {
+			return usage.Errorf("--receiver: no receiver %.63q has run on the ledger %s; it has: %s",
+				name, s.ledger, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+		wanted[name] = true
+	}
+	s.receivers = slices.DeleteFunc(slices.Clone(s.receivers), func(r ledger.ReceiverRun) bool { return !wanted[r.Name] })
+	s.hooks = filterHooks(s.hooks, func(h *ledger.Hook) bool { return wanted[h.Receiver] })
+	return nil
+}
+
+func (s *Selection) keepHooks(ids []int64) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	s.hooks = filterHooks(s.hooks, func(h *ledger.Hook) bool { return slices.Contains(ids, h.GitHubID) })
+	for _, id := range ids {
+		if slices.ContainsFunc(s.hooks, func(h ledger.Hook) bool { return h.GitHubID == id }) {
+			continue
+		}
+		if len(s.scope.Receivers) > 0 {
+			return fmt.Errorf("hook %d does not belong to %s: see hookmend status", id, strings.Join(s.scope.Receivers, " or "))
+		}
+		return unknownIDError(fmt.Sprint("hook ", id), s.ledger)
+	}
+	return nil
+}
+
+func (s Selection) RefOf(hook ledger.Hook) HookRef { return s.directory.Ref(hook) }
+
+// FindDeliveries returns the chosen hooks' deliveries with these GUIDs.
+func (s Selection) FindDeliveries(ctx context.Context, guids []string) ([]ledger.Delivery, error) {
+	deliveries, err := s.ledger.Deliveries(ctx, guids)
+	if err != nil {
+		return nil, err
+	}
+	chosenHooks := map[int64]bool{}
+	for _, hook := range s.hooks {
+		chosenHooks[hook.ID] = true
+	}
+	return slices.DeleteFunc(deliveries, func(d ledger.Delivery) bool { return !chosenHooks[d.HookID] }), nil
+}
+
+// Deliveries is FindDeliveries, except that a GUID without one is an error.
+func (s Selection) Deliveries(ctx context.Context, guids []string) ([]ledger.Delivery, error) {
+	deliveries, err := s.FindDeliveries(ctx, guids)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]bool{}
+	for _, delivery := range deliveries {
+		found[delivery.GUID] = true
+	}
+	for _, guid := range guids {
+		if !found[guid] {
+			return nil, s.UnknownIDError(guid)
+		}
+	}
+	return deliveries, nil
+}
+
+func (s Selection) UnknownIDError(id string) error {
+	if s.scope.Narrows() {
+		return fmt.Errorf("%s is not in the ledger %s for %s: check it, or run reconcile to read the log", id, s.ledger, s.scope)
+	}
+	return unknownIDError(id, s.ledger)
+}
+
+// Ledger is the ledger that the selection was made in.
+func (s Selection) Ledger() *ledger.Ledger { return s.ledger }
+
+// Hooks returns the chosen hooks. The caller must not change the list.
+func (s Selection) Hooks() []ledger.Hook { return s.hooks }
+
+// Scope is what was asked for.
+func (s Selection) Scope() Scope { return s.scope }

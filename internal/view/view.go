@@ -1,0 +1,39 @@
+// Package view is what an operator can ask of hookmend, or tell it to do. Every function works from
+// the ledger alone and returns a typed result, whose JSON fields are a promise to scripts.
+// Package report turns those results into text and HTML.
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// ErrorLines returns an error's lines, or an empty list for nil.
+func ErrorLines(err error) []string {
+	if err == nil {
+		return []string{}
+	}
+	return strings.Split(err.Error(), "\n")
+}
+
+// ListOrEmpty makes JSON show a list without items as [], not null.
+func ListOrEmpty[T any](list []T) []T { return append([]T{}, list...) }
+
+// UnknownIDError means that a request names a hook, a delivery or a gap that the ledger lacks.
+type UnknownIDError struct{ id, ledger string }
+
+func (e UnknownIDError) Error() string {
+	if strings.HasPrefix(e.id, "blind-") {
+		return fmt.Sprintf("%s is not a GUID or an open gap in the ledger %s: see hookmend gaps", e.id, e.ledger)
+	}
+	return fmt.Sprintf("%s is not in the ledger %s: check it and --ledger, or run reconcile to read the log", e.id, e.ledger)
+}
+
+// ID is what was named.
+func (e UnknownIDError) ID() string { return e.id }
+
+func unknownIDError(id string, l *ledger.Ledger) error {
+	return UnknownIDError{id: id, ledger: l.String()}
+}
