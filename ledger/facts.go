@@ -15,7 +15,7 @@ import (
 const Unlogged GapKind = "unlogged"
 
 // RebuiltHeader marks an event that hookmend assembled from GitHub's API. Its value is "true".
-const RebuiltHeader = "X-Hookmend-FactRebuilt"
+const RebuiltHeader = "X-Hookmend-Rebuilt"
 
 // Fact is one thing that happened in a repository, as one hook should have been told of it.
 type Fact struct {
@@ -232,6 +232,11 @@ func (l *Ledger) CountUnloggedGaps(ctx context.Context, dismissedBefore Time) (m
 
 // factsPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
 const factsPerInsert = 15
+
+// AddFacts stores new facts. Of one that is there already, only a new obstacle is taken.
+func (l *Ledger) AddFacts(ctx context.Context, found ...Fact) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return AddFacts(q, found...) })
+}
 
 // AddFacts stores new facts. Of one that is there already, only a new obstacle is taken.
 func AddFacts(q sqldb.Querier, found ...Fact) error {
