@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/channel"
@@ -69,12 +70,15 @@ type Claim struct {
 	Early       bool  // also take rows that are not due yet
 }
 
+// enqueue adds rows to the outbox. If the first has an EventID, all must. Otherwise the database gives each a random one.
 func enqueue(q sqldb.Querier, rows []OutboxRow) error {
+	columns := []string{"destination", "event", "body", "receipt_id", "series", "created_at"}
+	if len(rows) > 0 && rows[0].EventID != "" {
+		columns = append(columns, "event_id")
+	}
+	insert := `INSERT INTO hookmend_outbox (` + strings.Join(columns, ", ") + `) VALUES (:` + strings.Join(columns, ", :") + `)`
 	for batch := range slices.Chunk(rows, sqldb.BatchSize) {
-		err := sqldb.Insert(q, `
-			INSERT INTO hookmend_outbox (destination, event, body, receipt_id, series, created_at)
-			VALUES (:destination, :event, :body, :receipt_id, :series, :created_at)`, batch)
-		if err != nil {
+		if err := sqldb.Insert(q, insert, batch); err != nil {
 			return err
 		}
 	}

@@ -107,6 +107,16 @@ func (l *Ledger) IndexEntries(ctx context.Context, guids []string) (map[string]I
 	return IndexEntriesIn(l.db.Read(ctx), guids)
 }
 
+// IndexEntriesAround returns the entries that can bear on whether an event is superseded: those of its subject and kind that are not older than it.
+func (l *Ledger) IndexEntriesAround(ctx context.Context, event subject.Facts) ([]IndexEntry, error) {
+	return IndexEntriesAround(l.db.Read(ctx), event)
+}
+
+// EventsAround returns what IndexEntriesAround finds for each of some events. The caller marks those that have arrived.
+func (l *Ledger) EventsAround(ctx context.Context, events []subject.Facts) ([]subject.Event, error) {
+	return EventsAround(l.db.Read(ctx), events)
+}
+
 // Index stores entries. One that is there already stays as it is.
 func (l *Ledger) Index(ctx context.Context, entries ...IndexEntry) error {
 	return l.db.Write(ctx, func(q sqldb.Querier) error { return PutIndexEntries(q, entries...) })

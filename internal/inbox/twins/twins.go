@@ -43,7 +43,4 @@ func IsRebuilt(headers ledger.Headers) bool {
 }
 
 // Stored names an event in the inbox.
-type Stored struct {
-	ID   int64  `db:"id"`
-	GUID string `db:"guid"`
-}
+type Stored = ledger.Twin
