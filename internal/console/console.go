@@ -3,12 +3,22 @@
 package console
 
 import (
+	"context"
 	"embed"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"strings"
 
 	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -78,4 +88,190 @@ func (c *Console) Close() {
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("name"))
+}
+
+const (
+	contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
+	longestForm = 16 << 10
+)
+
+// ServeHTTP applies what holds for every page.
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	r.Body = http.MaxBytesReader(w, r.Body, longestForm)
+
+	prefix := c.prefix()
+	switch {
+	case !c.isOwnHost(r.Host):
+		c.answerOtherHost(w, r)
+	case prefix != "" && r.URL.Path == prefix:
+		header.Set("Location", prefix+"/")
+		w.WriteHeader(http.StatusSeeOther)
+	case prefix != "" && strings.HasPrefix(r.URL.Path, prefix+"/"): // a proxy may or may not have removed it
+		http.StripPrefix(prefix, c.routes).ServeHTTP(w, r)
+	default:
+		c.routes.ServeHTTP(w, r)
+	}
+}
+
+func (c *Console) prefix() string {
+	if c.URL == nil {
+		return ""
+	}
+	return strings.TrimRight(c.URL.Path, "/")
+}
+
+// isOwnHost is the guard against DNS rebinding, in which a stranger's page points its own host name at this listener.
+func (c *Console) isOwnHost(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	_, notAnAddress := netip.ParseAddr(host)
+	return notAnAddress == nil || strings.EqualFold(host, "localhost") || c.URL != nil && strings.EqualFold(host, c.URL.Hostname())
+}
+
+// answerOtherHost keeps a probe of the status page working, and tells it no more than /metrics does.
+func (c *Console) answerOtherHost(w http.ResponseWriter, r *http.Request) {
+	const advice = "The console does not know this host name. Give hookmend its URL with --console-url, or open it by IP address or as localhost."
+	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
+	if !isRead || r.URL.Path != "/" && r.URL.Path != "/status" {
+		http.Error(w, advice, http.StatusMisdirectedRequest)
+		return
+	}
+	current, err := c.snapshots.get(r.Context())
+	if err != nil {
+		http.Error(w, "hookmend status: the ledger cannot be read\n"+advice, http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	fmt.Fprintf(w, "hookmend status: %s\n%s\n", report.VerdictOf(c.problems(current), current.Time).Title, advice)
+}
+
+func (c *Console) refuseOtherSites(next http.Handler) http.Handler {
+	protection := http.NewCrossOriginProtection()
+	if c.URL != nil {
+		// A proxy may have replaced the Host header.
+		_ = protection.AddTrustedOrigin(c.URL.Scheme + "://" + strings.ToLower(c.URL.Host)) // it refuses only what is not an origin
+	}
+	return protection.Handler(next)
+}
+
+// refreshHeader marks a request of the page's own script.
+const refreshHeader = "Hookmend-Refresh"
+
+// visit is one request, with who made it and the state of the ledger.
+type visit struct {
+	*http.Request
+	w        http.ResponseWriter
+	actor    string    // empty unless signed in
+	snapshot *snapshot // nil only if the ledger cannot be read
+	status   int
+}
+
+func (v *visit) isSignedIn() bool { return v.actor != "" }
+
+// root is the relative URL of the overview.
+func (v *visit) root() string {
+	return "./" + strings.Repeat("../", strings.Count(v.URL.EscapedPath(), "/")-1)
+}
+
+// here is the page's own URL, relative to root.
+func (v *visit) here() string { return "./" + strings.TrimLeft(v.URL.RequestURI(), "/") }
+
+// visibleError removes from a stored error what only a person who has signed in may read.
+func (v *visit) visibleError(stored string) string {
+	if v.isSignedIn() {
+		return stored
+	}
+	return httpsend.WithoutAnswer(stored)
+}
+
+// requireSignIn returns nil only for a person who has signed in.
+func (v *visit) requireSignIn() error {
+	switch {
+	case v.isSignedIn():
+		return nil
+	case v.Method == http.MethodPost:
+		return refusal{status: http.StatusForbidden, message: "You are not signed in, so nothing was done."}
+	}
+	return redirection{to: signInURL(v.here())}
+}
+
+func signInURL(next string) string { return "sign-in?next=" + url.QueryEscape(next) }
+
+// redirection ends a handler by sending the browser to a URL that is relative to root.
+type redirection struct{ to string }
+
+func (r redirection) Error() string { return "see " + r.to }
+
+// refusal ends a handler with a page that has only a message.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+func notFound(message string) error { return refusal{status: http.StatusNotFound, message: message} }
+
+// handle gives a handler its visit, and turns its error into an answer.
+func (c *Console) handle(handler func(*visit) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), longestRead)
+		defer cancel()
+		v := &visit{Request: r.WithContext(ctx), w: w, status: http.StatusOK}
+		if err := c.serve(v, handler); err != nil {
+			c.answerError(v, err)
+		}
+	})
+}
+
+func (c *Console) serve(v *visit, handler func(*visit) error) (err error) {
+	v.snapshot, err = c.snapshots.get(v.Context())
+	if err != nil {
+		return err
+	}
+	v.actor, err = c.identify(v.Request)
+	if err != nil {
+		return err
+	}
+	return handler(v)
+}
+
+type messagePage struct{ Heading, Message string }
+
+func (p messagePage) title() string { return p.Heading }
+
+func (c *Console) answerError(v *visit, err error) {
+	if moved, isRedirection := errors.AsType[redirection](err); isRedirection {
+		// http.Redirect would make the URL absolute, and lose a proxy's prefix.
+		v.w.Header().Set("Location", v.root()+moved.to)
+		v.w.WriteHeader(http.StatusSeeOther)
+		return
+	}
+	if unknown, isUnknown := errors.AsType[view.UnknownIDError](err); isUnknown {
+		err = notFound("This ledger has no " + unknown.ID() + ".")
+	}
+	heading := "The ledger cannot be read"
+	v.status = http.StatusServiceUnavailable
+	refused, isRefusal := errors.AsType[refusal](err)
+	switch {
+	case isRefusal:
+		heading = http.StatusText(refused.status)
+		v.status = refused.status
+	case usage.Is(err):
+		heading = "That cannot be done"
+		v.status = http.StatusBadRequest
+	case v.Method == http.MethodPost:
+		heading = "The ledger cannot be written"
+	default:
+		v.snapshot = nil // so that the top of the page does not say that all is well
+	}
+	if err := render(c, v, "message", messagePage{Heading: heading, Message: sentence(text.Redact(err.Error()))}); err != nil {
+		http.Error(v.w, heading, v.status)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -120,39 +119,4 @@ func whenDue(row view.UnsentRow, now ledger.Time) string {
 		return "in " + text.Span(dueAt.Sub(now))
 	}
 	return "now"
-}
-
-// DestinationTroubles is the start of the headline, which keeps healthy hooks from hiding a destination that gets nothing.
-func (s Status) DestinationTroubles() string {
-	var troubles []string
-	for _, d := range s.Outbox {
-		switch {
-		case d.Health.IsDown && d.Health.State == view.DestinationPaused:
-			troubles = append(troubles, d.Name+" is down and paused")
-		case needsAttention(d):
-			troubles = append(troubles, d.Name+" is "+string(d.Health.State))
-		case d.Dead > 0:
-			troubles = append(troubles, d.Name+" has "+text.Count(d.Dead, "dead letter"))
-		}
-	}
-	if len(troubles) == 0 {
-		return ""
-	}
-	return "Destination " + text.Some(troubles, 5) + ". "
-}
-
-// destinations writes each destination of the outbox: one line if all is well, and otherwise the details too.
-func (s Status) destinations(p *Page) {
-	for _, d := range s.Outbox {
-		if channel.IsAlert(d.Name) && d.Depth+d.Dead == 0 {
-			continue
-		}
-		p.wrapped("Outbox %s: %d unsent, %s. State: %s.", d.Name, d.Depth, text.Count(d.Dead, "dead letter"), d.Health.State)
-		if !needsAttention(d) {
-			continue
-		}
-		for _, line := range HealthLines(d, s.Time) {
-			p.wrapped("  %s", line)
-		}
-	}
 }

@@ -1,10 +1,14 @@
 package report
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
@@ -142,4 +146,96 @@ func (s deliveryStory) nextForward(p *Page) string {
 		return "a pass has it forwarded to " + s.Destination + " again after " + p.when(s.NotBefore)
 	}
 	return "no pass repeats it while it is in the outbox: see " + p.command("outbox")
+}
+
+// writeAuditStory writes the part of explain that comes from the audit.
+func writeAuditStory(p *Page, s view.AuditStory) {
+	p.Line("")
+	p.Line("%s: %s, seen by the audit", s.Hook.Label(), s.Name())
+	p.field("happened", "%s", p.when(s.Time))
+	if s.URL != "" {
+		p.field("link", "%s", s.URL)
+	}
+	if s.OpenedAt > 0 {
+		p.field("found", "%s", p.when(s.OpenedAt))
+	}
+	if s.ClosedAt > 0 {
+		p.field("closed", "%s", p.when(s.ClosedAt))
+	}
+	p.field(auditStateOf(s.AuditedEvent), "%s", s.Reason)
+	p.field("next", "%s", nextForAuditStory(p, s))
+}
+
+func auditStateOf(e view.AuditedEvent) string {
+	switch {
+	case e.Dismissed:
+		return "dismissed"
+	case e.IsOpenGap():
+		return string(ledger.Unlogged)
+	}
+	return string(e.Status)
+}
+
+func nextForAuditStory(p *Page, s view.AuditStory) string {
+	switch {
+	case s.Dismissed:
+		return "nothing"
+	case s.IsOpenGap():
+		return "an open gap: " + p.hookCommand(s.Hook, s.Cure)
+	case s.Status == ledger.FactUncertain && s.Obstacle == "":
+		return "it is not a gap; if the receiver lacks it: " + p.hookCommand(s.Hook, s.Cure)
+	case s.Status == ledger.FactWaiting:
+		return "a later audit looks for its delivery"
+	case s.Status == ledger.FactRebuilt:
+		return "nothing: it was recovered"
+	case s.OtherGUID != "":
+		return "nothing; see " + p.command("explain "+text.Quote(s.OtherGUID))
+	}
+	return "nothing"
+}
+
+func writeReceipt(p *Page, r view.Receipt) {
+	const shownTries = 15
+	p.Line("")
+	p.Line("Received from hook %d at %s: %s", r.HookID, r.ReceivedAt, ledger.Delivery{Event: r.Event, Action: r.Action}.Name())
+	for _, f := range r.Forwards {
+		switch {
+		case f.State == ledger.Dead:
+			p.field("forward", "to %s: a dead letter; %s", f.Destination, p.command(fmt.Sprint("outbox retry ", f.ID)))
+		case f.Skipped == ledger.SkipSuperseded:
+			p.field("forward", "to %s: withheld, since it had taken the later event %s", f.Destination, f.SupersededBy)
+		case f.Skipped == ledger.SkipTwin:
+			p.field("forward", "to %s: withheld, since the same event arrived earlier as %s; one of the two was rebuilt", f.Destination, f.TwinOf)
+		case f.Skipped == ledger.SkipFinal:
+			p.field("forward", "to %s: not taken, and not tried again, since final-status names its answer", f.Destination)
+		case f.DueAt > p.Now:
+			p.field("forward", "to %s: unsent; due %s", f.Destination, p.when(f.DueAt))
+		default:
+			p.field("forward", "to %s: %s", f.Destination, f.State)
+		}
+		if earlier := len(f.Tries) - shownTries; earlier > 0 {
+			p.Line("    %d earlier tries are in --json", earlier)
+		}
+		for _, try := range f.Tries[max(len(f.Tries)-shownTries, 0):] {
+			p.Row("    "+try.At.String(), fmt.Sprint(try.Duration, " ms"), cmp.Or(try.Error, fmt.Sprint("answered ", try.Code)))
+		}
+	}
+}
+
+// WritePayload prints a payload and a final newline. Characters that could steer a terminal
+// are written as JSON escapes, so the values stay the same wherever the output goes.
+func WritePayload(w io.Writer, payload []byte) error {
+	out := bufio.NewWriter(w) // it keeps its first error for Flush
+	for _, r := range string(bytes.TrimRight(payload, "\r\n")) {
+		switch {
+		case r == '\r':
+			// In JSON it can only be white space.
+		case r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)):
+			fmt.Fprintf(out, `\u%04x`, r)
+		default:
+			_, _ = out.WriteRune(r)
+		}
+	}
+	fmt.Fprintln(out)
+	return out.Flush()
 }

@@ -292,3 +292,63 @@ func listHooks(hooks []view.OutageHook) string {
 }
 
 func withCommas(n int) string { return humanize.Comma(int64(n)) }
+
+// mostUnloggedLines is the most events with no delivery that a post-mortem's Markdown lists.
+const mostUnloggedLines = 50
+
+// writeUnloggedSummary keeps "everything came back" from being the last word while an unlogged gap is open.
+func (m Postmortem) writeUnloggedSummary(p *Page) {
+	if m.Unlogged.Count == 0 {
+		return
+	}
+	summary := fmt.Sprintf("The audit found %s with no delivery.", text.Count(m.Unlogged.Count, "event"))
+	if m.Unlogged.Gaps > 0 {
+		summary += fmt.Sprintf(" **Still open: %s.**", text.Count(m.Unlogged.Gaps, "unlogged gap"))
+	}
+	p.Line("%s", summary)
+}
+
+func (m Postmortem) writeUnlogged(p *Page) {
+	u := m.Unlogged
+	if u.Count == 0 {
+		return
+	}
+	fates := []string{listFates(view.Fates{Gaps: u.Gaps, Superseded: u.Superseded, Skipped: u.Skipped, Dismissed: u.Dismissed})}
+	if u.Rebuilt > 0 {
+		fates = append(fates, withCommas(u.Rebuilt)+" rebuilt")
+	}
+	p.Line("")
+	p.Line("## Events with no delivery")
+	p.Line("")
+	p.Line("These happened on GitHub, and no delivery of them can be found: %s.", strings.TrimPrefix(strings.Join(fates, ", "), ", "))
+	if u.Gaps > 0 {
+		p.Line("`hookmend gaps` says what to do about those that are open.")
+	}
+	p.Line("")
+	shown := u.Events[:min(len(u.Events), mostUnloggedLines)]
+	for _, e := range shown {
+		link := ""
+		if e.URL != "" {
+			link = " <" + e.URL + ">"
+		}
+		about := cmp.Or(string(e.Subject), e.Repository)
+		p.Line("- %s, %s of %s for %s: %s%s", e.Time, codeSpan(e.Name()), codeSpan(about), codeSpan(e.Hook.String()), auditStateOf(e.AuditedEvent), link)
+	}
+	if u.Count > len(shown) {
+		p.Line("- %s, which `hookmend deliveries` lists", text.Count(u.Count-len(shown), "more event"))
+	}
+}
+
+// codeSpan keeps words from elsewhere literal in Markdown: no emphasis, HTML, link or mention works inside one.
+// It is not for the cell of a table, where renderers disagree about a | in a code span.
+func codeSpan(words string) string {
+	words = strings.TrimSpace(text.Clean(words))
+	fence := "`"
+	for strings.Contains(words, fence) {
+		fence += "`"
+	}
+	if fence == "`" && words != "" {
+		return fence + words + fence
+	}
+	return fence + " " + words + " " + fence
+}

@@ -3,8 +3,12 @@ package view
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -205,4 +209,178 @@ func readForwards(ctx context.Context, l *ledger.Ledger, eventID int64) ([]Forwa
 		forwards = append(forwards, forward)
 	}
 	return forwards, nil
+}
+
+// AuditStory is what the audit knows of a GUID on one hook.
+type AuditStory struct {
+	Hook HookRef `json:"hook"`
+	AuditedEvent
+	// OtherGUID is its delivery, or the later event that superseded it.
+	OtherGUID string         `json:"other_guid,omitempty"`
+	OpenedAt  ledger.Time    `json:"opened_at"`
+	ClosedAt  ledger.Time    `json:"closed_at"`
+	Gap       ledger.GapKind `json:"gap"`
+
+	Cure string `json:"-"` // the command that ends it, if it is a gap or uncertain
+}
+
+func (s Selection) auditStories(ctx context.Context, guid string) ([]AuditStory, error) {
+	found, err := s.factsWithGUIDs(ctx, []string{guid})
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	wholeLedger, err := s.ledger.DismissedBefore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	places := s.hookIndexes()
+	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Compare(places[a.HookID], places[b.HookID]) })
+	stories := make([]AuditStory, len(found))
+	for i, f := range found {
+		hook := s.RefOf(s.hooks[places[f.HookID]])
+		stories[i] = AuditStory{
+			Hook:         hook,
+			AuditedEvent: AuditedEventOf(f, wholeLedger),
+			OtherGUID:    f.OtherGUID,
+			OpenedAt:     f.OpenedAt,
+			ClosedAt:     f.ClosedAt,
+			Cure:         cureOfFact(hook, f),
+		}
+		if stories[i].IsOpenGap() {
+			stories[i].Gap = ledger.Unlogged
+		}
+	}
+	return stories, nil
+}
+
+// Response is the start of the body that the receiver answered an attempt with, redacted.
+type Response struct {
+	AttemptID int64  `db:"attempt_id" json:"attempt_id,string"`
+	Body      string `db:"excerpt" json:"body"`
+}
+
+// ReplayTries is how passes have fared with replaying a delivery by themselves.
+type ReplayTries struct {
+	LastAt   ledger.Time `db:"last_at" json:"last_at"`
+	LastCode int         `db:"last_code" json:"last_status_code"` // of the last failure; zero if there was no answer
+	Refusals int         `db:"refusals" json:"refusals"`          // failures while the receiver was up
+	Timeouts int         `db:"timeouts" json:"timeouts"`
+}
+
+// unlessNewTable lets explain go on for a user who can read only the previous release's tables.
+func unlessNewTable(err error) error {
+	if errors.Is(err, sqldb.ErrNewTable) {
+		return nil
+	}
+	return err
+}
+
+func readResponses(ctx context.Context, l *ledger.Ledger, d ledger.Delivery) ([]Response, error) {
+	responses, err := sqldb.All[Response](sqldb.Of(l).Read(ctx),
+		`SELECT id AS attempt_id, response AS excerpt FROM hookmend_attempts WHERE delivery_id = ? AND response <> '' ORDER BY id`, d.ID)
+	return responses, unlessNewTable(err)
+}
+
+// readReplayTries finds nothing for a settled delivery, whose row a pass may or may not have deleted yet.
+func readReplayTries(ctx context.Context, l *ledger.Ledger, d ledger.Delivery) (ReplayTries, error) {
+	if d.SettledAt > 0 {
+		return ReplayTries{}, nil
+	}
+	tries, err := sqldb.First[ReplayTries](sqldb.Of(l).Read(ctx),
+		`SELECT replayed_at AS last_at, replay_code AS last_code, replay_refusals AS refusals, replay_timeouts AS timeouts FROM hookmend_deliveries WHERE id = ?`, d.ID)
+	return tries, unlessNewTable(err)
+}
+
+// readFacts asks the index, and else reads a payload that is not in it yet. It writes nothing.
+func (s Selection) readFacts(ctx context.Context, guid, event string) (subject.Facts, error) {
+	indexed, err := s.ledger.IndexEntries(ctx, []string{guid})
+	if err != nil {
+		return subject.Facts{}, err
+	}
+	if entry, found := indexed[guid]; found {
+		return entry.Facts, nil
+	}
+	payload, err := s.heldPayload(ctx, guid)
+	return subject.Of(event, payload), err
+}
+
+// ReadPayload returns an event's JSON, from the inbox or as a pass saved it. If hookmend has none, the error says where to find it.
+func ReadPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string, now ledger.Time) ([]byte, error) {
+	chosen, err := scope.Resolve(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	payload, err := chosen.heldPayload(ctx, guid)
+	if payload != nil || err != nil {
+		return payload, err
+	}
+	explanation, err := Explain(ctx, l, scope, guid, now)
+	if err != nil {
+		return nil, err
+	}
+	if len(explanation.Audit) > 0 {
+		return nil, fmt.Errorf("%s is an event that the audit saw, and hookmend holds no payload under that GUID: run explain without --payload", guid)
+	}
+	for _, story := range explanation.Deliveries {
+		if story.ExpiresAt > now && len(story.Attempts) > 0 {
+			return nil, fmt.Errorf("hookmend does not hold the payload of %s, but GitHub does until %s: %s",
+				guid, story.ExpiresAt, story.Hook.howToFetch(story.Attempts[len(story.Attempts)-1].ID))
+		}
+	}
+	return nil, fmt.Errorf("hookmend does not hold the payload of %s: it was never saved or has been pruned, and GitHub has most likely dropped it", guid)
+}
+
+// HeldPayload is ReadPayload, except that it returns nil and no error if hookmend has none.
+func HeldPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string) ([]byte, error) {
+	chosen, err := scope.Resolve(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	return chosen.heldPayload(ctx, guid)
+}
+
+// heldPayload returns nil if there is none. The inbox comes first, since it has GitHub's own bytes.
+func (s Selection) heldPayload(ctx context.Context, guid string) ([]byte, error) {
+	copies, err := s.ledger.Copies(ctx, []string{guid})
+	if err != nil {
+		return nil, err
+	}
+	for _, hook := range s.hooks {
+		if i := slices.IndexFunc(copies[guid], func(c ledger.Copy) bool { return c.CameBy(hook) }); i >= 0 {
+			return s.readCopy(ctx, copies[guid][i])
+		}
+	}
+	deliveries, err := s.FindDeliveries(ctx, []string{guid})
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range deliveries {
+		if d.Saved {
+			payload, err := s.ledger.Payload(ctx, d.ID)
+			return payload.Body, err
+		}
+	}
+	isInScope := len(deliveries) > 0 || !s.scope.Narrows()
+	if len(copies[guid]) == 0 || !isInScope {
+		return nil, nil
+	}
+	return s.readCopy(ctx, copies[guid][0])
+}
+
+func (s Selection) readCopy(ctx context.Context, inboxCopy ledger.Copy) ([]byte, error) {
+	payload, err := inboxCopy.Read(ctx, s.ledger, inboxCopy.Hook())
+	return payload.Body, err
+}
+
+// howToFetch says how a person gets an attempt's payload from GitHub.
+func (r HookRef) howToFetch(attemptID int64) string {
+	if r.Kind == ledger.AppHook {
+		return "see Advanced > Recent Deliveries in the App's settings" // gh cannot sign in as an App
+	}
+	owners := "repos"
+	if r.Kind == ledger.OrganizationHook {
+		owners = "orgs"
+	}
+	route := fmt.Sprintf("%s/%s/%s/hooks/%d/deliveries/%d", r.API, owners, r.Name, r.ID, attemptID)
+	return "see Recent Deliveries in the hook's settings, or run gh api " + text.Quote(route) + " --jq .request.payload"
 }

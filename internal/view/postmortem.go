@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/group"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/ledger"
@@ -163,4 +164,152 @@ func mayDeliverFor(hook ledger.Hook, repository string) bool {
 // groupByReceiver puts together the hooks of one named receiver, and the other hooks that share a URL.
 func groupByReceiver(hooks []ledger.Hook) [][]ledger.Hook {
 	return group.By(hooks, func(hook ledger.Hook) string { return cmp.Or(hook.Receiver, hook.URL) })
+}
+
+// mostUnloggedEvents bounds the memory of a post-mortem.
+const mostUnloggedEvents = 5000
+
+// UnloggedEvents is what the audit saw happen in the time of a post-mortem, and could find no delivery of.
+// Count is the sum of the other numbers.
+type UnloggedEvents struct {
+	Count      int `json:"count"`
+	Gaps       int `json:"gaps"`
+	Rebuilt    int `json:"rebuilt"`
+	Superseded int `json:"superseded"`
+	Skipped    int `json:"skipped"` // left out by the filters, or outdated
+	Dismissed  int `json:"dismissed"`
+	// Events has the open gaps and then the others, each oldest first, as far as they fit.
+	Events []UnloggedEvent `json:"events"`
+}
+
+// UnloggedEvent is one of UnloggedEvents.
+type UnloggedEvent struct {
+	Hook HookRef `json:"hook"`
+	AuditedEvent
+}
+
+func (s Selection) unloggedEvents(ctx context.Context, query PostmortemQuery) (UnloggedEvents, error) {
+	var (
+		found       UnloggedEvents
+		open, ended []UnloggedEvent
+	)
+	places := s.hookIndexes()
+	for f, err := range s.NamedFacts(ctx, query.Since, query.Until) {
+		if err != nil {
+			return UnloggedEvents{}, err
+		}
+		if !isListed(f.Fact) || !query.wantsRepository(f.Repository) {
+			continue
+		}
+		found.count(f.Described)
+		group := &ended
+		if f.Described.IsOpenGap() {
+			group = &open
+		}
+		if len(*group) < mostUnloggedEvents {
+			*group = append(*group, UnloggedEvent{Hook: RefOf(s.hooks[places[f.HookID]]), AuditedEvent: f.Described})
+		}
+	}
+	found.Events = append(found.Events, open...)
+	found.Events = append(found.Events, ended[:min(len(ended), mostUnloggedEvents-len(open))]...)
+	return found, nil
+}
+
+func (u *UnloggedEvents) count(e AuditedEvent) {
+	u.Count++
+	switch {
+	case e.Dismissed:
+		u.Dismissed++
+	case e.Status == ledger.FactMissing:
+		u.Gaps++
+	case e.Status == ledger.FactRebuilt:
+		u.Rebuilt++
+	case e.Status == ledger.FactSuperseded:
+		u.Superseded++
+	default:
+		u.Skipped++
+	}
+}
+
+// usualReadingLag is how far behind the present a log may be read without that being worth a mention.
+const usualReadingLag = 15 * time.Minute
+
+// BlindSpot is a time in which a hook may have lost events that the ledger does not show.
+type BlindSpot struct {
+	Hook HookRef       `json:"hook"`
+	Kind BlindSpotKind `json:"kind"`
+	ledger.Range
+}
+
+// BlindSpotKind says why the ledger cannot tell what happened.
+type BlindSpotKind string
+
+// The kinds of blind spot.
+const (
+	BlindSpotDropped  BlindSpotKind = "blind"    // a blind gap, dismissed or not
+	BlindSpotUnread   BlindSpotKind = "unread"   // no pass has read that part of the log
+	BlindSpotPruned   BlindSpotKind = "pruned"   // the deliveries that settled are no longer in the ledger
+	BlindSpotDisabled BlindSpotKind = "disabled" // GitHub sent and logged nothing
+	BlindSpotGone     BlindSpotKind = "gone"
+)
+
+func blindSpotsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query PostmortemQuery) ([]BlindSpot, error) {
+	var spots []BlindSpot
+	explained := hook.Reading.Ranges()
+	add := func(kind BlindSpotKind, r ledger.Range) {
+		explained = append(explained, r)
+		r = ledger.Range{From: max(r.From, query.Since), To: min(r.To, query.Until)}
+		if r.From < r.To {
+			spots = append(spots, BlindSpot{Hook: RefOf(hook), Kind: kind, Range: r})
+		}
+	}
+	add(BlindSpotPruned, ledger.Range{To: hook.PrunedBefore})
+	gaps, err := l.BlindGaps(ctx, hook.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, gap := range gaps {
+		add(BlindSpotDropped, gap.Range)
+	}
+	switch hook.Trouble {
+	case ledger.Disabled:
+		add(BlindSpotDisabled, ledger.Range{From: hook.TroubleSince, To: query.Until})
+	case ledger.Gone:
+		add(BlindSpotGone, ledger.Range{From: hook.GoneAt, To: query.Until})
+	default:
+	}
+
+	// Coverage starts anew after a blind gap, so the oldest delivery shows how far back earlier passes read.
+	oldest, err := sqldb.First[ledger.Time](sqldb.Of(l).Read(ctx),
+		`SELECT first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at > 0 ORDER BY settled_at LIMIT 1`, hook.ID)
+	if err != nil {
+		return nil, err
+	}
+	if len(gaps) > 0 && oldest > 0 {
+		explained = append(explained, ledger.Range{From: oldest, To: hook.Reading.Accounted})
+	}
+	for _, unread := range rangesOutside(explained, ledger.Range{From: query.Since, To: query.Until}) {
+		isUsualLag := unread.From > query.Since && unread.To == query.Until && unread.To.Sub(unread.From) <= usualReadingLag
+		if !isUsualLag {
+			add(BlindSpotUnread, unread)
+		}
+	}
+	slices.SortStableFunc(spots, func(a, b BlindSpot) int { return cmp.Compare(a.From, b.From) })
+	return spots, nil
+}
+
+// rangesOutside returns the parts of whole that none of the ranges covers.
+func rangesOutside(ranges []ledger.Range, whole ledger.Range) (outside []ledger.Range) {
+	slices.SortFunc(ranges, func(a, b ledger.Range) int { return cmp.Compare(a.From, b.From) })
+	from := whole.From
+	for _, r := range ranges {
+		if r.From > from && from < whole.To {
+			outside = append(outside, ledger.Range{From: from, To: min(r.From, whole.To)})
+		}
+		from = max(from, r.To)
+	}
+	if from < whole.To {
+		outside = append(outside, ledger.Range{From: from, To: whole.To})
+	}
+	return outside
 }

@@ -1,13 +1,18 @@
 package report
 
 import (
+	_ "embed"
 	"fmt"
+	"html/template"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/mitchellh/go-wordwrap"
 
+	"github.com/hookmend/hookmend/internal/base/channel"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/internal/view/health"
@@ -233,4 +238,83 @@ func (p *Page) wrapped(format string, args ...any) {
 	for line := range strings.SplitSeq(wordwrap.WrapString(text.Clean(fmt.Sprintf(format, args...)), lineWidth), "\n") {
 		p.Line("%s", line)
 	}
+}
+
+// DestinationTroubles is the start of the headline, which keeps healthy hooks from hiding a destination that gets nothing.
+func (s Status) DestinationTroubles() string {
+	var troubles []string
+	for _, d := range s.Outbox {
+		switch {
+		case d.Health.IsDown && d.Health.State == view.DestinationPaused:
+			troubles = append(troubles, d.Name+" is down and paused")
+		case needsAttention(d):
+			troubles = append(troubles, d.Name+" is "+string(d.Health.State))
+		case d.Dead > 0:
+			troubles = append(troubles, d.Name+" has "+text.Count(d.Dead, "dead letter"))
+		}
+	}
+	if len(troubles) == 0 {
+		return ""
+	}
+	return "Destination " + text.Some(troubles, 5) + ". "
+}
+
+// destinations writes each destination of the outbox: one line if all is well, and otherwise the details too.
+func (s Status) destinations(p *Page) {
+	for _, d := range s.Outbox {
+		if channel.IsAlert(d.Name) && d.Depth+d.Dead == 0 {
+			continue
+		}
+		p.wrapped("Outbox %s: %d unsent, %s. State: %s.", d.Name, d.Depth, text.Count(d.Dead, "dead letter"), d.Health.State)
+		if !needsAttention(d) {
+			continue
+		}
+		for _, line := range HealthLines(d, s.Time) {
+			p.wrapped("  %s", line)
+		}
+	}
+}
+
+// listedProblems is how many problems stand under the headline.
+const listedProblems = 10
+
+//go:embed status.html
+var statusSource string
+
+var statusPage = template.Must(template.New("status").Funcs(template.FuncMap{
+	"clean":         text.Clean,
+	"words":         func(s string) []string { return strings.Fields(text.Clean(s)) },
+	"heading":       func(s string) string { return s[:1] + strings.ToLower(s[1:]) },
+	"comma":         withCommas,
+	"span":          func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
+	"day":           func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
+	"bars":          StackedBars,
+	"strip":         JoinedBars,
+	"ticks":         Ticks,
+	"cells":         destinationCells,
+	"health":        HealthLines,
+	"troubled":      needsAttention,
+	"step":          WordStep,
+	"problem":       WordProblem,
+	"withoutAnswer": httpsend.WithoutAnswer,
+	"minus":         func(a, b int) int { return a - b },
+}).Parse(statusSource))
+
+// WriteStatusPage writes one page that loads nothing and runs nothing.
+func WriteStatusPage(w io.Writer, s view.Status) error {
+	page := struct {
+		Status
+		Verdict        Verdict
+		Leading        []view.Problem
+		Told, Quiet    []view.HookStatus
+		OutboxHeadings []string
+	}{Status: Status(s), Verdict: VerdictOf(s.Problems, s.Time), Leading: s.Problems[:min(len(s.Problems), listedProblems)], OutboxHeadings: outboxHeadings}
+	for _, h := range s.Hooks {
+		if len(s.Hooks) <= mostHooksShownInFull || h.Health != health.OK && h.Health != health.Stale || len(h.Outages) > 0 {
+			page.Told = append(page.Told, h)
+		} else {
+			page.Quiet = append(page.Quiet, h)
+		}
+	}
+	return statusPage.Execute(w, page)
 }
