@@ -160,3 +160,11 @@ func (c *Credentials) Installations(ctx context.Context, page int, etag string) 
 	}
 	return list, text.PrefixError("list installations", err)
 }
+
+// Calls is how many calls all of its Clients have made.
+func (c *Credentials) Calls() (calls int) {
+	for _, client := range c.Clients() {
+		calls += client.Usage().Calls
+	}
+	return calls
+}

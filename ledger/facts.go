@@ -129,21 +129,12 @@ const FactColumns = `guid, hook_id, repository_id, installation_id, repository, 
 
 // SelectFacts returns the facts that meet a condition, which may end in ORDER BY and LIMIT.
 func SelectFacts(q sqldb.Querier, condition string, args ...any) ([]Fact, error) {
-	found, err := sqldb.All[Fact](q, `SELECT `+FactColumns+` FROM hookmend_facts r WHERE `+condition, args...)
-	return found, err
+	return sqldb.All[Fact](q, `SELECT `+FactColumns+` FROM hookmend_facts r WHERE `+condition, args...)
 }
 
 // Facts returns the facts with these GUIDs, of every hook.
 func (l *Ledger) Facts(ctx context.Context, guids []string) ([]Fact, error) {
-	var found []Fact
-	for batch := range slices.Chunk(guids, sqldb.BatchSize) {
-		some, err := SelectFacts(l.db.Read(ctx), `guid IN (?)`, batch)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, some...)
-	}
-	return found, nil
+	return sqldb.AllIn[Fact](l.db.Read(ctx), `SELECT `+FactColumns+` FROM hookmend_facts WHERE guid IN (?)`, guids)
 }
 
 // FactsWithStatus yields a hook's facts that have a status, by repository and then oldest first. It holds no connection meanwhile.
@@ -172,20 +163,15 @@ func (l *Ledger) NamedFacts(ctx context.Context, since, until Time) iter.Seq2[Fa
 // oneByOne yields the facts of a query that returns the batch which comes after a given fact.
 func oneByOne(start Fact, batchAfter func(last Fact) ([]Fact, error)) iter.Seq2[Fact, error] {
 	return func(yield func(Fact, error) bool) {
-		last := start
-		for {
-			batch, err := batchAfter(last)
+		for batch, err := range inBatches(func(last Fact) ([]Fact, error) { return batchAfter(cmp.Or(last, start)) }) {
 			if err != nil {
 				yield(Fact{}, err)
 				return
 			}
-			for _, last = range batch {
-				if !yield(last, nil) {
+			for _, f := range batch {
+				if !yield(f, nil) {
 					return
 				}
-			}
-			if len(batch) < sqldb.BatchSize {
-				return
 			}
 		}
 	}
@@ -270,4 +256,50 @@ func UpdateFact(q sqldb.Querier, f Fact, had FactStatus) error {
 	return q.Exec(`
 		UPDATE hookmend_facts SET status = ?, obstacle = ?, other_guid = ?, opened_at = ?, closed_at = ?
 		WHERE guid = ? AND hook_id + 0 = ? AND status = ?`, f.Status, f.Obstacle, f.OtherGUID, f.OpenedAt, f.ClosedAt, f.GUID, f.HookID, had)
+}
+
+// FactChange is what has become of a fact.
+type FactChange struct {
+	Fact
+	// Had is the status that the fact had.
+	Had FactStatus
+	// Unpair, if set, is the GUID of a row of the log that is first taken back from the fact that is paired with it.
+	Unpair string
+}
+
+// UpdateFacts stores changes in one transaction. It passes over a fact that someone else has moved on from the status that it had.
+func (l *Ledger) UpdateFacts(ctx context.Context, changes ...FactChange) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		for _, change := range changes {
+			if change.Unpair != "" {
+				if err := unpairRow(q, change.HookID, change.Unpair); err != nil {
+					return err
+				}
+			}
+			if err := UpdateFact(q, change.Fact, change.Had); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// PruneFacts deletes a hook's facts that finished before a time, and all that happened before dismissedBefore too.
+func (l *Ledger) PruneFacts(ctx context.Context, hookID int64, before, dismissedBefore Time) error {
+	for {
+		// An uncertain fact is older than the audit's range only once its blind gap has been dismissed.
+		guids, err := sqldb.All[string](l.db.Read(ctx), `
+			SELECT guid FROM hookmend_facts WHERE hook_id = ? AND happened_at < ? AND closed_at < ? AND dismissed_at < ?
+				AND (status NOT IN ('waiting', 'missing') OR dismissed_at > 0 OR happened_at < ?) LIMIT ?`,
+			hookID, before, before, before, dismissedBefore, sqldb.BatchSize)
+		if err != nil || len(guids) == 0 {
+			return err
+		}
+		if err := l.db.Exec(ctx, `DELETE FROM hookmend_facts WHERE guid IN (?) AND hook_id + 0 = ?`, guids, hookID); err != nil {
+			return err
+		}
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -29,7 +27,6 @@ const (
 	longestLookBack = 30 * 24 * time.Hour
 	// repositoriesAtOnce is how many repositories are read side by side. A page of runs is over a megabyte.
 	repositoriesAtOnce = 2
-	indexingTime       = 20 * time.Second
 )
 
 // Options says what an audit does, beyond what the pass's options say.
@@ -50,28 +47,28 @@ type auditor struct {
 	now            ledger.Time
 	// yields is set unless someone is waiting for the result.
 	yields bool
-	// indexed is set if the subject of every payload in the ledger is known.
-	indexed bool
-	turns   chan struct{}
+	turns  chan struct{}
 }
 
 // Run audits the hooks that a run has just read, and brings their unlogged gaps in its report up to date.
 // It stops at ctx's deadline or when the quota is low, and the next audit goes on from there.
-func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, pass reconciler.Options, options Options, run *reconciler.Report) (Reports, error) {
+func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, pass reconciler.Options, options Options, run *reconciler.Report) (reports Reports, err error) {
 	a := &auditor{
 		Options: options, pass: pass, credentials: credentials, ledger: l, origin: l,
 		now: timeAtGitHub(credentials), yields: true, turns: make(chan struct{}, repositoriesAtOnce),
 	}
-	closeLedger, err := a.prepare(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("audit: %w", err)
+	if pass.DryRun {
+		scratch, scratchErr := l.Scratch(context.WithoutCancel(ctx))
+		if scratchErr != nil {
+			return nil, fmt.Errorf("audit: %w", scratchErr)
+		}
+		defer func() { err = errors.Join(err, scratch.Close()) }()
+		a.ledger = scratch.Ledger
+		a.Replayer = nil
 	}
-	reports, err := a.auditAll(ctx, run.Hooks)
-	run.Calls = 0
-	for _, client := range credentials.Clients() {
-		run.Calls += client.Usage().Calls
-	}
-	return reports, errors.Join(err, closeLedger())
+	reports, err = a.auditAll(ctx, run.Hooks)
+	run.Calls = credentials.Calls()
+	return reports, err
 }
 
 // timeAtGitHub is now, or GitHub's now if that is earlier. A clock that is ahead must not make a delivery look overdue.
@@ -83,22 +80,9 @@ func timeAtGitHub(credentials *ghapi.Credentials) ledger.Time {
 	return ledger.Now().Add(skew)
 }
 
-func (a *auditor) prepare(ctx context.Context) (closeLedger func() error, err error) {
-	ctx = context.WithoutCancel(ctx)
-	if a.pass.DryRun {
-		return a.startDryRun(ctx)
-	}
-	log := cmp.Or(a.pass.Log, slog.New(slog.DiscardHandler))
-	if err := sqldb.Of(a.ledger).RequireNewFormat(ctx, log, "the audit"); err != nil {
-		return nil, err
-	}
-	a.indexed, err = a.ledger.CatchUp(ctx, indexingTime)
-	return func() error { return nil }, err
-}
-
 // auditAll starts with the hooks that have waited longest.
 func (a *auditor) auditAll(ctx context.Context, passes []reconciler.HookReport) (Reports, error) {
-	lastAudits, err := lastAuditTimes(context.WithoutCancel(ctx), a.ledger)
+	lastAudits, err := a.ledger.AuditEnds(context.WithoutCancel(ctx))
 	if err != nil {
 		return nil, fmt.Errorf("audit: %w", err)
 	}
@@ -140,8 +124,6 @@ func reasonToStop(ctx context.Context, err error) string {
 		return source.ErrQuotaLow.Error()
 	case errors.Is(err, ledger.ErrLeaseLost):
 		return "another pass has the hook"
-	case errors.Is(err, errNotIndexed):
-		return errNotIndexed.Error()
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return "its time in this pass is up"
 	case ctx.Err() != nil:
@@ -149,5 +131,3 @@ func reasonToStop(ctx context.Context, err error) string {
 	}
 	return ""
 }
-
-var errNotIndexed = errors.New("the subjects of older payloads are still being filled in")

@@ -269,14 +269,12 @@ func TestADryRunNamesGapsAndChangesNothing(t *testing.T) {
 		found := r.auditWhenDue().Found
 		want.Equal(r.T, "found", len(found), 1)
 		want.Equal(r.T, "its link", found[0].URL, "https://github.com/acme/api/issues/21")
-		raised := func() int {
-			return testdb.Count(r.T, r.Location, "SELECT count(*) FROM hookmend_migrations WHERE version_id = 2")
-		}
-		want.Equal(r.T, "facts, and new formats", []int{testdb.Count(r.T, r.Location, "SELECT count(*) FROM hookmend_facts"), raised()}, []int{0, 0})
+		facts := func() int { return testdb.Count(r.T, r.Location, "SELECT count(*) FROM hookmend_facts") }
+		want.Equal(r.T, "facts", facts(), 0)
 
 		r.Options.DryRun = false
 		r.audit()
-		want.Equal(r.T, "new formats after a real audit", raised(), 1)
+		want.Equal(r.T, "a real audit stores facts", facts() > 0, true)
 	})
 }
 

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -82,9 +81,5 @@ func (r Replay) connect(ctx context.Context, h *hookAudit) (err error) {
 	if h.hook.Kind == ledger.AppHook && h.credentials.AppID() != h.hook.GitHubID {
 		return fmt.Errorf("rebuilding for the %s needs that App's --app-id and private key", h.hook)
 	}
-	h.indexed, err = h.ledger.CatchUp(ctx, indexingTime)
-	if err == nil && !h.indexed {
-		return errors.New(errNotIndexed.Error() + "; run this again")
-	}
-	return err
+	return nil
 }

@@ -31,7 +31,7 @@ func Check(ctx context.Context, credentials *ghapi.Credentials, hook ledger.Hook
 		}
 	}
 	access := Access{Refusals: found.refusals, Repositories: len(found.repositories)}
-	for _, s := range source.All() {
+	for _, s := range source.All {
 		isReadable := false
 		for id, repository := range samples {
 			if !(span{Events: found.settings[id].Events}).has(s.Event) || !wants(filter, s, options) {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -55,23 +54,12 @@ func (a *auditor) newHookAudit(ctx context.Context, hook ledger.Hook) (*hookAudi
 			return nil, err
 		}
 	}
-	if err := h.load(); err != nil {
+	if err := h.load(h.ledger); err != nil {
 		return nil, err
 	}
 	h.records, err = h.readRecords()
 	return h, err
 }
-
-func (h *hookAudit) load() (err error) {
-	h.memory, h.repositories, err = loadProgress(h.ledgerCtx, h.ledger, h.hook.ID)
-	return err
-}
-
-func (h *hookAudit) write(change func(sqldb.Querier) error) error {
-	return sqldb.Of(h.ledger).Write(h.ledgerCtx, change)
-}
-
-func (h *hookAudit) read() sqldb.Querier { return sqldb.Of(h.ledger).Read(h.ledgerCtx) }
 
 func (a *auditor) auditHook(ctx context.Context, pass *reconciler.HookReport) (Report, error) {
 	switch {
@@ -133,16 +121,16 @@ func (h *hookAudit) workIfNeeded(ctx context.Context, pass reconciler.HookReport
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	claimed, err := claim(h.ledgerCtx, h.ledger, h.hook.ID)
-	if err != nil || !claimed {
-		return cmp.Or(err, ledger.ErrLeaseLost)
+	if err := h.ledger.BeginAudit(h.ledgerCtx, h.hook.ID, ledger.Now()); err != nil {
+		return err
 	}
-	return errors.Join(h.work(ctx, pass), release(h.ledgerCtx, h.ledger, h.hook.ID))
+	err = h.work(ctx, pass)
+	return errors.Join(err, h.ledger.EndAudit(h.ledgerCtx, h.hook.ID, ledger.Now()))
 }
 
 func (h *hookAudit) work(ctx context.Context, pass reconciler.HookReport) error {
-	// Another process may have worked on the hook before the claim.
-	if err := h.load(); err != nil {
+	// Another process may have worked on the hook since its memory was loaded.
+	if err := h.load(h.ledger); err != nil {
 		return err
 	}
 	if h.needsDiscovery() {
@@ -163,28 +151,18 @@ func (h *hookAudit) work(ctx context.Context, pass reconciler.HookReport) error 
 
 // planVisits returns the repositories that have something to do, those that have waited longest first.
 func (h *hookAudit) planVisits() ([]*visit, error) {
-	type openFacts struct {
-		RepositoryID int64             `db:"repository_id"`
-		Status       ledger.FactStatus `db:"status"`
-	}
-	open, err := sqldb.All[openFacts](h.read(), `
-		SELECT DISTINCT repository_id, status FROM hookmend_facts WHERE hook_id = ? AND status IN (?) AND happened_at <= ?`,
-		h.hook.ID, openStatuses, h.now.Add(-h.After))
+	open, err := h.ledger.RepositoriesWithOpenFacts(h.ledgerCtx, h.hook.ID, h.now.Add(-h.After))
 	if err != nil {
 		return nil, err
-	}
-	hasOpen, hasDue := map[int64]bool{}, map[int64]bool{}
-	for _, o := range open {
-		hasOpen[o.RepositoryID] = true
-		hasDue[o.RepositoryID] = hasDue[o.RepositoryID] || o.Status == ledger.FactWaiting
 	}
 	var visits []*visit
 	for _, id := range slices.Sorted(maps.Keys(h.repositories)) {
 		repository := h.repositories[id]
+		hasDue, hasOpen := open[id]
 		// Listing once within After finds each fact by the time it is due.
 		// A fact is named only just after a listing, since a job may have started meanwhile.
-		lists := hasDue[id] || h.isStale(repository.ListedAt, h.After) || h.records.wantedFrom < repository.ListedFrom
-		if lists || hasOpen[id] {
+		lists := hasDue || h.isStale(repository.ListedAt, h.After) || h.records.wantedFrom < repository.ListedFrom
+		if lists || hasOpen {
 			visits = append(visits, h.newVisit(repository, lists))
 		}
 	}
@@ -212,11 +190,6 @@ func (h *hookAudit) visitAll(ctx context.Context, visits []*visit) error {
 		return fmt.Errorf("%w; %d more repositories failed too", errs[0], len(errs)-1)
 	}
 	return errors.Join(errs...)
-}
-
-// logClient is the one that may read the hook's log.
-func (h *hookAudit) logClient(ctx context.Context) (*ghapi.Client, error) {
-	return h.credentials.For(ctx, h.hook.OnGitHub().Owner)
 }
 
 // open returns a repository with the client that may read it.

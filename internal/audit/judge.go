@@ -8,16 +8,16 @@ import (
 	"sort"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // judge decides what has become of the repository's open facts of one kind.
-func (v *visit) judge(ctx context.Context, k kind) error {
+func (v *visit) judge(ctx context.Context, k ledger.FactKind) error {
 	if err := v.findDeliveries(ctx, k); err != nil {
 		return err
 	}
-	for open, err := range v.factsWith(k, openStatuses...) {
+	for open, err := range v.ledger.FactsOfKind(v.ledgerCtx, k, ledger.OpenFactStatuses...) {
 		if err != nil {
 			return err
 		}
@@ -29,7 +29,7 @@ func (v *visit) judge(ctx context.Context, k kind) error {
 }
 
 // findDeliveries pairs and searches in turn, until a search learns nothing more.
-func (v *visit) findDeliveries(ctx context.Context, k kind) error {
+func (v *visit) findDeliveries(ctx context.Context, k ledger.FactKind) error {
 	for {
 		if err := v.pairAll(k); err != nil {
 			return err
@@ -85,9 +85,9 @@ func (v *visit) isSuspect(f ledger.Fact) bool {
 }
 
 // search reads the log and the payloads that may hold an open fact's delivery. It reports whether that is worth another pairing.
-func (v *visit) search(ctx context.Context, k kind) (learned bool, err error) {
+func (v *visit) search(ctx context.Context, k ledger.FactKind) (learned bool, err error) {
 	var oldestGap ledger.Time
-	for open, err := range v.factsWith(k, ledger.FactWaiting, ledger.FactMissing) {
+	for open, err := range v.ledger.FactsOfKind(v.ledgerCtx, k, ledger.FactWaiting, ledger.FactMissing) {
 		if err != nil {
 			return false, err
 		}
@@ -110,7 +110,7 @@ func (v *visit) search(ctx context.Context, k kind) (learned bool, err error) {
 	}
 	// A late delivery is a row that no fact has taken. Rows since the last listing have not had the chance.
 	during := ledger.Range{From: oldestGap.Add(-pairingSlack), To: v.listedAt}
-	rows, err := v.rowsOfLog(rowChoice{kind: k, Range: during})
+	rows, err := v.rowsOfLog(k, during, 0)
 	if err != nil {
 		return false, err
 	}
@@ -123,7 +123,7 @@ func (v *visit) searchFor(ctx context.Context, suspects []ledger.Fact) (learned 
 		return false, err
 	}
 	// Visits share the reading, so this one pairs again whoever has read.
-	k := kindOf(suspects[0])
+	k := suspects[0].Kind()
 	if v.pairedFrom[k] == 0 || from < v.pairedFrom[k] {
 		v.pairedFrom[k] = from
 		return true, nil
@@ -145,7 +145,7 @@ func (v *visit) searchFor(ctx context.Context, suspects []ledger.Fact) (learned 
 // possibleRows returns the rows that may be a fact's delivery, likeliest first. A row that is paired may be this fact's, and late.
 func (v *visit) possibleRows(f ledger.Fact) ([]delivery, error) {
 	during := ledger.Range{From: f.NotBefore.Add(-pairingSlack), To: math.MaxInt64}
-	rows, err := v.rowsOfLog(rowChoice{kind: kindOf(f), Range: during, pairedUntil: f.At.Add(latestDelivery)})
+	rows, err := v.rowsOfLog(f.Kind(), during, f.At.Add(latestDelivery))
 	rank := func(row delivery) int {
 		isNear := row.At.Sub(f.At).Abs() <= pairingWindow
 		if isNear || !row.IsPaired {
@@ -158,9 +158,9 @@ func (v *visit) possibleRows(f ledger.Fact) ([]delivery, error) {
 }
 
 // readUntilFound reads the payloads of rows until one is the wanted fact's, or with none wanted all of them.
-func (v *visit) readUntilFound(ctx context.Context, k kind, rows []delivery, wanted *ledger.Fact) (readSome bool, err error) {
+func (v *visit) readUntilFound(ctx context.Context, k ledger.FactKind, rows []delivery, wanted *ledger.Fact) (readSome bool, err error) {
 	for _, row := range rows {
-		if row.isRead || v.unreadable[row.GUID] {
+		if row.IsRead || v.unreadable[row.GUID] {
 			continue
 		}
 		if len(v.unreadable) >= mostUnreadable {
@@ -169,8 +169,8 @@ func (v *visit) readUntilFound(ctx context.Context, k kind, rows []delivery, wan
 		if err := v.readPayload(ctx, k, &row); err != nil {
 			return readSome, err
 		}
-		readSome = readSome || row.isRead
-		if wanted != nil && row.isRead && source.SameEvent(wanted.Facts, row.payload) {
+		readSome = readSome || row.IsRead
+		if wanted != nil && row.IsRead && subject.SameEvent(wanted.Facts, row.Facts) {
 			break
 		}
 	}
@@ -186,13 +186,9 @@ func (v *visit) decide(ctx context.Context, open []ledger.Fact) error {
 	if err != nil {
 		return err
 	}
-	type change struct {
-		fact ledger.Fact
-		had  ledger.FactStatus
-	}
-	var changes []change
+	var changes []ledger.FactChange
 	for _, f := range open {
-		if !slices.Contains(openStatuses, f.Status) || inDoubt[f.GUID] {
+		if !slices.Contains(ledger.OpenFactStatuses, f.Status) || inDoubt[f.GUID] {
 			continue
 		}
 		had, status := f.Status, v.statusWithoutDelivery(f)
@@ -203,21 +199,10 @@ func (v *visit) decide(ctx context.Context, open []ledger.Fact) error {
 			return err
 		}
 		if status != had {
-			changes = append(changes, change{fact: withStatus(f, status, v.now), had: had})
+			changes = append(changes, ledger.FactChange{Fact: withStatus(f, status, v.now), Had: had})
 		}
 	}
-	if len(changes) == 0 {
-		return nil
-	}
-	return v.write(func(q sqldb.Querier) error {
-		for _, c := range changes {
-			v.noteChange(c.fact, c.had)
-			if err := ledger.UpdateFact(q, c.fact, c.had); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return v.save(changes...)
 }
 
 func withStatus(f ledger.Fact, status ledger.FactStatus, now ledger.Time) ledger.Fact {
@@ -237,7 +222,7 @@ func withStatus(f ledger.Fact, status ledger.FactStatus, now ledger.Time) ledger
 // A recent payload may belong to a fact that has yet to be listed. Its fact is in doubt until then.
 func (v *visit) matchLoosely(open []ledger.Fact) (inDoubt map[string]bool, err error) {
 	due := open[:sort.Search(len(open), func(i int) bool { return v.now.Sub(open[i].At) < v.After })]
-	if len(due) == 0 || !source.Repeats(due[0].Facts) {
+	if len(due) == 0 || !subject.Repeats(due[0].Facts) {
 		return nil, nil
 	}
 	deliveries, _, err := v.knownDeliveries(due)
@@ -265,8 +250,8 @@ func (v *visit) confirm(ctx context.Context, f ledger.Fact, status ledger.FactSt
 		return ledger.FactWaiting, err
 	}
 	for _, row := range rows {
-		isFound := row.isRead && source.SameEvent(f.Facts, row.payload) // since the last pairing
-		mayBeIt := !row.isRead && row.At.Sub(f.At) <= latestDelivery
+		isFound := row.IsRead && subject.SameEvent(f.Facts, row.Facts) // since the last pairing
+		mayBeIt := !row.IsRead && row.At.Sub(f.At) <= latestDelivery
 		switch {
 		case mayBeIt && v.now.Sub(row.At) >= v.policy.Window:
 			return ledger.FactIgnored, nil
@@ -277,7 +262,8 @@ func (v *visit) confirm(ctx context.Context, f ledger.Fact, status ledger.FactSt
 	if v.records.inLog(f) {
 		return status, nil
 	}
-	isHidden, err := v.inboxMayHide(f)
+	during := ledger.Range{From: f.NotBefore.Add(-source.ClockSlack), To: f.At.Add(latestDelivery)}
+	isHidden, err := v.origin.HasUnindexedEvent(v.ledgerCtx, v.hook, f.Kind(), during)
 	if isHidden {
 		return ledger.FactIgnored, err
 	}

@@ -80,7 +80,7 @@ func (h *hookAudit) readNextPage(ctx context.Context) error {
 }
 
 func (h *hookAudit) logClientIfQuotaAllows(ctx context.Context) (*ghapi.Client, error) {
-	client, err := h.logClient(ctx)
+	client, err := h.credentials.For(ctx, h.hook.OnGitHub().Owner)
 	if err != nil {
 		return nil, err
 	}

@@ -18,19 +18,7 @@ const (
 	pairingSlack  = 2 * time.Second
 )
 
-// delivery is a row of the log, or an event in the inbox.
-type delivery struct {
-	GUID      string      `db:"guid"`
-	At        ledger.Time `db:"at"`
-	AttemptID int64       `db:"attempt_id"` // of a row of the log
-	// RepositoryID is zero where the log does not say.
-	RepositoryID int64 `db:"repository_id"`
-	// IsPaired is set if a fact has it already, though only by time.
-	IsPaired bool `db:"is_paired"`
-
-	isRead  bool
-	payload subject.Facts
-}
+type delivery = ledger.PossibleDelivery
 
 // pair is a fact's index, with its delivery.
 type pair struct {
@@ -43,8 +31,8 @@ type pair struct {
 func matchByKey(open []ledger.Fact, deliveries []delivery, loosely bool) []pair {
 	byKey := map[string][]delivery{}
 	for _, d := range deliveries {
-		if d.isRead {
-			key := source.Key(d.payload)
+		if d.IsRead {
+			key := subject.MatchKey(d.Facts)
 			byKey[key] = append(byKey[key], d)
 		}
 	}
@@ -52,12 +40,12 @@ func matchByKey(open []ledger.Fact, deliveries []delivery, loosely bool) []pair 
 	for i, f := range open {
 		for _, d := range byKey[f.Key] {
 			isLate := loosely && !d.IsPaired && d.At >= f.NotBefore.Add(-source.ClockSlack)
-			if isLate || source.SameEvent(f.Facts, d.payload) {
+			if isLate || subject.SameEvent(f.Facts, d.Facts) {
 				candidates = append(candidates, pair{fact: i, delivery: d})
 			}
 		}
 	}
-	distance := func(p pair) int64 { return source.SecondsApart(open[p.fact].Facts, p.delivery.payload) }
+	distance := func(p pair) int64 { return subject.SecondsApart(open[p.fact].Facts, p.delivery.Facts) }
 	slices.SortStableFunc(candidates, func(a, b pair) int { return cmp.Compare(distance(a), distance(b)) })
 
 	var pairs []pair
@@ -84,7 +72,7 @@ func pairByTime(open []ledger.Fact, rows []delivery) []pair {
 		for ; next < len(open) && open[next].At <= row.At.Add(pairingSlack); next++ {
 			unpaired = append(unpaired, next)
 		}
-		if row.isRead || row.IsPaired || len(unpaired) == 0 {
+		if row.IsRead || row.IsPaired || len(unpaired) == 0 {
 			continue
 		}
 		latest := unpaired[len(unpaired)-1]

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -32,22 +31,15 @@ func (h *hookAudit) discover(ctx context.Context) error {
 	h.memory.HasSecret = found.hasSecret
 	h.memory.Answers = found.answers
 	h.memory.Refusals = found.refusals
-	return h.write(func(q sqldb.Querier) error {
-		for _, repository := range changed {
-			if err := saveProgress(q, h.hook.ID, repository.ID, repository); err != nil {
-				return err
-			}
-		}
-		if err := h.forgetRepositories(q, left); err != nil {
-			return err
-		}
-		return saveProgress(q, h.hook.ID, ownRow, &h.memory)
-	})
+	return h.saveMemory(changed, left)
 }
 
 // updateRepositories returns the repositories that are new or renamed, and the ids of those that the hook no longer covers.
 func (h *hookAudit) updateRepositories(listed []repositoryJSON) (changed []*repositoryMemory, left []int64, err error) {
-	joinings, err := h.loggedJoinings()
+	var joinings map[int64]ledger.Time
+	if h.memory.CheckedAt == 0 && h.hook.Kind != ledger.RepositoryHook {
+		joinings, err = h.origin.LoggedJoinings(h.ledgerCtx, h.hook.ID)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -91,40 +83,4 @@ func (h *hookAudit) joinedAt(repository repositoryJSON, joinings map[int64]ledge
 		return repository.CreatedAt
 	}
 	return h.now
-}
-
-// loggedJoinings returns, for a hook's first audit, when its log last showed a repository's transfer.
-// Entry zero is the last time that any repositories were added to an installation, since those rows name none.
-func (h *hookAudit) loggedJoinings() (map[int64]ledger.Time, error) {
-	if h.memory.CheckedAt > 0 || h.hook.Kind == ledger.RepositoryHook {
-		return nil, nil
-	}
-	type joining struct {
-		RepositoryID int64       `db:"repository_id"`
-		At           ledger.Time `db:"at"`
-	}
-	rows, err := sqldb.All[joining](sqldb.Of(h.origin).Read(h.ledgerCtx), `
-		SELECT repository_id, max(first_at) AS at FROM hookmend_deliveries
-		WHERE hook_id = ? AND (event = 'repository' AND action = 'transferred' OR event = 'installation_repositories' AND action = 'added')
-		GROUP BY repository_id`, h.hook.ID)
-	joinings := map[int64]ledger.Time{}
-	for _, row := range rows {
-		joinings[row.RepositoryID] = row.At
-	}
-	return joinings, err
-}
-
-// forgetRepositories keeps their open gaps. What was still waiting may have happened after they left.
-func (h *hookAudit) forgetRepositories(q sqldb.Querier, ids []int64) error {
-	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		if err := q.Exec(`DELETE FROM hookmend_audit_progress WHERE hook_id = ? AND repository_id IN (?)`, h.hook.ID, batch); err != nil {
-			return err
-		}
-		err := q.Exec(`UPDATE hookmend_facts SET status = ? WHERE hook_id = ? AND status = ? AND repository_id IN (?)`,
-			ledger.FactIgnored, h.hook.ID, ledger.FactWaiting, batch)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -21,7 +20,7 @@ func TestAPushIsWithheldHoweverManyLieBetweenItAndOneThatArrived(t *testing.T) {
 	t.Parallel()
 	testworld.Run(t, withInbox(func(r *rig) {
 		r.rebuildUnattended()
-		const dropped = sqldb.BatchSize + 2
+		const dropped = 502 // more than one batch of facts
 		for range dropped {
 			r.drop(r.api.Push("main", r.newCommit()))
 		}

@@ -1,14 +1,11 @@
 package audit
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -42,74 +39,43 @@ type repositoryMemory struct {
 	Refusals map[string]string         `json:"refusals,omitempty"`
 }
 
-// ownRow is the repository_id of a hook's own row in hookmend_audit_progress.
-const ownRow = 0
-
-type progressRow struct {
-	RepositoryID int64  `db:"repository_id"`
-	Memory       string `db:"memory"`
-}
-
-// loadProgress returns empty memories for a hook that has never been audited.
-func loadProgress(ctx context.Context, l *ledger.Ledger, hookID int64) (hook hookMemory, repositories map[int64]*repositoryMemory, err error) {
-	rows, err := sqldb.All[progressRow](sqldb.Of(l).Read(ctx), `SELECT repository_id, memory FROM hookmend_audit_progress WHERE hook_id = ?`, hookID)
-	if err != nil && !errors.Is(err, sqldb.ErrNewTable) {
-		return hook, nil, err
-	}
-	repositories = map[int64]*repositoryMemory{}
-	for _, row := range rows {
-		if row.RepositoryID == ownRow {
-			err = json.Unmarshal([]byte(row.Memory), &hook)
-		} else {
-			repositories[row.RepositoryID] = &repositoryMemory{}
-			err = json.Unmarshal([]byte(row.Memory), repositories[row.RepositoryID])
-		}
-		if err != nil {
-			return hook, nil, fmt.Errorf("read the audit's progress from the ledger: %w", err)
-		}
-	}
-	return hook, repositories, nil
-}
-
-func saveProgress[Memory hookMemory | repositoryMemory](q sqldb.Querier, hookID, repositoryID int64, memory *Memory) error {
-	encoded, err := json.Marshal(memory)
+// load reads the hook's memories, which are empty if it has never been audited.
+func (h *hookAudit) load(from *ledger.Ledger) error {
+	rows, err := from.AuditProgress(h.ledgerCtx, h.hook.ID)
 	if err != nil {
 		return err
 	}
-	return q.Exec(`
-		INSERT INTO hookmend_audit_progress (hook_id, repository_id, memory) VALUES (?, ?, ?)
-		ON CONFLICT (hook_id, repository_id) DO UPDATE SET memory = excluded.memory`, hookID, repositoryID, string(encoded))
-}
-
-// longestClaim keeps a killed process, or a wrong clock, from stopping a hook's audit for long.
-const longestClaim = 5 * time.Minute
-
-// claim keeps other processes from spending quota on the same audit. Nothing else depends on it, so it is never renewed.
-func claim(ctx context.Context, l *ledger.Ledger, hookID int64) (claimed bool, err error) {
-	now := ledger.Now()
-	until := now.Add(longestClaim)
-	changed, err := sqldb.Of(l).Single(ctx).Count(`
-		INSERT INTO hookmend_audit_progress AS p (hook_id, repository_id, memory, claimed_until) VALUES (?, ?, '{}', ?)
-		ON CONFLICT (hook_id, repository_id) DO UPDATE SET claimed_until = excluded.claimed_until
-		WHERE p.claimed_until <= ? OR p.claimed_until > ?`, hookID, ownRow, until, now, until.Add(longestClaim))
-	return changed > 0, err
-}
-
-func release(ctx context.Context, l *ledger.Ledger, hookID int64) error {
-	return sqldb.Of(l).Single(ctx).Exec(`UPDATE hookmend_audit_progress SET claimed_until = ? WHERE hook_id = ? AND repository_id = ?`,
-		ledger.Now(), hookID, ownRow)
-}
-
-// lastAuditTimes returns when each hook's last audit ended, by the hook's id.
-func lastAuditTimes(ctx context.Context, l *ledger.Ledger) (map[int64]ledger.Time, error) {
-	type row struct {
-		HookID int64       `db:"hook_id"`
-		Ended  ledger.Time `db:"claimed_until"`
+	h.memory = hookMemory{}
+	h.repositories = map[int64]*repositoryMemory{}
+	for _, row := range rows {
+		if row.RepositoryID == 0 {
+			err = json.Unmarshal([]byte(row.Memory), &h.memory)
+		} else {
+			h.repositories[row.RepositoryID] = &repositoryMemory{}
+			err = json.Unmarshal([]byte(row.Memory), h.repositories[row.RepositoryID])
+		}
+		if err != nil {
+			return fmt.Errorf("read the audit's progress from the ledger: %w", err)
+		}
 	}
-	rows, err := sqldb.All[row](sqldb.Of(l).Read(ctx), `SELECT hook_id, claimed_until FROM hookmend_audit_progress WHERE repository_id = ?`, ownRow)
-	times := map[int64]ledger.Time{}
-	for _, r := range rows {
-		times[r.HookID] = r.Ended
+	return nil
+}
+
+// saveMemory stores the hook's own memory with those of some repositories, and forgets the repositories that have left.
+func (h *hookAudit) saveMemory(changed []*repositoryMemory, left []int64) error {
+	own, err := json.Marshal(h.memory)
+	rows := []ledger.AuditProgress{{Memory: string(own)}}
+	for _, repository := range changed {
+		row, rowErr := repository.progress()
+		rows, err = append(rows, row), errors.Join(err, rowErr)
 	}
-	return times, err
+	if err != nil {
+		return err
+	}
+	return h.ledger.SaveAuditProgress(h.ledgerCtx, h.hook.ID, rows, left)
+}
+
+func (r *repositoryMemory) progress() (ledger.AuditProgress, error) {
+	encoded, err := json.Marshal(r)
+	return ledger.AuditProgress{RepositoryID: r.ID, Memory: string(encoded)}, err
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -122,7 +121,8 @@ func (r *rebuilder) lookAgain(ctx context.Context, v *visit, f *ledger.Fact) err
 		}
 		r.lookedAt[key] = time.Now()
 	}
-	current, err := ledger.SelectFacts(r.read(), `guid = ? AND hook_id + 0 = ?`, f.GUID, f.HookID)
+	current, err := r.ledger.Facts(r.ledgerCtx, []string{f.GUID})
+	current = slices.DeleteFunc(current, func(other ledger.Fact) bool { return other.HookID != f.HookID })
 	if err != nil || len(current) == 0 {
 		f.Status = ledger.FactIgnored
 		return err
@@ -161,7 +161,7 @@ func (r *rebuilder) catchUp(ctx context.Context, v *visit, f ledger.Fact) error 
 	v.listedAt = r.now
 	clear(v.listed)
 	for _, action := range s.Actions {
-		if err := v.findDeliveries(ctx, kind{event: s.Event, action: action}); err != nil {
+		if err := v.findDeliveries(ctx, v.kind(s.Event, action)); err != nil {
 			return err
 		}
 	}
@@ -198,8 +198,5 @@ func (r *rebuilder) headersOf(f ledger.Fact) ledger.Headers {
 func (h *hookAudit) saveStatus(f *ledger.Fact, status ledger.FactStatus) error {
 	had := f.Status
 	*f = withStatus(*f, status, h.now)
-	if status != had {
-		h.noteChange(*f, had)
-	}
-	return h.write(func(q sqldb.Querier) error { return ledger.UpdateFact(q, *f, had) })
+	return h.save(ledger.FactChange{Fact: *f, Had: had})
 }

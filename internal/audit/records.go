@@ -23,6 +23,8 @@ type records struct {
 	inboxFrom ledger.Time
 	// wantedFrom is the start of the audit's range.
 	wantedFrom ledger.Time
+	// dismissedBefore is the time before which everything has been given up.
+	dismissedBefore ledger.Time
 }
 
 func (h *hookAudit) readRecords() (r records, err error) {
@@ -38,6 +40,7 @@ func (h *hookAudit) readRecords() (r records, err error) {
 	if err != nil {
 		return r, err
 	}
+	r.dismissedBefore = dismissal.Before
 	edge := h.now.Add(-h.policy.Window)
 	margin := min(edgeOfLog, h.policy.Window/10)
 	// What GitHub still has can be read again, whatever the passes have covered.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
@@ -67,7 +66,16 @@ func Skipped(passes []reconciler.HookReport, reason string) Reports {
 	return reports
 }
 
-// noteChange counts a fact's new status.
+// save stores what has become of some facts, and counts each new status for the report.
+func (h *hookAudit) save(changes ...ledger.FactChange) error {
+	for _, change := range changes {
+		if change.Status != change.Had {
+			h.noteChange(change.Fact, change.Had)
+		}
+	}
+	return h.ledger.UpdateFacts(h.ledgerCtx, changes...)
+}
+
 func (h *hookAudit) noteChange(f ledger.Fact, had ledger.FactStatus) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -112,7 +120,7 @@ func (h *hookAudit) finishReport() (Report, error) {
 
 func (h *hookAudit) describeKinds(r *Report) {
 	var unsubscribed, filtered []string
-	for _, s := range source.All() {
+	for _, s := range source.All {
 		var subscribed int
 		var refused []string
 		refusal := ""
@@ -182,8 +190,7 @@ func (h *hookAudit) describeBacklog(r *Report) error {
 		return nil
 	}
 	// The subscription is known up to a second before it was read.
-	undecided, err := sqldb.First[int](h.read(), `SELECT count(*) FROM hookmend_facts WHERE hook_id = ? AND status = ? AND happened_at < ?`,
-		h.hook.ID, ledger.FactWaiting, r.Until.Add(-pairingSlack))
+	undecided, err := h.ledger.CountWaitingFacts(h.ledgerCtx, h.hook.ID, r.Until.Add(-pairingSlack))
 	if undecided > 0 {
 		r.NotAudited = append(r.NotAudited, fmt.Sprintf("%s yet, since %s; the next pass tries again", text.Count(undecided, "event"), reason))
 	}

@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,7 +18,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/replay"
@@ -173,10 +174,22 @@ func (r *rig) auditWhenDue() audit.Report {
 	return r.audit()
 }
 
-func (r *rig) facts(statuses ...ledger.FactStatus) []ledger.Fact {
+// facts returns those of every hook that have any of some statuses, oldest first.
+func (r *rig) facts(statuses ...ledger.FactStatus) (found []ledger.Fact) {
 	r.T.Helper()
-	found, err := ledger.SelectFacts(sqldb.Of(r.Ledger).Read(r.T.Context()), `status IN (?) ORDER BY happened_at, sequence`, statuses)
+	hooks, err := r.Ledger.Hooks(r.T.Context())
 	r.Must(err)
+	for _, hook := range hooks {
+		for _, status := range statuses {
+			for f, err := range r.Ledger.FactsWithStatus(r.T.Context(), hook.ID, status) {
+				r.Must(err)
+				found = append(found, f)
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b ledger.Fact) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Sequence, b.Sequence))
+	})
 	return found
 }
 

@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // laterEvent returns the GUID of an event that has arrived and supersedes a fact, or "". It makes no call.
+// All of the audit's evidence for "superseded" is behind this function.
 func (v *visit) laterEvent(f ledger.Fact) (string, error) {
 	if v.Superseded == replay.SendSuperseded || !subject.CanBeSuperseded(f.Event, f.Action) {
 		return "", nil
@@ -31,15 +31,10 @@ func (v *visit) laterEvent(f ledger.Fact) (string, error) {
 	return later, nil
 }
 
-// latestPushes is how many of a branch's latest pushes are searched for one that has arrived.
-const latestPushes = 100
-
 // laterPush returns the GUID of a later push to the same branch that has arrived, or "".
 // The activity list gives each push its own time, so no chain of commits is needed between the two.
 func (v *visit) laterPush(f ledger.Fact) (string, error) {
-	later, err := ledger.SelectFacts(v.read(), `
-		subject_key IN (?) AND happened_at > ? AND hook_id + 0 = ? AND event = ? AND status || '' IN (?) ORDER BY happened_at DESC LIMIT ?`,
-		v.subjectKeys([]ledger.Fact{f}), f.At, v.hook.ID, f.Event, []ledger.FactStatus{ledger.FactPaired, ledger.FactMatched, ledger.FactRebuilt}, latestPushes)
+	later, err := v.ledger.LaterArrivedFacts(v.ledgerCtx, f, v.subjectKeys(f))
 	if err != nil {
 		return "", err
 	}
@@ -71,9 +66,7 @@ func (v *visit) checkNotOvertaken(ctx context.Context, builder *source.Builder, 
 	if err != nil || source.LeavesBranchAt(f, head) {
 		return err
 	}
-	owed, err := ledger.SelectFacts(v.read(), `
-		subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ? AND event = ? AND status || '' IN (?) AND dismissed_at = 0
-		ORDER BY happened_at DESC LIMIT ?`, v.subjectKeys([]ledger.Fact{f}), f.At, v.hook.ID, f.Event, []ledger.FactStatus{ledger.FactWaiting, ledger.FactMissing}, latestPushes)
+	owed, err := v.ledger.LaterOwedFacts(v.ledgerCtx, f, v.subjectKeys(f))
 	if err != nil || slices.ContainsFunc(owed, func(push ledger.Fact) bool { return source.LeavesBranchAt(push, head) }) {
 		return err
 	}
@@ -92,11 +85,11 @@ func (v *visit) eventsAround(f ledger.Fact) ([]subject.Event, error) {
 			events = append(events, subject.Event{Facts: about, GUID: guid})
 		}
 	}
-	keys := v.subjectKeys([]ledger.Fact{f})
+	keys := v.subjectKeys(f)
 	for _, key := range keys {
 		about := f.Facts
 		about.Subject = subject.Subject(key)
-		entries, err := ledger.IndexEntriesAround(v.read(), about)
+		entries, err := v.ledger.IndexEntriesAround(v.ledgerCtx, about)
 		if err != nil {
 			return nil, err
 		}
@@ -104,8 +97,7 @@ func (v *visit) eventsAround(f ledger.Fact) ([]subject.Event, error) {
 			add(entry.GUID, entry.Facts)
 		}
 	}
-	later, err := ledger.SelectFacts(v.read(), `subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ? AND event = ? ORDER BY happened_at LIMIT ?`,
-		keys, f.At, v.hook.ID, f.Event, sqldb.BatchSize)
+	later, err := v.ledger.LaterFacts(v.ledgerCtx, f, keys)
 	for _, other := range later {
 		if other.Status == ledger.FactPaired || other.Status == ledger.FactMatched {
 			add(other.OtherGUID, other.Facts)

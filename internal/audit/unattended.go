@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/ledger"
@@ -21,13 +21,16 @@ func (h *hookAudit) rebuildUnattended(ctx context.Context, pass reconciler.HookR
 	if err != nil {
 		return err
 	}
-	open, err := ledger.SelectFacts(h.read(), canBeRebuilt+` AND not_before >= ? ORDER BY happened_at + 0, sequence LIMIT ?`,
-		h.hook.ID, ledger.FactMissing, dismissal.Before, h.records.inboxFrom, mostRebuiltAtOnce)
+	open, err := h.ledger.RebuildableGaps(h.ledgerCtx, h.hook.ID, dismissal.Before, h.records.inboxFrom, mostRebuiltAtOnce)
 	if err != nil {
 		return err
 	}
 	if len(open) == 0 {
-		return h.noteGapsFromBeforeInbox(dismissal.Before)
+		older, err := h.ledger.RebuildableGaps(h.ledgerCtx, h.hook.ID, dismissal.Before, 0, 1)
+		if len(older) > 0 {
+			h.report.RebuildsWait = "the gaps are from before the inbox's first delivery, so it cannot tell whether they arrived; check them, and use replay --rebuilt"
+		}
+		return err
 	}
 	h.report.RebuildsWait = h.reasonToWait(pass)
 	if h.report.RebuildsWait != "" {
@@ -50,19 +53,7 @@ func (h *hookAudit) rebuildUnattended(ctx context.Context, pass reconciler.HookR
 	return failureOf(items)
 }
 
-const mostRebuiltAtOnce = 10 * sqldb.BatchSize
-
-// canBeRebuilt takes the hook's id, the status of a gap, and the time before which everything is dismissed.
-const canBeRebuilt = `hook_id = ? AND status = ? AND obstacle = '' AND dismissed_at = 0 AND happened_at >= ?`
-
-// noteGapsFromBeforeInbox says why gaps stay open for which the inbox has no record.
-func (h *hookAudit) noteGapsFromBeforeInbox(dismissedBefore ledger.Time) error {
-	older, err := ledger.SelectFacts(h.read(), canBeRebuilt+` LIMIT 1`, h.hook.ID, ledger.FactMissing, dismissedBefore)
-	if len(older) > 0 {
-		h.report.RebuildsWait = "the gaps are from before the inbox's first delivery, so it cannot tell whether they arrived; check them, and use replay --rebuilt"
-	}
-	return err
-}
+const mostRebuiltAtOnce = 5000
 
 // reasonToWait is empty if the hook's gaps may be rebuilt with nobody watching.
 func (h *hookAudit) reasonToWait(pass reconciler.HookReport) string {
@@ -78,12 +69,7 @@ func (h *hookAudit) reasonToWait(pass reconciler.HookReport) string {
 }
 
 func failureOf(items []replay.Item) error {
-	var failed []replay.Item
-	for _, item := range items {
-		if item.Outcome == replay.Failed {
-			failed = append(failed, item)
-		}
-	}
+	failed := slices.DeleteFunc(items, func(item replay.Item) bool { return item.Outcome != replay.Failed })
 	if len(failed) == 0 {
 		return nil
 	}

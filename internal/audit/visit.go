@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -24,13 +23,13 @@ type visit struct {
 	// listedAt is the time up to which the repository's facts are known.
 	listedAt ledger.Time
 	// pairedFrom says from when the log had been read afresh, the last time that each kind was paired.
-	pairedFrom map[kind]ledger.Time
+	pairedFrom map[ledger.FactKind]ledger.Time
 }
 
 func (h *hookAudit) newVisit(repository *repositoryMemory, lists bool) *visit {
 	return &visit{
 		hookAudit: h, repository: repository, lists: lists, listedAt: repository.ListedAt,
-		listed: map[string]bool{}, unreadable: map[string]bool{}, pairedFrom: map[kind]ledger.Time{},
+		listed: map[string]bool{}, unreadable: map[string]bool{}, pairedFrom: map[ledger.FactKind]ledger.Time{},
 	}
 }
 
@@ -45,12 +44,9 @@ func (v *visit) run(ctx context.Context) error {
 	if reasonToStop(ctx, listErr) != "" {
 		return listErr
 	}
-	if !v.indexed {
-		return errNotIndexed
-	}
-	for _, s := range source.All() {
+	for _, s := range source.All {
 		for _, action := range s.Actions {
-			if err := v.judge(ctx, kind{event: s.Event, action: action}); err != nil {
+			if err := v.judge(ctx, v.kind(s.Event, action)); err != nil {
 				return err
 			}
 		}
@@ -61,7 +57,7 @@ func (v *visit) run(ctx context.Context) error {
 // listAll goes on with the other kinds after one has failed, and records how far each has come.
 func (v *visit) listAll(ctx context.Context) error {
 	var failure error
-	for _, s := range source.All() {
+	for _, s := range source.All {
 		err := v.list(ctx, s)
 		if reasonToStop(ctx, err) != "" {
 			failure = err
@@ -76,7 +72,11 @@ func (v *visit) listAll(ctx context.Context) error {
 		v.repository.ListedAt = v.now
 		v.repository.ListedFrom = v.records.wantedFrom
 	}
-	return errors.Join(failure, v.write(func(q sqldb.Querier) error { return saveProgress(q, v.hook.ID, v.repository.ID, v.repository) }))
+	progress, err := v.repository.progress()
+	if err == nil {
+		err = v.ledger.SaveAuditProgress(v.ledgerCtx, v.hook.ID, []ledger.AuditProgress{progress}, nil)
+	}
+	return errors.Join(failure, err)
 }
 
 func (v *visit) subscription() *subscription {
@@ -129,5 +129,9 @@ func (v *visit) store(found []ledger.Fact) error {
 	for i := range found {
 		found[i].HookID = v.hook.ID
 	}
-	return v.write(func(q sqldb.Querier) error { return ledger.AddFacts(q, found...) })
+	return v.ledger.AddFacts(v.ledgerCtx, found...)
+}
+
+func (v *visit) kind(event, action string) ledger.FactKind {
+	return ledger.FactKind{HookID: v.hook.ID, RepositoryID: v.repository.ID, Event: event, Action: action}
 }

@@ -9,18 +9,6 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func init() {
-	register(Source{
-		Event:      "issue_comment",
-		Actions:    []string{"created"},
-		Permission: "Issues",
-		Probe:      "/issues/comments",
-		detail:     func(f subject.Facts) string { return f.After },
-		list:       listComments,
-		rebuild:    rebuildComment,
-	})
-}
-
 type comment struct {
 	ID        int64       `json:"id"`
 	URL       string      `json:"html_url"`

@@ -70,7 +70,7 @@ func (l *Listing) since() ledger.Time { return max(l.From, l.Memory.Listed.To.Ad
 func (l *Listing) add(thing string, f ledger.Fact) {
 	f.NotBefore = min(cmp.Or(f.NotBefore, f.At), f.At)
 	f.Subject = subject.Join(l.Name, thing)
-	f.Key = Key(f.Facts)
+	f.Key = subject.MatchKey(f.Facts)
 	if f.NotBefore < l.From || f.Key == "" {
 		return
 	}

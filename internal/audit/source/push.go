@@ -13,19 +13,6 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func init() {
-	register(Source{
-		Event:      "push",
-		Actions:    []string{""},
-		Permission: "Contents",
-		Probe:      "/activity",
-		repeating:  []string{""}, // a branch can be moved back, and then forward again
-		detail:     func(f subject.Facts) string { return f.Before + " " + f.After },
-		list:       listPushes,
-		rebuild:    rebuildPush,
-	})
-}
-
 type activity struct {
 	ID        int64       `json:"id"`
 	Before    string      `json:"before"`

@@ -80,6 +80,6 @@ func isGone(err error) bool {
 
 // Check makes one small call, to see whether the credential may read what a source needs.
 func (s *Source) Check(ctx context.Context, r Repository) error {
-	_, err := read[json.RawMessage](ctx, r, "%s?per_page=1", s.Probe)
+	_, err := read[json.RawMessage](ctx, r, "%s?per_page=1", s.probe)
 	return err
 }

@@ -1,5 +1,4 @@
-// Package source knows each kind of event that the audit covers: how to list what happened, what that shares with
-// its delivery, and how to rebuild a payload. Each kind is one file, which registers itself.
+// Package source knows each kind of event that the audit covers: how to list what happened, and how to rebuild a payload.
 package source
 
 import (
@@ -7,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/subject"
@@ -20,30 +18,26 @@ type Source struct {
 	Actions []string // one empty action for an event that has none
 	// Permission is the one that reading needs, as GitHub's settings name it.
 	Permission string
-	// Probe is a path below a repository that answers only with that permission.
-	Probe string
+	// probe is a path below a repository that answers only with that permission.
+	probe string
 
-	// repeating has the actions whose key can occur again, so that only their times tell them apart.
-	repeating []string
-	// detail is what tells apart two events of one action about one subject. It is optional.
-	detail  func(subject.Facts) string
 	list    func(context.Context, *Listing) error
 	rebuild func(context.Context, *Builder, ledger.Fact) (payload, error)
 }
 
-var sources []*Source
-
-func register(s Source) {
-	sources = append(sources, &s)
-	slices.SortFunc(sources, func(a, b *Source) int { return strings.Compare(a.Event, b.Event) })
+// All has every source, by the name of its event. subject.IsAudited and subject.MatchKey must know each one.
+var All = []*Source{
+	{Event: "issue_comment", Actions: []string{"created"}, Permission: "Issues", probe: "/issues/comments", list: listComments, rebuild: rebuildComment},
+	{Event: issues.event, Actions: ticketActions, Permission: "Issues", probe: issues.route, list: issues.list, rebuild: issues.rebuild},
+	{Event: pulls.event, Actions: ticketActions, Permission: "Pull requests", probe: pulls.route, list: pulls.list, rebuild: pulls.rebuild},
+	{Event: "push", Actions: []string{""}, Permission: "Contents", probe: "/activity", list: listPushes, rebuild: rebuildPush},
+	{Event: "workflow_job", Actions: []string{"queued", "completed"}, Permission: "Actions", probe: "/actions/runs", list: listJobs, rebuild: rebuildJob},
+	{Event: "workflow_run", Actions: []string{"completed"}, Permission: "Actions", probe: "/actions/runs", list: listCompletedRuns, rebuild: rebuildRun},
 }
-
-// All returns every source, by the name of its event.
-func All() []*Source { return sources }
 
 // Of returns the source that covers an action of an event, or nil.
 func Of(event, action string) *Source {
-	for _, s := range sources {
+	for _, s := range All {
 		if s.Event == event && slices.Contains(s.Actions, action) {
 			return s
 		}
@@ -51,47 +45,13 @@ func Of(event, action string) *Source {
 	return nil
 }
 
-// Key is what a fact shares with its delivery. It leaves the repository out, so that it outlasts a rename.
-// It is empty for an event that the audit does not cover.
-func Key(f subject.Facts) string {
-	s := Of(f.Event, f.Action)
-	if s == nil || f.Subject == "" {
-		return ""
-	}
-	key := f.Event + " " + f.Action + " " + strings.TrimPrefix(string(f.Subject), f.Subject.Repository())
-	if s.detail == nil {
-		return key
-	}
-	return key + " " + s.detail(f)
-}
-
-// Repeats reports whether another event can have the same key, as when an issue is closed a second time.
-func Repeats(f subject.Facts) bool {
-	s := Of(f.Event, f.Action)
-	return s != nil && slices.Contains(s.repeating, f.Action)
-}
-
-// SecondsApart is how far two events are from each other, by the times in their payloads.
-func SecondsApart(a, b subject.Facts) int64 {
-	return max(a.ChangedAt-b.ChangedAt, b.ChangedAt-a.ChangedAt)
-}
-
 // ClockSlack is how much earlier than a fact its delivery can seem to be, by the inbox's clock.
 const ClockSlack = 5 * time.Minute
-
-// sameMoment is how many seconds GitHub's records of one moment may differ by.
-const sameMoment = 5
-
-// SameEvent reports whether two payloads of one repository surely announce the same thing.
-func SameEvent(a, b subject.Facts) bool {
-	key := Key(a)
-	return key != "" && key == Key(b) && (!Repeats(a) || SecondsApart(a, b) <= sameMoment)
-}
 
 // guidOf makes a UUID of version 8, which is for an application's own scheme. GitHub's are of version 1.
 func guidOf(f ledger.Fact) string {
 	identity := fmt.Sprint(f.RepositoryID, " ", f.Key)
-	if Repeats(f.Facts) {
+	if subject.Repeats(f.Facts) {
 		identity += fmt.Sprint(" ", f.Sequence)
 	}
 	sum := sha256.Sum256([]byte(identity))
@@ -99,3 +59,10 @@ func guidOf(f ledger.Fact) string {
 	sum[8] = sum[8]&0x3f | 0x80
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }
+
+// These go with their last caller.
+var (
+	Key          = subject.MatchKey
+	SameEvent    = subject.SameEvent
+	SecondsApart = subject.SecondsApart
+)

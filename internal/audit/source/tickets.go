@@ -13,8 +13,9 @@ import (
 // Issues and pull requests are opened, closed and reopened in the same way. This file calls either one a ticket.
 
 var (
-	ticketActions    = []string{"opened", "closed", "reopened"}
-	repeatingActions = []string{"closed", "reopened"}
+	ticketActions = []string{"opened", "closed", "reopened"}
+	issues        = ticketKind{event: "issues", route: "/issues", member: "issue"}
+	pulls         = ticketKind{event: "pull_request", route: "/pulls", member: "pull_request", pullRequests: true}
 )
 
 type ticket struct {
@@ -100,7 +101,10 @@ func isReversed(f ledger.Fact, shown object) bool {
 	isOpen := shown.get("state").Str == "open"
 	switch f.Action {
 	case "closed":
-		return isOpen || shown.get("closed_at").Time().Unix() > f.ChangedAt+sameMoment
+		// It may have been reopened, and closed a second time.
+		latest := f.Facts
+		latest.ChangedAt = max(f.ChangedAt, shown.get("closed_at").Time().Unix())
+		return isOpen || !subject.SameEvent(f.Facts, latest)
 	case "reopened":
 		return !isOpen
 	}

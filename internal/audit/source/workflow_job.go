@@ -8,17 +8,6 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func init() {
-	register(Source{
-		Event:      "workflow_job",
-		Actions:    []string{"queued", "completed"},
-		Permission: "Actions",
-		Probe:      "/actions/runs",
-		list:       listJobs,
-		rebuild:    rebuildJob,
-	})
-}
-
 type job struct {
 	ID          int64       `json:"id"`
 	Attempt     int64       `json:"run_attempt"`

@@ -9,18 +9,6 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func init() {
-	register(Source{
-		Event:      "workflow_run",
-		Actions:    []string{"completed"},
-		Permission: "Actions",
-		Probe:      "/actions/runs",
-		detail:     func(f subject.Facts) string { return fmt.Sprint(f.Attempt) },
-		list:       listCompletedRuns,
-		rebuild:    rebuildRun,
-	})
-}
-
 func listCompletedRuns(ctx context.Context, l *Listing) error {
 	return eachChangedRun(ctx, l, func(latest run) error {
 		for number := latest.Attempt; number > 0; number-- {
