@@ -2,6 +2,9 @@
 // paging, limits and errors. A Client speaks for one credential, and is the one
 // place where that credential's calls are paced and retried. Text from GitHub
 // leaves this package redacted and without control characters.
+//
+// Only the names that the Examples of package reconciler and the manual show are promised to stay:
+// Config, DotCom, Token, Credentials, Session and Owner. The others may change with any release.
 package ghapi
 
 import (

@@ -2,6 +2,7 @@ package ghapi
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,11 +17,12 @@ import (
 // Credentials hands out the Client for each hook: always the same one for a token,
 // and for an App the App's own or an installation's.
 type Credentials struct {
-	config Config
-	own    *Client  // the token's, or the App's JWT
-	app    *appAuth // nil if own is the only Client
-	appID  atomic.Int64
-	only   int64 // the installation to use for everything, if one was named
+	config  Config
+	account accountKey // the App's own
+	own     *Client    // the token's, or the App's JWT
+	app     *appAuth   // nil if own is the only Client
+	appID   atomic.Int64
+	only    int64 // the installation to use for everything, if one was named
 
 	mu            sync.Mutex
 	installations map[int64]*Client
@@ -29,7 +31,7 @@ type Credentials struct {
 
 // Token returns the credentials of a personal or installation token.
 func Token(config Config, token string) (*Credentials, error) {
-	client, err := newClient(config, tokenAuth(token), config.Session.account(accountKey{api: config.APIURL}))
+	client, err := newClient(config, tokenAuth(token), config.Session.account(accountKey{api: config.APIURL, secret: sha256.Sum256([]byte(token))}))
 	return &Credentials{own: client}, err
 }
 
@@ -51,12 +53,14 @@ func AppWithClientID(config Config, clientID string, installationID int64, priva
 		return nil, err
 	}
 	app := &appAuth{issuer: clientID, key: key}
-	own, err := newClient(config, app, config.Session.account(accountKey{api: config.APIURL, app: clientID}))
+	account := accountKey{api: config.APIURL, secret: sha256.Sum256(privateKeyPEM), app: clientID}
+	own, err := newClient(config, app, config.Session.account(account))
 	if err != nil {
 		return nil, err
 	}
 	return &Credentials{
 		config:        config,
+		account:       account,
 		own:           own,
 		app:           app,
 		only:          installationID,
@@ -117,7 +121,7 @@ func (c *Credentials) For(ctx context.Context, owner Owner) (*Client, error) {
 	id, known := c.owners[account]
 	c.mu.Unlock()
 	if !known {
-		q := query{path: owner.path() + "/installation", permission: "check the name, and install the App there"}
+		q := query{path: owner.Path() + "/installation", permission: "check the name, and install the App there"}
 		found, _, err := read[installationJSON](ctx, c.own, q)
 		if err != nil {
 			return nil, fmt.Errorf("find the App's installation: %w", err)
@@ -138,7 +142,9 @@ func (c *Credentials) Installation(id int64) (client *Client, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.installations[id] == nil {
-		account := c.config.Session.account(accountKey{api: c.config.APIURL, app: c.app.issuer, installation: id})
+		key := c.account
+		key.installation = id
+		account := c.config.Session.account(key)
 		auth := &installationAuth{app: *c.app, via: c.own.transport, id: id, slot: &account.token}
 		c.installations[id], err = newClient(c.config, auth, account)
 	}

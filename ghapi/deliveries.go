@@ -63,7 +63,7 @@ func (c *Client) Attempts(ctx context.Context, hook Hook, cursor, etag string) (
 }
 
 func (c *Client) logPage(ctx context.Context, hook Hook, cursor, etag string) (Page, error) {
-	q := query{path: hook.path() + "/deliveries?per_page=100", etag: etag, permission: hook.Owner.Permission(false), paging: byCursor}
+	q := query{path: hook.Path() + "/deliveries?per_page=100", etag: etag, permission: hook.Owner.Permission(false), paging: byCursor}
 	if cursor != "" {
 		q.path += "&cursor=" + url.QueryEscape(cursor)
 	}
@@ -99,12 +99,12 @@ func (c *Client) AwaitTurn(ctx context.Context) error {
 // if nothing happened, and is an *Error below 500 if GitHub refused. After any other, it may have been sent.
 // again is set when a short rate limit got in the way: AwaitTurn waits that out.
 func (c *Client) Redeliver(ctx context.Context, hook Hook, attemptID int64) (again bool, err error) {
-	req, err := c.rest.NewRequest(http.MethodPost, fmt.Sprintf("%s/deliveries/%d/attempts", hook.path(), attemptID), nil)
+	req, err := c.rest.NewRequest(http.MethodPost, fmt.Sprintf("%s/deliveries/%d/attempts", hook.Path(), attemptID), nil)
 	if err != nil {
 		return false, notSentError{err}
 	}
 	// Not through go-github's Do, which would replace "not sent" with the context's error.
-	resp, err := c.rest.Client().Do(req.WithContext(withRetries(ctx, 0)))
+	resp, err := c.rest.Client().Do(req.WithContext(withoutRetries(ctx)))
 	if err != nil {
 		return errors.Is(err, errLimited), text.WithoutURL(err)
 	}

@@ -19,7 +19,8 @@ type Owner struct {
 
 func (o Owner) String() string { return strings.TrimSuffix(o.Account+"/"+o.Repository, "/") }
 
-func (o Owner) path() string {
+// Path is that of the repository or the organization, below the API's URL.
+func (o Owner) Path() string {
 	if o.Repository == "" {
 		return "orgs/" + url.PathEscape(o.Account)
 	}
@@ -53,11 +54,12 @@ type Hook struct {
 	UpdatedAt time.Time `json:"updated_at,omitzero"`
 }
 
-func (h Hook) path() string {
+// Path is the hook's, below the API's URL.
+func (h Hook) Path() string {
 	if h.Owner == (Owner{}) {
 		return "app/hook"
 	}
-	return fmt.Sprintf("%s/hooks/%d", h.Owner.path(), h.ID)
+	return fmt.Sprintf("%s/hooks/%d", h.Owner.Path(), h.ID)
 }
 
 // List is one page of a list. When Unchanged, the ETag that was sent still holds and nothing else is set.
@@ -91,7 +93,7 @@ func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) 
 		list.Items = []Hook{newHook(owner, hookJSON{Active: true, Config: config})}
 		return list, text.PrefixError("read the App's hook", err)
 	}
-	q := query{path: paged(owner.path()+"/hooks", page), etag: etag, permission: "check the name; " + owner.Permission(false)}
+	q := query{path: paged(owner.Path()+"/hooks", page), etag: etag, permission: "check the name; " + owner.Permission(false)}
 	found, got, err := read[rows[hookJSON]](ctx, c, q)
 	list := newList[Hook](got)
 	for _, hook := range found {
@@ -146,7 +148,7 @@ func (c *Client) actsForUser() bool {
 func (c *Client) repositoryPage(ctx context.Context, organization string, page int, etag string) (rows[repositoryJSON], answer, error) {
 	q := query{etag: etag, permission: "check the name; the credential needs the Metadata permission (read)"}
 	if organization != "" {
-		q.path = paged(Owner{Account: organization}.path()+"/repos", page)
+		q.path = paged(Owner{Account: organization}.Path()+"/repos", page)
 		return read[rows[repositoryJSON]](ctx, c, q)
 	}
 	q.path = paged("installation/repositories", page)

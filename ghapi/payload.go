@@ -31,7 +31,7 @@ type Payload struct {
 // Payload fetches an attempt's headers and payload. It makes one call: the detail route can fail for good.
 func (c *Client) Payload(ctx context.Context, hook Hook, attemptID int64) (Payload, error) {
 	var detail detailJSON
-	_, err := fetch(withRetries(ctx, 0), c, query{path: fmt.Sprintf("%s/deliveries/%d", hook.path(), attemptID)}, &detail)
+	_, err := fetch(withoutRetries(ctx), c, query{path: fmt.Sprintf("%s/deliveries/%d", hook.Path(), attemptID)}, &detail)
 	if err != nil {
 		return Payload{}, text.PrefixError("fetch the payload", err)
 	}

@@ -11,7 +11,7 @@ import (
 func (c *Client) RepositoryName(ctx context.Context, id int64) (string, error) {
 	const permission = "the credential needs the Metadata permission (read)"
 	var repository repositoryJSON
-	_, err := fetch(withRetries(ctx, 0), c, query{path: fmt.Sprintf("repositories/%d", id), permission: permission}, &repository)
+	_, err := fetch(withoutRetries(ctx), c, query{path: fmt.Sprintf("repositories/%d", id), permission: permission}, &repository)
 	if err == nil {
 		err = repository.validate()
 	}

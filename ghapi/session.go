@@ -1,8 +1,11 @@
 package ghapi
 
-import "sync"
+import (
+	"crypto/sha256"
+	"sync"
+)
 
-// Session is what a process that makes many runs keeps between them. The zero value is ready to use.
+// Session is what a process that makes many runs keeps between them. The zero value is ready to use, and any credentials can share it.
 //
 // It keeps each installation's token until it expires. An ETag holds only for the token that got it,
 // so with a new token every quiet hook costs quota. It also keeps what each credential has lately spent,
@@ -15,7 +18,8 @@ type Session struct {
 // accountKey names what GitHub sets limits for: a user, an App, or one of its installations.
 type accountKey struct {
 	api          string
-	app          string // empty for a token
+	secret       [sha256.Size]byte // the digest of the token, or of the App's key
+	app          string            // empty for a token
 	installation int64
 }
 

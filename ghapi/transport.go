@@ -37,11 +37,11 @@ type transport struct {
 	unreachable atomic.Int32
 }
 
-type retriesKey struct{}
+type noRetriesKey struct{}
 
-// withRetries sets how often a call that gets a 5xx or no answer is repeated.
-func withRetries(ctx context.Context, n int) context.Context {
-	return context.WithValue(ctx, retriesKey{}, n)
+// withoutRetries keeps a call that gets a 5xx or no answer from being repeated.
+func withoutRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noRetriesKey{}, true)
 }
 
 func isRedelivery(req *http.Request) bool {
@@ -53,8 +53,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, notSentError{fmt.Errorf("redirected to %s, which gets no credentials: check --api-url", text.Redact(req.URL.String()))}
 	}
 	waits, renewed := retryWaits, false
-	if n, set := req.Context().Value(retriesKey{}).(int); set {
-		waits = waits[:n]
+	if req.Context().Value(noRetriesKey{}) != nil {
+		waits = nil
 	}
 	for {
 		resp, body, err := t.call(req)

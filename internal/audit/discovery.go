@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"strings"
 
@@ -84,17 +83,23 @@ func (d *discovery) run(ctx context.Context) error {
 		return err
 	}
 	api := source.API{Client: client, Yields: d.yields}
-	switch d.hook.Kind {
-	case ledger.AppHook:
+	if d.hook.Kind == ledger.AppHook {
 		return d.readApp(ctx, api)
-	case ledger.OrganizationHook:
-		return d.readOrganization(ctx, api, "orgs/"+url.PathEscape(owner.Account))
 	}
-	return d.readRepository(ctx, api, "repos/"+url.PathEscape(owner.Account)+"/"+url.PathEscape(owner.Repository))
+	if err := d.readHook(ctx, api); err != nil {
+		return err
+	}
+	if d.hook.Kind == ledger.OrganizationHook {
+		err := askEachPage(ctx, d, api, owner.Path()+"/repos", func(page []repositoryJSON) { d.add(0, page...) })
+		return text.PrefixError("list the repositories", err)
+	}
+	repository, _, err := ask[repositoryJSON](ctx, d, api, owner.Path())
+	d.add(0, repository)
+	return text.PrefixError("read the repository", err)
 }
 
-func (d *discovery) readHook(ctx context.Context, api source.API, ownerPath string) error {
-	hook, _, err := ask[settingsJSON](ctx, d, api, fmt.Sprintf("%s/hooks/%d", ownerPath, d.hook.GitHubID))
+func (d *discovery) readHook(ctx context.Context, api source.API) error {
+	hook, _, err := ask[settingsJSON](ctx, d, api, d.hook.OnGitHub().Path())
 	if err == nil && hook.editedAt() == 0 {
 		err = errors.New("GitHub does not say when it was last edited")
 	}
@@ -103,29 +108,6 @@ func (d *discovery) readHook(ctx context.Context, api source.API, ownerPath stri
 	}
 	d.settings[0] = settings{Events: hook.Events, UpdatedAt: hook.editedAt(), Disabled: !hook.Active}
 	d.hasSecret = bool(hook.Config.Secret)
-	return nil
-}
-
-func (d *discovery) readRepository(ctx context.Context, api source.API, path string) error {
-	if err := d.readHook(ctx, api, path); err != nil {
-		return err
-	}
-	repository, _, err := ask[repositoryJSON](ctx, d, api, path)
-	if err != nil {
-		return fmt.Errorf("read the repository: %w", err)
-	}
-	d.add(0, repository)
-	return nil
-}
-
-func (d *discovery) readOrganization(ctx context.Context, api source.API, path string) error {
-	if err := d.readHook(ctx, api, path); err != nil {
-		return err
-	}
-	err := askEachPage(ctx, d, api, path+"/repos", func(page []repositoryJSON) { d.add(0, page...) })
-	if err != nil {
-		return fmt.Errorf("list the repositories: %w", err)
-	}
 	return nil
 }
 

@@ -9,19 +9,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
-var (
-	activityIsNewestFirst = assumption{
-		name:        "activity_order",
-		claim:       "The repository's activity list is newest first.",
-		consequence: "The audit may stop reading too soon, and miss a push that GitHub never sent.",
-	}
-	activityKeeps30Days = assumption{
-		name:        "activity_retention",
-		claim:       "The activity list keeps its rows for 30 days.",
-		consequence: "The audit cannot name the pushes of an older blind gap.",
-	}
-)
-
 const mostActivityPages = 3
 
 type activityRow struct {
@@ -82,9 +69,9 @@ func (l activityList) reaches(at time.Time) bool {
 	return slices.ContainsFunc(l.rows, func(row activityRow) bool { return at.Sub(row.At) > latestDelivery })
 }
 
-func (r *reader) checkActivityOrder(list activityList) observation {
+func checkActivityOrder(list activityList) observation {
 	if list.err != nil {
-		return notObserved("%s", r.why(list.err))
+		return hinderedBy(list.err)
 	}
 	times := list.times()
 	if len(slices.CompactFunc(slices.Clone(times), time.Time.Equal)) < 2 {
@@ -102,12 +89,12 @@ func (r *reader) checkActivityOrder(list activityList) observation {
 func (r *reader) checkActivityRetention(ctx context.Context, repo repository, list activityList, sample pushSample) observation {
 	const kept = 30 * 24 * time.Hour
 	if list.err != nil {
-		return notObserved("%s", r.why(list.err))
+		return hinderedBy(list.err)
 	}
 	if !list.isWhole {
 		first, _, err := r.activityPage(ctx, repo, "per_page=1&direction=asc")
 		if err != nil {
-			return notObserved("%s", r.why(err))
+			return hinderedBy(err)
 		}
 		list.rows = slices.Concat(list.rows, first)
 	}

@@ -21,13 +21,13 @@ func (r *reader) chooseHook(ctx context.Context, options reconciler.Options, rep
 		return err
 	}
 	if err := r.credentials.Identify(ctx); err != nil {
-		return errors.New("the App could not be looked up: " + r.why(err))
+		return errors.New("the App could not be looked up: " + why(err))
 	}
 	matches := 0
 	for _, owner := range owners {
 		client, hooks, err := r.listHooks(ctx, owner)
 		if err != nil {
-			return errors.New("the hooks could not be listed: " + r.why(err))
+			return errors.New("the hooks could not be listed: " + why(err))
 		}
 		for _, hook := range hooks {
 			if r.isChosen(options, hook) {

@@ -7,26 +7,13 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 )
 
-var (
-	answersNotModified = assumption{
-		name:        "log_answers_304",
-		claim:       "An unchanged log answers 304 to its ETag.",
-		consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
-	}
-	notModifiedIsFree = assumption{
-		name:        "304_is_free",
-		claim:       "A 304 costs no quota.",
-		consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
-	}
-)
-
 // rounds is how often a comparison is tried, since a new delivery or another user of the credential can spoil one.
 const rounds = 3
 
 func (r *reader) checkNotModified(ctx context.Context) observation {
 	before, err := r.logPage(ctx, "", "")
 	if err != nil {
-		return notObserved("%s", r.why(err))
+		return hinderedBy(err)
 	}
 	for range rounds {
 		if before.ETag == "" {
@@ -35,7 +22,7 @@ func (r *reader) checkNotModified(ctx context.Context) observation {
 		after, err := r.logPage(ctx, "", before.ETag)
 		switch {
 		case err != nil:
-			return notObserved("%s", r.why(err))
+			return hinderedBy(err)
 		case after.Unchanged:
 			return holds("the first page, asked for again, answered 304")
 		case slices.EqualFunc(before.Attempts, after.Attempts, isSameRow):
@@ -63,7 +50,7 @@ func (r *reader) checkNotModifiedIsFree(ctx context.Context, notModified observa
 		cost, allUnchanged, err := r.costOfReads(ctx, conditionalReads)
 		switch {
 		case err != nil:
-			return notObserved("%s", r.why(err))
+			return hinderedBy(err)
 		case allUnchanged && cost == 1:
 			return holds("%d answers of 304 and one of 200 took 1 from the quota", conditionalReads)
 		case allUnchanged && cost == conditionalReads+1:

@@ -7,23 +7,17 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
-var closingUpdatesIssue = assumption{
-	name:        "closing_updates_issue",
-	claim:       "Closing an issue or pull request moves its updated_at.",
-	consequence: "The audit may miss a closing that GitHub never sent.",
-}
-
 func (r *reader) checkClosedIssues(ctx context.Context, repo repository) observation {
 	type issue struct {
 		UpdatedAt time.Time `json:"updated_at"`
 		ClosedAt  time.Time `json:"closed_at"`
 	}
 	if repo.err != nil {
-		return notObserved("%s", r.why(repo.err))
+		return hinderedBy(repo.err)
 	}
 	issues, _, err := get[[]issue](ctx, r, repo.client, repo.path+"/issues?state=all&sort=updated&direction=desc&per_page=100")
 	if err != nil {
-		return notObserved("%s", r.why(err))
+		return hinderedBy(err)
 	}
 	moved, unmoved := 0, 0
 	for _, shown := range issues {

@@ -10,24 +10,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
-var (
-	logPages = assumption{
-		name:        "log_paging",
-		claim:       "The log's cursors lead from page to page, and no row comes twice.",
-		consequence: "A pass may never finish reading a long log, so older failures are not redelivered.",
-	}
-	logIsNewestFirst = assumption{
-		name:        "log_order",
-		claim:       "The log is newest first, to within --grace.",
-		consequence: "A pass may stop reading too soon, and find a failure late or never. A longer --grace makes it read further.",
-	}
-	logKeepsWindow = assumption{
-		name:        "log_retention",
-		claim:       "The log keeps its rows for --window, to within an hour.",
-		consequence: "Deliveries may leave the log unread with no gap to show for it. Set --window to what the log keeps.",
-	}
-)
-
 // mostLogPages leaves calls for the other checks.
 const mostLogPages = 40
 
@@ -81,14 +63,14 @@ func (l hookLog) oldest() time.Time { return slices.MinFunc(l.times(), time.Time
 // newest needs a log that has a row.
 func (l hookLog) newest() time.Time { return slices.MaxFunc(l.times(), time.Time.Compare) }
 
-func (r *reader) checkPaging(log hookLog) observation {
+func checkPaging(log hookLog) observation {
 	switch {
 	case errors.Is(log.err, ghapi.ErrBadCursor):
 		return doesNotHold("GitHub refused the cursor that page %d gave", log.pages)
 	case log.repeats > 0:
 		return doesNotHold("page %d repeated %s", log.pages, text.Count(log.repeats, "row"))
 	case log.err != nil:
-		return notObserved("page %d could not be read: %s", log.pages+1, r.why(log.err))
+		return notObserved("page %d could not be read: %s", log.pages+1, why(log.err))
 	case log.pages == 1:
 		return notObserved("the log has only one page; try a busier hook")
 	}

@@ -12,19 +12,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
-var (
-	activityHasPushes = assumption{
-		name:        "activity_has_pushes",
-		claim:       "A push to a branch is in the activity list, with the same ref and commits.",
-		consequence: "The audit cannot see every push, or may call one unlogged that was delivered.",
-	}
-	activityCausesPush = assumption{
-		name:        "activity_causes_push",
-		claim:       "Each kind of activity on a branch causes a push delivery.",
-		consequence: "The audit names such activity as unlogged. Either GitHub dropped that event, or it never sends one and the gap is false.",
-	}
-)
-
 // latestDelivery is how long after its event a delivery is still looked for. GitHub has been over four hours late.
 const latestDelivery = 6 * time.Hour
 
@@ -84,9 +71,9 @@ func (r *reader) samplePushes(ctx context.Context, log hookLog, repo repository)
 	return sample
 }
 
-func (r *reader) checkPushesAreListed(list activityList, sample pushSample) observation {
+func checkPushesAreListed(list activityList, sample pushSample) observation {
 	if list.err != nil {
-		return notObserved("%s", r.why(list.err))
+		return hinderedBy(list.err)
 	}
 	listed, missing := 0, 0
 	for _, logged := range sample.pushes {
@@ -103,17 +90,15 @@ func (r *reader) checkPushesAreListed(list activityList, sample pushSample) obse
 	case listed > 0:
 		return holds("seen in %s", text.Count(listed, "sampled push"))
 	case sample.err != nil:
-		return notObserved("%s", r.why(sample.err))
+		return hinderedBy(sample.err)
 	}
 	return notObserved("no sampled push is to a branch, older than --grace, and within the part of the list that was read")
 }
 
 // checkActivityCausesPushes looks in the log for the latest activity of each kind.
 func (r *reader) checkActivityCausesPushes(ctx context.Context, log hookLog, settings hookSettings, repo repository, list activityList) observation {
-	for _, err := range []error{list.err, settings.err} {
-		if err != nil {
-			return notObserved("%s", r.why(err))
-		}
+	if err := cmp.Or(list.err, settings.err); err != nil {
+		return hinderedBy(err)
 	}
 	if len(log.rows) == 0 {
 		return notObserved("the log is empty")

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -34,15 +33,8 @@ type reader struct {
 	pushes map[int64]push
 }
 
-func (r *reader) calls() (n int) {
-	for _, client := range r.credentials.Clients() {
-		n += client.Usage().Calls
-	}
-	return n
-}
-
 func (r *reader) mayRead() error {
-	if r.calls() >= MostCalls {
+	if r.credentials.Calls() >= MostCalls {
 		return errNoCallsLeft
 	}
 	return nil
@@ -73,22 +65,8 @@ func get[T any](ctx context.Context, r *reader, client *ghapi.Client, path strin
 	return result, document.Next, nil
 }
 
-func ownerPath(owner ghapi.Owner) string {
-	if owner.Repository == "" {
-		return "orgs/" + url.PathEscape(owner.Account)
-	}
-	return "repos/" + url.PathEscape(owner.Account) + "/" + url.PathEscape(owner.Repository)
-}
-
-func (r *reader) hookPath() string {
-	if r.hook.Owner == (ghapi.Owner{}) {
-		return "app/hook"
-	}
-	return fmt.Sprintf("%s/hooks/%d", ownerPath(r.hook.Owner), r.hook.ID)
-}
-
 // why describes an error by its type alone, since its text can hold a host, a name or GitHub's own message.
-func (r *reader) why(err error) string {
+func why(err error) string {
 	if own, isOwn := errors.AsType[obstacle](err); isOwn {
 		return string(own)
 	}

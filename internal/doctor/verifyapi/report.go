@@ -76,6 +76,7 @@ func (r *Report) Text(p *report.Page) {
 // assumption is something that hookmend takes to be true of GitHub.
 type assumption struct {
 	name, claim, consequence string
+	seen                     observation
 }
 
 // observation is what a check saw.
@@ -96,9 +97,12 @@ func notObserved(format string, args ...any) observation {
 	return observation{verdict: NotObserved, detail: fmt.Sprintf(format, args...)}
 }
 
-func (a assumption) result(seen observation) Result {
-	result := Result{Name: a.name, Assumption: a.claim, Verdict: seen.verdict, Detail: seen.detail}
-	if seen.verdict == DoesNotHold {
+// hinderedBy is the observation of a check whose read failed.
+func hinderedBy(err error) observation { return observation{verdict: NotObserved, detail: why(err)} }
+
+func (a assumption) result() Result {
+	result := Result{Name: a.name, Assumption: a.claim, Verdict: a.seen.verdict, Detail: a.seen.detail}
+	if a.seen.verdict == DoesNotHold {
 		result.Consequence = a.consequence
 	}
 	return result

@@ -19,7 +19,7 @@ type repository struct {
 // chooseRepository takes the hook's own repository, or else the one of the log's latest push.
 func (r *reader) chooseRepository(ctx context.Context, log hookLog) repository {
 	if r.hook.Owner.Repository != "" {
-		return repository{path: ownerPath(r.hook.Owner), client: r.client}
+		return repository{path: r.hook.Owner.Path(), client: r.client}
 	}
 	i := slices.IndexFunc(log.rows, func(row ghapi.Attempt) bool { return row.Event == "push" && row.RepositoryID != 0 })
 	if i < 0 {
@@ -37,7 +37,7 @@ func (r *reader) chooseRepository(ctx context.Context, log hookLog) repository {
 		return repository{err: err}
 	}
 	account, name, _ := strings.Cut(fullName, "/")
-	return repository{path: ownerPath(ghapi.Owner{Account: account, Repository: name}), id: row.RepositoryID, client: client}
+	return repository{path: ghapi.Owner{Account: account, Repository: name}.Path(), id: row.RepositoryID, client: client}
 }
 
 // pushesIn returns the first attempts of the repository's pushes.

@@ -13,24 +13,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
-var (
-	successIsOK = assumption{
-		name:        "success_status",
-		claim:       `A row with a 2xx code has the status "OK".`,
-		consequence: "hookmend takes such a row for a failure, and redelivers what the receiver already has.",
-	}
-	redeliveryIsNewRow = assumption{
-		name:        "redelivery_rows",
-		claim:       "A redelivery is a new row with the same GUID, marked as a redelivery.",
-		consequence: "A pass cannot pair its requests with their outcomes, so it may wait too long or ask again.",
-	}
-	oldRowHasPayload = assumption{
-		name:        "old_payloads",
-		claim:       "An old row still has its headers and payload.",
-		consequence: "A pass cannot save payloads, so a delivery that expires cannot be replayed. A shorter --rescue-after may help.",
-	}
-)
-
 func checkStatuses(log hookLog) observation {
 	successes, odd := 0, 0
 	for _, row := range log.rows {
@@ -86,7 +68,7 @@ type detail[Payload any] struct {
 }
 
 func readDetail[Payload any](ctx context.Context, r *reader, row ghapi.Attempt) (detail[Payload], error) {
-	shown, _, err := get[detail[Payload]](ctx, r, r.client, fmt.Sprintf("%s/deliveries/%d", r.hookPath(), row.ID))
+	shown, _, err := get[detail[Payload]](ctx, r, r.client, fmt.Sprintf("%s/deliveries/%d", r.hook.Path(), row.ID))
 	return shown, err
 }
 
@@ -107,7 +89,7 @@ func (r *reader) checkPayloads(ctx context.Context, log hookLog) observation {
 		switch {
 		case isRefusal && refusal.Status == http.StatusNotFound:
 		case err != nil:
-			return notObserved("%s", r.why(err))
+			return hinderedBy(err)
 		case shown.Request.Payload != nil && len(shown.Request.Headers) > 0:
 			return holds("a row that is %s old has both", roughly(r.age(row.At)))
 		}

@@ -8,12 +8,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 )
 
-var deliveryIsNoEdit = assumption{
-	name:        "hook_updated_at",
-	claim:       "A delivery does not move the hook's updated_at.",
-	consequence: "The audit takes each delivery for an edit of the hook, and may pass over events that GitHub never sent.",
-}
-
 // sameMoment is how far apart two of GitHub's times may be and still belong to one change.
 const sameMoment = 2 * time.Second
 
@@ -31,7 +25,7 @@ func (r *reader) readSettings(ctx context.Context) hookSettings {
 	if r.hook.Owner == (ghapi.Owner{}) {
 		return hookSettings{err: obstacle("an App's hook does not show its events or its last edit")}
 	}
-	settings, _, err := get[hookSettings](ctx, r, r.client, r.hookPath())
+	settings, _, err := get[hookSettings](ctx, r, r.client, r.hook.Path())
 	if err == nil && settings.UpdatedAt.IsZero() {
 		err = obstacle("the hook has no updated_at")
 	}
@@ -47,9 +41,9 @@ func (s hookSettings) wantedPushAt(at time.Time) bool {
 	return s.Active && wantsPush && at.Sub(s.UpdatedAt) > sameMoment
 }
 
-func (r *reader) checkUpdatedAt(log hookLog, settings hookSettings) observation {
+func checkUpdatedAt(log hookLog, settings hookSettings) observation {
 	if settings.err != nil {
-		return notObserved("%s", r.why(settings.err))
+		return hinderedBy(settings.err)
 	}
 	// A ping comes with the making or editing of a hook, so its time proves nothing.
 	log.rows = slices.DeleteFunc(slices.Clone(log.rows), func(row ghapi.Attempt) bool { return row.Event == "ping" })

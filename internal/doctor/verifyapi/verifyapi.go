@@ -58,41 +58,100 @@ func Run(ctx context.Context, setup Setup) (*Report, error) {
 	}
 	log, err := r.readLog(ctx)
 	if err != nil {
-		return nil, errors.New("the hook's log could not be read: " + r.why(err))
+		return nil, errors.New("the hook's log could not be read: " + why(err))
 	}
-	results := r.checkAll(ctx, log)
+	var results []Result
+	for _, checked := range r.checkAll(ctx, log) {
+		results = append(results, checked.result())
+	}
 	return &Report{
 		Version:     setup.Version,
 		Server:      serverKind(r.client.API()),
 		Hook:        hookKind(r.hook),
 		Credential:  credentialKind(credentials),
-		Calls:       r.calls(),
+		Calls:       r.credentials.Calls(),
 		Assumptions: results,
 	}, nil
 }
 
-func (r *reader) checkAll(ctx context.Context, log hookLog) []Result {
+// checkAll has every assumption. They are checked in this order, until the calls are used up.
+func (r *reader) checkAll(ctx context.Context, log hookLog) []assumption {
 	settings := r.readSettings(ctx)
 	repository := r.chooseRepository(ctx, log)
 	activity := r.readActivity(ctx, repository)
 	pushes := r.samplePushes(ctx, log, repository)
 	notModified := r.checkNotModified(ctx)
-	return []Result{
-		answersNotModified.result(notModified),
-		notModifiedIsFree.result(r.checkNotModifiedIsFree(ctx, notModified)),
-		logPages.result(r.checkPaging(log)),
-		logIsNewestFirst.result(r.checkOrder(log)),
-		logKeepsWindow.result(r.checkRetention(log, settings, activity)),
-		successIsOK.result(checkStatuses(log)),
-		redeliveryIsNewRow.result(checkRedeliveries(log)),
-		oldRowHasPayload.result(r.checkPayloads(ctx, log)),
-		deliveryIsNoEdit.result(r.checkUpdatedAt(log, settings)),
-		activityIsNewestFirst.result(r.checkActivityOrder(activity)),
-		activityKeeps30Days.result(r.checkActivityRetention(ctx, repository, activity, pushes)),
-		activityHasPushes.result(r.checkPushesAreListed(activity, pushes)),
-		activityCausesPush.result(r.checkActivityCausesPushes(ctx, log, settings, repository, activity)),
-		closingUpdatesIssue.result(r.checkClosedIssues(ctx, repository)),
-	}
+	return []assumption{{
+		name:        "log_answers_304",
+		claim:       "An unchanged log answers 304 to its ETag.",
+		consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
+		seen:        notModified,
+	}, {
+		name:        "304_is_free",
+		claim:       "A 304 costs no quota.",
+		consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
+		seen:        r.checkNotModifiedIsFree(ctx, notModified),
+	}, {
+		name:        "log_paging",
+		claim:       "The log's cursors lead from page to page, and no row comes twice.",
+		consequence: "A pass may never finish reading a long log, so older failures are not redelivered.",
+		seen:        checkPaging(log),
+	}, {
+		name:        "log_order",
+		claim:       "The log is newest first, to within --grace.",
+		consequence: "A pass may stop reading too soon, and find a failure late or never. A longer --grace makes it read further.",
+		seen:        r.checkOrder(log),
+	}, {
+		name:        "log_retention",
+		claim:       "The log keeps its rows for --window, to within an hour.",
+		consequence: "Deliveries may leave the log unread with no gap to show for it. Set --window to what the log keeps.",
+		seen:        r.checkRetention(log, settings, activity),
+	}, {
+		name:        "success_status",
+		claim:       `A row with a 2xx code has the status "OK".`,
+		consequence: "hookmend takes such a row for a failure, and redelivers what the receiver already has.",
+		seen:        checkStatuses(log),
+	}, {
+		name:        "redelivery_rows",
+		claim:       "A redelivery is a new row with the same GUID, marked as a redelivery.",
+		consequence: "A pass cannot pair its requests with their outcomes, so it may wait too long or ask again.",
+		seen:        checkRedeliveries(log),
+	}, {
+		name:        "old_payloads",
+		claim:       "An old row still has its headers and payload.",
+		consequence: "A pass cannot save payloads, so a delivery that expires cannot be replayed. A shorter --rescue-after may help.",
+		seen:        r.checkPayloads(ctx, log),
+	}, {
+		name:        "hook_updated_at",
+		claim:       "A delivery does not move the hook's updated_at.",
+		consequence: "The audit takes each delivery for an edit of the hook, and may pass over events that GitHub never sent.",
+		seen:        checkUpdatedAt(log, settings),
+	}, {
+		name:        "activity_order",
+		claim:       "The repository's activity list is newest first.",
+		consequence: "The audit may stop reading too soon, and miss a push that GitHub never sent.",
+		seen:        checkActivityOrder(activity),
+	}, {
+		name:        "activity_retention",
+		claim:       "The activity list keeps its rows for 30 days.",
+		consequence: "The audit cannot name the pushes of an older blind gap.",
+		seen:        r.checkActivityRetention(ctx, repository, activity, pushes),
+	}, {
+		name:        "activity_has_pushes",
+		claim:       "A push to a branch is in the activity list, with the same ref and commits.",
+		consequence: "The audit cannot see every push, or may call one unlogged that was delivered.",
+		seen:        checkPushesAreListed(activity, pushes),
+	}, {
+		name:        "activity_causes_push",
+		claim:       "Each kind of activity on a branch causes a push delivery.",
+		consequence: "The audit names such activity as unlogged. Either GitHub dropped that event, or it never sends one and the gap is false.",
+		seen:        r.checkActivityCausesPushes(ctx, log, settings, repository, activity),
+	}, {
+		name:        "closing_updates_issue",
+		claim:       "Closing an issue or pull request moves its updated_at.",
+		consequence: "The audit may miss a closing that GitHub never sent.",
+		seen:        r.checkClosedIssues(ctx, repository),
+	}}
 }
 
 func serverKind(api string) string {
