@@ -155,3 +155,17 @@ func (c *Client) repositoryPage(ctx context.Context, organization string, page i
 	installed, got, err := read[installedRepositoriesJSON](ctx, c, q)
 	return installed.Repositories, got, err
 }
+
+// RepositoryName returns the OWNER/NAME of the repository with an id. It makes one call, which the App's own Client may not make.
+func (c *Client) RepositoryName(ctx context.Context, id int64) (string, error) {
+	const permission = "the credential needs the Metadata permission (read)"
+	var repository repositoryJSON
+	_, err := fetch(withoutRetries(ctx), c, query{path: fmt.Sprintf("repositories/%d", id), permission: permission}, &repository)
+	if err == nil {
+		err = repository.validate()
+	}
+	if err != nil {
+		return "", text.PrefixError("look up the repository", err)
+	}
+	return text.Clean(repository.FullName), nil
+}

@@ -9,10 +9,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
 )
 
 // freshFor is how long one look at a repository and the log serves for the gaps that follow it.
@@ -199,4 +202,141 @@ func (h *hookAudit) saveStatus(f *ledger.Fact, status ledger.FactStatus) error {
 	had := f.Status
 	*f = withStatus(*f, status, h.now)
 	return h.save(ledger.FactChange{Fact: *f, Had: had})
+}
+
+// rebuildUnattended sends the hook's unlogged gaps, oldest first.
+func (h *hookAudit) rebuildUnattended(ctx context.Context, pass reconciler.HookReport) error {
+	if h.Replayer == nil {
+		return nil
+	}
+	dismissal, err := h.ledger.DismissedBefore(h.ledgerCtx)
+	if err != nil {
+		return err
+	}
+	open, err := h.ledger.RebuildableGaps(h.ledgerCtx, h.hook.ID, dismissal.Before, h.records.inboxFrom, mostRebuiltAtOnce)
+	if err != nil {
+		return err
+	}
+	if len(open) == 0 {
+		older, err := h.ledger.RebuildableGaps(h.ledgerCtx, h.hook.ID, dismissal.Before, 0, 1)
+		if len(older) > 0 {
+			h.report.RebuildsWait = "the gaps are from before the inbox's first delivery, so it cannot tell whether they arrived; check them, and use replay --rebuilt"
+		}
+		return err
+	}
+	h.report.RebuildsWait = h.reasonToWait(pass)
+	if h.report.RebuildsWait != "" {
+		return nil
+	}
+	if h.Replayer.Secret == "" {
+		return errors.New("rebuild: the inbox takes only signed events, and no webhook secret is set")
+	}
+	shared := newRebuilder(h)
+	items := make([]replay.Item, len(open))
+	for i, f := range open {
+		items[i] = shared.itemOf(f)
+	}
+	replayer := *h.Replayer
+	replayer.Ledger = h.ledger
+	replayer.StopsAtRefusal = true
+	if err := replayer.Send(ctx, items); err != nil {
+		return fmt.Errorf("send rebuilt events to --replay-to: %w", err)
+	}
+	return failureOf(items)
+}
+
+const mostRebuiltAtOnce = 5000
+
+// reasonToWait is empty if the hook's gaps may be rebuilt with nobody watching.
+func (h *hookAudit) reasonToWait(pass reconciler.HookReport) string {
+	switch {
+	case h.records.inboxFrom == 0:
+		return "the hook does not deliver to the inbox, and only the inbox can tell what has arrived; check the gaps, and use replay --rebuilt"
+	case h.hook.Trouble == ledger.Disabled:
+		return "the hook is disabled; they go once it is active again"
+	case pass.Stalled.Count > 0, pass.Pending.Count > 0 && pass.Requested > 0:
+		return "failed deliveries are still being recovered, and may be older"
+	}
+	return ""
+}
+
+func failureOf(items []replay.Item) error {
+	failed := slices.DeleteFunc(items, func(item replay.Item) bool { return item.Outcome != replay.Failed })
+	if len(failed) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s not rebuilt, such as %s: %w", text.Count(len(failed), "event"), failed[0].Delivery.GUID, failed[0].Result.Err)
+}
+
+// Replay turns facts into the items of a replay by hand.
+type Replay struct {
+	Ledger     *ledger.Ledger
+	Superseded replay.WhenSuperseded
+	// CredentialsOf is not called in a dry run.
+	CredentialsOf func(ledger.Hook) (*ghapi.Credentials, error)
+	DryRun        bool
+}
+
+// Items returns an item for each of a hook's facts. A dry run's have the outcomes that the ledger alone shows.
+// needsSecret is set if some are to be sent, and the hook signs its deliveries.
+func (r Replay) Items(ctx context.Context, hook ledger.Hook, chosen []ledger.Fact) (items []replay.Item, needsSecret bool, err error) {
+	a := &auditor{Options: Options{After: DefaultAfter, Superseded: r.Superseded}, ledger: r.Ledger, origin: r.Ledger, now: ledger.Now()}
+	h, err := a.newHookAudit(ctx, hook)
+	if err != nil {
+		return nil, false, err
+	}
+	shared := newRebuilder(h)
+	for _, f := range chosen {
+		item := shared.itemOf(f)
+		known, err := r.knownOutcome(h, f)
+		if err != nil {
+			return nil, false, err
+		}
+		item.Take(known)
+		items = append(items, item)
+	}
+	if r.DryRun || !slices.ContainsFunc(items, func(item replay.Item) bool { return item.Outcome == replay.Unsent }) {
+		return items, false, nil
+	}
+	return items, h.memory.HasSecret, r.connect(ctx, h)
+}
+
+func (r Replay) knownOutcome(h *hookAudit, f ledger.Fact) (replay.Rebuilt, error) {
+	switch {
+	case f.Status == ledger.FactSuperseded && r.Superseded != replay.SendSuperseded:
+		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: f.OtherGUID}, nil
+	case f.Status == ledger.FactOutdated:
+		return withheldBy(f.Obstacle), nil
+	case !canBeSent(f):
+		return replay.Rebuilt{Outcome: replay.Settled}, nil
+	case f.Obstacle == ledger.ObstacleOvertaken && r.Superseded == replay.SendSuperseded:
+		return replay.Rebuilt{Outcome: replay.Unsent}, nil
+	case f.Obstacle != "" && (r.DryRun || !f.Obstacle.EndsGap()):
+		return withheldBy(f.Obstacle), nil
+	case !r.DryRun:
+		return replay.Rebuilt{Outcome: replay.Unsent}, nil
+	}
+	later, err := h.visitOf(f).laterEvent(f)
+	if later != "" {
+		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: later}, err
+	}
+	return replay.Rebuilt{Outcome: replay.Unsent}, err
+}
+
+func (r Replay) connect(ctx context.Context, h *hookAudit) (err error) {
+	h.credentials, err = r.CredentialsOf(h.hook)
+	switch {
+	case err != nil:
+		return fmt.Errorf("rebuilding reads from GitHub: %w", err)
+	case h.credentials.Own().API() != h.hook.API:
+		// The ledger never chooses where a credential goes.
+		return fmt.Errorf("%s is on another GitHub: give --api-url %s, and a credential for it", h.hook, text.Quote(h.hook.API))
+	}
+	if err := h.credentials.Identify(ctx); err != nil {
+		return err
+	}
+	if h.hook.Kind == ledger.AppHook && h.credentials.AppID() != h.hook.GitHubID {
+		return fmt.Errorf("rebuilding for the %s needs that App's --app-id and private key", h.hook)
+	}
+	return nil
 }
