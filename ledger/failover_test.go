@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -94,7 +93,7 @@ func (a *address) hangUp() {
 func fillPool(t *testing.T, l *ledger.Ledger) {
 	var reading sync.WaitGroup
 	for range 6 {
-		reading.Go(func() { want.Equal(t, "a read", sqldb.Of(l).Read(t.Context()).Exec("SELECT pg_sleep(0.2)"), nil) })
+		reading.Go(func() { want.Equal(t, "a read", l.ReadSQL(t.Context(), "SELECT pg_sleep(0.2)"), nil) })
 	}
 	reading.Wait()
 }
@@ -155,8 +154,8 @@ func TestAPassFrozenInATransactionIsTakenOver(t *testing.T) {
 			location := database(t)
 			frozen, next := open(t, location), open(t, location)
 			hook, _ := leasedHook(t, frozen)
-			err := sqldb.Of(frozen).Write(t.Context(), func(q sqldb.Querier) error {
-				want.NoError(t, q.Exec(`UPDATE hookmend_hooks SET trouble = 'stale' WHERE id = ?`, hook.ID))
+			err := frozen.Write(t.Context(), func(tx *ledger.Tx) error {
+				want.NoError(t, tx.ExecSQL(`UPDATE hookmend_hooks SET trouble = 'stale' WHERE id = ?`, hook.ID))
 				ctx, cancel := context.WithTimeout(t.Context(), ledger.LeasePeriod)
 				defer cancel()
 				_, acquired, err := next.Acquire(ctx, ledger.Lease{HookID: hook.ID, Holder: "next"}, now.Add(ledger.LeasePeriod))

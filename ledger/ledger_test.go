@@ -47,7 +47,7 @@ func TestManyOpenANewLedgerTogether(t *testing.T) {
 			})
 		}
 		opening.Wait()
-		want.Equal(t, "rows", testdb.Count(t, location, "SELECT count(*) FROM hookmend_runs"), 1)
+		want.Equal(t, "rows", testdb.Count(t, location, "SELECT count(*) FROM hookmend_receivers"), 1)
 	})
 }
 

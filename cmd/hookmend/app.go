@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +28,7 @@ type app struct {
 	sources    config.Sources
 	ledgerFlag string // repeats a --ledger or --config that was typed, for suggested commands
 	json       bool
+	purpose    ledger.Purpose
 	parsed     bool // errors before this are the command line's
 }
 
@@ -60,8 +60,9 @@ Each flag --foo-bar is also the variable HOOKMEND_FOO_BAR; the flag wins.
 	root.SetErr(a.stderr)
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
-		a.reconcileCommand(), a.runCommand(), a.statusCommand(), a.consoleCommand(), a.gapsCommand(), a.deliveriesCommand(), a.explainCommand(), a.reportCommand(), a.dismissCommand(), a.replayCommand(), a.doctorCommand(),
-		a.serveCommand(), a.eventsCommand(), a.waitCommand(), a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.backupCommand(), a.versionCommand())
+		a.reconcileCommand(), a.runCommand(), a.statusCommand(), a.consoleCommand(), a.gapsCommand(), a.deliveriesCommand(), a.explainCommand(),
+		a.reportCommand(), a.dismissCommand(), a.replayCommand(), a.doctorCommand(), a.serveCommand(), a.eventsCommand(), a.waitCommand(),
+		a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.backupCommand(), a.migrateCommand(), a.versionCommand())
 	return root
 }
 
@@ -76,6 +77,7 @@ func (a *app) readSettings(cmd *cobra.Command) error {
 		return err
 	}
 	a.parsed = true
+	a.purpose = purposeOf(cmd)
 	a.sources = config.Sources{Flags: flags, Getenv: a.getenv}
 	if flags.Changed("ledger") {
 		a.ledgerFlag = " --ledger " + ledgerWord(flags.Lookup("ledger").Value.String())
@@ -132,48 +134,6 @@ func ledgerWord(location string) string {
 		return text.Quote(location)
 	}
 	return "LEDGER_URL"
-}
-
-// withLedger opens the ledger for the length of a command, creating it if need be.
-func (a *app) withLedger(ctx context.Context, use func(*ledger.Ledger) error) error {
-	location, err := a.sources.Ledger()
-	if err != nil {
-		return err
-	}
-	l, err := ledger.Open(ctx, location)
-	if err != nil {
-		return err
-	}
-	err = use(l)
-	if closeErr := l.Close(); err == nil {
-		return closeErr
-	}
-	return err
-}
-
-// withExistingLedger is for commands that read: "no gaps" from a mistyped path would be false comfort.
-func (a *app) withExistingLedger(ctx context.Context, use func(*ledger.Ledger) error) error {
-	if _, err := a.existingLedger(); err != nil {
-		return err
-	}
-	return a.withLedger(ctx, use)
-}
-
-// existingLedger returns the ledger's location, unless that is a SQLite file which is missing or empty.
-func (a *app) existingLedger() (string, error) {
-	location, err := a.sources.Ledger()
-	if err != nil {
-		return "", err
-	}
-	if where, err := dburl.Parse(location); err == nil && where.Engine == dburl.SQLite {
-		if _, err := os.Stat(where.Path); errors.Is(err, os.ErrNotExist) {
-			return "", fmt.Errorf("no ledger at %s: reconcile or serve creates one, and --ledger names another", where)
-		}
-		if where.IsEmptyFile() {
-			return "", fmt.Errorf("no ledger at %s: the file is empty; if it held one, it was truncated, so restore a backup", where)
-		}
-	}
-	return location, nil
 }
 
 // noArguments does not quote a stray word, which could be a secret.

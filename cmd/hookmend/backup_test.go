@@ -52,12 +52,13 @@ func TestABackupTakenUnderLoadRestoresAndReconcileFillsInTheRest(t *testing.T) {
 	if runtime.GOOS != "windows" {
 		want.Equal(t, "permissions", info.Mode().Perm(), 0o600)
 	}
+	format := testdb.Count(t, s.location, "SELECT max(version_id) FROM hookmend_migrations")
 	s.location = copied
 	s.hookmend = s.hookmend.With("HOOKMEND_LEDGER=" + copied)
 	held := s.count("hookmend_events")
 	want.Between(t, "events in the copy", held, before, total-1)
 	want.Equal(t, "outbox rows in the copy", s.count("hookmend_outbox"), held)
-	want.Equal(t, "the copy's format", testdb.Count(t, copied, "SELECT max(version_id) FROM hookmend_migrations"), 1)
+	want.Equal(t, "the copy's format", testdb.Count(t, copied, "SELECT max(version_id) FROM hookmend_migrations"), format)
 
 	s.serve(strings.TrimPrefix(serve.URL, "http://"), forward)
 	s.run("reconcile", "--repo", "acme/api", "--grace", "0s", "--receipts", "ledger")

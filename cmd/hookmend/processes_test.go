@@ -175,7 +175,7 @@ func TestALedgerThatHangsIsA503(t *testing.T) {
 		serve := s.serve("127.0.0.1:0")
 		tx, err := testdb.Open(s, s.location).Begin()
 		want.NoError(s, err)
-		block := "UPDATE hookmend_runs SET ended_at = 0"
+		block := "UPDATE hookmend_receivers SET ended_at = 0"
 		if strings.HasPrefix(s.location, "postgres") {
 			block = "LOCK TABLE hookmend_events"
 		}

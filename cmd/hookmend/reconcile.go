@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -73,6 +74,7 @@ func repositoriesAsFlags(cmd *cobra.Command, args []string) error {
 
 func (a *app) reconcile(ctx context.Context, names []string) error {
 	receivers, err := a.sources.Receivers(config.ForReconcile, names)
+	a.purpose = purposeOfPasses(receivers)
 	progress := a.newProgress()
 	defer receivers.Close() // there can be one even with an error
 	runner := func(l *ledger.Ledger) *daemon.Runner {
@@ -105,6 +107,25 @@ func (a *app) reconcile(ctx context.Context, names []string) error {
 		}
 		return a.printOutcome(l, outcome)
 	})
+}
+
+// purposeOfPasses lets only a scheduled run migrate a PostgreSQL ledger.
+func purposeOfPasses(receivers config.Receivers) ledger.Purpose {
+	switch {
+	case slices.ContainsFunc(receivers, func(r *config.Receiver) bool { return r.Options.DryRun }):
+		return ledger.ForReading
+	case slices.ContainsFunc(receivers, isScheduled):
+		return ledger.ForMigrating
+	}
+	return ledger.ForWriting
+}
+
+// isScheduled holds for a named receiver's own run, and for a run with flags alone that repeats or that somebody watches.
+func isScheduled(r *config.Receiver) bool {
+	if r.Name() != "" {
+		return !r.Options.Receiver.ByHand
+	}
+	return r.Every > 0 || r.Watchers.Exist() || r.Watchers.Heartbeat != ""
 }
 
 func (a *app) reconcileEvery(ctx context.Context, runner *daemon.Runner, progress *progress) error {

@@ -36,10 +36,6 @@ CREATE TABLE IF NOT EXISTS hookmend_early_tries (
     PRIMARY KEY (due_at, outbox_id)
 );
 
--- Finds the rows that failed lately and wait for their next try, without reading the rest of a destination's backlog.
-CREATE INDEX IF NOT EXISTS hookmend_outbox_tried ON hookmend_outbox (destination, tried_at)
-    WHERE state <> 'sent' AND state <> 'dead' AND due_at > 1 AND NOT woken;
-
 -- Finds how far a hook's recovery has come: its youngest delivery that settled after a redelivery.
 CREATE INDEX IF NOT EXISTS hookmend_deliveries_redelivered ON hookmend_deliveries (hook_id, first_at, first_id)
     WHERE settled_at <> 0 AND redeliveries > 0;
@@ -155,15 +151,6 @@ CREATE TABLE IF NOT EXISTS hookmend_outbox_skips (
     at         BIGINT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS hookmend_outbox_skips_time ON hookmend_outbox_skips (at);
-
--- Sorts a destination's unsent rows by whether they may go, so that a claim reads only those that may.
--- The odd forms of the state and the id keep both planners from answering a claim with any other index.
-CREATE INDEX IF NOT EXISTS hookmend_outbox_lane ON hookmend_outbox (destination, (CASE WHEN woken THEN 1 ELSE due_at END), (id + 0))
-    WHERE state <> 'sent' AND state <> 'dead';
-
--- Finds the row whose turn it is in a series: the one that is claimed, or else the oldest.
-CREATE INDEX IF NOT EXISTS hookmend_outbox_turn ON hookmend_outbox (destination, series, (held_until = 0), id)
-    WHERE state <> 'sent' AND state <> 'dead' AND series <> '';
 
 -- What serve was last told about each destination, so that a command without its flags judges the destination alike.
 CREATE TABLE IF NOT EXISTS hookmend_destination_settings (
@@ -299,3 +286,18 @@ CREATE TABLE IF NOT EXISTS hookmend_action_targets (
 );
 CREATE INDEX IF NOT EXISTS hookmend_action_targets_action ON hookmend_action_targets (action_id);
 CREATE INDEX IF NOT EXISTS hookmend_action_targets_guid ON hookmend_action_targets (guid);
+
+-- The outbox comes last, because an application's INSERT waits from its first index until the commit.
+
+-- Finds the rows that failed lately and wait for their next try, without reading the rest of a destination's backlog.
+CREATE INDEX IF NOT EXISTS hookmend_outbox_tried ON hookmend_outbox (destination, tried_at)
+    WHERE state <> 'sent' AND state <> 'dead' AND due_at > 1 AND NOT woken;
+
+-- Sorts a destination's unsent rows by whether they may go, so that a claim reads only those that may.
+-- The odd forms of the state and the id keep both planners from answering a claim with any other index.
+CREATE INDEX IF NOT EXISTS hookmend_outbox_lane ON hookmend_outbox (destination, (CASE WHEN woken THEN 1 ELSE due_at END), (id + 0))
+    WHERE state <> 'sent' AND state <> 'dead';
+
+-- Finds the row whose turn it is in a series: the one that is claimed, or else the oldest.
+CREATE INDEX IF NOT EXISTS hookmend_outbox_turn ON hookmend_outbox (destination, series, (held_until = 0), id)
+    WHERE state <> 'sent' AND state <> 'dead' AND series <> '';

@@ -30,7 +30,7 @@ var advice = map[fault]string{
 	diskFailing: "the ledger's disk refuses to read or write: check its free space, quota and health",
 	damaged:     "the ledger is truncated or corrupt: stop hookmend, then restore a backup, or move the ledger aside and let reconcile read GitHub's log again",
 	readOnly:    "the ledger is read-only: --ledger must be a file and folder that you can write, or a primary and not a standby",
-	forbidden:   "the database's user lacks a privilege: it must be able to create the hookmend_ tables, or be granted all of them",
+	forbidden:   "the database's user lacks a privilege: it must be able to create the hookmend_ tables, or be granted all of them, and to migrate it must own them",
 }
 
 // leastFreeSpace is less than any ledger can work in.
@@ -82,6 +82,21 @@ func (db *DB) explain(err error) error {
 	explained := faultError{fault: fault, cause: err}
 	db.health.remember(explained)
 	return explained
+}
+
+// explainUnreachable is explain for the first use of a ledger, when its location may be wrong.
+func (db *DB) explainUnreachable(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case sqliteCode(err) == sqlitelib.SQLITE_NOTADB:
+		return errors.New("this file is not a ledger, or its start is corrupt; give --ledger a ledger, a backup or a new path")
+	case db.faultOf(err) != noFault:
+		return db.explain(err)
+	case db.location.Engine == dburl.SQLite:
+		return fmt.Errorf("%w; --ledger must be a file that you can write, in a folder that you can write", err)
+	}
+	return fmt.Errorf("%w; check the --ledger URL, and that the database is up", err)
 }
 
 // wrap is the last step of every error that a query returns.

@@ -3,19 +3,45 @@ package sqldb
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"os"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/base/dburl"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
+func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
+
+const addEvent = `
+	INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
+	VALUES ('', ?, 0, '', '', '', '', FALSE, 0, 0, '{}', ?)`
+
+func connect(t *testing.T, location string) *DB {
+	t.Helper()
+	where, err := dburl.Parse(location)
+	want.NoError(t, err)
+	db, err := Open(where)
+	want.NoError(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+func openLedger(t *testing.T, location string) *DB {
+	t.Helper()
+	db := connect(t, location)
+	want.NoError(t, db.PrepareToWrite(t.Context()))
+	want.NoError(t, db.Migrate(t.Context(), slog.New(slog.DiscardHandler)))
+	return db
+}
+
 // filledLedger returns an open SQLite ledger whose events are all in its main file.
 func filledLedger(t *testing.T) (db *DB, path string) {
 	path = testdb.SQLite(t)
-	db = openWith(t, path)
+	db = openLedger(t, path)
 	for i := range 10 {
 		want.NoError(t, db.Single(t.Context()).Exec(addEvent, fmt.Sprint(i), make([]byte, 100_000)))
 	}
@@ -40,7 +66,7 @@ func TestAFullDiskFailsPingUntilThereIsRoom(t *testing.T) {
 
 func TestPostgresFaultsAreExplained(t *testing.T) {
 	for condition, cure := range map[string]string{"disk_full": "disk is full", "data_corrupted": "restore a backup"} {
-		db := openWith(t, testdb.Postgres(t))
+		db := openLedger(t, testdb.Postgres(t))
 		want.Error(t, db.Single(t.Context()).Exec("DO $$ BEGIN RAISE "+condition+"; END $$"), cure)
 		want.Error(t, db.Ping(t.Context()), cure)
 	}
@@ -48,13 +74,13 @@ func TestPostgresFaultsAreExplained(t *testing.T) {
 
 func TestPingWritesToTheDiskAndChangesNothing(t *testing.T) {
 	path := testdb.SQLite(t)
-	db := openWith(t, path)
-	want.NoError(t, db.Single(t.Context()).Exec("PRAGMA wal_checkpoint(TRUNCATE)"))
+	db := openLedger(t, path)
+	testdb.Exec(t, path, "PRAGMA wal_checkpoint(TRUNCATE)")
 	want.NoError(t, db.Ping(t.Context()))
 	log, err := os.Stat(path + "-wal")
 	want.NoError(t, err)
 	want.Between(t, "bytes written", log.Size(), 1, 10_000)
-	want.Equal(t, "quota left", testdb.Count(t, path, "SELECT quota_left FROM hookmend_runs"), -1)
+	want.Equal(t, "quota left", testdb.Count(t, path, "SELECT quota_left FROM hookmend_receivers WHERE name = ''"), -1)
 }
 
 func TestPingNoticesHarmToTheOpenFile(t *testing.T) {
@@ -87,7 +113,7 @@ func TestATruncatedLedgerIsNotBlamedOnPermissions(t *testing.T) {
 	want.NoError(t, db.Close())
 	for _, size := range []int64{500_000, 4096, 200} {
 		want.NoError(t, os.Truncate(path, size))
-		_, err := Open(t.Context(), path)
+		_, err := connect(t, path).Format(t.Context())
 		want.Error(t, err, "truncated or corrupt")
 		want.NoText(t, err.Error(), "that you can write")
 	}
@@ -101,7 +127,7 @@ func TestVerifyFindsDamageThatNoQueryHasMet(t *testing.T) {
 	copy(content[len(content)/2:], bytes.Repeat([]byte{0xff}, 20_000))
 	want.NoError(t, os.WriteFile(path, content, 0o600))
 
-	db = openWith(t, path)
+	db = openLedger(t, path)
 	want.Error(t, db.Verify(t.Context()), "truncated or corrupt")
 	want.Error(t, db.Ping(t.Context()), "truncated or corrupt")
 }

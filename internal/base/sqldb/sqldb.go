@@ -8,18 +8,24 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/jmoiron/sqlx"
+	sqlitelib "modernc.org/sqlite/lib"
 
 	"github.com/hookmend/hookmend/internal/base/dburl"
+	"github.com/hookmend/hookmend/internal/base/pause"
 )
 
-// Every SQLite connection gets these. A commit is on disk before it returns,
-// and readers run beside the one writer.
+// The options of each kind of SQLite connection.
 const (
-	sqliteWriter = "_busy_timeout=30000&_journal_mode=WAL&_synchronous=FULL&_txlock=immediate" +
-		"&_pragma=cache_size(-8000)&_pragma=wal_autocheckpoint(8000)"
+	// sqliteWriter has a commit on disk before it returns.
+	sqliteWriter = "_busy_timeout=30000&_synchronous=FULL&_txlock=immediate&_pragma=cache_size(-8000)&_pragma=wal_autocheckpoint(8000)"
 	sqliteReader = "_busy_timeout=30000&_query_only=true"
+	// sqliteCopier cannot change the ledger either, but may write a copy of it.
+	sqliteCopier = "_busy_timeout=30000&mode=ro"
+	// sqliteThrowaway never waits for the disk, and is the only connection to its file.
+	sqliteThrowaway = "_journal_mode=MEMORY&_synchronous=OFF&_pragma=locking_mode(EXCLUSIVE)&_pragma=cache_size(-8000)"
 )
 
 // DB is an open ledger database. It is safe for concurrent use.
@@ -43,21 +49,32 @@ type Holder interface{ database() *DB }
 // Of returns the database of a ledger.
 func Of(ledger Holder) *DB { return ledger.database() }
 
-// Open opens the ledger at a SQLite path or a postgres:// URL, and creates or migrates it as needed.
-func Open(ctx context.Context, location string) (*DB, error) {
-	where, err := dburl.Parse(location)
-	if err != nil {
-		return nil, fmt.Errorf("ledger: %w", err)
-	}
+// Open prepares the connections to a database. If that is a SQLite file which does not exist, it makes an empty one.
+func Open(where dburl.Location) (*DB, error) {
 	db := &DB{location: where.AsLedger()}
 	if err := db.connect(); err != nil {
-		return nil, fmt.Errorf("ledger %s: %w", db, err)
+		return nil, err
 	}
-	if err := db.migrate(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("ledger %s: %w", db, err), db.Close())
+	return db, nil
+}
+
+// CreateThrowaway makes a new SQLite ledger that will be deleted after use.
+// It survives no crash and keeps no record of its migrations, which makes it quicker to create.
+func CreateThrowaway(ctx context.Context, path string) (*DB, error) {
+	inSQL, err := sqlMigrations(dburl.SQLite)
+	if err != nil {
+		return nil, err
 	}
-	if where.Engine == dburl.SQLite {
-		db.health.file, _ = os.Stat(where.Path) // if it has gone already, Ping says so
+	db := &DB{location: dburl.Location{Engine: dburl.SQLite, Path: path}}
+	pool, err := db.pool(sqliteThrowaway, 1)
+	if err != nil {
+		return nil, fmt.Errorf("ledger %s: %w", path, err)
+	}
+	db.writer, db.reader = pool, pool
+	// The first migration puts an index on this table, which goose would have made.
+	_, err = pool.ExecContext(ctx, "BEGIN; CREATE TABLE hookmend_migrations (version_id INTEGER);\n"+joinStatements(inSQL)+"COMMIT;")
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("ledger %s: %w", path, err), db.Close())
 	}
 	return db, nil
 }
@@ -83,6 +100,7 @@ func (db *DB) connectSQLite() error {
 	if err != nil {
 		return fmt.Errorf("%w; choose a file that you can write with --ledger", err)
 	}
+	db.health.file, _ = os.Stat(db.location.Path) // if it has gone already, Ping says so
 	db.writer, err = db.pool(sqliteWriter, 1)
 	if err != nil {
 		return err
@@ -113,6 +131,41 @@ func createPrivately(path string) error {
 		return err
 	}
 	return file.Close()
+}
+
+// PrepareToWrite lets the readers of a SQLite ledger run beside its one writer. The file keeps that setting.
+func (db *DB) PrepareToWrite(ctx context.Context) error {
+	if db.location.Engine != dburl.SQLite {
+		return nil
+	}
+	return db.explainUnreachable(whileBusy(ctx, func() error {
+		_, err := db.writer.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
+		return err
+	}))
+}
+
+// whileBusy tries again a few times, since SQLite does not wait for a process that is changing the file's journal mode.
+func whileBusy(ctx context.Context, work func() error) error {
+	for try := time.Duration(1); ; try++ {
+		err := work()
+		if sqliteCode(err) != sqlitelib.SQLITE_BUSY || try == 6 || pause.For(ctx, try*50*time.Millisecond) != nil {
+			return err
+		}
+	}
+}
+
+// CopyTo writes a SQLite ledger, as it stands at one moment, to an absolute path that is new or an empty file. It holds up no writer.
+func (db *DB) CopyTo(ctx context.Context, path string) error {
+	copier, err := db.location.Open(sqliteCopier)
+	if err != nil {
+		return err
+	}
+	defer copier.Close()
+	_, err = copier.ExecContext(ctx, `VACUUM INTO ?`, path)
+	if db.faultOf(err) == damaged { // any other fault may be that of the copy's disk
+		return db.explain(err)
+	}
+	return err
 }
 
 // String names the ledger without its credentials.
