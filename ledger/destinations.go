@@ -22,13 +22,16 @@ type Destination struct {
 	LastError   string `db:"error"`
 	// LastAnswer is the start of that failure's body, as one redacted line.
 	LastAnswer string `db:"answer"`
+	// DownAfter and the encoded Filter are as serve was last told. They are zero if no serve has had the destination.
+	DownAfter time.Duration `db:"down_after"`
+	Filter    string        `db:"event_filter"`
 }
 
 // Destinations returns, by name, every destination that has been relayed to, paused, held or given to serve.
 func (l *Ledger) Destinations(ctx context.Context, now Time) ([]Destination, error) {
 	return sqldb.All[Destination](l.db.Read(ctx), `
 		SELECT name, CASE WHEN held_until > ? THEN held_until ELSE 0 END AS held_until,
-			paused_at, succeeded_at, failing_since, failed_at, error, answer
+			paused_at, succeeded_at, failing_since, failed_at, error, answer, down_after_ms * 1000000 AS down_after, event_filter
 		FROM hookmend_destinations ORDER BY name`, now)
 }
 
@@ -67,31 +70,6 @@ func (l *Ledger) SaveDownAfter(ctx context.Context, name string, downAfter time.
 		ON CONFLICT (name) DO UPDATE SET down_after_ms = excluded.down_after_ms`, name, max(downAfter.Milliseconds(), 1))
 }
 
-// DownAfters returns the down-after of every destination that a serve has had, by name.
-func (l *Ledger) DownAfters(ctx context.Context) (map[string]time.Duration, error) {
-	type setting struct {
-		Name         string `db:"name"`
-		Milliseconds int64  `db:"down_after_ms"`
-	}
-	settings, err := sqldb.All[setting](l.db.Read(ctx), `SELECT name, down_after_ms FROM hookmend_destinations WHERE down_after_ms > 0`)
-	if err != nil {
-		return nil, err
-	}
-	downAfter := make(map[string]time.Duration, len(settings))
-	for _, s := range settings {
-		downAfter[s.Name] = time.Duration(s.Milliseconds) * time.Millisecond
-	}
-	return downAfter, nil
-}
-
-// These must stay the same text as in the outbox's indexes in the migrations, or the indexes are not used.
-const (
-	// LaneOf is below zero for a row that waits for its turn in a series, zero for an untried row, and above zero for a retry.
-	LaneOf = `(CASE WHEN woken THEN 1 ELSE due_at END)`
-	// IsUnsent holds for a row that is neither sent nor a dead letter.
-	IsUnsent = `state <> 'sent' AND state <> 'dead'`
-)
-
 // DestinationRows is what a destination's outbox rows show of how it is doing.
 type DestinationRows struct {
 	// FirstDue is when the first unsent row may go. It leaves out those that wait for their turn in a series.
@@ -104,11 +82,10 @@ type DestinationRows struct {
 
 // DestinationRows looks at a destination's unsent rows, and at the final answers that it gave after a time.
 func (l *Ledger) DestinationRows(ctx context.Context, name string, after Time) (DestinationRows, error) {
-	const lanes = `SELECT ` + LaneOf + ` FROM hookmend_outbox WHERE ` + IsUnsent + ` AND destination = ?`
 	q := l.db.Read(ctx)
 	rows, err := sqldb.First[DestinationRows](q, `
-		SELECT COALESCE((`+lanes+` AND `+LaneOf+` >= 0 ORDER BY `+LaneOf+` LIMIT 1), 0) AS first_due,
-			(`+lanes+` AND `+LaneOf+` > 0 ORDER BY `+LaneOf+` LIMIT 1) IS NOT NULL AS has_retries`, name, name)
+		SELECT COALESCE((`+selectLanes+` >= 0 ORDER BY `+laneOf+` LIMIT 1), 0) AS first_due,
+			(`+selectLanes+` > 0 ORDER BY `+laneOf+` LIMIT 1) IS NOT NULL AS has_retries`, name, name)
 	if err != nil {
 		return DestinationRows{}, err
 	}
@@ -133,17 +110,60 @@ func (l *Ledger) RecordDestinationFilters(ctx context.Context, filters map[strin
 
 // RecordedDestinationFilters returns what RecordDestinationFilters has left.
 func (l *Ledger) RecordedDestinationFilters(ctx context.Context) (map[string]string, error) {
-	type row struct {
-		Destination string `db:"name"`
-		Filter      string `db:"event_filter"`
-	}
-	rows, err := sqldb.All[row](l.db.Read(ctx), `SELECT name, event_filter FROM hookmend_destinations WHERE event_filter <> ''`)
-	if err != nil {
-		return nil, err
-	}
+	destinations, err := l.Destinations(ctx, 0)
 	filters := map[string]string{}
-	for _, r := range rows {
-		filters[r.Destination] = r.Filter
+	for _, d := range destinations {
+		if d.Filter != "" {
+			filters[d.Name] = d.Filter
+		}
 	}
-	return filters, nil
+	return filters, err
+}
+
+// adoptURL notes the destination's URL, and lifts a hold that another URL asked for.
+func (c *Claimer) adoptURL(q sqldb.Querier) (liftedHold bool, err error) {
+	previous, err := sqldb.First[string](q, `SELECT url_hash FROM hookmend_destinations WHERE name = ?`, c.rules.Name)
+	if err != nil || previous == c.urlHash {
+		return false, err
+	}
+	err = q.Exec(`
+		INSERT INTO hookmend_destinations (name, url_hash) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET url_hash = excluded.url_hash`,
+		c.rules.Name, c.urlHash)
+	if err != nil || previous == "" {
+		return false, err
+	}
+	lifted, err := q.Count(`UPDATE hookmend_destinations SET held_until = 0 WHERE name = ? AND held_until > 0`, c.rules.Name)
+	return lifted > 0, err
+}
+
+// recordHealth keeps what Destinations shows of the latest tries.
+func (c *Claimer) recordHealth(q sqldb.Querier, finished []Outcome) error {
+	if len(finished) == 0 {
+		return nil
+	}
+	var d Destination
+	gotThrough := false
+	for _, o := range finished {
+		if o.isSuccess() {
+			d.LastSuccess = o.EndedAt
+		}
+		if o.Row.State == Sent {
+			gotThrough = true
+			d.FailingSince = 0
+			continue
+		}
+		d.FailingSince = Earliest(d.FailingSince, o.EndedAt)
+		d.LastErrorAt = o.EndedAt
+		d.LastError = o.Try.Error
+		d.LastAnswer = o.Answer
+	}
+	return q.Exec(`
+		INSERT INTO hookmend_destinations AS d (name, succeeded_at, failing_since, failed_at, error, answer) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (name) DO UPDATE SET
+			succeeded_at = CASE WHEN excluded.succeeded_at > d.succeeded_at THEN excluded.succeeded_at ELSE d.succeeded_at END,
+			failing_since = CASE WHEN ? OR d.failing_since = 0 THEN excluded.failing_since ELSE d.failing_since END,
+			failed_at = CASE WHEN excluded.failed_at > 0 THEN excluded.failed_at ELSE d.failed_at END,
+			error = CASE WHEN excluded.failed_at > 0 THEN excluded.error ELSE d.error END,
+			answer = CASE WHEN excluded.failed_at > 0 THEN excluded.answer ELSE d.answer END`,
+		c.rules.Name, d.LastSuccess, d.FailingSince, d.LastErrorAt, d.LastError, d.LastAnswer, gotThrough)
 }

@@ -1,9 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"iter"
-	"slices"
+	"net/http"
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
@@ -26,68 +27,29 @@ type Event struct {
 	Body        []byte  `db:"body"`
 }
 
-// Arrival is an event to store, with the destinations that it is forwarded to.
-type Arrival struct {
-	Event
-	Destinations []string
-}
+// Payload returns the JSON in the event's body.
+func (e Event) Payload() []byte { return UnwrapPayload(e.Headers, e.Body) }
+
+// IsRebuilt reports whether the event's headers say that it is rebuilt. The signature does not cover them.
+func (e Event) IsRebuilt() bool { return http.Header(e.Headers).Get(RebuiltHeader) == "true" }
 
 const eventColumns = `id, source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at`
-
-// Receive stores events and their outbox rows, all or none. An event that is already there adds nothing.
-func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
-	anyForwarded := slices.ContainsFunc(arrivals, func(a Arrival) bool { return len(a.Destinations) > 0 })
-	if !anyForwarded {
-		// One statement needs no transaction, which saves round trips.
-		return receive(l.db.Single(ctx), arrivals)
-	}
-	return l.db.Write(ctx, func(q sqldb.Querier) error { return receive(q, arrivals) })
-}
-
-func receive(q sqldb.Querier, arrivals []Arrival) error {
-	stored, err := sqldb.InsertReturning[Event](q, `
-		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
-		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, :headers, :body)
-		ON CONFLICT DO NOTHING RETURNING id, source, guid`, arrivals)
-	if err != nil {
-		return err
-	}
-	var forwards []OutboxRow
-	for _, e := range stored {
-		i := slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == e.GUID && a.Source == e.Source })
-		arrival := arrivals[i]
-		for _, destination := range arrival.Destinations {
-			forwards = append(forwards, OutboxRow{
-				Destination: destination,
-				Event:       arrival.Event.Event,
-				ReceiptID:   e.ID,
-				CreatedAt:   arrival.ReceivedAt,
-			})
-		}
-	}
-	return enqueue(q, forwards)
-}
 
 // LastEventID is the id of the newest event, or zero.
 func (l *Ledger) LastEventID(ctx context.Context) (int64, error) {
 	return sqldb.First[int64](l.db.Read(ctx), `SELECT id FROM hookmend_events ORDER BY id DESC LIMIT 1`)
 }
 
-// LastEventIDOf is the id of the newest event of some repositories, or zero.
-func (l *Ledger) LastEventIDOf(ctx context.Context, repositories []string) (int64, error) {
-	names := []string{"/"} // SQL's IN needs at least one value, and no repository has this name.
-	for _, name := range repositories {
-		names = append(names, strings.ToLower(name))
-	}
-	return sqldb.First[int64](l.db.Read(ctx), `SELECT id FROM hookmend_events WHERE lower(repository) IN (?) ORDER BY id DESC LIMIT 1`, names)
-}
-
 // EventIDBefore is an id below that of every event received at or after a time, and close to the first of them.
 func (l *Ledger) EventIDBefore(ctx context.Context, since Time) (int64, error) {
+	// The + 0 keeps both planners on the index of times.
 	return sqldb.First[int64](l.db.Read(ctx), `
 		SELECT COALESCE(min(id + 0) - 1, (SELECT max(id) FROM hookmend_events), 0)
 		FROM hookmend_events WHERE pruned = FALSE AND received_at >= ?`, since)
 }
+
+// EventsPerBatch is the most events that one query reads.
+const EventsPerBatch = sqldb.BatchSize
 
 // Events yields in batches, without headers or bodies, the events whose ids are above after and at most upTo.
 func (l *Ledger) Events(ctx context.Context, after, upTo int64) iter.Seq2[[]Event, error] {
@@ -108,6 +70,107 @@ func (l *Ledger) WholeEvents(ctx context.Context, ids []int64) ([]Event, error) 
 // EventsOf returns the receipts of a GUID from every source, without headers or bodies.
 func (l *Ledger) EventsOf(ctx context.Context, guid string) ([]Event, error) {
 	return sqldb.All[Event](l.db.Read(ctx), `SELECT `+eventColumns+` FROM hookmend_events WHERE guid = ? ORDER BY id`, guid)
+}
+
+// repositoryKey is the expression that the index hookmend_events_repository_id is built on.
+func (l *Ledger) repositoryKey() string { return `lower(repository)` + l.db.OnPostgres(` COLLATE "C"`) }
+
+// GrantedRepositories returns a token's repositories. For a whole account, it returns those that have had an event.
+func (l *Ledger) GrantedRepositories(ctx context.Context, grant Token) ([]string, error) {
+	key := l.repositoryKey()
+	var names []string
+	for _, granted := range grant.Repositories {
+		account, isWholeAccount := strings.CutSuffix(strings.ToLower(granted), wholeAccount)
+		if !isWholeAccount {
+			names = append(names, granted)
+			continue
+		}
+		above := account + "/"
+		below := account + "0" // 0 is the character after the slash.
+		// This steps through the index from one name to the next, so it reads one entry for each repository.
+		found, err := sqldb.All[string](l.db.Read(ctx), `
+			WITH RECURSIVE names (name) AS (
+				SELECT min(`+key+`) FROM hookmend_events WHERE `+key+` >= ? AND `+key+` < ?
+				UNION ALL
+				SELECT (SELECT min(`+key+`) FROM hookmend_events WHERE `+key+` > name AND `+key+` < ?) FROM names WHERE name IS NOT NULL
+			)
+			SELECT name FROM names WHERE name IS NOT NULL`, above, below, below)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, found...)
+	}
+	return names, nil
+}
+
+// LastEventIDOf is the id of the newest event of some repositories, or zero.
+func (l *Ledger) LastEventIDOf(ctx context.Context, repositories []string) (last int64, err error) {
+	key := l.repositoryKey()
+	for _, name := range repositories {
+		name = strings.ToLower(name)
+		// Given = and not BETWEEN, PostgreSQL may walk back through the events of all repositories.
+		id, err := sqldb.First[int64](l.db.Read(ctx), `
+			SELECT id FROM hookmend_events WHERE `+key+` BETWEEN ? AND ? ORDER BY `+key+` DESC, id DESC LIMIT 1`, name, name)
+		if err != nil {
+			return 0, err
+		}
+		last = max(last, id)
+	}
+	return last, nil
+}
+
+// EventsOfRepositories is Events for some repositories, so that a quiet one costs little in a large ledger.
+// Given more names than a query takes, it yields the events of all repositories.
+func (l *Ledger) EventsOfRepositories(ctx context.Context, repositories []string, after, upTo int64) iter.Seq2[[]Event, error] {
+	if len(repositories) > sqldb.BatchSize {
+		return l.Events(ctx, after, upTo)
+	}
+	names := make([]string, len(repositories))
+	for i, name := range repositories {
+		names[i] = strings.ToLower(name)
+	}
+	// It asks about a range of ids at a time. The range grows where the repositories were quiet, and shrinks where they were busy.
+	const growth = 8
+	return func(yield func([]Event, error) bool) {
+		span := int64(growth * sqldb.BatchSize)
+		for after < upTo && len(names) > 0 {
+			end := min(after+span, upTo)
+			events, cutAt, err := l.firstEventsOf(ctx, names, after, end)
+			if !yield(events, err) || err != nil {
+				return
+			}
+			if cutAt > 0 {
+				span = 2 * (cutAt - after)
+			} else {
+				span *= growth
+			}
+			after = cmp.Or(cutAt, end)
+		}
+	}
+}
+
+// firstEventsOf returns the unpruned events of one batch. If the batch was full, cutAt is its last id.
+func (l *Ledger) firstEventsOf(ctx context.Context, names []string, after, upTo int64) (events []Event, cutAt int64, err error) {
+	type row struct {
+		Event
+		Pruned bool `db:"pruned"`
+	}
+	// Ordering by id + 0 keeps PostgreSQL from walking the primary key.
+	// SQLite must be told: after an ANALYZE, it takes every repository to be as busy as the average one.
+	rows, err := sqldb.All[row](l.db.Read(ctx), `
+		SELECT `+eventColumns+`, pruned FROM hookmend_events WHERE id IN (
+			SELECT id FROM hookmend_events `+l.db.OnSQLite(`INDEXED BY hookmend_events_repository_id`)+`
+			WHERE `+l.repositoryKey()+` IN (?) AND id > ? AND id <= ? ORDER BY id + 0 LIMIT ?
+		) ORDER BY id`, names, after, upTo, sqldb.BatchSize)
+	for _, r := range rows {
+		if !r.Pruned {
+			events = append(events, r.Event)
+		}
+	}
+	if len(rows) == sqldb.BatchSize {
+		cutAt = rows[len(rows)-1].ID
+	}
+	return events, cutAt, err
 }
 
 // PruneEvents drops the headers and bodies of events received before content, unless they are still to be forwarded.

@@ -1,18 +1,14 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
+	"crypto/rand"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
-
-// ClaimPeriod is how long a claim keeps other workers off an outbox row.
-const ClaimPeriod = 25 * time.Second
 
 // OutboxState is where an outbox row stands.
 type OutboxState string
@@ -37,11 +33,8 @@ type OutboxRow struct {
 	State       OutboxState `db:"state"`
 	Step        int         `db:"step"` // how many of the schedule's waits it has used
 	DueAt       Time        `db:"due_at"`
-	Woken       bool        `db:"woken"`      // it may go once before it is due
 	HeldUntil   Time        `db:"held_until"` // when its claim ends
 	TriedAt     Time        `db:"tried_at"`
-
-	Size int64 `db:"size"` // of the received event; set by Exchange
 }
 
 // Try is one sending of an outbox row. Code is zero if no answer came.
@@ -52,22 +45,6 @@ type Try struct {
 	Code        int    `db:"code" json:"status_code"`
 	Duration    int64  `db:"duration_ms" json:"duration_ms"`
 	Error       string `db:"error" json:"error"`
-}
-
-// Outcome is a try, with the row as it should stand after it.
-type Outcome struct {
-	Try  Try
-	Row  OutboxRow
-	Hold Time // the end of the pause that the destination asked for, or zero
-}
-
-// Claim says which of a destination's rows a worker wants.
-type Claim struct {
-	Destination string
-	Limit       int
-	After       int64 // only rows with a higher id
-	Newest      bool  // take the newest rows, not the oldest
-	Early       bool  // also take rows that are not due yet
 }
 
 // enqueue adds rows to the outbox. If the first has an EventID, all must. Otherwise the database gives each a random one.
@@ -85,105 +62,46 @@ func enqueue(q sqldb.Querier, rows []OutboxRow) error {
 	return nil
 }
 
-const outboxColumns = `id, destination, event, body, event_id, receipt_id, series, created_at, state, step, due_at, woken, held_until, tried_at`
+// SkipReason is why an outbox row is finished without a 2xx.
+type SkipReason string
 
-// Exchange records outcomes and claims more rows, in one transaction. The rows come oldest first.
-// It serves programs that relay the outbox themselves. It knows nothing of pauses, subjects or superseded events.
-func (l *Ledger) Exchange(ctx context.Context, outcomes []Outcome, claim Claim, now Time) (rows []OutboxRow, err error) {
-	err = l.db.Write(ctx, func(q sqldb.Querier) error {
-		if err := recordOutcomes(q, outcomes, now); err != nil {
-			return err
-		}
-		rows, err = l.claimRows(q, claim, now)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(rows, func(a, b OutboxRow) int { return cmp.Compare(a.ID, b.ID) })
-	return rows, nil
+// The reasons to skip a row.
+const (
+	// SkipSuperseded rows were withheld, because the destination had taken a later event.
+	SkipSuperseded SkipReason = "superseded"
+	// SkipFinal rows got an answer that the operator has named as meaning "seen, do not repeat".
+	SkipFinal SkipReason = "final"
+	// SkipTwin rows were withheld, because the destination gets the same event under another GUID. One of the two is rebuilt.
+	SkipTwin SkipReason = "twin"
+)
+
+// Skip is an outbox row that is finished without a 2xx. The row's own state is Sent.
+type Skip struct {
+	OutboxID  int64      `db:"outbox_id"`
+	Reason    SkipReason `db:"reason"`
+	LaterGUID string     `db:"later_guid"` // the event that superseded it, or its twin
+	Code      int        `db:"code"`       // the final answer, or zero for a timeout
+	At        Time       `db:"at"`
 }
 
-// claimRows takes rows that are due and unclaimed. It takes none while the destination has asked for a pause,
-// and of a series only the oldest unsent row.
-func (l *Ledger) claimRows(q sqldb.Querier, claim Claim, now Time) ([]OutboxRow, error) {
-	if claim.Limit == 0 {
-		return nil, nil
-	}
-	order := "id"
-	if claim.Newest {
-		order = "id DESC"
-	}
-	return sqldb.All[OutboxRow](q, `
-		WITH claimed AS MATERIALIZED (
-			SELECT id FROM hookmend_outbox o
-			WHERE state = 'unsent' AND destination = ? AND id > ? AND held_until <= ? AND (due_at <= ? OR woken OR ?)
-				AND NOT EXISTS (SELECT 1 FROM hookmend_destinations h WHERE h.name = ? AND h.held_until > ?)
-				AND (series = '' OR NOT EXISTS (SELECT 1 FROM hookmend_outbox
-					WHERE state = 'unsent' AND series <> '' AND series = o.series AND id < o.id))
-			ORDER BY `+order+` LIMIT ?`+l.db.OnPostgres(` FOR UPDATE SKIP LOCKED`)+`)
-		UPDATE hookmend_outbox SET held_until = ? WHERE id IN (SELECT id FROM claimed)
-		RETURNING `+outboxColumns+`, COALESCE((SELECT size FROM hookmend_events e WHERE e.id = receipt_id), 0) AS size`,
-		claim.Destination, claim.After, now, now, claim.Early, claim.Destination, now, claim.Limit, now.Add(ClaimPeriod))
-}
-
-// recordOutcomes stores every try. A success marks its row as sent, even if another worker has claimed it since.
-// A failure changes its row only while the claim under which it was tried still stands.
-func recordOutcomes(q sqldb.Querier, outcomes []Outcome, now Time) error {
-	var (
-		tries []Try
-		sent  []int64
-	)
-	for _, o := range outcomes {
-		tries = append(tries, o.Try)
-		if o.Row.State != Sent {
-			if err := recordFailure(q, o); err != nil {
-				return err
-			}
-			continue
-		}
-		sent = append(sent, o.Row.ID)
-		if o.Row.Series != "" {
-			if err := dropEarlierDeadLetters(q, o.Row); err != nil {
-				return err
-			}
-		}
-	}
-	if len(sent) > 0 {
-		if err := q.Exec(`UPDATE hookmend_outbox SET state = 'sent', tried_at = ? WHERE id IN (?)`, now, sent); err != nil {
+// skipRows finishes rows without a 2xx. A row that already has a reason keeps it.
+func skipRows(q sqldb.Querier, skips ...Skip) error {
+	for _, skip := range skips {
+		err := q.Exec(`
+			UPDATE hookmend_outbox SET state = 'sent', tried_at = ?, skip_reason = ?, skipped_for = ?, skip_code = ?, skipped_at = ?
+			WHERE id = ? AND skip_reason = ''`, skip.At, skip.Reason, skip.LaterGUID, skip.Code, skip.At, skip.OutboxID)
+		if err != nil {
 			return err
 		}
 	}
-	return sqldb.Insert(q, `
-		INSERT INTO hookmend_tries (outbox_id, destination, at, code, duration_ms, error)
-		VALUES (:outbox_id, :destination, :at, :code, :duration_ms, :error)`, tries)
+	return nil
 }
 
-// recordFailure reschedules a row, and extends its destination's pause if the answer asked for one.
-func recordFailure(q sqldb.Querier, o Outcome) error {
-	err := q.Exec(`
-		UPDATE hookmend_outbox SET state = ?, step = ?, due_at = ?, held_until = 0, tried_at = ?, woken = FALSE
-		WHERE id = ? AND state = 'unsent' AND held_until = ?`,
-		o.Row.State, o.Row.Step, o.Row.DueAt, o.Try.At, o.Row.ID, o.Row.HeldUntil)
-	if err != nil || o.Hold == 0 {
-		return err
-	}
-	return q.Exec(`
-		INSERT INTO hookmend_destinations AS h (name, held_until) VALUES (?, ?)
-		ON CONFLICT (name) DO UPDATE SET held_until = excluded.held_until WHERE h.held_until < excluded.held_until`,
-		o.Row.Destination, o.Hold)
-}
+// ResendPrefix starts the event_id of a row that an operator asked to have sent again. Such a row is never withheld.
+const ResendPrefix = "resend-"
 
-// dropEarlierDeadLetters deletes the dead letters that come before a sent row in its series.
-// If someone retried them, they would arrive out of order. A received event's dead letter always stays.
-func dropEarlierDeadLetters(q sqldb.Querier, row OutboxRow) error {
-	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_outbox WHERE state = 'dead' AND destination = ? AND id < ? AND series = ? AND receipt_id = 0`,
-		row.Destination, row.ID, row.Series)
-	if len(ids) == 0 {
-		return err
-	}
-	return q.ExecEach(ids, outboxDeletions()...)
-}
+// NewResendID returns the event_id for a row that an operator asked to have sent again.
+func NewResendID() string { return ResendPrefix + strings.ToLower(rand.Text()) }
 
 // Drop deletes outbox rows with their tries.
 func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
@@ -193,14 +111,6 @@ func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
 		}
 	}
 	return nil
-}
-
-// Wake lets each of a destination's waiting rows go once before it is due.
-func (l *Ledger) Wake(ctx context.Context, destination string, now Time) error {
-	return l.db.Single(ctx).Exec(`
-		UPDATE hookmend_outbox SET woken = TRUE WHERE id IN (
-			SELECT id FROM hookmend_outbox WHERE state = 'unsent' AND destination = ? AND due_at > ? AND NOT woken`+
-		l.db.OnPostgres(` FOR UPDATE SKIP LOCKED`)+`)`, destination, now)
 }
 
 // Requeue starts the schedule again for those of these rows that have not been sent, and returns how many that was.

@@ -84,3 +84,10 @@ func (l *Ledger) Tries(ctx context.Context, outboxID int64) ([]Try, error) {
 	return sqldb.All[Try](l.db.Read(ctx), `
 		SELECT outbox_id, destination, at, code, duration_ms, error FROM hookmend_tries WHERE outbox_id = ? ORDER BY at`, outboxID)
 }
+
+// SkipOf returns why an outbox row was skipped, or the zero Skip if it was not.
+func (l *Ledger) SkipOf(ctx context.Context, outboxID int64) (Skip, error) {
+	return sqldb.First[Skip](l.db.Read(ctx), `
+		SELECT id AS outbox_id, skip_reason AS reason, skipped_for AS later_guid, skip_code AS code, skipped_at AS at
+		FROM hookmend_outbox WHERE id = ? AND skip_reason <> ''`, outboxID)
+}

@@ -2,6 +2,8 @@ package ledger_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"testing"
 
@@ -15,15 +17,17 @@ func arrival(guid string, destinations ...string) ledger.Arrival {
 	return ledger.Arrival{Event: event, Destinations: destinations}
 }
 
-func claim(t *testing.T, l *ledger.Ledger, limit int, at ledger.Time, outcomes ...ledger.Outcome) []ledger.OutboxRow {
+// exchange records outcomes and claims rows at a time, as a relay of its own.
+func exchange(t *testing.T, l *ledger.Ledger, rows int, at ledger.Time, outcomes ...ledger.Outcome) []ledger.ClaimedRow {
 	t.Helper()
-	rows, err := l.Exchange(t.Context(), outcomes, ledger.Claim{Destination: "app", Limit: limit}, at)
+	e := ledger.Exchange{Finished: outcomes, Demand: ledger.Demand{Rows: rows}, HeldUntil: at.Add(ledger.ClaimPeriod)}
+	result, err := l.NewClaimer(ledger.DestinationRules{Name: "app"}).Exchange(t.Context(), e, func() ledger.Time { return at })
 	want.Equal(t, "error", err, nil)
-	return rows
+	return result.Rows
 }
 
-func outcome(row ledger.OutboxRow, state ledger.OutboxState) ledger.Outcome {
-	o := ledger.Outcome{Row: row, Try: ledger.Try{OutboxID: row.ID, At: now, Code: 500}}
+func outcome(row ledger.ClaimedRow, state ledger.OutboxState) ledger.Outcome {
+	o := ledger.Outcome{Row: row.OutboxRow, Try: ledger.Try{At: now, Code: 500}}
 	if o.Row.State = state; state == ledger.Sent {
 		o.Try.Code = 200
 	}
@@ -89,7 +93,7 @@ func TestWorkersNeverClaimOneRow(t *testing.T) {
 		)
 		for range 5 {
 			claiming.Go(func() {
-				for rows := claim(t, l, 3, now); len(rows) > 0; rows = claim(t, l, 3, now) {
+				for rows := exchange(t, l, 3, now); len(rows) > 0; rows = exchange(t, l, 3, now) {
 					mu.Lock()
 					for _, row := range rows {
 						claims[row.ID]++
@@ -107,10 +111,10 @@ func TestWorkersNeverClaimOneRow(t *testing.T) {
 func TestALapsedClaimIsTakenOverAndItsFailureIgnored(t *testing.T) {
 	suite(t, func(t *testing.T, l *ledger.Ledger, _ string) {
 		want.NoError(t, l.Receive(t.Context(), []ledger.Arrival{arrival("a", "app")}))
-		stale, lapsed := claim(t, l, 1, now)[0], now.Add(ledger.ClaimPeriod)
-		want.Equal(t, "before it lapses", claim(t, l, 1, lapsed-1), nil)
-		want.Equal(t, "once it has", len(claim(t, l, 1, lapsed)), 1)
-		claim(t, l, 0, lapsed, outcome(stale, ledger.Dead))
+		stale, lapsed := exchange(t, l, 1, now)[0], now.Add(ledger.ClaimPeriod)
+		want.Equal(t, "before it lapses", exchange(t, l, 1, lapsed-1), nil)
+		want.Equal(t, "once it has", len(exchange(t, l, 1, lapsed)), 1)
+		exchange(t, l, 0, lapsed, outcome(stale, ledger.Dead))
 		letter, err := l.Letter(t.Context(), stale.ID)
 		want.NoError(t, err)
 		want.Equal(t, "state", letter.State, ledger.Unsent)
@@ -122,17 +126,17 @@ func TestASeriesGoesInOrder(t *testing.T) {
 		want.NoError(t, l.ChangeAlerts(t.Context(), func([]ledger.Alert) ([]ledger.Alert, []ledger.OutboxRow) {
 			return nil, []ledger.OutboxRow{{Destination: "app", Series: "s", Body: "fire"}, {Destination: "app", Series: "s", Body: "resolve"}}
 		}))
-		first := claim(t, l, 2, now)
+		first := exchange(t, l, 2, now)
 		want.Equal(t, "claimed", len(first), 1)
-		want.Equal(t, "next", claim(t, l, 2, now, outcome(first[0], ledger.Sent))[0].Body, "resolve")
+		want.Equal(t, "next", exchange(t, l, 2, now, outcome(first[0], ledger.Sent))[0].Body, "resolve")
 	})
 }
 
 func TestPruningKeepsReceiptsAndUnsentWork(t *testing.T) {
 	suite(t, func(t *testing.T, l *ledger.Ledger, location string) {
 		want.NoError(t, l.Receive(t.Context(), []ledger.Arrival{arrival("sent", "app"), arrival("dead", "app"), arrival("unsent", "app")}))
-		rows := claim(t, l, 2, now)
-		claim(t, l, 0, now, outcome(rows[0], ledger.Sent), outcome(rows[1], ledger.Dead))
+		rows := exchange(t, l, 2, now)
+		exchange(t, l, 0, now, outcome(rows[0], ledger.Sent), outcome(rows[1], ledger.Dead))
 		receipts := func() int {
 			held, err := l.Receipts(t.Context(), "hook:1", []string{"sent", "dead", "unsent"})
 			want.NoError(t, err)
@@ -145,5 +149,30 @@ func TestPruningKeepsReceiptsAndUnsentWork(t *testing.T) {
 		want.Equal(t, "receipts", receipts(), 3)
 		want.NoError(t, l.PruneEvents(t.Context(), now+1, now+1))
 		want.Equal(t, "receipts, later", receipts(), 2)
+	})
+}
+
+func TestAnIndexEntryGoesWithTheLastOfItsEventAndItsDelivery(t *testing.T) {
+	suite(t, func(t *testing.T, l *ledger.Ledger, location string) {
+		ctx := t.Context()
+		indexed := func() []string {
+			entries, err := l.IndexEntries(ctx, []string{"received", "logged", "event-goes-first", "delivery-goes-first"})
+			want.NoError(t, err)
+			return slices.Sorted(maps.Keys(entries))
+		}
+		want.NoError(t, l.Receive(ctx, []ledger.Arrival{arrival("received"), arrival("event-goes-first"), arrival("delivery-goes-first"), arrival("newest")}))
+		want.NoError(t, l.Index(ctx, ledger.IndexEntry{GUID: "logged"}))
+		for id, guid := range map[int]string{1: "logged", 2: "delivery-goes-first", 3: "event-goes-first"} {
+			testdb.Exec(t, location, fmt.Sprintf(`
+				INSERT INTO hookmend_deliveries (id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
+					last_at, ok_at, redeliveries, cause, missing, settled_at)
+				VALUES (%d, 1, '%s', 'push', '', 1, 1, 1, 1, TRUE, 1, 1, 0, '', FALSE, 1)`, id, guid))
+		}
+		want.NoError(t, l.Forget(ctx, 1, []int64{1, 2}, now))
+		want.Equal(t, "after two deliveries went", indexed(), []string{"delivery-goes-first", "event-goes-first", "received"})
+		want.NoError(t, l.PruneEvents(ctx, now+1, now+1))
+		want.Equal(t, "after the events went", indexed(), []string{"event-goes-first"})
+		want.NoError(t, l.Forget(ctx, 1, []int64{3}, now))
+		want.Equal(t, "after the last delivery went", indexed(), nil)
 	})
 }

@@ -135,3 +135,55 @@ func deleteWithSubjects(q sqldb.Querier, table string, ids []int64) error {
 const isOrphanedEntry = `
 	(SELECT 1 FROM hookmend_events e WHERE e.guid = s.guid LIMIT 1) IS NULL AND
 	(SELECT 1 FROM hookmend_deliveries d WHERE d.guid = s.guid LIMIT 1) IS NULL`
+
+// EventSearch finds received events through the index, without reading a payload. Their ids are above After and at most UpTo.
+type EventSearch struct {
+	Kinds       []string // such as push
+	After, UpTo int64
+}
+
+// FoundEvent is what a search knows of an event. ChangedAt and Attempt are as in its index entry.
+type FoundEvent struct {
+	ID        int64 `db:"id"`
+	Size      int64 `db:"size"`
+	ChangedAt int64 `db:"changed_at"`
+	Attempt   int64 `db:"attempt"`
+}
+
+// The CROSS JOIN and the + 0 keep both databases from starting with the events.
+const searchEvents = `
+	SELECT e.id, e.size, s.changed_at, s.attempt FROM hookmend_subjects s CROSS JOIN hookmend_events e
+	WHERE e.guid = s.guid AND e.id + 0 > ? AND e.id + 0 <= ? AND s.event IN (?) `
+
+const searchEventsAbout = searchEvents + `AND s.subject_key = ? AND s.subject_key <> '' `
+
+// EventsAbout finds the events of a subject.
+func (l *Ledger) EventsAbout(ctx context.Context, about subject.Subject, s EventSearch) ([]FoundEvent, error) {
+	return sqldb.All[FoundEvent](l.db.Read(ctx), searchEventsAbout, s.After, s.UpTo, s.Kinds, about.Key())
+}
+
+// NewestEventsAbout finds the events of a subject whose payloads give the latest second.
+func (l *Ledger) NewestEventsAbout(ctx context.Context, about subject.Subject, s EventSearch) ([]FoundEvent, error) {
+	// The limit is far more than one second has.
+	found, err := sqldb.All[FoundEvent](l.db.Read(ctx), searchEventsAbout+`ORDER BY s.changed_at DESC LIMIT 100`, s.After, s.UpTo, s.Kinds, about.Key())
+	if len(found) == 0 {
+		return nil, err
+	}
+	newest := found[0].ChangedAt
+	return slices.DeleteFunc(found, func(e FoundEvent) bool { return e.ChangedAt < newest }), err
+}
+
+// EventsOfCommit finds the events of a repository that tell of a commit.
+func (l *Ledger) EventsOfCommit(ctx context.Context, repository, commit string, s EventSearch) ([]FoundEvent, error) {
+	return sqldb.All[FoundEvent](l.db.Read(ctx), searchEvents+`AND lower(s.repository) = ? AND s.after_sha = ?`,
+		s.After, s.UpTo, s.Kinds, strings.ToLower(repository), commit)
+}
+
+// HasReceived reports whether the inbox has had a kind of event from a repository.
+func (l *Ledger) HasReceived(ctx context.Context, repository, kind string) (bool, error) {
+	// The index also has the payloads that passes saved, which the inbox never had.
+	// Asked for a minimum, both databases go by the index and stop at its first match.
+	return sqldb.First[bool](l.db.Read(ctx), `
+		SELECT min(after_sha) IS NOT NULL FROM hookmend_subjects s WHERE lower(repository) = ? AND event = ?
+			AND (SELECT 1 FROM hookmend_events e WHERE e.guid = s.guid LIMIT 1) IS NOT NULL`, strings.ToLower(repository), kind)
+}

@@ -94,9 +94,13 @@ func (l *Ledger) GrantRepositories(ctx context.Context, name string, repositorie
 	return granted, err
 }
 
-// RecordTokenUse stores when a token was last used.
+// RecordTokenUse stores when a token was last used, unless the ledger may only be read.
 func (l *Ledger) RecordTokenUse(ctx context.Context, hash string, now Time) error {
-	return l.db.Single(ctx).Exec(`UPDATE hookmend_tokens SET last_used_at = ? WHERE hash = ?`, now, hash)
+	err := l.db.Single(ctx).Exec(`UPDATE hookmend_tokens SET last_used_at = ? WHERE hash = ?`, now, hash)
+	if sqldb.MayOnlyRead(err) {
+		return nil
+	}
+	return err
 }
 
 // ErrNoSuchToken does not repeat the name, because someone may have given the token itself.
@@ -104,6 +108,18 @@ var ErrNoSuchToken = errors.New("no token has that name: see hookmend token list
 
 // HasExpired reports whether the token's time is over.
 func (t Token) HasExpired(now Time) bool { return t.ExpiresAt != 0 && t.ExpiresAt <= now }
+
+// wholeAccount ends the grant of all an account's repositories, as in acme/*.
+const wholeAccount = "/*"
+
+// Covers reports whether the token sees the events of a repository. Only the owner sees events that have none.
+func (t Token) Covers(repository string) bool {
+	account, _, hasAccount := strings.Cut(repository, "/")
+	return t.Owner || repository != "" && slices.ContainsFunc(t.Repositories, func(granted string) bool {
+		grantedAccount, isWholeAccount := strings.CutSuffix(granted, wholeAccount)
+		return strings.EqualFold(granted, repository) || isWholeAccount && hasAccount && strings.EqualFold(grantedAccount, account)
+	})
+}
 
 // NewSecret returns a secret, and the hash that the ledger keeps of it. The secret is random, so a fast hash is enough.
 func NewSecret() (secret, hash string) {

@@ -256,17 +256,13 @@ func TestWaitGoesOnAcrossARestartOfTheServer(t *testing.T) {
 	w.ends(following, 4, "cancelled: acme/api/runs/1", "trying again")
 }
 
-func TestWaitOnALedgerFindsUnindexedEventsAndDistrustsPrunedOnes(t *testing.T) {
+func TestWaitOnALedgerDistrustsPrunedEvents(t *testing.T) {
 	eachStage(t, func(s *stage) {
 		w := newWaitStage(s)
 		w.emit(w.setRun(1, 1, oldCommit, "failure"), w.setRun(2, 1, oldCommit, "success"), w.setRun(3, 1, newCommit, "failure"))
 		w.server.Stop(syscall.SIGTERM)
 		w.client = s.hookmend.With("GITHUB_TOKEN=")
 		checks := "checks --settle 0s --timeout 2s --sha "
-
-		// This is how the previous release leaves an event.
-		testdb.Exec(s, s.location, `DELETE FROM hookmend_subjects WHERE subject = 'acme/api/runs/3'`)
-		testdb.Exec(s, s.location, `UPDATE hookmend_subject_progress SET indexed_event_id = 0`)
 		w.wait(checks+newCommit, 4, "(1 failed)")
 
 		testdb.Exec(s, s.location, `UPDATE hookmend_events SET received_at = 1 WHERE id = 1`)

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -39,7 +38,7 @@ type Source interface {
 	Stats(ctx context.Context, filter Filter, by Grouping) (Stats, error)
 }
 
-func newEvent(e ledger.Event, payload []byte) Event {
+func newEvent(e ledger.Event, payload []byte, earlier ledger.Twin) Event {
 	event := Event{
 		Cursor:     e.ID,
 		GUID:       e.GUID,
@@ -50,7 +49,8 @@ func newEvent(e ledger.Event, payload []byte) Event {
 		Sender:     e.Sender,
 		Size:       e.Size,
 		ReceivedAt: e.ReceivedAt,
-		Rebuilt:    twins.IsRebuilt(e.Headers),
+		Rebuilt:    e.IsRebuilt(),
+		TwinOf:     earlier.GUID,
 	}
 	var compact bytes.Buffer
 	err := json.Compact(&compact, payload)

@@ -42,7 +42,7 @@ func containsName(names []string, name string) bool {
 
 // Matches applies the whole filter to an event that has its headers and body.
 func (f Filter) Matches(e ledger.Event) bool {
-	return f.MayMatch(e) && f.matchesPayload(e.Event, ledger.UnwrapPayload(e.Headers, e.Body))
+	return f.MayMatch(e) && f.matchesPayload(e.Event, e.Payload())
 }
 
 // MayMatch applies the parts of the filter that need no body. If it reports false, so does Matches.

@@ -3,7 +3,7 @@ package events
 import (
 	"iter"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // loadSize is about how many bytes of bodies a reader loads at a time.
@@ -25,7 +25,7 @@ func Loads[Row any](rows []Row, describe func(Row) (id, size int64)) iter.Seq[Lo
 				id, size := describe(row)
 				load.IDs = append(load.IDs, id)
 				load.Size += size
-				if load.Size >= loadSize || len(load.IDs) == sqldb.BatchSize {
+				if load.Size >= loadSize || len(load.IDs) == ledger.EventsPerBatch {
 					break
 				}
 			}

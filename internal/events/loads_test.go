@@ -3,9 +3,9 @@ package events_test
 import (
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 func TestALoadEndsAtItsSizeOrAtAFullBatch(t *testing.T) {
@@ -17,7 +17,7 @@ func TestALoadEndsAtItsSizeOrAtAFullBatch(t *testing.T) {
 		"no events":            {},
 		"exactly at the limit": {sizes: []int64{limit - 2, 1, 1, 1}, lengths: []int{3, 1}},
 		"large bodies":         {sizes: []int64{25 << 20, 1, 25 << 20}, lengths: []int{1, 2}},
-		"many empty bodies":    {sizes: make([]int64, sqldb.BatchSize+1), lengths: []int{sqldb.BatchSize, 1}},
+		"many empty bodies":    {sizes: make([]int64, ledger.EventsPerBatch+1), lengths: []int{ledger.EventsPerBatch, 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var rows, loaded []int64

@@ -1,12 +1,12 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -34,12 +34,11 @@ func (r Reader) Latest(ctx context.Context) (int64, error) {
 	if r.Grant.Owner {
 		return r.Ledger.LastEventID(ctx)
 	}
-	db := sqldb.Of(r.Ledger)
-	names, err := grantedNames(ctx, db, r.Grant)
+	names, err := r.Ledger.GrantedRepositories(ctx, r.Grant)
 	if err != nil {
 		return 0, err
 	}
-	return lastEventIDOf(ctx, db, names)
+	return r.Ledger.LastEventIDOf(ctx, names)
 }
 
 // Stream implements Source.
@@ -53,30 +52,11 @@ func (r Reader) StreamWithCursor(ctx context.Context, filter Filter, after int64
 	if err := r.Check(ctx, after); err != nil {
 		return after, err
 	}
-	var visitErr error
-	pairs := &streamTwins{reader: r, filter: filter, after: after, follow: follow}
-	s := &scan{
-		reader:       r,
-		filter:       filter,
-		repositories: filter.repositories(),
-		cursor:       after,
-		needsPayload: filter.MayMatch,
-		beforeVisits: pairs.load,
-		visit: func(e ledger.Event, payload []byte) error {
-			if filter.matchesPayload(e.Event, payload) && !pairs.isRepeat[e.ID] {
-				event := newEvent(e, payload)
-				event.TwinOf = pairs.earlier[e.ID].GUID
-				visitErr = visit(event)
-			}
-			return visitErr
-		},
-	}
-	follower := r.Follower
-	if follower == nil {
-		follower = NewFollower(r.Ledger)
-	}
+	out := &stream{reader: r, filter: filter, after: after, follow: follow, visit: visit}
+	s := &scan{reader: r, filter: filter, repositories: filter.repositories(), cursor: after, needsPayload: filter.MayMatch, visit: out.show}
+	follower := cmp.Or(r.Follower, NewFollower(r.Ledger))
 	err := s.readToNewest(ctx)
-	for follow && visitErr == nil && ctx.Err() == nil {
+	for follow && out.visitErr == nil && ctx.Err() == nil {
 		if err != nil {
 			if r.Failed == nil {
 				break
@@ -90,6 +70,50 @@ func (r Reader) StreamWithCursor(ctx context.Context, filter Filter, after int64
 		err = ctx.Err()
 	}
 	return s.cursor, err
+}
+
+// stream gives the matching events of each load to a caller.
+type stream struct {
+	reader   Reader
+	filter   Filter
+	after    int64 // the cursor at which it began
+	follow   bool
+	visit    func(Event) error
+	visitErr error
+}
+
+// show asks the ledger all that it needs before the first visit, so that going on after an error repeats nothing.
+//
+// A followed stream leaves out the later of two twins only if it has shown the earlier one itself.
+// Any other reader may never have seen the earlier one, so it gets the later one, with the earlier one's GUID.
+func (s *stream) show(ctx context.Context, load []ledger.Event) error {
+	twins, err := s.reader.Ledger.EarlierTwins(ctx, load)
+	if err != nil {
+		return err
+	}
+	isRepeat := map[int64]bool{}
+	for laterID, twin := range twins {
+		if !s.follow || twin.ID <= s.after {
+			continue
+		}
+		earlier, err := s.reader.Ledger.WholeEvents(ctx, []int64{twin.ID})
+		if err != nil {
+			return err
+		}
+		// A rebuilt payload can differ from its original in a field that the filter reads.
+		isRepeat[laterID] = len(earlier) > 0 && s.reader.Grant.Covers(earlier[0].Repository) && s.filter.Matches(earlier[0])
+	}
+	for _, e := range load {
+		payload := e.Payload()
+		if isRepeat[e.ID] || !s.filter.matchesPayload(e.Event, payload) {
+			continue
+		}
+		s.visitErr = s.visit(newEvent(e, payload, twins[e.ID]))
+		if s.visitErr != nil {
+			return s.visitErr
+		}
+	}
+	return nil
 }
 
 // Check returns ErrCursor for a cursor that this ledger never gave out.

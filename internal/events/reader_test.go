@@ -125,7 +125,7 @@ func TestStreamsThatShareAFollowerEachGetEveryEvent(t *testing.T) {
 	})
 }
 
-func TestSubjectsMatchWithAndWithoutTheIndex(t *testing.T) {
+func TestSubjectsMatchInAStreamAndInStats(t *testing.T) {
 	l := open(t, testdb.SQLite(t))
 	for i, e := range []struct{ event, repository, fields string }{
 		{event: "pull_request", repository: "acme/api", fields: `"pull_request":{"number":42}`},
@@ -139,16 +139,10 @@ func TestSubjectsMatchWithAndWithoutTheIndex(t *testing.T) {
 		want.NoError(t, l.Receive(t.Context(), []ledger.Arrival{{Event: event}}))
 	}
 	r := events.Reader{Ledger: l, Grant: ledger.Token{Owner: true}}
-	check := func() {
-		want.Equal(t, "pull request", cursorsOf(t, r, events.Filter{PullRequest: 42}), []int64{1, 2})
-		subjects := events.Filter{Subjects: []subject.Subject{"ACME/web#42", "acme/api@refs/heads/42"}}
-		want.Equal(t, "subjects", cursorsOf(t, r, subjects), []int64{3, 5})
-		stats, err := r.Stats(t.Context(), subjects, events.ByEvent)
-		want.NoError(t, err)
-		want.Equal(t, "matched and total", []int{stats.Matched.Count, stats.Total.Count}, []int{2, 5})
-	}
-	check()
-	_, err := l.CatchUp(t.Context(), time.Minute)
+	want.Equal(t, "pull request", cursorsOf(t, r, events.Filter{PullRequest: 42}), []int64{1, 2})
+	subjects := events.Filter{Subjects: []subject.Subject{"ACME/web#42", "acme/api@refs/heads/42"}}
+	want.Equal(t, "subjects", cursorsOf(t, r, subjects), []int64{3, 5})
+	stats, err := r.Stats(t.Context(), subjects, events.ByEvent)
 	want.NoError(t, err)
-	check()
+	want.Equal(t, "matched and total", []int{stats.Matched.Count, stats.Total.Count}, []int{2, 5})
 }

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -16,7 +15,7 @@ const largeLoadBudget = 32 << 20
 
 var largeLoads = semaphore.NewWeighted(largeLoadBudget)
 
-// scan goes through the visible events in order. It asks needsPayload about each, and gives visit those for which the answer is true.
+// scan goes through the visible events in order. It asks needsPayload about each, and gives visit, in loads, those for which the answer is true.
 // Each query has ended before its rows are visited, so a slow visit keeps no transaction open.
 type scan struct {
 	reader Reader
@@ -24,9 +23,7 @@ type scan struct {
 	// repositories, if there are any, are the only ones whose events need be read.
 	repositories []string
 	needsPayload func(ledger.Event) bool
-	visit        func(e ledger.Event, payload []byte) error
-	// beforeVisits, if set, is given each load of events before any of them is visited.
-	beforeVisits func(context.Context, []ledger.Event) error
+	visit        func(ctx context.Context, load []ledger.Event) error
 
 	// cursor moves past each load that is finished, so going on after a ledger error skips and repeats nothing.
 	cursor int64
@@ -75,7 +72,7 @@ func (s *scan) readLedger(ctx context.Context, upTo int64) error {
 			return err
 		}
 		// Finding where Since begins reads an index entry for each later event, so that waits until it saves work.
-		isOld := len(batch) == sqldb.BatchSize && batch[len(batch)-1].ReceivedAt < s.filter.Since
+		isOld := len(batch) == ledger.EventsPerBatch && batch[len(batch)-1].ReceivedAt < s.filter.Since
 		if isOld && !s.skippedOld {
 			return s.skipOldAndRead(ctx, upTo)
 		}
@@ -94,25 +91,16 @@ func (s *scan) skipOldAndRead(ctx context.Context, upTo int64) error {
 	return s.readLedger(ctx, upTo)
 }
 
-// batches reads by repository where it can, so that a quiet one costs little in a large ledger.
-func (s *scan) batches(ctx context.Context, upTo int64) (iter.Seq2[[]ledger.Event, error], error) {
-	everything := s.reader.Ledger.Events(ctx, s.cursor, upTo)
-	db := sqldb.Of(s.reader.Ledger)
-	names := lowerCase(s.repositories)
+// batches reads by repository where it can.
+func (s *scan) batches(ctx context.Context, upTo int64) (batches iter.Seq2[[]ledger.Event, error], err error) {
+	l, names := s.reader.Ledger, s.repositories
 	if len(names) == 0 && s.reader.Grant.Owner {
-		return everything, nil
+		return l.Events(ctx, s.cursor, upTo), nil
 	}
 	if len(names) == 0 {
-		granted, err := grantedNames(ctx, db, s.reader.Grant)
-		if err != nil {
-			return nil, err
-		}
-		names = granted
+		names, err = l.GrantedRepositories(ctx, s.reader.Grant)
 	}
-	if len(names) > sqldb.BatchSize {
-		return everything, nil
-	}
-	return eventsOf(ctx, db, names, s.cursor, upTo), nil
+	return l.EventsOfRepositories(ctx, names, s.cursor, upTo), err
 }
 
 // readBatch visits the wanted events of a batch that starts at the cursor.
@@ -123,7 +111,7 @@ func (s *scan) readBatch(ctx context.Context, batch []ledger.Event) error {
 	lastID := batch[len(batch)-1].ID
 	var wanted []ledger.Event
 	for _, e := range batch {
-		if Covers(s.reader.Grant, e.Repository) && s.needsPayload(e) {
+		if s.reader.Grant.Covers(e.Repository) && s.needsPayload(e) {
 			wanted = append(wanted, e)
 		}
 	}
@@ -185,15 +173,5 @@ func (s *scan) visitBodies(ctx context.Context, ids []int64) error {
 	if err != nil {
 		return err
 	}
-	if s.beforeVisits != nil {
-		if err := s.beforeVisits(ctx, whole); err != nil {
-			return err
-		}
-	}
-	for _, e := range whole {
-		if err := s.visit(e, ledger.UnwrapPayload(e.Headers, e.Body)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.visit(ctx, whole)
 }

@@ -77,7 +77,7 @@ func (a *Amount) setShare(total Amount) { a.Share = float64(a.Count) / float64(m
 func (r Reader) Stats(ctx context.Context, filter Filter, by Grouping) (Stats, error) {
 	c := &counter{filter: filter, stats: Stats{By: by, Groups: []Group{}}, groups: map[string]*Group{}}
 	// Every repository is counted, whichever the filter names.
-	s := &scan{reader: r, filter: filter, needsPayload: c.countEvent, visit: c.checkPayload}
+	s := &scan{reader: r, filter: filter, needsPayload: c.countEvent, visit: c.checkPayloads}
 	err := s.readToNewest(ctx)
 	return c.result(), err
 }
@@ -111,9 +111,11 @@ func (c *counter) countEvent(e ledger.Event) (needsPayload bool) {
 	return false
 }
 
-func (c *counter) checkPayload(e ledger.Event, payload []byte) error {
-	if c.filter.matchesPayload(e.Event, payload) {
-		c.countMatch(e)
+func (c *counter) checkPayloads(_ context.Context, load []ledger.Event) error {
+	for _, e := range load {
+		if c.filter.matchesPayload(e.Event, e.Payload()) {
+			c.countMatch(e)
+		}
 	}
 	return nil
 }

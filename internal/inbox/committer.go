@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -28,7 +26,7 @@ type committer struct {
 }
 
 type commitRequest struct {
-	arrival twins.Arrival
+	arrival ledger.Arrival
 	done    chan<- error
 }
 
@@ -74,9 +72,17 @@ func (c *committer) collectBatch(first commitRequest) []commitRequest {
 func (c *committer) store(ctx context.Context, batch []commitRequest) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	displaced, err := c.write(ctx, batch)
+	arrivals := make([]ledger.Arrival, len(batch))
 	for i, request := range batch {
-		if err == nil && slices.Contains(displaced, i) {
+		arrivals[i] = request.arrival
+	}
+	err := c.ledger.Receive(ctx, arrivals)
+	taken, someAreTaken := errors.AsType[ledger.GUIDTakenError](err)
+	if someAreTaken {
+		err = nil
+	}
+	for i, request := range batch {
+		if slices.Contains(taken.Places, i) {
 			request.done <- errGUIDTaken
 		} else {
 			request.done <- err
@@ -91,38 +97,8 @@ func (c *committer) store(ctx context.Context, batch []commitRequest) {
 	}
 }
 
-// write commits the events together with their subjects, so that whoever sees an event can find its subject.
-// It returns the places in the batch of the rebuilt events whose GUIDs belong to other events.
-func (c *committer) write(ctx context.Context, batch []commitRequest) (displaced []int, err error) {
-	arrivals := make([]twins.Arrival, len(batch))
-	entries := make([]ledger.IndexEntry, len(batch))
-	for i, request := range batch {
-		arrival := request.arrival
-		arrivals[i] = arrival
-		entries[i] = ledger.IndexEntry{GUID: arrival.GUID, Facts: arrival.Facts, IndexedAt: int64(arrival.ReceivedAt)}
-	}
-	db := sqldb.Of(c.ledger)
-	err = db.Write(ctx, func(q sqldb.Querier) error {
-		// The subjects go first, because other replicas wait from the moment that the events are inserted.
-		if err := ledger.PutIndexEntries(q, entries...); err != nil {
-			return err
-		}
-		displaced, err = twins.Receive(db, q, arrivals)
-		return err
-	})
-	if errors.Is(err, sqldb.ErrNewTable) {
-		// This database user has only the previous release's tables. The subjects are filled in once it has the rest.
-		plain := make([]ledger.Arrival, len(arrivals))
-		for i, arrival := range arrivals {
-			plain[i] = arrival.Arrival
-		}
-		return nil, c.ledger.Receive(ctx, plain)
-	}
-	return displaced, err
-}
-
 // commit returns nil once the arrival is on disk. It returns when ctx ends, even if the database hangs.
-func (c *committer) commit(ctx context.Context, arrival twins.Arrival) error {
+func (c *committer) commit(ctx context.Context, arrival ledger.Arrival) error {
 	done := make(chan error, 1)
 	select {
 	case c.requests <- commitRequest{arrival: arrival, done: done}:

@@ -6,17 +6,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/hookmend/hookmend/internal/base/signature"
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	maxHeaderWordLength   = 128
-	maxPayloadFieldLength = 255
-)
+const maxHeaderWordLength = 128
 
 var word = regexp.MustCompile(`^[\w.:-]+$`)
 
@@ -57,18 +51,4 @@ func eventFromHeaders(header http.Header) (ledger.Event, error) {
 func numberIn(header http.Header, name string) int64 {
 	number, _ := strconv.ParseInt(header.Get(name), 10, 64)
 	return number
-}
-
-// withPayloadFields fills in what a verified body says. A body that is not JSON leaves those fields empty.
-func withPayloadFields(event ledger.Event, payload []byte) ledger.Event {
-	field := func(path string) string {
-		return text.Clip(text.Clean(gjson.GetBytes(payload, path).Str), maxPayloadFieldLength)
-	}
-	event.Action = field("action")
-	event.Repository = field("repository.full_name")
-	event.Sender = field("sender.login")
-	event.PullRequest = event.Event == "issue_comment" && gjson.GetBytes(payload, "issue.pull_request").IsObject()
-	event.Size = int64(len(event.Body))
-	event.ReceivedAt = ledger.Now()
-	return event
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/signature"
-	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -109,12 +108,11 @@ func (in *Inbox) receive(w http.ResponseWriter, req *http.Request) error {
 		in.logUnlessRefused(event, err)
 		return err
 	}
-	payload := ledger.UnwrapPayload(event.Headers, event.Body)
-	arrival := ledger.Arrival{Event: withPayloadFields(event, payload)}
+	arrival := ledger.NewArrival(event, ledger.Now())
 	if in.config.Route != nil {
 		arrival.Destinations = in.config.Route(arrival.Event)
 	}
-	return in.committer.commit(ctx, twins.NewArrival(arrival, payload))
+	return in.committer.commit(ctx, arrival)
 }
 
 func (in *Inbox) logUnlessRefused(event ledger.Event, err error) {

@@ -1,6 +1,10 @@
 package inbox
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/hookmend/hookmend/ledger"
+)
 
 // refusal is an error that is the sender's fault. The sender is shown its message.
 type refusal struct {
@@ -31,4 +35,4 @@ func badHeader(name, advice string) error {
 
 // errGUIDTaken keeps a gap open. A rebuilt event's GUID can be worked out in advance, and the signature does not cover it,
 // so a 202 would let someone who replays another signed body under that GUID make the event disappear.
-var errGUIDTaken = refusal{status: http.StatusConflict, message: "the inbox has another event under this rebuilt event's GUID"}
+var errGUIDTaken = refusal{status: http.StatusConflict, message: ledger.GUIDTakenError{}.Error()}

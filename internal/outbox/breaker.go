@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 const (
@@ -54,7 +55,7 @@ func (b *breaker) note(s tryResult) {
 	if !s.isRetry() {
 		b.outage.firstTries++
 	}
-	if s.isProbe {
+	if s.row.IsProbe {
 		b.outage.probes++
 	}
 }
@@ -73,11 +74,11 @@ func (b *breaker) noteHold(s tryResult) {
 	}
 }
 
-// noteDestinationStatus takes the pause and the hold from the ledger, which does not yet know the unrecorded tries.
-func (b *breaker) noteDestinationStatus(st destinationStatus, unrecorded []tryResult, now time.Time) {
+// noteStop takes the pause and the hold from the ledger, which does not yet know the unrecorded tries.
+func (b *breaker) noteStop(stop ledger.Stop, unrecorded []tryResult, now time.Time) {
 	wasStopped := b.isStopped(now)
-	b.paused = st.Paused
-	b.heldUntil = st.HeldUntil.UTC()
+	b.paused = stop.Paused
+	b.heldUntil = stop.HeldUntil.UTC()
 	for _, s := range unrecorded {
 		b.noteHold(s)
 	}
@@ -87,7 +88,7 @@ func (b *breaker) noteDestinationStatus(st destinationStatus, unrecorded []tryRe
 }
 
 func (b *breaker) noteClaimed(j *job, wasDown bool, now time.Time) {
-	if j.isProbe {
+	if j.row.IsProbe {
 		b.probedAt = now
 	} else if wasDown && b.outage.probes >= probesBeforeAnother {
 		b.outage.probes = 0
@@ -124,27 +125,27 @@ func (b *breaker) probeInterval(now time.Time) time.Duration {
 }
 
 // order says which rows go first while the destination is not down.
-func (b *breaker) order() claimOrder {
+func (b *breaker) order() ledger.ClaimOrder {
 	if b.catchingUp {
-		return oldestFirst
+		return ledger.OldestFirst
 	}
-	return untriedFirst
+	return ledger.UntriedFirst
 }
 
-// claimWhileDown says which rows the free workers should take, apart from the probe.
-func (b *breaker) claimWhileDown(free int, bySubject bool) claim {
+// demandWhileDown says which rows the free workers should take, apart from the probe.
+func (b *breaker) demandWhileDown(free int, bySubject bool) ledger.Demand {
 	switch {
 	case free <= 0:
-		return claim{}
+		return ledger.Demand{}
 	case b.outage.probes >= probesBeforeAnother && bySubject:
 		// The newest row's turn is not known until all rows before it have been given their subjects.
-		return claim{order: untriedFirst, limit: 1, retryLimit: 1}
+		return ledger.Demand{Order: ledger.UntriedFirst, Rows: 1, Retries: 1}
 	case b.outage.probes >= probesBeforeAnother:
 		// Even a 503 can be about one event, and the oldest must not block the rest until it is a dead letter.
-		return claim{order: newestFirst, limit: 1, retryLimit: 1}
+		return ledger.Demand{Order: ledger.NewestFirst, Rows: 1, Retries: 1}
 	case b.outage.firstTries < downAfterFailures:
 		// So far it is mostly old rows that fail, and the fault may be theirs.
-		return claim{order: untriedFirst, limit: free, bytes: mostBytesAhead}
+		return ledger.Demand{Order: ledger.UntriedFirst, Rows: free, Bytes: mostBytesAhead}
 	}
-	return claim{}
+	return ledger.Demand{}
 }

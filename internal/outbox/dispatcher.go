@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -27,7 +28,7 @@ const (
 type dispatcher struct {
 	*Relay
 	Destination
-	store       *store
+	claimer     *ledger.Claimer
 	breaker     breaker
 	waker       waker
 	pacer       pacer
@@ -56,10 +57,17 @@ type dispatcher struct {
 }
 
 func newDispatcher(r *Relay, d Destination) *dispatcher {
+	rules := ledger.DestinationRules{
+		Name:           d.Name,
+		URL:            d.URL,
+		OrderBySubject: d.OrderBySubject,
+		SkipSuperseded: d.SkipSuperseded,
+		CarriesAlerts:  d.CarriesAlerts,
+	}
 	return &dispatcher{
 		Relay:         r,
 		Destination:   d,
-		store:         newStore(r.ledger, r.log, d),
+		claimer:       r.ledger.NewClaimer(rules),
 		breaker:       breaker{longestWait: slices.Max(d.Schedule)},
 		waker:         waker{longestTry: d.timeout() + 10*time.Second},
 		pacer:         newPacer(d.Rate),
@@ -113,7 +121,7 @@ func (d *dispatcher) run(ctx context.Context) {
 			d.collect(<-d.finished)
 		}
 	}
-	if _, err := d.store.run(uncancelledCtx, d.exchangeWithoutClaim()); err != nil {
+	if _, err := d.claimer.Exchange(uncancelledCtx, d.exchangeWithoutClaim(), ledger.Now); err != nil {
 		d.log.Error("tries not recorded; their rows will be sent again", "destination", d.Name, "error", err)
 	}
 }
@@ -128,11 +136,11 @@ func (d *dispatcher) runWorker(jobs <-chan *job) {
 func (d *dispatcher) prepare(ctx context.Context) bool {
 	uncancelledCtx := context.WithoutCancel(ctx)
 	for ctx.Err() == nil {
-		liftedHold, err := d.store.prepare(uncancelledCtx)
+		liftedHold, err := d.claimer.Prepare(uncancelledCtx)
 		if err == nil {
 			d.breaker.probeAtOnce = liftedHold
 			// This keeps a backlog in order across a restart during an outage.
-			d.breaker.catchingUp, err = d.store.wasUnavailable(uncancelledCtx)
+			d.breaker.catchingUp, err = d.wasUnavailable(uncancelledCtx)
 		}
 		if err == nil {
 			return true
@@ -141,6 +149,13 @@ func (d *dispatcher) prepare(ctx context.Context) bool {
 		_ = pause.For(ctx, retryLedgerAfter) // the loop checks ctx
 	}
 	return false
+}
+
+// wasUnavailable reports whether the latest try of the oldest unsent row found the destination unavailable.
+func (d *dispatcher) wasUnavailable(ctx context.Context) (bool, error) {
+	try, err := d.claimer.LastTryOfOldest(ctx)
+	latest := answer.Answer{Code: try.Code, TimedOut: try.Duration >= d.timeout().Milliseconds()}
+	return try.OutboxID > 0 && answer.Classify(latest, nil) == answer.Unavailable, err
 }
 
 // startJobs gives queued rows to the free workers, or gives them back if they should not go.

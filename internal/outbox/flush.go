@@ -36,11 +36,11 @@ func (r *Relay) Flush(ctx context.Context) error {
 // flush returns the failure of the oldest row that it tried and could not send.
 func (d *dispatcher) flush(ctx context.Context) error {
 	uncancelledCtx := context.WithoutCancel(ctx)
-	if _, err := d.store.prepare(uncancelledCtx); err != nil {
+	if _, err := d.claimer.Prepare(uncancelledCtx); err != nil {
 		return err
 	}
 	failures := map[int64]error{}
-	next := exchange{isPoll: true, probe: true, claim: claim{order: oldestFirst, limit: 1, retryLimit: 1}}
+	next := ledger.Exchange{IsPoll: true, Probe: true, Demand: ledger.Demand{Order: ledger.OldestFirst, Rows: 1, Retries: 1}}
 	for unavailable := 0; unavailable < downAfterFailures && ctx.Err() == nil; {
 		s, more, err := d.sendOne(uncancelledCtx, next)
 		if err != nil {
@@ -53,7 +53,7 @@ func (d *dispatcher) flush(ctx context.Context) error {
 			break
 		}
 
-		next.probe = false
+		next.Probe = false
 		failures[s.row.ID] = s.result.Err
 		switch {
 		case s.gotThrough():
@@ -63,7 +63,7 @@ func (d *dispatcher) flush(ctx context.Context) error {
 			unavailable++
 		default:
 			// Rows that are refused or hang must not use up the time that a new one needs.
-			next.claim.order = untriedFirst
+			next.Demand.Order = ledger.UntriedFirst
 			unavailable = 0
 		}
 		if hold := s.hold(); hold > 0 {
@@ -71,7 +71,7 @@ func (d *dispatcher) flush(ctx context.Context) error {
 				return s.result.Err
 			}
 			_ = pause.For(ctx, hold) // the loop checks ctx
-			next.probe = true
+			next.Probe = true
 		}
 	}
 	if len(failures) == 0 {
@@ -81,26 +81,24 @@ func (d *dispatcher) flush(ctx context.Context) error {
 }
 
 // sendOne claims a row, tries it and records the try. If it tried none, more says whether another claim may find one.
-func (d *dispatcher) sendOne(ctx context.Context, e exchange) (s tryResult, more bool, err error) {
+func (d *dispatcher) sendOne(ctx context.Context, e ledger.Exchange) (s tryResult, more bool, err error) {
 	lease := newLease()
 	defer lease.end()
-	e.heldUntil = lease.until
-	claimed, err := d.store.run(ctx, e)
-	if len(claimed.jobs) == 0 {
-		return tryResult{kind: notTried}, claimed.more, err
+	e.HeldUntil = lease.until
+	claimed, err := d.claimer.Exchange(ctx, e, ledger.Now)
+	if len(claimed.Rows) == 0 {
+		return tryResult{kind: notTried}, claimed.More, err
 	}
 	time.Sleep(time.Until(d.pacer.nextStart))
-	claimed.jobs[0].lease = lease
-	s = d.work(claimed.jobs[0])
+	s = d.work(&job{row: claimed.Rows[0], lease: lease})
 	if s.kind == notTried {
 		return s, true, nil
 	}
-	s.heldUntil = lease.until
 	d.pacer.restUntil(s.finishedAt.Add(d.Spacing))
 	d.waker.note(s)
 	wake := d.waker.plan(ledger.Now())
-	recorded, err := d.store.run(ctx, exchange{finished: []tryResult{s}, wake: wake})
-	if recorded.wokeAll {
+	recorded, err := d.claimer.Exchange(ctx, ledger.Exchange{Finished: []ledger.Outcome{s.outcome()}, Wake: wake}, ledger.Now)
+	if recorded.WokeAll {
 		d.waker.done(wake)
 	}
 	return s, true, err

@@ -1,6 +1,10 @@
 package outbox
 
-import "time"
+import (
+	"time"
+
+	"github.com/hookmend/hookmend/ledger"
+)
 
 const (
 	// claimAheadFor is how long the rows that a dispatcher claims in advance should keep its workers busy, at their recent rate.
@@ -21,7 +25,7 @@ type queue struct {
 func (q *queue) len() int { return len(q.urgent) + len(q.untried) + len(q.retries) }
 
 func (q *queue) add(j *job, urgent bool) {
-	q.bytes += j.queuedSize()
+	q.bytes += j.row.Bytes
 	switch {
 	case urgent:
 		q.urgent = append(q.urgent, j)
@@ -33,12 +37,12 @@ func (q *queue) add(j *job, urgent bool) {
 }
 
 // next removes the job that should start now, or returns nil.
-func (q *queue) next(order claimOrder, mayRetry bool) *job {
+func (q *queue) next(order ledger.ClaimOrder, mayRetry bool) *job {
 	hasUntried, hasRetries := len(q.untried) > 0, len(q.retries) > 0
 	switch {
 	case len(q.urgent) > 0:
 		return q.removeFirst(&q.urgent)
-	case order == oldestFirst && hasRetries && (!hasUntried || q.retries[0].row.ID < q.untried[0].row.ID):
+	case order == ledger.OldestFirst && hasRetries && (!hasUntried || q.retries[0].row.ID < q.untried[0].row.ID):
 		return q.removeFirst(&q.retries)
 	case hasUntried:
 		return q.removeFirst(&q.untried)
@@ -52,7 +56,7 @@ func (q *queue) removeFirst(jobs *[]*job) *job {
 	first := (*jobs)[0]
 	(*jobs)[0] = nil
 	*jobs = (*jobs)[1:]
-	q.bytes -= first.queuedSize()
+	q.bytes -= first.row.Bytes
 	return first
 }
 
@@ -69,8 +73,6 @@ func (q *queue) removeAll(keepUrgent bool) (removed []*job) {
 	}
 	return removed
 }
-
-func (j *job) queuedSize() int64 { return queuedSize(int64(len(j.row.Body)), j.row.Size) }
 
 // meter counts the tries that finished lately.
 type meter struct {

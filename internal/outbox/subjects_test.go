@@ -16,7 +16,7 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// receivePush stores the nth push to a branch, as the previous release would: without indexing its subject.
+// receivePush stores the nth push to a branch.
 func receivePush(w *testworld.World, guid, branch string, n int, destinations ...string) {
 	body := fmt.Appendf(nil, `{"ref": "refs/heads/%s", "before": "%040d", "after": "%040d", "repository": {"full_name": "acme/api", "pushed_at": %d}}`,
 		branch, n, n+1, 1000+n)
@@ -29,10 +29,6 @@ func ordered(w *testworld.World, name string, schedule ...time.Duration) outbox.
 	d.Concurrency = 8
 	d.OrderBySubject = true
 	return d
-}
-
-func ledgerFormat(w *testworld.World) int {
-	return testdb.Count(w.T, w.Location, `SELECT max(version_id) FROM hookmend_migrations`)
 }
 
 func TestTwoReplicasSendEachSubjectOneAtATimeAndInOrder(t *testing.T) {
@@ -59,7 +55,6 @@ func TestTwoReplicasSendEachSubjectOneAtATimeAndInOrder(t *testing.T) {
 				}
 			}
 		}
-		want.Equal(w.T, "format", ledgerFormat(w), 2)
 	})
 }
 
@@ -91,7 +86,6 @@ func TestOrderingCoversEventsThatFailedBeforeItAndEndsWhenTheyAreDropped(t *test
 		stop := a.relayTo(w, 1, time.Hour)
 		w.Wait(time.Second)
 		stop()
-		want.Equal(w.T, "format without ordering", ledgerFormat(w), 1)
 		receivePush(w, "held", "main", 2, "app")
 		defer running(w, a, ordered(w, "app", time.Hour))()
 		w.Wait(2 * time.Second)
@@ -116,7 +110,6 @@ func TestARetriedDeadLetterWaitsForTheRowInFlightInItsSeries(t *testing.T) {
 		want.Equal(w.T, "taken while the other is in flight", len(a.taken()), 0)
 		w.Wait(1100 * time.Millisecond)
 		want.Equal(w.T, "taken", a.taken(), []string{"first"})
-		want.Equal(w.T, "format", ledgerFormat(w), 2)
 	})
 }
 

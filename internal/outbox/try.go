@@ -12,32 +12,20 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	// Small events are loaded when they are claimed. Larger ones take turns in a pool, which bounds memory.
-	smallEvent = 256 << 10
-	eventPool  = 32 << 20
-)
+// eventPool bounds the memory of the events that are too large to load when they are claimed. They take turns in it.
+const eventPool = 32 << 20
 
 // job is a claimed row.
 type job struct {
-	row     ledger.OutboxRow // as it stood before the try
-	event   *ledger.Event    // the event that it forwards, if that has been loaded
-	isProbe bool
-	lease   *lease
+	row   ledger.ClaimedRow
+	event *ledger.Event // the event that it forwards, if that has been loaded
+	lease *lease
 }
 
 // isRetry reports whether the row has failed before.
 func (j *job) isRetry() bool { return j.row.TriedAt > 0 }
 
-func (j *job) held() claimedRow { return claimedRow{id: j.row.ID, until: j.lease.until} }
-
-// queuedSize is the memory that a row's content takes while it waits for a worker.
-func queuedSize(bodySize, eventSize int64) int64 {
-	if eventSize > smallEvent {
-		return bodySize
-	}
-	return bodySize + eventSize
-}
+func (j *job) held() ledger.HeldRow { return ledger.HeldRow{ID: j.row.ID, Until: j.lease.until} }
 
 // tryResult is what a worker did with a job.
 type tryResult struct {
@@ -47,7 +35,6 @@ type tryResult struct {
 	result     httpsend.Result
 	kind       answer.Kind
 	after      rowStatus
-	heldUntil  ledger.Time // the row's claim, at the time of recording
 }
 
 // rowStatus is the part of a row that a try changes.
@@ -71,24 +58,50 @@ func (s tryResult) hold() time.Duration {
 	return s.result.RetryAfter
 }
 
-// loadSmallEvents ignores a failure, because a worker that lacks its event asks again.
-func (s *store) loadSmallEvents(ctx context.Context, jobs []*job) {
+// outcome is the try as the ledger records it, under the claim that its row has now.
+func (s tryResult) outcome() ledger.Outcome {
+	o := ledger.Outcome{
+		Row:     s.row.OutboxRow,
+		Try:     ledger.Try{At: s.began, Code: s.result.Code, Duration: s.result.Took.Milliseconds()},
+		EndedAt: ledger.At(s.finishedAt),
+		IsFinal: s.gotThrough() && s.kind != answer.Taken,
+		Answer:  s.result.Excerpt,
+	}
+	o.Row.State = s.after.state
+	o.Row.Step = s.after.step
+	o.Row.DueAt = s.after.dueAt
+	o.Row.HeldUntil = s.lease.until
+	if s.kind != answer.Taken {
+		o.Try.Error = s.result.Err.Error()
+	}
+	if s.hold() > 0 {
+		o.Hold = ledger.At(s.finishedAt.Add(s.hold()))
+	}
+	return o
+}
+
+// jobsOf loads the small events of claimed rows. It ignores a failure, because a worker that lacks its event asks again.
+func (d *dispatcher) jobsOf(ctx context.Context, rows []ledger.ClaimedRow) []*job {
 	var ids []int64
-	for _, j := range jobs {
-		if j.row.ReceiptID > 0 && j.row.Size <= smallEvent {
-			ids = append(ids, j.row.ReceiptID)
+	for _, row := range rows {
+		if row.ReceiptID > 0 && row.EventSize <= ledger.SmallEvent {
+			ids = append(ids, row.ReceiptID)
 		}
 	}
+	// The SQLite driver's time to bind a statement grows with the square of its values.
+	const idsPerQuery = 100
 	byID := make(map[int64]*ledger.Event, len(ids))
-	for batch := range slices.Chunk(ids, valuesPerStatement) {
-		events, _ := s.ledger.WholeEvents(ctx, batch)
+	for batch := range slices.Chunk(ids, idsPerQuery) {
+		events, _ := d.ledger.WholeEvents(ctx, batch)
 		for i := range events {
 			byID[events[i].ID] = &events[i]
 		}
 	}
-	for _, j := range jobs {
-		j.event = byID[j.row.ReceiptID]
+	jobs := make([]*job, len(rows))
+	for i, row := range rows {
+		jobs[i] = &job{row: row, event: byID[row.ReceiptID]}
 	}
+	return jobs
 }
 
 // work tries a job, unless its event cannot be read. The row's claim then lapses.
@@ -99,7 +112,7 @@ func (d *dispatcher) work(j *job) tryResult {
 	case j.event != nil:
 		return d.try(j, *j.event)
 	}
-	size := min(j.row.Size, eventPool)
+	size := min(j.row.EventSize, eventPool)
 	if d.largeEvents.Acquire(j.lease.ctx, size) != nil {
 		return tryResult{job: j, kind: notTried}
 	}
@@ -117,7 +130,7 @@ func (d *dispatcher) try(j *job, event ledger.Event) tryResult {
 	sender := d.sender
 	sender.Timeout = d.timeout()
 	s := tryResult{job: j, began: ledger.Now()}
-	s.result = sender.Send(j.lease.ctx, http.MethodPost, d.URL, d.Compose(j.row, event))
+	s.result = sender.Send(j.lease.ctx, http.MethodPost, d.URL, d.Compose(j.row.OutboxRow, event))
 	s.finishedAt = time.Now()
 	s.kind = answer.Classify(s.result.Answer, d.Final)
 	s.after = d.statusAfter(s)

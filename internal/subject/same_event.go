@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // IsAudited reports whether the audit covers an action of an event, and so whether such an event can be rebuilt.
@@ -49,6 +50,9 @@ func Repeats(f Facts) bool {
 
 // SecondsApart is how far two events are from each other, by the times in their payloads.
 func SecondsApart(a, b Facts) int64 { return max(a.ChangedAt-b.ChangedAt, b.ChangedAt-a.ChangedAt) }
+
+// ClockSlack is how much earlier than a thing's own time its delivery can seem to be, by the inbox's clock.
+const ClockSlack = 5 * time.Minute
 
 // sameMoment is how many seconds GitHub's records of one moment may differ by.
 const sameMoment = 5

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -38,7 +37,7 @@ func (u *useRecorder) record(token ledger.Token) {
 		ctx, cancel := context.WithTimeout(context.Background(), lastUsePrecision)
 		defer cancel()
 		err := u.ledger.RecordTokenUse(ctx, token.Hash, now)
-		if err != nil && !sqldb.MayOnlyRead(err) {
+		if err != nil {
 			u.log.Warn("a token's last use was not stored", "token", token.Name, "error", err)
 		}
 	}()

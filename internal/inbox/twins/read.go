@@ -1,3 +1,4 @@
+// Package twins forwards to the ledger. It goes with its last caller.
 package twins
 
 import (

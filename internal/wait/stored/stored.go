@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -25,7 +25,7 @@ type Inbox struct{ Reader events.Reader }
 
 // State implements wait.Inbox.
 func (in Inbox) State(ctx context.Context, query wait.Query) (wait.Page, error) {
-	if !events.Covers(in.Reader.Grant, query.Repository) {
+	if !in.Reader.Grant.Covers(query.Repository) {
 		return wait.Page{}, wait.RefusedError{Cause: fmt.Errorf("%w %s", ErrNotGranted, query.Repository)}
 	}
 	newest, err := in.Reader.Ledger.LastEventID(ctx)
@@ -70,31 +70,79 @@ func (in Inbox) awaitEvent(ctx context.Context, query wait.Query, after int64) e
 // read returns the facts of the events after the query's cursor, up to the newest.
 func (in Inbox) read(ctx context.Context, query wait.Query, newest int64) (wait.Page, error) {
 	page := wait.Page{Cursor: query.After}
-	search := search{q: sqldb.Of(in.Reader.Ledger).Read(ctx), topic: query.Topic, after: query.After, upTo: newest}
-	found, err := search.find()
+	checks, others, err := in.search(ctx, query, newest)
+	if err == nil && query.After == 0 {
+		page.Received, err = in.receivedKinds(ctx, query.Repository)
+	}
 	if err != nil {
 		return page, err
 	}
-	if query.After == 0 {
-		page.Received, err = search.receivedKinds()
-		if err != nil {
-			return page, err
-		}
-	}
-	for load := range events.Loads(found, func(r row) (id, size int64) { return r.ID, r.Size }) {
+	for load := range events.Loads(slices.Concat(checks, others), func(e ledger.FoundEvent) (id, size int64) { return e.ID, e.Size }) {
 		loaded, err := in.addFacts(ctx, &page, query, load.IDs)
 		if err != nil {
 			return page, err
 		}
-		for _, row := range load.Rows {
-			if !slices.Contains(loaded, row.ID) {
-				page.Pruned = page.Pruned || row.IsCheck
-				page.PrunedAttempt = max(page.PrunedAttempt, row.Attempt)
+		for _, e := range load.Rows {
+			if !slices.Contains(loaded, e.ID) {
+				page.Pruned = page.Pruned || slices.Contains(checks, e)
+				if slices.Contains(others, e) {
+					page.PrunedAttempt = max(page.PrunedAttempt, e.Attempt)
+				}
 			}
 		}
 	}
 	page.Checks = wait.LatestChecks(page.Checks)
 	return page, nil
+}
+
+// search finds the events that may be about the checks of the topic's commit, and about the rest of the topic.
+func (in Inbox) search(ctx context.Context, query wait.Query, newest int64) (checks, others []ledger.FoundEvent, err error) {
+	l := in.Reader.Ledger
+	of := func(kinds ...string) ledger.EventSearch {
+		return ledger.EventSearch{Kinds: kinds, After: query.After, UpTo: newest}
+	}
+	if query.Commit != "" {
+		checks, err = l.EventsOfCommit(ctx, query.Repository, query.Commit, of(wait.CheckEvents...))
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	subjects := []struct {
+		isWanted bool
+		thing    string
+		search   ledger.EventSearch
+		find     func(context.Context, subject.Subject, ledger.EventSearch) ([]ledger.FoundEvent, error)
+	}{
+		{isWanted: query.Run != 0, thing: fmt.Sprint("/runs/", query.Run), search: of(wait.WorkflowRun), find: l.EventsAbout},
+		{isWanted: query.Branch != "", thing: "@refs/heads/" + query.Branch, search: of(wait.Push), find: l.NewestEventsAbout},
+		{isWanted: query.PullRequest != 0, thing: fmt.Sprint("#", query.PullRequest), search: of(wait.PullRequestEvent), find: l.NewestEventsAbout},
+		{isWanted: query.Conversation != 0, thing: fmt.Sprint("#", query.Conversation), search: of(wait.CommentEvents...), find: l.EventsAbout},
+	}
+	for _, s := range subjects {
+		if !s.isWanted {
+			continue
+		}
+		found, err := s.find(ctx, subject.Subject(query.Repository+s.thing), s.search)
+		if err != nil {
+			return nil, nil, err
+		}
+		others = append(others, found...)
+	}
+	return checks, others, nil
+}
+
+// receivedKinds returns the kinds of event that waiting reads and that the inbox has had from a repository.
+func (in Inbox) receivedKinds(ctx context.Context, repository string) (received []string, err error) {
+	for _, kind := range slices.Concat(wait.CheckEvents, wait.CommentEvents, []string{wait.Push, wait.PullRequestEvent}) {
+		found, err := in.Reader.Ledger.HasReceived(ctx, repository, kind)
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			received = append(received, kind)
+		}
+	}
+	return received, nil
 }
 
 // addFacts loads some events, and returns the ids of those that still have their payloads.
@@ -109,7 +157,7 @@ func (in Inbox) addFacts(ctx context.Context, page *wait.Page, query wait.Query,
 		if !strings.EqualFold(e.Repository, query.Repository) {
 			continue
 		}
-		facts := query.FactsOf(wait.Event{Name: e.Event, Payload: ledger.UnwrapPayload(e.Headers, e.Body), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
+		facts := query.FactsOf(wait.Event{Name: e.Event, Payload: e.Payload(), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
 		if facts.IsEmpty() {
 			continue
 		}

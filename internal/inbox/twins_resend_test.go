@@ -1,4 +1,4 @@
-package twins_test
+package inbox_test
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 )
 
 func TestAResendByFilterQueuesOneOfTwoTwins(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(r.gap(queued("rebuilt")), queued("original"))
 		resend := func(destination string, wants func(ledger.Event) bool, guids ...string) act.Resent {
 			resent, err := act.Resend(r.Context(), r.ledger, act.ResendRequest{Destination: destination, Wants: wants, GUIDs: guids})
@@ -41,7 +41,7 @@ func (unfiltered) DestinationFilter(context.Context, string) (func(ledger.Event)
 }
 
 func TestAResendInTheConsoleTakesOneOfTwoTwins(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(r.gap(queued("rebuilt")), queued("original"))
 		plan := func(query view.DeliveryQuery) actions.Plan {
 			planner := actions.Planner{Ledger: r.ledger, Abilities: unfiltered{}}

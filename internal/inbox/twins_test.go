@@ -1,4 +1,4 @@
-package twins_test
+package inbox_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 )
 
 func TestOneOriginalIsWithheldAfterItsRebuiltTwin(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		twin := r.gap(queued("rebuilt"))
 		r.post(twin, twin, queued("late"), queued("late"), queued("approved"))
 		r.wantRows("app", "rebuilt unsent", "late sent as twin of rebuilt", "approved unsent")
@@ -27,28 +27,28 @@ func TestOneOriginalIsWithheldAfterItsRebuiltTwin(t *testing.T) {
 }
 
 func TestARebuiltEventIsWithheldAfterItsOriginal(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(queued("first"), r.gap(queued("rebuilt")), queued("approved"))
 		r.wantRows("app", "first unsent", "rebuilt sent as twin of first", "approved unsent")
 	})
 }
 
 func TestTwinsInOneBatchArePairedInEitherOrder(t *testing.T) {
-	each(t, func(r *rig) {
-		r.storeBatch(func() {}, r.gap(queued("a")), queued("b"), queued("c"), closed("d", 100), r.gap(closed("e", 100)))
+	eachReplica(t, func(r *replica) {
+		r.storeBatch(r.gap(queued("a")), queued("b"), queued("c"), closed("d", 100), r.gap(closed("e", 100)))
 		r.wantRows("app", "a unsent", "b sent as twin of a", "c unsent", "d unsent", "e sent as twin of d")
 	})
 }
 
 func TestAnotherCloseOfTheSameIssueIsNoTwin(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(closed("earlier", 100), r.gap(closed("rebuilt", 200)), closed("later", 300), closed("original", 201))
 		r.wantRows("app", "earlier unsent", "rebuilt unsent", "later unsent", "original sent as twin of rebuilt")
 	})
 }
 
 func TestAnOriginalThatBelongsToAnotherFactIsNoTwin(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.gap(closed("matched", 100))
 		r.exec(`UPDATE hookmend_facts SET status = 'matched', other_guid = 'first'`)
 		r.post(closed("first", 100), r.gap(closed("second", 102)))
@@ -58,7 +58,7 @@ func TestAnOriginalThatBelongsToAnotherFactIsNoTwin(t *testing.T) {
 }
 
 func TestTwinsShareTheirHookAndTheirRepositoryButNotItsName(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(queued("older-than-the-fact"))
 		r.exec(`UPDATE hookmend_events SET received_at = 1`)
 		otherHook := queued("other-hook")
@@ -69,12 +69,12 @@ func TestTwinsShareTheirHookAndTheirRepositoryButNotItsName(t *testing.T) {
 }
 
 func TestADestinationThatDoesNotGetTheTwinGetsTheOriginal(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.destinations = []string{"took", "dead", "dropped", "refused"}
 		r.post(r.gap(queued("rebuilt")))
 		r.exec(`UPDATE hookmend_outbox SET state = CASE WHEN destination = 'dead' THEN 'dead' ELSE 'sent' END`,
 			`DELETE FROM hookmend_outbox WHERE destination = 'dropped'`,
-			`INSERT INTO hookmend_outbox_skips SELECT id, 'final', '-', 410, 1 FROM hookmend_outbox WHERE destination = 'refused'`)
+			`UPDATE hookmend_outbox SET skip_reason = 'final', skipped_for = '-', skip_code = 410, skipped_at = 1 WHERE destination = 'refused'`)
 		r.destinations = append(r.destinations, "added")
 		r.post(queued("late"))
 		r.wantRows("took", "rebuilt sent", "late sent as twin of rebuilt")
@@ -86,7 +86,7 @@ func TestADestinationThatDoesNotGetTheTwinGetsTheOriginal(t *testing.T) {
 }
 
 func TestAHeaderThatTheAuditDoesNotVouchForHoldsNothingBack(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.gap(closed("about-something-else", 100))
 		otherHook := r.gap(queued("other-hook"))
 		otherHook.hook = 8
@@ -99,7 +99,7 @@ func TestAHeaderThatTheAuditDoesNotVouchForHoldsNothingBack(t *testing.T) {
 }
 
 func TestARebuiltEventIsRefusedIfAnotherEventHasItsGUID(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(closed("predictable", 100))
 		want.Equal(r, "status", r.status(r.gap(queued("predictable"))), http.StatusConflict)
 	})
@@ -109,28 +109,37 @@ func TestAReplicaThatWaitsForItsTurnSeesTheTwinThatWasCommittedMeanwhile(t *test
 	for _, first := range []string{"rebuilt", "original"} {
 		t.Run(first, func(t *testing.T) {
 			location := testdb.Postgres(t)
-			one, other := start(t, location), start(t, location)
+			one, other := startReplica(t, location), startReplica(t, location)
 			earlier, later := one.gap(queued("rebuilt")), queued("original")
 			if first == "original" {
 				earlier, later = later, earlier
 			}
-			var posting sync.WaitGroup
-			var status int
-			one.storeBatch(func() {
-				posting.Go(func() { status = other.status(later) })
-				want.Eventually(t, "the other replica waits", func() bool {
-					return testdb.Count(t, location, `SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()`) == 1
+			// The first replica takes its turn, and then cannot commit until the outbox is unlocked.
+			blocker, err := testdb.Open(t, location).BeginTx(t.Context(), nil)
+			want.NoError(t, err)
+			_, err = blocker.ExecContext(t.Context(), `LOCK TABLE hookmend_outbox`)
+			want.NoError(t, err)
+			awaitWaiter := func(lock string) {
+				want.Eventually(t, "a replica waits for a lock", func() bool {
+					return testdb.Count(t, location, `SELECT count(*) FROM pg_stat_activity WHERE wait_event = '`+lock+`' AND datname = current_database()`) == 1
 				})
-			}, earlier)
+			}
+			var posting sync.WaitGroup
+			statuses := make([]int, 2)
+			posting.Go(func() { statuses[0] = one.status(earlier) })
+			awaitWaiter("relation")
+			posting.Go(func() { statuses[1] = other.status(later) })
+			awaitWaiter("advisory")
+			want.NoError(t, blocker.Rollback())
 			posting.Wait()
-			want.Equal(t, "status", status, http.StatusAccepted)
+			want.Equal(t, "statuses", statuses, []int{http.StatusAccepted, http.StatusAccepted})
 			one.wantRows("app", earlier.guid+" unsent", later.guid+" sent as twin of "+earlier.guid)
 		})
 	}
 }
 
 func TestAMarkerIsPrunedWithItsEvent(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.destinations = nil
 		r.post(r.gap(queued("old")), r.gap(closed("newest", 100)))
 		soon := ledger.Now().Add(time.Hour)
@@ -142,7 +151,7 @@ func TestAMarkerIsPrunedWithItsEvent(t *testing.T) {
 }
 
 func TestTheHeaderGoesWithAForwardAndWithAReplay(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		r.post(r.gap(queued("rebuilt")))
 		stored, err := r.ledger.WholeEvents(r.Context(), []int64{1})
 		want.NoError(r, err)
@@ -155,7 +164,7 @@ func TestTheHeaderGoesWithAForwardAndWithAReplay(t *testing.T) {
 }
 
 // stream returns what a reader is shown, up to the event called end.
-func (r *rig) stream(filter events.Filter, after int64, follow bool) (shown []string) {
+func (r *replica) stream(filter events.Filter, after int64, follow bool) (shown []string) {
 	ctx, cancel := context.WithTimeout(r.Context(), 10*time.Second)
 	defer cancel()
 	reader := events.Reader{Ledger: r.ledger, Grant: ledger.Token{Owner: true}}
@@ -170,7 +179,7 @@ func (r *rig) stream(filter events.Filter, after int64, follow bool) (shown []st
 }
 
 func TestAFollowerIsShownTheSecondTwinOnlyIfItWasNotShownTheFirst(t *testing.T) {
-	each(t, func(r *rig) {
+	eachReplica(t, func(r *replica) {
 		bySender := func(w webhook) webhook { return w.replacing("{", `{"sender":{"login":"ghost"},`) }
 		r.post(r.gap(bySender(queued("a"))), queued("b"), closed("c", 100), r.gap(closed("d", 100)), closed("end", 900))
 		want.Equal(r, "listed", r.stream(events.Filter{}, 0, false), []string{"a true ", "b false a", "c false ", "d true c"})

@@ -1,31 +1,23 @@
-package twins_test
+package inbox_test
 
 import (
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/signature"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox"
-	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
-
-const (
-	secret       = "secret"
-	repositoryID = 42
-)
+const repositoryID = 42
 
 // webhook is one request to the inbox.
 type webhook struct {
@@ -64,8 +56,8 @@ func (w webhook) request() *http.Request {
 	return req
 }
 
-// rig is one replica, whose ledger knows hook 7.
-type rig struct {
+// replica is one inbox, whose ledger knows hook 7.
+type replica struct {
 	*testing.T
 	location     string
 	ledger       *ledger.Ledger
@@ -74,10 +66,10 @@ type rig struct {
 	destinations []string
 }
 
-func start(t *testing.T, location string) *rig {
+func startReplica(t *testing.T, location string) *replica {
 	l, err := ledger.Open(t.Context(), location)
 	want.NoError(t, err)
-	r := &rig{T: t, location: location, ledger: l, destinations: []string{"app"}}
+	r := &replica{T: t, location: location, ledger: l, destinations: []string{"app"}}
 	route := func(ledger.Event) []string { return r.destinations }
 	r.inbox = inbox.New(l, inbox.Config{Secrets: []string{secret}, Log: slog.New(slog.DiscardHandler), Route: route})
 	t.Cleanup(func() {
@@ -89,67 +81,68 @@ func start(t *testing.T, location string) *rig {
 	return r
 }
 
-func each(t *testing.T, test func(*rig)) {
-	testdb.Each(t, func(t *testing.T, location string) { test(start(t, location)) })
+func eachReplica(t *testing.T, test func(*replica)) {
+	testdb.Each(t, func(t *testing.T, location string) { test(startReplica(t, location)) })
 }
 
 // gap records that the audit has found no delivery of an event, and returns the event as the audit would send it.
-func (r *rig) gap(w webhook) webhook {
+func (r *replica) gap(w webhook) webhook {
 	at := ledger.Now().Add(-2 * time.Hour)
 	fact := ledger.Fact{
 		GUID: w.guid, HookID: r.hook.ID, RepositoryID: repositoryID, Facts: subject.Of(w.event, []byte(w.body)),
 		At: at, NotBefore: at, Status: ledger.FactMissing, OpenedAt: ledger.Now(),
 	}
-	want.NoError(r, ledger.AddFacts(sqldb.Of(r.ledger).Single(r.Context()), fact))
+	want.NoError(r, r.ledger.AddFacts(r.Context(), fact))
 	return w.rebuilt()
 }
 
-func (r *rig) status(w webhook) int {
+func (r *replica) status(w webhook) int {
 	answer := httptest.NewRecorder()
 	r.inbox.ServeHTTP(answer, w.request())
 	return answer.Code
 }
 
-func (r *rig) post(webhooks ...webhook) {
+func (r *replica) post(webhooks ...webhook) {
 	r.Helper()
 	for _, w := range webhooks {
 		want.Equal(r, "the answer to "+w.guid, r.status(w), http.StatusAccepted)
 	}
 }
 
-// storeBatch stores webhooks as one batch of the inbox, and calls beforeCommit while its transaction is open.
-func (r *rig) storeBatch(beforeCommit func(), webhooks ...webhook) {
-	db := sqldb.Of(r.ledger)
-	want.NoError(r, db.Write(r.Context(), func(q sqldb.Querier) error {
-		var arrivals []twins.Arrival
-		for _, w := range webhooks {
-			event := ledger.Event{
-				Source: ledger.SourceOf(ledger.RepositoryHook, w.hook), GUID: w.guid, Event: w.event,
-				Headers: ledger.WebhookHeaders(w.request().Header), Body: []byte(w.body), ReceivedAt: ledger.Now(),
-			}
-			a := twins.NewArrival(ledger.Arrival{Event: event, Destinations: r.destinations}, event.Body)
-			want.NoError(r, ledger.PutIndexEntries(q, ledger.IndexEntry{GUID: w.guid, Facts: a.Facts}))
-			arrivals = append(arrivals, a)
-		}
-		_, err := twins.Receive(db, q, arrivals)
-		beforeCommit()
-		return err
-	}))
+// storeBatch stores webhooks as one batch of the inbox.
+func (r *replica) storeBatch(webhooks ...webhook) {
+	var arrivals []ledger.Arrival
+	for _, w := range webhooks {
+		arrival := ledger.NewArrival(ledger.Event{
+			Source: ledger.SourceOf(ledger.RepositoryHook, w.hook), GUID: w.guid, Event: w.event,
+			Headers: ledger.WebhookHeaders(w.request().Header), Body: []byte(w.body),
+		}, ledger.Now())
+		arrival.Destinations = r.destinations
+		arrivals = append(arrivals, arrival)
+	}
+	want.NoError(r, r.ledger.Receive(r.Context(), arrivals))
 }
 
-func (r *rig) exec(statements ...string) { testdb.Exec(r, r.location, statements...) }
+func (r *replica) exec(statements ...string) { testdb.Exec(r, r.location, statements...) }
 
-func (r *rig) markers() int {
+func (r *replica) markers() int {
 	return testdb.Count(r, r.location, `SELECT count(*) FROM hookmend_rebuilt_events`)
 }
 
 // wantRows compares a destination's outbox rows, each as the event's GUID and the row's state, with the reason for any skip.
-func (r *rig) wantRows(destination string, wanted ...string) {
+func (r *replica) wantRows(destination string, wanted ...string) {
 	r.Helper()
-	rows, err := sqldb.All[string](sqldb.Of(r.ledger).Read(r.Context()), `
-		SELECT e.guid || ' ' || o.state || COALESCE(' as ' || s.reason || ' of ' || s.later_guid, '')
-		FROM hookmend_outbox o JOIN hookmend_events e ON e.id = o.receipt_id LEFT JOIN hookmend_outbox_skips s ON s.outbox_id = o.id
-		WHERE destination = ? ORDER BY o.id`, destination)
+	found, err := testdb.Open(r, r.location).QueryContext(r.Context(), `
+		SELECT e.guid || ' ' || o.state || CASE WHEN skip_reason = '' THEN '' ELSE ' as ' || skip_reason || ' of ' || skipped_for END
+		FROM hookmend_outbox o JOIN hookmend_events e ON e.id = o.receipt_id WHERE destination = $1 ORDER BY o.id`, destination)
 	want.NoError(r, err)
+	defer found.Close()
+	var rows []string
+	for found.Next() {
+		var row string
+		want.NoError(r, found.Scan(&row))
+		rows = append(rows, row)
+	}
+	want.NoError(r, found.Err())
 	want.Equal(r, "the rows of "+destination, rows, wanted)
 }

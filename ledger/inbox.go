@@ -1,0 +1,165 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/subject"
+)
+
+// Arrival is an event to store, with the destinations that it is forwarded to.
+type Arrival struct {
+	Event
+	Destinations []string
+
+	// about is nil until the payload has been read.
+	about *payloadIdentity
+}
+
+// payloadIdentity is what a payload announces.
+type payloadIdentity struct {
+	subject.Facts
+	repositoryID int64
+	// twinKey is the same for a rebuilt event and its original. It is empty for a kind of event that is never rebuilt.
+	twinKey string
+}
+
+func identify(e Event, payload []byte) *payloadIdentity {
+	about := &payloadIdentity{Facts: subject.Of(e.Event, payload)}
+	if key := subject.MatchKey(about.Facts); key != "" {
+		// The id outlasts a rename, and differs for a new repository that takes an old name.
+		about.repositoryID = gjson.GetBytes(payload, "repository.id").Int()
+		about.twinKey = fmt.Sprintf("%s %d %s", e.Source, about.repositoryID, key)
+	}
+	return about
+}
+
+// NewArrival completes an event that has what its headers say, and its body. A body that is not JSON leaves the other fields empty.
+// It does all the reading of the payload, so that many callers can do that at once while one of them stores.
+func NewArrival(e Event, now Time) Arrival {
+	const longestField = 255
+	payload := e.Payload()
+	field := func(path string) string {
+		return text.Clip(text.Clean(gjson.GetBytes(payload, path).Str), longestField)
+	}
+	e.Action = field("action")
+	e.Repository = field("repository.full_name")
+	e.Sender = field("sender.login")
+	e.PullRequest = e.Event == "issue_comment" && gjson.GetBytes(payload, "issue.pull_request").IsObject()
+	e.Size = int64(len(e.Body))
+	e.ReceivedAt = now
+	return Arrival{Event: e, about: identify(e, payload)}
+}
+
+// GUIDTakenError names the rebuilt events of a batch that were not stored, because other events have their GUIDs.
+// The rest of the batch was stored.
+type GUIDTakenError struct {
+	Places []int // in the batch
+}
+
+func (GUIDTakenError) Error() string {
+	return "the inbox has another event under this rebuilt event's GUID"
+}
+
+// Receive stores a batch of events with their subjects and their outbox rows, all or none, and pairs twins.
+// An event that is already there adds nothing. Any error but a GUIDTakenError means that nothing was stored.
+func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
+	if len(arrivals) == 0 {
+		return nil
+	}
+	arrivals = slices.Clone(arrivals)
+	entries := make([]IndexEntry, len(arrivals))
+	for i := range arrivals {
+		a := &arrivals[i]
+		if a.about == nil {
+			a.about = identify(a.Event, a.Payload())
+		}
+		entries[i] = IndexEntry{GUID: a.GUID, Facts: a.about.Facts, IndexedAt: int64(a.ReceivedAt)}
+	}
+	var taken GUIDTakenError
+	err := l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := PutIndexEntries(q, entries...); err != nil {
+			return err
+		}
+		// From this statement until the commit, no other replica can store an event. So no two of them pair twins at once.
+		stored, err := insertEvents(q, arrivals)
+		if err != nil {
+			return err
+		}
+		if err := enqueue(q, forwardsOf(stored)); err != nil {
+			return err
+		}
+		if err := pairTwins(q, stored); err != nil {
+			return err
+		}
+		taken.Places, err = findTakenGUIDs(q, arrivals, stored)
+		return err
+	})
+	if err == nil && len(taken.Places) > 0 {
+		return taken
+	}
+	return err
+}
+
+// storedArrival is an arrival that the inbox did not have before. It has its ID.
+type storedArrival struct {
+	Arrival
+	place int // in the batch
+	// markerWaits is set if an unpaired marker has the twinKey of any event in the batch.
+	markerWaits bool
+}
+
+// insertEvents returns the new events, oldest first. It asks about markers in the same statement, to save a round trip.
+func insertEvents(q sqldb.Querier, arrivals []Arrival) ([]storedArrival, error) {
+	var twinKeys []string
+	events := make([]Event, len(arrivals))
+	for i, a := range arrivals {
+		events[i] = a.Event
+		if a.about.twinKey != "" {
+			twinKeys = append(twinKeys, a.about.twinKey)
+		}
+	}
+	query, args, err := sqlx.Named(`
+		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
+		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, :headers, :body)
+		ON CONFLICT DO NOTHING RETURNING id, source, guid`, events)
+	if err != nil {
+		return nil, err
+	}
+	if len(twinKeys) > 0 {
+		query += q.OnPostgres(`, (SELECT hookmend_awaits_original(CAST(ARRAY[?] AS TEXT[]))) AS marker_waits`) +
+			q.OnSQLite(`, EXISTS (SELECT 1 FROM hookmend_rebuilt_events WHERE match_key IN (?) AND original_id = 0) AS marker_waits`)
+		args = append(args, twinKeys)
+	}
+	type row struct {
+		ID          int64  `db:"id"`
+		Source      Source `db:"source"`
+		GUID        string `db:"guid"`
+		MarkerWaits bool   `db:"marker_waits"`
+	}
+	rows, err := sqldb.All[row](q, query, args...)
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.ID, b.ID) })
+	stored := make([]storedArrival, len(rows))
+	for i, r := range rows {
+		place := slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == r.GUID && a.Source == r.Source })
+		stored[i] = storedArrival{Arrival: arrivals[place], place: place, markerWaits: r.MarkerWaits}
+		stored[i].ID = r.ID
+	}
+	return stored, err
+}
+
+func forwardsOf(stored []storedArrival) (rows []OutboxRow) {
+	for _, a := range stored {
+		for _, destination := range a.Destinations {
+			rows = append(rows, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: a.ID, CreatedAt: a.ReceivedAt})
+		}
+	}
+	return rows
+}
