@@ -1,11 +1,25 @@
 package main
 
 import (
-	"github.com/spf13/cobra"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/hookmend/hookmend/internal/base/jq"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/inbox/api"
+	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
@@ -50,4 +64,169 @@ repeated. --json prints one object a line, with the payload.
 	config.WithoutVariable(cmd.Flags(), "limit")
 	addJQFlag(cmd.Flags(), &e.jq)
 	return cmd
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	e, by := eventFlags{app: a}, ""
+	cmd := &cobra.Command{
+		Use:   "stats",
+		Short: "Count received events, and what a filter would match",
+		Long: `Count the received events, or those since --since, and their bytes. The other
+filters do not narrow the count: it shows what share of it they would match.
+
+` + serverHelp,
+		Example: "  hookmend stats --since 7d\n  hookmend stats --by sender --event pr-comment --ignore-sender my-bot",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			grouping, err := events.ParseGrouping(by)
+			if err != nil {
+				return usage.Errorf("--by: %w", err)
+			}
+			return e.withSource(cmd.Context(), func(source events.Source, filter events.Filter) error {
+				stats, err := source.Stats(cmd.Context(), filter, grouping)
+				if err != nil {
+					return err
+				}
+				return a.print(report.Stats{Stats: stats, Filtered: e.isFiltered()})
+			})
+		},
+	}
+	cmd.Flags().StringVar(&by, "by", string(events.ByEvent), "`what` to count by: event (with its action), repository or sender")
+	e.register(cmd.Flags())
+	return cmd
+}
+
+const serverHelp = `With --server, events are read over HTTP with the token in HOOKMEND_SERVER_TOKEN
+or --server-token-file.`
+
+// eventFlags are the filters and the source that events, wait and stats share.
+type eventFlags struct {
+	*app
+	repos, events, senders, where []string
+	since                         time.Time
+	server, tokenFile             string
+	patient                       bool
+	subjects                      []string
+	pullRequest                   string
+	jq                            jq.Expression
+}
+
+func (e *eventFlags) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	e.registerFilters(flags)
+	e.registerServer(flags)
+}
+
+func (e *eventFlags) registerFilters(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&e.repos, "repo", nil, "only this repository, by `OWNER/NAME` or URL; repeatable")
+	flags.StringSliceVar(&e.events, "event", nil, "only this `EVENT[.ACTION]`, or "+events.PRComment+" for any words on a pull request; repeatable")
+	flags.Var(config.PastTime(&e.since), "since", `only from this time on: 90m, 6h, 2d, "2026-12-24 09:30" (local) or RFC 3339`)
+	flags.StringSliceVar(&e.senders, "ignore-sender", nil, "not what this `login` did; repeatable")
+	flags.StringArrayVar(&e.where, "where", nil, "only where the payload has `PATH=VALUE`, or with != has not; repeatable, and all must hold")
+	flags.StringArrayVar(&e.subjects, "subject", nil, "only about this `subject`, such as acme/api@main, acme/api#42 or its URL; repeatable")
+	flags.Var(config.NonEmpty(&e.pullRequest), "pr", "only about the pull request with this `number` or URL")
+	config.WithoutVariable(flags, "subject", "pr")
+}
+
+func (e *eventFlags) registerServer(flags *pflag.FlagSet) {
+	flags.StringVar(&e.server, "server", "", "read from the serve at this `URL`, in place of a ledger")
+	flags.StringVar(&e.tokenFile, "server-token-file", "", "`file` with the server's token, in place of HOOKMEND_SERVER_TOKEN")
+}
+
+func (e *eventFlags) filter() (filter events.Filter, err error) {
+	filter.Since = ledger.At(e.since)
+	for _, sender := range e.senders {
+		if sender = strings.TrimPrefix(strings.TrimSpace(sender), "@"); sender != "" {
+			filter.IgnoreSenders = append(filter.IgnoreSenders, sender)
+		}
+	}
+	for _, typed := range e.where {
+		condition, err := events.ParseCondition(typed)
+		if err != nil {
+			return filter, usage.Errorf("--where %w", err)
+		}
+		filter.Where = append(filter.Where, condition)
+	}
+	filter.Repositories, err = config.ParseRepositories(e.repos)
+	if err != nil {
+		return filter, err
+	}
+	filter.Events, err = config.ParseEvents("event", e.events)
+	if err != nil {
+		return filter, err
+	}
+	err = e.addSubjects(&filter)
+	return filter, err
+}
+
+func (e *eventFlags) addSubjects(filter *events.Filter) error {
+	for _, typed := range e.subjects {
+		about, err := subject.Parse(typed)
+		if err != nil {
+			return usage.Errorf("--subject: %w", err)
+		}
+		filter.Subjects = append(filter.Subjects, about)
+	}
+	if e.pullRequest == "" {
+		return nil
+	}
+	if len(e.subjects) > 0 {
+		return usage.Errorf("give --pr or --subject, since an event has one subject; --subject can be repeated")
+	}
+	number := strings.TrimPrefix(e.pullRequest, "#")
+	about, err := subject.Parse(e.pullRequest)
+	if kind, name := about.Split(); err == nil && kind == subject.Number {
+		filter.Subjects = []subject.Subject{about}
+		number = name
+	}
+	filter.PullRequest, err = strconv.ParseInt(number, 10, 64)
+	if err != nil || filter.PullRequest < 1 {
+		return usage.Errorf("--pr: write a pull request's number or its URL")
+	}
+	return nil
+}
+
+// isFiltered reports whether any filter but --since was given.
+func (e *eventFlags) isFiltered() bool {
+	return len(e.repos)+len(e.events)+len(e.senders)+len(e.where)+len(e.subjects) > 0 || e.pullRequest != ""
+}
+
+func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, events.Filter) error) error {
+	filter, err := e.filter()
+	if err != nil {
+		return err
+	}
+	failed := func(err error) { e.log.Warn("trying again; no event is skipped", "error", err) }
+	if e.server == "" {
+		return e.withExistingLedger(ctx, func(l *ledger.Ledger) error {
+			return use(events.Reader{Ledger: l, Grant: ledger.Token{Owner: true}, Failed: failed}, filter)
+		})
+	}
+	client := api.Client{Token: strings.TrimSpace(e.getenv("HOOKMEND_SERVER_TOKEN")), Failed: failed, Patient: e.patient}
+	if client.Server, err = config.ParseURL("--server", e.server); err == nil && e.tokenFile != "" {
+		client.Token, err = config.ReadSecret("server-token-file", e.tokenFile)
+	}
+	if err != nil {
+		return err
+	} else if client.Token == "" {
+		return errors.New("no token for --server: set HOOKMEND_SERVER_TOKEN or give --server-token-file; hookmend token create makes one")
+	}
+	return use(client, filter)
+}
+
+func (e *eventFlags) printEvent(ctx context.Context, event events.Event) error {
+	if e.jq.IsSet() {
+		return e.jq.Print(ctx, e.stdout, event)
+	}
+	if !e.json {
+		_, err := fmt.Fprintln(e.stdout, report.EventLine(event))
+		return err
+	}
+	return text.JSONEncoder(e.stdout).Encode(event)
+}
+
+// addJQFlag adds --jq. It reads no variable, since one expression does not suit several commands.
+func addJQFlag(flags *pflag.FlagSet, expression *jq.Expression) {
+	flags.Var(expression, "jq", "print what this jq `expression` picks from the JSON")
+	config.WithoutVariable(flags, "jq")
 }

@@ -8,7 +8,14 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/ledger"
@@ -119,4 +126,115 @@ func (in *Inbox) logUnlessRefused(event ledger.Event, err error) {
 	if _, isRefusal := errors.AsType[refusal](err); !isRefusal {
 		in.config.Log.Error("delivery not stored", "guid", event.GUID, "error", err)
 	}
+}
+
+const maxHeaderWordLength = 128
+
+var word = regexp.MustCompile(`^[\w.:-]+$`)
+
+func isWord(s string) bool { return len(s) <= maxHeaderWordLength && word.MatchString(s) }
+
+// eventFromHeaders returns what the headers say of a delivery.
+// They must name the hook, because one GUID can be delivered to several hooks.
+func eventFromHeaders(header http.Header) (ledger.Event, error) {
+	event := ledger.Event{
+		GUID:   strings.ToLower(header.Get("X-GitHub-Delivery")),
+		Event:  header.Get("X-GitHub-Event"),
+		HookID: numberIn(header, "X-GitHub-Hook-ID"),
+	}
+	// An App's hook is known by the App's id, and any other hook by its own.
+	kind := ledger.RepositoryHook
+	idHeader := "X-GitHub-Hook-ID"
+	if header.Get("X-GitHub-Hook-Installation-Target-Type") == "integration" {
+		kind = ledger.AppHook
+		idHeader = "X-GitHub-Hook-Installation-Target-ID"
+	}
+	id := numberIn(header, idHeader)
+	switch {
+	case !isWord(event.GUID):
+		return event, badHeader("X-GitHub-Delivery", "")
+	case !isWord(event.Event):
+		return event, badHeader("X-GitHub-Event", "")
+	case !strings.HasPrefix(header.Get(signature.Header), "sha256="):
+		return event, badHeader(signature.Header, ": give the hook a secret")
+	case id <= 0:
+		return event, badHeader(idHeader, "")
+	}
+	event.Source = ledger.SourceOf(kind, id)
+	event.Headers = ledger.WebhookHeaders(header)
+	return event, nil
+}
+
+// numberIn returns zero if the header is missing or is not a number.
+func numberIn(header http.Header, name string) int64 {
+	number, _ := strconv.ParseInt(header.Get(name), 10, 64)
+	return number
+}
+
+// refusal is an error that is the sender's fault. The sender is shown its message.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+var (
+	errTooLarge = refusal{
+		status:  http.StatusRequestEntityTooLarge,
+		message: "the body is over GitHub's limit of 25 MB",
+	}
+	errCutShort = refusal{
+		status:  http.StatusBadRequest,
+		message: "the body was cut short, or came too slowly",
+	}
+	errBadSignature = refusal{
+		status:  http.StatusUnauthorized,
+		message: "the signature does not match: the hook's secret differs from the receiver's",
+	}
+)
+
+func badHeader(name, advice string) error {
+	return refusal{status: http.StatusBadRequest, message: name + " is missing or malformed" + advice}
+}
+
+// errGUIDTaken keeps a gap open. A rebuilt event's GUID can be worked out in advance, and the signature does not cover it,
+// so a 202 would let someone who replays another signed body under that GUID make the event disappear.
+var errGUIDTaken = refusal{status: http.StatusConflict, message: ledger.GUIDTakenError{}.Error()}
+
+const (
+	maxBadRequestsPerMinute = 60
+	maxTrackedAddresses     = 10_000
+)
+
+// badRequestCounter counts bad requests by the address of the connection.
+// It ignores headers such as X-Forwarded-For, which anyone can set.
+type badRequestCounter struct {
+	mu        sync.Mutex
+	byAddress *simplelru.LRU[netip.Addr, minuteCount]
+}
+
+// minuteCount is one address's bad requests in the minute that began at start.
+type minuteCount struct {
+	start time.Time
+	count int
+}
+
+func newBadRequestCounter() *badRequestCounter {
+	byAddress, _ := simplelru.NewLRU[netip.Addr, minuteCount](maxTrackedAddresses, nil) // This fails only for a size below one.
+	return &badRequestCounter{byAddress: byAddress}
+}
+
+// add counts a bad request, and reports whether its address has sent too many.
+func (c *badRequestCounter) add(remoteAddress string, now time.Time) (tooMany bool) {
+	from, _ := netip.ParseAddrPort(remoteAddress)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	minute, _ := c.byAddress.Get(from.Addr())
+	if now.Sub(minute.start) >= time.Minute {
+		minute = minuteCount{start: now}
+	}
+	minute.count++
+	c.byAddress.Add(from.Addr(), minute)
+	return minute.count > maxBadRequestsPerMinute
 }

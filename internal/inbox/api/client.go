@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/wait"
 )
 
 const (
@@ -179,4 +181,26 @@ func (r idleTimeoutReader) Read(p []byte) (int, error) {
 	timer := time.AfterFunc(3*keepAliveInterval, r.hangUp)
 	defer timer.Stop()
 	return r.body.Read(p)
+}
+
+// State implements wait.Inbox.
+func (c Client) State(ctx context.Context, query wait.Query) (wait.Page, error) {
+	var answer struct {
+		wait.Page
+		// Cursor is never empty in an answer of ours, which tells one from any other JSON.
+		Cursor string `json:"cursor"`
+	}
+	err := c.get(ctx, "state", stateValues(query), func(body io.Reader) error {
+		decodeErr := json.NewDecoder(body).Decode(&answer)
+		cursor, parseErr := strconv.ParseInt(answer.Cursor, 10, 64)
+		answer.Page.Cursor = cursor
+		if cmp.Or(decodeErr, parseErr) != nil {
+			return fmt.Errorf("the answer of %s was cut short or is not hookmend's; check --server", c.Server.Host)
+		}
+		return nil
+	})
+	if isRefused(err) {
+		return wait.Page{}, wait.RefusedError{Cause: err}
+	}
+	return answer.Page, err
 }

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -116,6 +118,83 @@ func filterToQuery(f events.Filter) url.Values {
 	}
 	if f.Since > 0 {
 		values.Set("since", f.Since.UTC().Format(time.RFC3339Nano))
+	}
+	return values
+}
+
+func parseStateQuery(raw string) (wait.Query, error) {
+	var query wait.Query
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		return query, fmt.Errorf("%w: escape each value", err)
+	}
+	for name, list := range values {
+		if len(list) > 1 {
+			return query, fmt.Errorf("%.40q: give it once", name)
+		}
+		if err := setStateParameter(&query, name, text.Clean(list[0])); err != nil {
+			return query, fmt.Errorf("%.40q: %w", name, err)
+		}
+	}
+	if strings.Count(query.Repository, "/") != 1 || len(query.Events()) == 0 {
+		return query, errors.New("give repo as OWNER/NAME, and at least one of run, sha, branch, pr and comments")
+	}
+	return query, nil
+}
+
+func setStateParameter(query *wait.Query, name, value string) (err error) {
+	switch name {
+	case "repo":
+		query.Repository = value
+	case "run":
+		query.Run, err = strconv.ParseInt(value, 10, 64)
+	case "sha":
+		query.Commit = strings.ToLower(value)
+	case "branch":
+		query.Branch = value
+	case "pr":
+		query.PullRequest, err = strconv.ParseInt(value, 10, 64)
+	case "comments":
+		query.Conversation, err = strconv.ParseInt(value, 10, 64)
+	case "cursor":
+		query.After, err = strconv.ParseInt(value, 10, 64)
+	case "timeout":
+		query.Wait, err = typed.Duration(value)
+	case "text-after":
+		query.TextAfter, err = strconv.ParseInt(value, 10, 64)
+	case "text-since":
+		var since time.Time
+		since, err = typed.Time(value, time.Now().UTC())
+		query.TextSince = ledger.At(since)
+	default:
+		err = errors.New("unknown parameter; there are repo, run, sha, branch, pr, comments, cursor, timeout, text-after and text-since")
+	}
+	return err
+}
+
+// stateValues is the reverse of parseStateQuery.
+func stateValues(query wait.Query) url.Values {
+	values := url.Values{"repo": {query.Repository}, "timeout": {query.Wait.String()}}
+	numbers := map[string]int64{
+		"run":        query.Run,
+		"pr":         query.PullRequest,
+		"comments":   query.Conversation,
+		"cursor":     query.After,
+		"text-after": query.TextAfter,
+	}
+	for name, number := range numbers {
+		if number != 0 {
+			values.Set(name, strconv.FormatInt(number, 10))
+		}
+	}
+	if query.Commit != "" {
+		values.Set("sha", query.Commit)
+	}
+	if query.Branch != "" {
+		values.Set("branch", query.Branch)
+	}
+	if query.TextSince != 0 {
+		values.Set("text-since", query.TextSince.UTC().Format(time.RFC3339Nano))
 	}
 	return values
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -167,4 +168,41 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // The client may have gone.
+}
+
+// stateHandler serves what the inbox has on a run, a commit, a branch, a pull request or a conversation.
+// The route has parameters of its own, so the shared handler is shown none of them.
+func (s server) stateHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		rawQuery := r.URL.RawQuery
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = ""
+		s.handler(func(ctx context.Context, w http.ResponseWriter, call request) error {
+			return s.state(ctx, w, call, rawQuery)
+		}).ServeHTTP(w, r)
+	})
+}
+
+func (s server) state(ctx context.Context, w http.ResponseWriter, r request, rawQuery string) error {
+	query, err := parseStateQuery(rawQuery)
+	if err != nil {
+		return refusal{status: http.StatusBadRequest, message: err.Error()}
+	}
+	page, err := wait.LedgerInbox{Reader: r.reader}.State(ctx, query)
+	switch {
+	case errors.Is(err, wait.ErrNotGranted):
+		return refusal{status: http.StatusForbidden, message: err.Error()}
+	case errors.Is(err, events.ErrCursor):
+		return refusal{status: http.StatusBadRequest, message: err.Error()}
+	case s.closing.Err() != nil:
+		return refusal{status: http.StatusServiceUnavailable, message: "the server is stopping"}
+	case err != nil:
+		return err
+	}
+	err = s.checkNotRevoked(ctx, r)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, page)
+	return nil
 }

@@ -1,5 +1,4 @@
-// Package checkout asks git about the working directory. It reaches no remote.
-package checkout
+package wait
 
 import (
 	"context"
@@ -8,7 +7,8 @@ import (
 	"strings"
 )
 
-// git returns nothing if git fails or is not installed. To a caller, both mean that there is no checkout to go by.
+// git asks about the working directory, and reaches no remote.
+// It returns nothing if git fails or is not installed. To a caller, both mean that there is no checkout to go by.
 func git(ctx context.Context, args ...string) string {
 	output, err := exec.CommandContext(ctx, "git", args...).Output()
 	if err != nil {
@@ -17,9 +17,9 @@ func git(ctx context.Context, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// Remotes returns the URL of each remote, with the likeliest to run the checks first.
+// CheckoutRemotes returns the URL of each remote, with the likeliest to run the checks first.
 // As with gh, that is the one that "gh repo set-default" chose, and then upstream, github and origin.
-func Remotes(ctx context.Context) []string {
+func CheckoutRemotes(ctx context.Context) []string {
 	names := strings.Fields(git(ctx, "remote"))
 	likeliestLast := []string{"origin", "github", "upstream"}
 	for _, name := range names {
@@ -36,8 +36,8 @@ func Remotes(ctx context.Context) []string {
 	return urls
 }
 
-// Commit returns the full id of a revision such as HEAD or a short id, or nothing if the checkout lacks it.
-func Commit(ctx context.Context, revision string) string {
+// CheckoutCommit returns the full id of a revision such as HEAD or a short id, or nothing if the checkout lacks it.
+func CheckoutCommit(ctx context.Context, revision string) string {
 	return git(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", revision+"^{commit}")
 }
 

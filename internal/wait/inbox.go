@@ -1,5 +1,4 @@
-// Package stored reads from a ledger what waiting needs to know about a topic.
-package stored
+package wait
 
 import (
 	"context"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -20,20 +18,20 @@ var ErrNotGranted = errors.New("this token cannot see the repository")
 // errRelevant ends a stream at the first event about the topic.
 var errRelevant = errors.New("an event is about the topic")
 
-// Inbox is the wait.Inbox that reads a ledger directly.
-type Inbox struct{ Reader events.Reader }
+// LedgerInbox is the Inbox that reads a ledger directly.
+type LedgerInbox struct{ Reader events.Reader }
 
-// State implements wait.Inbox.
-func (in Inbox) State(ctx context.Context, query wait.Query) (wait.Page, error) {
+// State implements Inbox.
+func (in LedgerInbox) State(ctx context.Context, query Query) (Page, error) {
 	if !in.Reader.Grant.Covers(query.Repository) {
-		return wait.Page{}, wait.RefusedError{Cause: fmt.Errorf("%w %s", ErrNotGranted, query.Repository)}
+		return Page{}, RefusedError{Cause: fmt.Errorf("%w %s", ErrNotGranted, query.Repository)}
 	}
 	newest, err := in.Reader.Ledger.LastEventID(ctx)
 	if err != nil {
-		return wait.Page{}, err
+		return Page{}, err
 	}
 	if max(query.After, query.TextAfter) > newest {
-		return wait.Page{}, wait.RefusedError{Cause: events.ErrCursor}
+		return Page{}, RefusedError{Cause: events.ErrCursor}
 	}
 	page, err := in.read(ctx, query, newest)
 	if err != nil || !page.IsEmpty() || query.Wait == 0 {
@@ -51,12 +49,12 @@ func (in Inbox) State(ctx context.Context, query wait.Query) (wait.Page, error) 
 }
 
 // awaitEvent returns nil when an event after a cursor is about the topic, or the query's wait is over.
-func (in Inbox) awaitEvent(ctx context.Context, query wait.Query, after int64) error {
+func (in LedgerInbox) awaitEvent(ctx context.Context, query Query, after int64) error {
 	limited, cancel := context.WithTimeout(ctx, query.Wait)
 	defer cancel()
 	filter := events.Filter{Repositories: []string{query.Repository}, Events: query.Events()}
 	err := in.Reader.Stream(limited, filter, after, true, func(e events.Event) error {
-		if query.FactsOf(wait.Event{Name: e.Event, Payload: e.Payload}).IsEmpty() {
+		if query.FactsOf(Event{Name: e.Event, Payload: e.Payload}).IsEmpty() {
 			return nil
 		}
 		return errRelevant
@@ -68,8 +66,8 @@ func (in Inbox) awaitEvent(ctx context.Context, query wait.Query, after int64) e
 }
 
 // read returns the facts of the events after the query's cursor, up to the newest.
-func (in Inbox) read(ctx context.Context, query wait.Query, newest int64) (wait.Page, error) {
-	page := wait.Page{Cursor: query.After}
+func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page, error) {
+	page := Page{Cursor: query.After}
 	checks, others, err := in.search(ctx, query, newest)
 	if err == nil && query.After == 0 {
 		page.Received, err = in.receivedKinds(ctx, query.Repository)
@@ -91,18 +89,18 @@ func (in Inbox) read(ctx context.Context, query wait.Query, newest int64) (wait.
 			}
 		}
 	}
-	page.Checks = wait.LatestChecks(page.Checks)
+	page.Checks = LatestChecks(page.Checks)
 	return page, nil
 }
 
 // search finds the events that may be about the checks of the topic's commit, and about the rest of the topic.
-func (in Inbox) search(ctx context.Context, query wait.Query, newest int64) (checks, others []ledger.FoundEvent, err error) {
+func (in LedgerInbox) search(ctx context.Context, query Query, newest int64) (checks, others []ledger.FoundEvent, err error) {
 	l := in.Reader.Ledger
 	of := func(kinds ...string) ledger.EventSearch {
 		return ledger.EventSearch{Kinds: kinds, After: query.After, UpTo: newest}
 	}
 	if query.Commit != "" {
-		checks, err = l.EventsOfCommit(ctx, query.Repository, query.Commit, of(wait.CheckEvents...))
+		checks, err = l.EventsOfCommit(ctx, query.Repository, query.Commit, of(CheckEvents...))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -113,10 +111,10 @@ func (in Inbox) search(ctx context.Context, query wait.Query, newest int64) (che
 		search   ledger.EventSearch
 		find     func(context.Context, subject.Subject, ledger.EventSearch) ([]ledger.FoundEvent, error)
 	}{
-		{isWanted: query.Run != 0, thing: fmt.Sprint("/runs/", query.Run), search: of(wait.WorkflowRun), find: l.EventsAbout},
-		{isWanted: query.Branch != "", thing: "@refs/heads/" + query.Branch, search: of(wait.Push), find: l.NewestEventsAbout},
-		{isWanted: query.PullRequest != 0, thing: fmt.Sprint("#", query.PullRequest), search: of(wait.PullRequestEvent), find: l.NewestEventsAbout},
-		{isWanted: query.Conversation != 0, thing: fmt.Sprint("#", query.Conversation), search: of(wait.CommentEvents...), find: l.EventsAbout},
+		{isWanted: query.Run != 0, thing: fmt.Sprint("/runs/", query.Run), search: of(WorkflowRun), find: l.EventsAbout},
+		{isWanted: query.Branch != "", thing: "@refs/heads/" + query.Branch, search: of(Push), find: l.NewestEventsAbout},
+		{isWanted: query.PullRequest != 0, thing: fmt.Sprint("#", query.PullRequest), search: of(PullRequestEvent), find: l.NewestEventsAbout},
+		{isWanted: query.Conversation != 0, thing: fmt.Sprint("#", query.Conversation), search: of(CommentEvents...), find: l.EventsAbout},
 	}
 	for _, s := range subjects {
 		if !s.isWanted {
@@ -132,8 +130,8 @@ func (in Inbox) search(ctx context.Context, query wait.Query, newest int64) (che
 }
 
 // receivedKinds returns the kinds of event that waiting reads and that the inbox has had from a repository.
-func (in Inbox) receivedKinds(ctx context.Context, repository string) (received []string, err error) {
-	for _, kind := range slices.Concat(wait.CheckEvents, wait.CommentEvents, []string{wait.Push, wait.PullRequestEvent}) {
+func (in LedgerInbox) receivedKinds(ctx context.Context, repository string) (received []string, err error) {
+	for _, kind := range slices.Concat(CheckEvents, CommentEvents, []string{Push, PullRequestEvent}) {
 		found, err := in.Reader.Ledger.HasReceived(ctx, repository, kind)
 		if err != nil {
 			return nil, err
@@ -146,7 +144,7 @@ func (in Inbox) receivedKinds(ctx context.Context, repository string) (received 
 }
 
 // addFacts loads some events, and returns the ids of those that still have their payloads.
-func (in Inbox) addFacts(ctx context.Context, page *wait.Page, query wait.Query, ids []int64) (loaded []int64, err error) {
+func (in LedgerInbox) addFacts(ctx context.Context, page *Page, query Query, ids []int64) (loaded []int64, err error) {
 	whole, err := in.Reader.Ledger.WholeEvents(ctx, ids)
 	if err != nil {
 		return nil, err
@@ -157,11 +155,11 @@ func (in Inbox) addFacts(ctx context.Context, page *wait.Page, query wait.Query,
 		if !strings.EqualFold(e.Repository, query.Repository) {
 			continue
 		}
-		facts := query.FactsOf(wait.Event{Name: e.Event, Payload: e.Payload(), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
+		facts := query.FactsOf(Event{Name: e.Event, Payload: e.Payload(), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
 		if facts.IsEmpty() {
 			continue
 		}
-		if query.TextAfter == wait.NoText || e.ID <= query.TextAfter || e.ReceivedAt < query.TextSince {
+		if query.TextAfter == NoText || e.ID <= query.TextAfter || e.ReceivedAt < query.TextSince {
 			for i := range facts.Comments {
 				facts.Comments[i].Text = ""
 			}
