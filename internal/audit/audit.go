@@ -55,6 +55,14 @@ type auditor struct {
 // Run audits the hooks that a run has just read, and brings their unlogged gaps in its report up to date.
 // It stops at ctx's deadline or when the quota is low, and the next audit goes on from there.
 func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, pass reconciler.Options, options Options, run *reconciler.Report) (reports Reports, err error) {
+	switch {
+	case len(run.Hooks) == 0:
+		return nil, nil
+	case len(pass.GUIDs) > 0:
+		return skipped(run.Hooks, "the run is only for --guid"), nil
+	case run.Stopped != nil:
+		return skipped(run.Hooks, "the run stopped early, and redelivery comes first"), nil
+	}
 	a := &auditor{
 		Options: options, pass: pass, credentials: credentials, ledger: l, origin: l,
 		now: timeAtGitHub(credentials), yields: true, turns: make(chan struct{}, repositoriesAtOnce),

@@ -57,8 +57,8 @@ type Finding struct {
 
 func notAudited(what string) Report { return Report{Events: []string{}, NotAudited: []string{what}} }
 
-// Skipped returns the reports for a run whose hooks were not audited at all.
-func Skipped(passes []reconciler.HookReport, reason string) Reports {
+// skipped returns the reports for a run whose hooks were not audited at all.
+func skipped(passes []reconciler.HookReport, reason string) Reports {
 	reports := Reports{}
 	for _, pass := range passes {
 		reports[pass.Hook.ID] = notAudited("anything, since " + reason)

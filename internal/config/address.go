@@ -3,8 +3,6 @@ package config
 import (
 	"fmt"
 	"strings"
-
-	"github.com/spf13/pflag"
 )
 
 // Address is where a listener listens.
@@ -26,10 +24,9 @@ func (a Address) check() error {
 
 func defineAdminListen(s *settings, address *Address, when string) {
 	address.Flag = "admin-listen"
-	s.define(traits{}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&address.HostPort, address.Flag, "127.0.0.1:9090", "`address` of /metrics, /healthz, /readyz and the console"+when)
-		flags.StringVar(&address.ConsoleURL, "console-url", "", "the `URL` at which people open the console, if it has a host name or a path prefix"+when)
-	})
+	flags := s.with(traits{})
+	flags.StringVar(&address.HostPort, address.Flag, "127.0.0.1:9090", "`address` of /metrics, /healthz, /readyz and the console"+when)
+	flags.StringVar(&address.ConsoleURL, "console-url", "", "the `URL` at which people open the console, if it has a host name or a path prefix"+when)
 }
 
 func checkAdminAddress(s *settings, address Address) error {

@@ -3,8 +3,6 @@ package config
 import (
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/replay"
 )
@@ -20,15 +18,13 @@ type auditSettings struct {
 
 func (a *auditSettings) define(s *settings) {
 	a.after = audit.DefaultAfter
-	s.define(traits{}, func(flags *pflag.FlagSet) {
-		flags.BoolVar(&a.isOn, "audit", false, "also look for events that GitHub never sent; needs read access to the repositories")
-		flags.Var(Duration(&a.after), "audit-after", "how late a delivery may be before the audit calls it missing")
-		flags.BoolVar(&a.rebuilds, "rebuilt", false, "with --audit and the inbox, rebuild those events and send them to --replay-to")
-	})
+	flags := s.with(traits{})
+	flags.BoolVar(&a.isOn, "audit", false, "also look for events that GitHub never sent; needs read access to the repositories")
+	flags.Var(Duration(&a.after), "audit-after", "how late a delivery may be before the audit calls it missing")
+	flags.BoolVar(&a.rebuilds, "rebuilt", false, "with --audit and the inbox, rebuild those events and send them to --replay-to")
 }
 
-// addAudit sets up --audit. replayer is nil without --replay-to.
-func (s *receiverSettings) addAudit(replayer *replay.Replayer) error {
+func (s *receiverSettings) addAudit() error {
 	a := s.audit
 	// A setting in defaults or a variable is for the receivers and runs that it suits.
 	rebuiltLevel := s.given["rebuilt"].level
@@ -40,13 +36,11 @@ func (s *receiverSettings) addAudit(replayer *replay.Replayer) error {
 		return s.invalidf("rebuilt", "--rebuilt needs --audit, which finds the events to rebuild")
 	case !a.isOn:
 		return nil
-	case replayer == nil && insistsOnRebuilding:
+	case s.replayTo == "" && insistsOnRebuilding:
 		return s.invalidf("rebuilt", "--rebuilt needs --replay-to with the inbox's URL; to send by hand, use replay --gaps --rebuilt")
 	}
 	options := &audit.Options{After: a.after}
-	if a.rebuilds {
-		options.Replayer = replayer
-	}
+	s.receiver.Rebuilds = a.rebuilds && s.replayTo != ""
 	// Rebuilt events that are superseded are withheld by default, unlike redeliveries.
 	if s.isGiven("superseded") && s.filter.superseded == replay.SendSuperseded {
 		options.Superseded = replay.SendSuperseded

@@ -20,28 +20,38 @@ func ServeFlags(flags *pflag.FlagSet) {
 // RunFlags adds the flags of run: those of serve, and those of reconcile that leave a receiver's policy alone.
 // It has no --keep, which would mean two things.
 func RunFlags(flags *pflag.FlagSet) {
-	addFlags(flags, newServeSettings().settings, func(name string, _ traits) bool { return name != "keep" })
-	addFlags(flags, newReceiverSettings().settings, func(name string, t traits) bool {
-		leavesPolicyAlone := t.role == ordinary || t.role == credential || t.role == tellsWatchers
-		return leavesPolicyAlone && !t.oneRun && name != "keep" && name != "fail-on" && flags.Lookup(name) == nil
+	addFlags(flags, newServeSettings().settings, func(s setting) bool { return s.Name != "keep" })
+	addFlags(flags, newReceiverSettings().settings, func(s setting) bool {
+		changesPolicy := s.choosesDeliveries() || s.role == choosesReplayURL
+		return !changesPolicy && !s.oneRun && s.Name != "keep" && s.Name != "fail-on" && flags.Lookup(s.Name) == nil
 	})
 }
 
-func everySetting(string, traits) bool { return true }
+// CredentialFlags adds the flags that say where GitHub is and who we are to it, for a command that runs no receiver.
+func CredentialFlags(flags *pflag.FlagSet) {
+	addFlags(flags, newReceiverSettings().settings, func(s setting) bool { return s.isAboutGitHub() && s.Name != "rate" })
+}
+
+// WebhookSecretFlag adds --webhook-secret-file for a command that signs.
+func WebhookSecretFlag(flags *pflag.FlagSet) {
+	addFlags(flags, newServeSettings().settings, func(s setting) bool { return s.role == webhookSecret })
+	flags.Lookup("webhook-secret-file").Usage = "`file` with the webhook secret, in place of HOOKMEND_WEBHOOK_SECRET"
+}
+
+func everySetting(setting) bool { return true }
 
 // addFlags puts settings on a command line. The values there are only checked and kept, since each receiver applies them anew.
-func addFlags(to *pflag.FlagSet, from *settings, wanted func(name string, t traits) bool) {
+func addFlags(to *pflag.FlagSet, from *settings, wanted func(setting) bool) {
 	to.SortFlags = false
 	for _, flag := range from.all() {
-		t := from.traits[flag.Name]
-		if t.secret || !wanted(flag.Name, t) {
+		if flag.secret || !wanted(flag) {
 			continue
 		}
-		if !isList(flag) {
+		if !isList(flag.Flag) {
 			flag.Value = &typedValue{Value: flag.Value}
 		}
 		flag.Annotations = map[string][]string{ignoresVariable: nil}
-		to.AddFlag(flag)
+		to.AddFlag(flag.Flag)
 	}
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/signature"
@@ -77,27 +75,22 @@ func newDestinationSettings() *destinationSettings {
 	}
 	d := &s.destination
 	noVariables := []string{}
-	s.define(traits{secret: true, variables: noVariables}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&s.url, "url", "", "send events to this `URL`")
-		flags.StringArrayVar(&d.Signing.Secrets, "secret", nil, "sign with this `secret`, and not the inbox's; standard-webhooks takes several, for rotation")
-	})
-	s.define(traits{secret: true, variables: noVariables, isMap: true}, func(flags *pflag.FlagSet) {
-		flags.String("headers", "", "headers to add to every request, as lines of `NAME: VALUE`")
-	})
-	s.define(traits{variables: noVariables}, func(flags *pflag.FlagSet) {
-		flags.Var(&s.signature, "signature", "how requests are signed")
-		flags.Var(Duration(&d.Timeout), "timeout", "most time for one request")
-	})
-	s.define(traits{role: filtersDeliveries, variables: noVariables}, s.filter.define)
-	s.define(traits{variables: noVariables}, func(flags *pflag.FlagSet) {
-		flags.Var(&s.order, "order", "subject sends one event at a time for each subject, in order of arrival")
-		flags.Var(&s.superseded, "superseded", "what to do with an event when the destination has taken a later one about its subject")
-		flags.StringSliceVar(&s.finalStatuses, "final-status", nil, "do not try again after this `CODE`, or timeout")
-		flags.Var(&d.Rate, "rate", "requests a second from each replica, evenly spaced (default: unlimited)")
-		flags.IntVar(&d.Concurrency, "concurrency", d.Concurrency, "requests in flight from each replica")
-		flags.StringSliceVar(&s.waits, "schedule", nil, "the `waits` between tries (default: 11 that add up to three days)")
-		flags.Var(Duration(&d.DownAfter), "down-after", "raise destination_down when it has failed for this long")
-	})
+	flags := s.with(traits{secret: true, variables: noVariables})
+	flags.StringVar(&s.url, "url", "", "send events to this `URL`")
+	flags.StringArrayVar(&d.Signing.Secrets, "secret", nil, "sign with this `secret`, and not the inbox's; standard-webhooks takes several, for rotation")
+	s.with(traits{secret: true, variables: noVariables, isMap: true}).String("headers", "", "headers to add to every request, as lines of `NAME: VALUE`")
+	flags = s.with(traits{variables: noVariables})
+	flags.Var(&s.signature, "signature", "how requests are signed")
+	flags.Var(Duration(&d.Timeout), "timeout", "most time for one request")
+	s.filter.define(s.with(traits{role: filtersDeliveries, variables: noVariables}))
+	flags = s.with(traits{variables: noVariables})
+	flags.Var(&s.order, "order", "subject sends one event at a time for each subject, in order of arrival")
+	flags.Var(&s.superseded, "superseded", "what to do with an event when the destination has taken a later one about its subject")
+	flags.StringSliceVar(&s.finalStatuses, "final-status", nil, "do not try again after this `CODE`, or timeout")
+	flags.Var(&d.Rate, "rate", "requests a second from each replica, evenly spaced (default: unlimited)")
+	flags.IntVar(&d.Concurrency, "concurrency", d.Concurrency, "requests in flight from each replica")
+	flags.StringSliceVar(&s.waits, "schedule", nil, "the `waits` between tries (default: 11 that add up to three days)")
+	flags.Var(Duration(&d.DownAfter), "down-after", "raise destination_down when it has failed for this long")
 	return s
 }
 
@@ -119,7 +112,7 @@ func (src Sources) destinations(taken []Destination, inboxSecrets []string) ([]D
 }
 
 func (src Sources) destination(own section, taken []Destination, inboxSecrets []string) (Destination, error) {
-	s, err := src.fillDestination(own, func(traits) bool { return true })
+	s, err := src.fillDestination(own, everySetting)
 	if err != nil {
 		return Destination{}, err
 	}
@@ -138,10 +131,10 @@ func (src Sources) destination(own section, taken []Destination, inboxSecrets []
 }
 
 // fillDestination reads the keys that are needed, from the destination's own section and nowhere else.
-func (src Sources) fillDestination(own section, needed func(traits) bool) (*destinationSettings, error) {
+func (src Sources) fillDestination(own section, needed func(setting) bool) (*destinationSettings, error) {
 	s := newDestinationSettings()
 	s.place = src.File.placeOfSection("destination", own)
-	accepts := func(_ string, t traits, from level) bool { return from == fromOwnKey && needed(t) }
+	accepts := func(s setting, from level) bool { return from == fromOwnKey && needed(s) }
 	return s, src.fill(s.settings, []section{own}, accepts)
 }
 
@@ -217,13 +210,10 @@ func (s *destinationSettings) checkLimits() error {
 	return errors.Join(mistakes...)
 }
 
-// DestinationNames returns the file's destinations, in its order.
-func (f *File) DestinationNames() []string { return namesOf(f.destinations) }
-
 // DestinationNames returns the destinations of the file, if there is one.
 func (src Sources) DestinationNames() []string {
 	if src.File == nil {
 		return nil
 	}
-	return src.File.DestinationNames()
+	return namesOf(src.File.destinations)
 }

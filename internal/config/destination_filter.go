@@ -39,7 +39,7 @@ func (src Sources) DestinationFilters() (map[string]DestinationFilter, error) {
 	}
 	filters := map[string]DestinationFilter{}
 	for _, own := range src.File.destinations {
-		s, err := src.fillDestination(own, func(t traits) bool { return t.role == filtersDeliveries })
+		s, err := src.fillDestination(own, func(s setting) bool { return s.role == filtersDeliveries })
 		if err != nil {
 			return nil, err
 		}

@@ -115,17 +115,17 @@ func (c *checker) section(block pair, name string, at level, s *settings) sectio
 
 func (c *checker) entries(pairs []pair, s *settings) (entries []entry) {
 	for _, p := range pairs {
-		flag := s.flags.Lookup(p.key)
+		flag := s.named(p.key)
 		switch {
-		case flag == nil:
+		case flag.Flag == nil:
 			c.unknownKey(p, s.keys())
-		case s.traits[p.key].oneRun:
+		case flag.oneRun:
 			c.mistake(p.line, "%s is for one run, so it has no key: give it as --%[1]s", p.key)
-		case s.traits[p.key].isMap:
-			entries = append(entries, entry{key: p.key, line: p.line, members: c.members(p, flag)})
+		case flag.isMap:
+			entries = append(entries, entry{key: p.key, line: p.line, members: c.members(p, flag.Flag)})
 		default:
-			e := entry{key: p.key, line: p.line, texts: c.texts(p, flag)}
-			c.checkType(e, flag)
+			e := entry{key: p.key, line: p.line, texts: c.texts(p, flag.Flag)}
+			c.checkType(e, flag.Flag)
 			entries = append(entries, e)
 		}
 	}

@@ -40,7 +40,6 @@ func receiversOf(t *testing.T, content string, env variables, args ...string) (c
 		return nil, err
 	}
 	receivers, err := sources.Receivers(config.ForReconcile, nil)
-	t.Cleanup(receivers.Close)
 	if err == nil && sources.File.HasInbox() {
 		_, err = sources.Serve(config.ForRun)
 	}
@@ -179,10 +178,9 @@ receivers:
 	want.NoError(t, err)
 	receivers, err := sources.Receivers(config.ForReconcile, nil)
 	want.NoError(t, err)
-	defer receivers.Close()
 	want.Equal(t, "ledger", location, filepath.Join(folder, "state", "ledger.db"))
 	want.Equal(t, "metrics file", receivers[0].Watchers.MetricsFile, filepath.Join(folder, "m.prom"))
-	want.Text(t, receivers[0].Options.ReceiptSource.String(), filepath.Join(folder, "app.db"))
+	want.Text(t, receivers[0].Receipts.Location, filepath.Join(folder, "app.db"))
 	for _, protected := range []string{path, location, filepath.Join(folder, "app.db")} {
 		want.Error(t, sources.CheckOutputFile("html", protected), "would overwrite")
 	}
@@ -235,7 +233,6 @@ func TestTheExampleIsValid(t *testing.T) {
 	want.NoError(t, err)
 	receivers, err := sources.Receivers(config.ForRun, nil)
 	want.NoError(t, err)
-	defer receivers.Close()
 	var channels []string
 	for _, receiver := range receivers {
 		channels = append(channels, receiver.Watchers.Channels.SlackURL)

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/base/usage"
@@ -20,14 +18,13 @@ type filterSettings struct {
 }
 
 func (f *filterSettings) define(s *settings) {
-	s.define(traits{role: filtersDeliveries}, func(flags *pflag.FlagSet) {
-		flags.StringSliceVar(&f.events, "event", nil, "only this `EVENT[.ACTION]`; repeatable; ping is skipped unless named")
-		flags.StringSliceVar(&f.skipEvents, "skip-event", nil, "not this `EVENT[.ACTION]`; repeatable")
-		flags.StringSliceVar(&f.maxAges, "max-age", nil, "skip deliveries older than `[EVENT[.ACTION]=]DURATION`; repeatable")
-		flags.StringSliceVar(&f.finalStatuses, "final-status", nil, "skip deliveries whose last answer was this `CODE`, or timeout; repeatable")
-		f.superseded = replay.SendSuperseded
-		flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived")
-	})
+	flags := s.with(traits{role: filtersDeliveries})
+	flags.StringSliceVar(&f.events, "event", nil, "only this `EVENT[.ACTION]`; repeatable; ping is skipped unless named")
+	flags.StringSliceVar(&f.skipEvents, "skip-event", nil, "not this `EVENT[.ACTION]`; repeatable")
+	flags.StringSliceVar(&f.maxAges, "max-age", nil, "skip deliveries older than `[EVENT[.ACTION]=]DURATION`; repeatable")
+	flags.StringSliceVar(&f.finalStatuses, "final-status", nil, "skip deliveries whose last answer was this `CODE`, or timeout; repeatable")
+	f.superseded = replay.SendSuperseded
+	flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived")
 }
 
 func (f *filterSettings) parse(s *settings) (filter reconciler.Filter, err error) {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/typed"
@@ -22,12 +20,11 @@ type forwardSettings struct {
 }
 
 func (f *forwardSettings) define(s *settings) {
-	s.define(traits{}, func(flags *pflag.FlagSet) {
-		flags.StringArrayVar(&f.targets, "forward", nil, "send each event on to `[NAME=]URL`; repeatable")
-		flags.StringArrayVar(&f.events, "forward-events", nil, "send a destination only these, as `NAME=EVENT,...`; none for only an application's own rows")
-		flags.StringSliceVar(&f.waits, "forward-schedule", nil, "the `waits` between tries, comma-separated (default: 11 that add up to three days)")
-		flags.IntVar(&f.concurrency, "forward-concurrency", defaultConcurrency, "requests in flight to each destination")
-	})
+	flags := s.with(traits{})
+	flags.StringArrayVar(&f.targets, "forward", nil, "send each event on to `[NAME=]URL`; repeatable")
+	flags.StringArrayVar(&f.events, "forward-events", nil, "send a destination only these, as `NAME=EVENT,...`; none for only an application's own rows")
+	flags.StringSliceVar(&f.waits, "forward-schedule", nil, "the `waits` between tries, comma-separated (default: 11 that add up to three days)")
+	flags.IntVar(&f.concurrency, "forward-concurrency", defaultConcurrency, "requests in flight to each destination")
 }
 
 func (f *forwardSettings) parse(s *settings, inboxSecrets []string) ([]Destination, error) {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/ghapi"
 )
 
@@ -33,31 +31,16 @@ var identitySettings = []string{"token", "token-file", "app-id", "private-key", 
 
 func (g *GitHub) define(s *settings) {
 	g.Rate = 1
-	s.define(traits{variables: []string{"HOOKMEND_API_URL", "GITHUB_API_URL"}}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&g.APIURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL, else "+ghapi.DotCom+")")
-	})
-	s.define(traits{role: credential, secret: true, variables: []string{"GH_TOKEN", "GITHUB_TOKEN"}}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&g.token, "token", "", "the GitHub `token`")
-	})
-	s.define(traits{role: credential, path: filePath}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&g.tokenFile, "token-file", "", "`file` with a token, in place of GH_TOKEN or GITHUB_TOKEN")
-	})
-	s.define(traits{role: credential}, func(flags *pflag.FlagSet) {
-		flags.Var(&g.app, "app-id", "act as the GitHub App with this `id`: its number or its client ID")
-	})
-	s.define(traits{role: credential, secret: true}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&g.key, "private-key", "", "the App's private `key`, as PEM or in base64")
-	})
-	s.define(traits{role: credential, path: filePath}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&g.keyFile, "private-key-file", "", "`file` with the App's private key, in place of HOOKMEND_PRIVATE_KEY")
-	})
-	s.define(traits{role: credential}, func(flags *pflag.FlagSet) {
-		flags.Int64Var(&g.installationID, "installation-id", 0, "the App's installation `id` (default: looked up)")
-	})
-	s.define(traits{}, func(flags *pflag.FlagSet) {
-		flags.Var(&g.Rate, "rate", "redelivery requests a second for each credential; unlimited turns all pacing off")
-		flags.IntVar(&g.Reserve, "reserve", 20, "`percent` of the hourly quota to leave for the credential's other users")
-	})
+	s.with(traits{role: reachesGitHub, variables: []string{"HOOKMEND_API_URL", "GITHUB_API_URL"}}).StringVar(&g.APIURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL, else "+ghapi.DotCom+")")
+	s.with(traits{role: credential, secret: true, variables: []string{"GH_TOKEN", "GITHUB_TOKEN"}}).StringVar(&g.token, "token", "", "the GitHub `token`")
+	s.with(traits{role: credential, path: filePath}).StringVar(&g.tokenFile, "token-file", "", "`file` with a token, in place of GH_TOKEN or GITHUB_TOKEN")
+	s.with(traits{role: credential}).Var(&g.app, "app-id", "act as the GitHub App with this `id`: its number or its client ID")
+	s.with(traits{role: credential, secret: true}).StringVar(&g.key, "private-key", "", "the App's private `key`, as PEM or in base64")
+	s.with(traits{role: credential, path: filePath}).StringVar(&g.keyFile, "private-key-file", "", "`file` with the App's private key, in place of HOOKMEND_PRIVATE_KEY")
+	s.with(traits{role: credential}).Int64Var(&g.installationID, "installation-id", 0, "the App's installation `id` (default: looked up)")
+	flags := s.with(traits{role: reachesGitHub})
+	flags.Var(&g.Rate, "rate", "redelivery requests a second for each credential; unlimited turns all pacing off")
+	flags.IntVar(&g.Reserve, "reserve", 20, "`percent` of the hourly quota to leave for the credential's other users")
 }
 
 func (g *GitHub) check(s *settings) error {
@@ -75,9 +58,7 @@ func (g *GitHub) check(s *settings) error {
 }
 
 func (g *GitHub) checkCredential(s *settings) error {
-	inFile := func(name string) bool {
-		return s.given[name].level == fromOwnKey || s.given[name].level == fromDefaults
-	}
+	inFile := func(name string) bool { return s.given[name].level.isInFile() }
 	switch {
 	case g.app.given() && g.tokenFile != "":
 		return s.invalidf("token-file", "give --app-id or --token-file, not both")
@@ -101,21 +82,19 @@ func (g *GitHub) isEnterpriseServer() bool {
 }
 
 // Credentials reads the secrets afresh, so that a process which keeps running picks up rotated ones. It makes no call.
-func (g *GitHub) Credentials(sessions *Sessions, log *slog.Logger) (*ghapi.Credentials, error) {
-	api := ghapi.Config{APIURL: g.APIURL, Rate: float64(g.Rate), Reserve: g.Reserve, Log: log}
+func (g *GitHub) Credentials(session *ghapi.Session, log *slog.Logger) (*ghapi.Credentials, error) {
+	api := ghapi.Config{APIURL: g.APIURL, Rate: float64(g.Rate), Reserve: g.Reserve, Log: log, Session: session}
 	if !g.app.given() {
 		token, err := g.readToken()
 		if err != nil {
 			return nil, err
 		}
-		api.Session = sessions.of(token)
 		return ghapi.Token(api, token)
 	}
 	key, err := g.readKey()
 	if err != nil {
 		return nil, err
 	}
-	api.Session = sessions.of(key)
 	if g.app.clientID != "" {
 		return ghapi.AppWithClientID(api, g.app.clientID, g.installationID, []byte(key))
 	}

@@ -11,43 +11,34 @@ import (
 	"github.com/hookmend/hookmend/reconciler"
 )
 
-// narrowing is the flags that choose hooks, when a file has chosen them already. It can only leave hooks out.
-type narrowing reconciler.Scope
-
-// narrowingFlags returns nil if no such flag was typed.
-func (src Sources) narrowingFlags(apiURL string) (*narrowing, error) {
+// narrow applies the flags that choose hooks to a receiver of the file, which has chosen them already.
+// They can only leave hooks out. It reports whether the receiver is still worth a run.
+func (src Sources) narrow(r *Receiver) (isKept bool, err error) {
 	s := newSettings()
 	var typed scopeSettings
 	typed.define(s)
-	if err := src.fill(s, nil, func(_ string, _ traits, from level) bool { return from == fromFlag }); err != nil {
-		return nil, err
+	if err := src.fill(s, nil, func(_ setting, from level) bool { return from == fromFlag }); err != nil || len(s.given) == 0 {
+		return true, err
 	}
-	if len(s.given) == 0 {
-		return nil, nil
-	}
-	scope, err := typed.parse(s, apiURL)
-	return (*narrowing)(&scope), err
+	scope, err := typed.parse(s, r.GitHub.APIURL)
+	r.Options.Only = func(hook ledger.Hook) bool { return keeps(scope, hook) }
+	return !namesOwners(scope) || mayShareOwner(scope, r.Options.Scope), err
 }
 
-func (n *narrowing) namesOwners() bool {
-	return len(n.Owners) > 0 || len(n.OrganizationRepos) > 0 || n.InstalledRepos
+func namesOwners(scope reconciler.Scope) bool {
+	return len(scope.Owners) > 0 || len(scope.OrganizationRepos) > 0 || scope.InstalledRepos
 }
 
-// keeps reports whether one of a receiver's hooks is wanted.
-func (n *narrowing) keeps(hook ledger.Hook) bool {
+// keeps reports whether nothing in a scope leaves a hook out.
+func keeps(scope reconciler.Scope, hook ledger.Hook) bool {
 	owner := hook.OnGitHub().Owner
-	if n.namesOwners() && !mayInclude(reconciler.Scope(*n), owner) || hasOwner(n.SkipRepos, owner) {
+	if namesOwners(scope) && !mayInclude(scope, owner) || hasOwner(scope.SkipRepos, owner) {
 		return false
 	}
-	if len(n.HookIDs)+len(n.HookURLs) == 0 || slices.Contains(n.HookIDs, hook.GitHubID) {
+	if len(scope.HookIDs)+len(scope.HookURLs) == 0 || slices.Contains(scope.HookIDs, hook.GitHubID) {
 		return true
 	}
-	return slices.ContainsFunc(n.HookURLs, func(prefix *url.URL) bool { return text.IsUnderURL(hook.URL, prefix) })
-}
-
-// mayKeepAny reports whether a receiver with this scope is worth a run.
-func (n *narrowing) mayKeepAny(scope reconciler.Scope) bool {
-	return !n.namesOwners() || mayShareOwner(reconciler.Scope(*n), scope)
+	return slices.ContainsFunc(scope.HookURLs, func(prefix *url.URL) bool { return text.IsUnderURL(hook.URL, prefix) })
 }
 
 func hasOwner(owners []ghapi.Owner, owner ghapi.Owner) bool {

@@ -18,10 +18,10 @@ func (src Sources) addDestination(s *receiverSettings) error {
 		return s.invalidf("destination", "the file has no destinations: add %.63q under that key", name)
 	}
 	if !found {
-		return s.invalidf("destination", "the file has no destination %.63q; it has: %s", name, strings.Join(src.File.DestinationNames(), ", "))
+		return s.invalidf("destination", "the file has no destination %.63q; it has: %s", name, strings.Join(src.DestinationNames(), ", "))
 	}
 	options := &s.receiver.Options
-	if options.ReceiptSource != nil {
+	if s.receiver.Receipts != nil {
 		options.Destination = name
 		options.DestinationWants = filter.Wants
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -30,15 +29,8 @@ const (
 	ForConsole
 )
 
-// Receivers is the receivers of one command. Close must follow.
+// Receivers is the receivers of one command.
 type Receivers []*Receiver
-
-// Close closes each receiver.
-func (rs Receivers) Close() {
-	for _, r := range rs {
-		r.Close()
-	}
-}
 
 // Receivers returns the named receivers of the file, or with no names all of them. Without a file it returns
 // the one that the flags describe, and does so even with an error, so that a schedule's watchers can be told of it.
@@ -47,29 +39,34 @@ func (src Sources) Receivers(purpose Purpose, names []string) (Receivers, error)
 		if len(names) > 0 {
 			return nil, usage.Errorf("--receiver needs --config: named receivers exist only in a file")
 		}
-		r, err := src.unnamedReceiver()
+		r, err := src.receiver(purpose, "")
 		return Receivers{r}, err
 	}
-	sections, err := src.File.chooseReceivers(names)
-	if err != nil {
+	if err := src.File.CheckReceiverNames(names); err != nil {
 		return nil, err
 	}
 	var (
 		receivers Receivers
 		mistakes  []error
 	)
-	for _, own := range sections {
-		r, err := src.namedReceiver(purpose, own)
-		if r != nil {
+	for _, name := range src.File.ReceiverNames() {
+		if len(names) > 0 && !slices.ContainsFunc(names, func(chosen string) bool { return strings.TrimSpace(chosen) == name }) {
+			continue
+		}
+		r, err := src.receiver(purpose, name)
+		isKept := false
+		if err == nil {
+			isKept, err = src.narrow(r)
+		}
+		if isKept {
 			receivers = append(receivers, r)
 		}
 		mistakes = append(mistakes, err)
 	}
 	if err := joinDistinct(mistakes); err != nil {
-		receivers.Close()
 		return nil, usage.Mark(err)
 	}
-	if len(receivers) == 0 && len(sections) > 0 {
+	if len(receivers) == 0 && len(src.File.receivers) > 0 {
 		return nil, usage.Errorf("no receiver in %s has those hooks: with a file, the flags that choose hooks only narrow", src.File.name)
 	}
 	if len(receivers) == 0 && (purpose == ForReconcile || !src.File.HasInbox()) {
@@ -104,169 +101,120 @@ func (f *File) CheckReceiverNames(names []string) error {
 	return nil
 }
 
-func (f *File) chooseReceivers(names []string) ([]section, error) {
-	if len(names) == 0 {
-		return f.receivers, nil
-	}
-	notNamed := func(s section) bool {
-		return !slices.ContainsFunc(names, func(name string) bool { return strings.TrimSpace(name) == s.name })
-	}
-	return slices.DeleteFunc(slices.Clone(f.receivers), notNamed), f.CheckReceiverNames(names)
-}
-
-func (src Sources) unnamedReceiver() (*Receiver, error) {
-	s := newReceiverSettings()
+// receiver builds one of the file's receivers or, without a file, the one with no name. It returns it even with an error.
+func (src Sources) receiver(purpose Purpose, name string) (*Receiver, error) {
+	s, rule := src.startReceiver(purpose, name)
 	r := s.receiver
-	fillErr := src.fill(s.settings, nil, acceptAll)
+	if purpose == ForRun {
+		r.Every = defaultEvery
+	}
+	fillErr := src.fill(s.settings, rule.sections, rule.accepts)
 	completeErr := s.complete()
-	if fillErr != nil {
-		return r, fillErr
-	}
-	outputErr := src.CheckOutputFile("metrics-file", r.Watchers.MetricsFile)
+	r.Options.Receiver.ByHand = name != "" && (rule.byHand || r.Options.Narrow())
+	r.Watchers.Channels.Receiver = name
+	outputErr := s.invalid("metrics-file", src.CheckOutputFile("metrics-file", r.Watchers.MetricsFile))
 	if outputErr != nil {
-		r.Watchers.MetricsFile = ""
+		r.Watchers.MetricsFile = "" // so that telling of the mistake does not write it
 	}
-	if err := errors.Join(completeErr, outputErr, src.addReplay(s)); err != nil {
+	var replayErr error
+	r.Replay, replayErr = src.replayTargetOf(s)
+	err := errors.Join(completeErr, outputErr, cmp.Or(replayErr, s.addAudit()), src.addDestination(s))
+
+	switch {
+	case fillErr != nil:
+		return r, fillErr
+	case purpose == ForRun && r.Options.DryRun:
+		return r, usage.Errorf("HOOKMEND_DRY_RUN is set, but run has no dry run: unset it, or use reconcile")
+	case err != nil:
 		return r, err
-	}
-	if r.Every == 0 {
+	case purpose == ForRun && r.Every == 0:
+		return r, s.invalidf("every", "--every must be more than 0")
+	case purpose == ForReconcile && r.Every > 0 && rule.byHand:
+		return r, usage.Errorf("--every with a file runs the receivers as the file has them: put filters, windows, receipts and hooks in the file")
+	case name == "" && r.Every == 0:
 		r.GitHub.useLoginIfNoCredential()
 	}
 	return r, nil
 }
 
-// namedReceiver returns nil, and no error, if the flags that choose hooks leave the receiver out.
-func (src Sources) namedReceiver(purpose Purpose, own section) (*Receiver, error) {
+// partOfReceiver fills in only the settings that are needed, so that the variables of the others need not be set.
+func (src Sources) partOfReceiver(name string, needed func(setting) bool) (*receiverSettings, error) {
+	s, rule := src.startReceiver(ForReconcile, name)
+	rule.replays = true
+	return s, src.fill(s.settings, rule.sections, func(s setting, from level) bool { return needed(s) && rule.accepts(s, from) })
+}
+
+// startReceiver returns a receiver's built-in settings, and the rule for filling them in. One that the file lacks gets no name.
+func (src Sources) startReceiver(purpose Purpose, name string) (*receiverSettings, fileRule) {
 	s := newReceiverSettings()
-	r := s.receiver
-	sections := []section{own, src.File.defaults}
-	s.place = src.File.placeOfSection("receiver", own)
-	r.line = fmt.Sprintf("%s:%d", src.File.name, own.line)
-	rule := fileRule{
+	f := src.File
+	if f == nil {
+		return s, fileRule{}
+	}
+	sections := []section{f.defaults}
+	if i := slices.Index(f.ReceiverNames(), name); i >= 0 {
+		own := f.receivers[i]
+		sections = []section{own, f.defaults}
+		s.place = f.placeOfSection("receiver", own)
+		s.receiver.Line = fmt.Sprintf("%s:%d", f.name, own.line)
+		s.receiver.Options.Receiver = reconciler.Receiver{Name: name, ConfigFile: f.Path}
+	}
+	isTyped := func(name string) bool { return src.highestLevel(nil, name) == fromFlag }
+	return s, fileRule{
+		sections:        sections,
 		purpose:         purpose,
 		credentialLevel: src.highestLevel(sections, identitySettings...),
 		replays:         src.highestLevel(sections, "replay-to") > builtIn,
-		secretLevel:     src.webhookSecretLevel(sections),
-		byHand:          src.overridesFile(s.settings),
-		dryRun:          src.highestLevel(nil, "dry-run") == fromFlag,
+		secretLevel:     max(src.highestLevel(sections, "webhook-secret", "webhook-secret-file"), fromDefaults),
+		byHand:          slices.ContainsFunc(s.all(), func(s setting) bool { return s.choosesDeliveries() && isTyped(s.Name) }),
+		dryRun:          isTyped("dry-run"),
 	}
-	if purpose == ForRun {
-		r.Every = defaultEvery
-	}
-	if err := src.fill(s.settings, sections, rule.accepts); err != nil {
-		return nil, err
-	}
-	if purpose == ForRun && r.Options.DryRun {
-		return nil, usage.Errorf("HOOKMEND_DRY_RUN is set, but run has no dry run: unset it, or use reconcile")
-	}
-	if err := s.complete(); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(src.addReplay(s), src.addDestination(s)); err != nil {
-		return r, err
-	}
-	r.Options.Receiver = reconciler.Receiver{Name: own.name, ConfigFile: src.File.Path, ByHand: rule.byHand || r.Options.Narrow()}
-	r.Watchers.Channels.Receiver = own.name
-	switch {
-	case purpose == ForRun && r.Every == 0:
-		return r, s.invalidf("every", "--every must be more than 0")
-	case purpose == ForReconcile && r.Every > 0 && rule.byHand:
-		return r, usage.Errorf("--every with a file runs the receivers as the file has them: put filters, windows, receipts and hooks in the file")
-	}
-	if err := src.CheckOutputFile("metrics-file", r.Watchers.MetricsFile); err != nil {
-		return r, s.invalid("metrics-file", err)
-	}
-	return src.narrowed(r)
 }
 
-func (src Sources) narrowed(r *Receiver) (*Receiver, error) {
-	narrowing, err := src.narrowingFlags(r.GitHub.APIURL)
-	if err != nil || narrowing == nil {
-		return r, err
-	}
-	if !narrowing.mayKeepAny(r.Options.Scope) {
-		r.Close()
-		return nil, nil
-	}
-	r.Options.Only = narrowing.keeps
-	return r, nil
-}
-
-// addReplay sets up --replay-to, and the audit that may use it. A receiver with no webhook secret of its own signs with serve's.
-func (src Sources) addReplay(s *receiverSettings) error {
-	if s.replayTo == "" {
-		return s.addAudit(nil)
-	}
-	to, err := ParseURL("--replay-to", s.replayTo)
-	if err != nil {
-		return s.invalid("replay-to", err)
-	}
-	secrets, err := s.secrets.read()
-	if err == nil && len(secrets) == 0 {
-		secrets, err = src.WebhookSecrets()
-	}
-	if err != nil {
-		return err
-	}
-	r := s.receiver
-	r.ReplayTo = to
-	r.ReplaySecret = cmp.Or(secrets...)
-	replayer := replay.Replayer{To: to.String(), Secret: r.ReplaySecret}
-	r.Options.Replay = replayer.Func()
-	return s.addAudit(&replayer)
-}
-
-// overridesFile reports whether a flag changes which hooks, deliveries or receipts a run looks at. That makes it a run by hand.
-func (src Sources) overridesFile(s *settings) bool {
-	for name, t := range s.traits {
-		_, typed := typedTexts(src.Flags, name)
-		if typed && (t.role == choosesHooks || t.role == filtersDeliveries || t.role == choosesReceipts) {
-			return true
-		}
-	}
-	return false
-}
-
-// webhookSecretLevel is the lowest level from which a named receiver takes its webhook secret. That is never a variable.
-func (src Sources) webhookSecretLevel(sections []section) level {
-	return max(src.highestLevel(sections, "webhook-secret", "webhook-secret-file"), fromDefaults)
-}
-
-// fileRule says which levels may set a named receiver's settings.
+// fileRule says which levels may set a receiver's settings. The zero value is for no file, where every level may.
 type fileRule struct {
+	sections        []section // highest first
 	purpose         Purpose
 	credentialLevel level
-	byHand, dryRun  bool
-	// The webhook secret is needed only for replays. It too comes from one place.
+	// byHand is set if a flag changes which hooks, deliveries or receipts the file has a run look at.
+	byHand, dryRun bool
+	// The webhook secret is needed only for replays. secretLevel is the lowest that it comes from, and never a variable.
 	replays     bool
 	secretLevel level
 }
 
-func isForConsole(name string, t traits) bool {
-	return !t.oneRun && t.role != tellsWatchers && name != "every"
-}
-
-func (r fileRule) accepts(name string, t traits, from level) bool {
-	inFile := from == fromOwnKey || from == fromDefaults
+func (r fileRule) accepts(s setting, from level) bool {
 	switch {
-	case r.purpose == ForConsole && !isForConsole(name, t):
+	case r.sections == nil:
+		return true
+	case !r.purpose.uses(s, from):
 		return false
-	case t.oneRun:
-		return r.purpose != ForRun || name == "dry-run" // which run refuses, since to ignore it would send
-	case name == "webhook-secret" || name == "webhook-secret-file":
+	}
+	switch s.role {
+	case webhookSecret:
 		return r.replays && from >= r.secretLevel
-	case name == "every":
-		return r.purpose != ForReconcile || !inFile
-	case t.role == choosesHooks:
-		return inFile
-	case t.role == choosesReceipts, t.role == choosesReplayURL:
+	case choosesHooks:
+		return from.isInFile()
+	case choosesReceipts, choosesReplayURL:
 		return from != fromVariable
-	case t.role == tellsWatchers:
+	case tellsWatchers:
 		tellsNobody := r.purpose == ForReconcile && (r.byHand || r.dryRun)
 		return !tellsNobody || from == fromFlag
-	case t.role == credential:
+	case credential:
 		// A secret has no flag, so flags are completed by variables. An installation may be named above its App.
 		return from >= r.credentialLevel || r.credentialLevel == fromFlag && from == fromVariable
+	}
+	return true
+}
+
+func (p Purpose) uses(s setting, from level) bool {
+	switch p {
+	case ForReconcile:
+		return s.Name != "every" || !from.isInFile()
+	case ForRun:
+		return !s.oneRun || s.Name == "dry-run" // which run refuses, since to ignore it would send
+	case ForConsole:
+		return !s.oneRun && s.role != tellsWatchers && s.Name != "every"
 	}
 	return true
 }

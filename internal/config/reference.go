@@ -20,20 +20,20 @@ func Reference() string {
 func writeKeys(page *strings.Builder, heading string, s *settings) {
 	fmt.Fprintf(page, "\n### %s\n\n| key | value | variable | meaning |\n|---|---|---|---|\n", heading)
 	for _, key := range s.keys() {
-		flag := s.flags.Lookup(key)
-		value, meaning := pflag.UnquoteUsage(flag)
+		flag := s.named(key)
+		value, meaning := pflag.UnquoteUsage(flag.Flag)
 		if value == "" {
 			value = "true or false"
 		}
-		if isList(flag) {
+		if isList(flag.Flag) {
 			value += ", or a list"
 		}
 		if d := flag.DefValue; d != "" && d != "0" && d != "false" && d != "[]" {
 			meaning += " (default `" + d + "`)"
 		}
 		var variables []string
-		if t := s.traits[key]; t.role != choosesHooks && t.role != choosesReceipts && t.role != choosesReplayURL {
-			for _, variable := range s.variablesOf(key) {
+		if flag.role != choosesHooks && flag.role != choosesReceipts && flag.role != choosesReplayURL {
+			for _, variable := range flag.variableNames() {
 				variables = append(variables, "`"+variable+"`")
 			}
 		}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -18,18 +16,17 @@ type scopeSettings struct {
 }
 
 func (c *scopeSettings) define(s *settings) {
-	s.define(traits{role: choosesHooks}, func(flags *pflag.FlagSet) {
-		flags.StringSliceVar(&c.repos, "repo", nil, "a repository's hooks, by `OWNER/NAME` or URL; repeatable")
-		flags.StringSliceVar(&c.orgHooks, "org-hooks", nil, "the hooks of the organization `NAME`; repeatable")
-		flags.BoolVar(&c.appHook, "app-hook", false, "the App's own hook")
-		flags.StringSliceVar(&c.orgRepos, "org-repos", nil, "the hooks of every repository of the organization `NAME`; needs --hook-url")
-		flags.BoolVar(&c.installedRepos, "installed-repos", false, "the hooks of every repository where the App is installed; needs --hook-url")
-		flags.StringSliceVar(&c.skipRepos, "skip-repo", nil, "leave `OWNER/NAME` out of --org-repos and --installed-repos; repeatable")
-		flags.Int64SliceVar(&c.hookIDs, "hook", nil, "only the hook with this `ID`; repeatable")
-		flags.StringSliceVar(&c.hookURLs, "hook-url", nil, "only hooks that deliver to this `URL` or below it; repeatable")
-		flags.BoolVar(&c.allHooks, "all-hooks", false, "every hook, where there are several")
-		flags.Lookup("hook").DefValue = "" // pflag would show "[]"
-	})
+	flags := s.with(traits{role: choosesHooks})
+	flags.StringSliceVar(&c.repos, "repo", nil, "a repository's hooks, by `OWNER/NAME` or URL; repeatable")
+	flags.StringSliceVar(&c.orgHooks, "org-hooks", nil, "the hooks of the organization `NAME`; repeatable")
+	flags.BoolVar(&c.appHook, "app-hook", false, "the App's own hook")
+	flags.StringSliceVar(&c.orgRepos, "org-repos", nil, "the hooks of every repository of the organization `NAME`; needs --hook-url")
+	flags.BoolVar(&c.installedRepos, "installed-repos", false, "the hooks of every repository where the App is installed; needs --hook-url")
+	flags.StringSliceVar(&c.skipRepos, "skip-repo", nil, "leave `OWNER/NAME` out of --org-repos and --installed-repos; repeatable")
+	flags.Int64SliceVar(&c.hookIDs, "hook", nil, "only the hook with this `ID`; repeatable")
+	flags.StringSliceVar(&c.hookURLs, "hook-url", nil, "only hooks that deliver to this `URL` or below it; repeatable")
+	flags.BoolVar(&c.allHooks, "all-hooks", false, "every hook, where there are several")
+	flags.Lookup("hook").DefValue = "" // pflag would show "[]"
 }
 
 // parse reads the names and URLs. It does not check that they make a whole scope.

@@ -22,7 +22,7 @@ func (r *Receiver) Selects(hook ledger.Hook) bool {
 	if hook.Kind == ledger.AppHook {
 		isChosen = r.GitHub.app.number == hook.GitHubID
 	}
-	return isChosen && r.GitHub.mayReach(hook) && (*narrowing)(&scope).keeps(hook)
+	return isChosen && r.GitHub.mayReach(hook) && keeps(scope, hook)
 }
 
 // mayReach keeps a credential from being used for another host's hook, or for the hook of an App that it is not.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/inbox"
@@ -44,17 +42,15 @@ type serveSettings struct {
 func newServeSettings() *serveSettings {
 	serve := &Serve{Address: Address{Flag: "listen"}, Keep: reconciler.Defaults().Keep, KeepEvents: reconciler.Never}
 	s := &serveSettings{settings: newSettings(), serve: serve}
-	s.define(traits{}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&serve.Address.HostPort, "listen", ":8080", "`address` of the webhook path, "+api.Prefix+", /healthz and /readyz")
-		flags.StringVar(&serve.WebhookPath, "webhook-path", inbox.Path, "the whole `path` that GitHub delivers to, with any prefix that a proxy leaves on")
-	})
+	flags := s.with(traits{})
+	flags.StringVar(&serve.Address.HostPort, "listen", ":8080", "`address` of the webhook path, "+api.Prefix+", /healthz and /readyz")
+	flags.StringVar(&serve.WebhookPath, "webhook-path", inbox.Path, "the whole `path` that GitHub delivers to, with any prefix that a proxy leaves on")
 	defineAdminListen(s.settings, &serve.AdminAddress, "")
 	s.secrets.define(s.settings)
 	s.forward.define(s.settings)
-	s.define(traits{}, func(flags *pflag.FlagSet) {
-		flags.Var(DurationOrNever(&serve.KeepEvents), "keep-events", "drop received events after this")
-		flags.Var(DurationOrNever(&serve.Keep), "keep", "prune sent outbox rows after this")
-	})
+	flags = s.with(traits{})
+	flags.Var(DurationOrNever(&serve.KeepEvents), "keep-events", "drop received events after this")
+	flags.Var(DurationOrNever(&serve.Keep), "keep", "prune sent outbox rows after this")
 	defineChannels(s.settings, &serve.Channels)
 	return s
 }
@@ -70,8 +66,8 @@ func (src Sources) serveSections() []section {
 func (src Sources) Serve(purpose Purpose) (*Serve, error) {
 	s := newServeSettings()
 	serve := s.serve
-	accepts := func(name string, _ traits, from level) bool {
-		return name != "keep" || from != fromFlag || purpose != ForDoctor // doctor's --keep is reconcile's
+	accepts := func(s setting, from level) bool {
+		return s.Name != "keep" || from != fromFlag || purpose != ForDoctor // doctor's --keep is reconcile's
 	}
 	if err := src.fill(s.settings, src.serveSections(), accepts); err != nil {
 		return nil, err
@@ -99,12 +95,8 @@ func (src Sources) Serve(purpose Purpose) (*Serve, error) {
 type secretSettings struct{ files, secrets []string }
 
 func (w *secretSettings) define(s *settings) {
-	s.define(traits{path: filePath}, func(flags *pflag.FlagSet) {
-		flags.StringArrayVar(&w.files, "webhook-secret-file", nil, "`file` with the webhook secret, beside HOOKMEND_WEBHOOK_SECRET; repeatable, for rotation")
-	})
-	s.define(traits{secret: true}, func(flags *pflag.FlagSet) {
-		flags.StringArrayVar(&w.secrets, "webhook-secret", nil, "the webhook `secret`; in the file also a list, for rotation")
-	})
+	s.with(traits{role: webhookSecret, path: filePath}).StringArrayVar(&w.files, "webhook-secret-file", nil, "`file` with the webhook secret, beside HOOKMEND_WEBHOOK_SECRET; repeatable, for rotation")
+	s.with(traits{role: webhookSecret, secret: true}).StringArrayVar(&w.secrets, "webhook-secret", nil, "the webhook `secret`; in the file also a list, for rotation")
 }
 
 // read returns the secrets in files, and then the others.
@@ -119,21 +111,12 @@ func (w *secretSettings) read() (secrets []string, err error) {
 	return append(secrets, w.secrets...), nil
 }
 
-// WebhookSecretFlag adds --webhook-secret-file for a command that signs.
-func WebhookSecretFlag(flags *pflag.FlagSet) {
-	s := newSettings()
-	new(secretSettings).define(s)
-	s.flags.Lookup("webhook-secret-file").Usage = "`file` with the webhook secret, in place of HOOKMEND_WEBHOOK_SECRET"
-	addFlags(flags, s, everySetting)
-}
-
 // WebhookSecrets returns the secrets alone, for a command that signs. The first is the one to sign with.
 func (src Sources) WebhookSecrets() ([]string, error) {
-	s := newSettings()
-	var secrets secretSettings
-	secrets.define(s)
-	if err := src.fill(s, src.serveSections(), acceptAll); err != nil {
+	s := newServeSettings()
+	isSecret := func(s setting, _ level) bool { return s.role == webhookSecret }
+	if err := src.fill(s.settings, src.serveSections(), isSecret); err != nil {
 		return nil, err
 	}
-	return secrets.read()
+	return s.secrets.read()
 }

@@ -20,6 +20,10 @@ const (
 	choosesHooks
 	// credential settings come whole from one place.
 	credential
+	// reachesGitHub settings say where GitHub is, and how hard it may be used.
+	reachesGitHub
+	// webhookSecret settings come from one place too, and a receiver needs them only for replays.
+	webhookSecret
 	// filtersDeliveries and choosesReceipts settings make a run one by hand when a flag overrides the file.
 	filtersDeliveries
 	choosesReceipts
@@ -63,10 +67,21 @@ const (
 	fromFlag
 )
 
+// setting is one flag, variable and key.
+type setting struct {
+	*pflag.Flag
+	traits
+}
+
+// group is the definition of some settings that have the same traits.
+type group struct {
+	flags  *pflag.FlagSet
+	traits traits
+}
+
 // settings is the definition of a set of settings, and where each got its value.
 type settings struct {
-	flags  *pflag.FlagSet
-	traits map[string]traits
+	groups []group
 	given  map[string]given
 	// place starts an error that belongs to no one key, as in "hookmend.yaml:4: receiver ci".
 	place string
@@ -80,43 +95,58 @@ type given struct {
 	place string
 }
 
-func newSettings() *settings {
+func newSettings() *settings { return &settings{given: map[string]given{}} }
+
+// with returns a set in which to define the next settings, which have these traits.
+func (s *settings) with(t traits) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SortFlags = false
-	return &settings{flags: flags, traits: map[string]traits{}, given: map[string]given{}}
-}
-
-// define gives traits to the settings that add defines.
-func (s *settings) define(t traits, add func(*pflag.FlagSet)) {
-	add(s.flags)
-	s.flags.VisitAll(func(flag *pflag.Flag) {
-		if _, defined := s.traits[flag.Name]; !defined {
-			s.traits[flag.Name] = t
-		}
-	})
-}
-
-func (s *settings) all() (flags []*pflag.Flag) {
-	s.flags.VisitAll(func(flag *pflag.Flag) { flags = append(flags, flag) })
+	s.groups = append(s.groups, group{flags: flags, traits: t})
 	return flags
+}
+
+func (s *settings) all() (all []setting) {
+	for _, g := range s.groups {
+		g.flags.VisitAll(func(flag *pflag.Flag) { all = append(all, setting{Flag: flag, traits: g.traits}) })
+	}
+	return all
+}
+
+// named returns a setting with no Flag if there is none of that name.
+func (s *settings) named(name string) setting {
+	for _, g := range s.groups {
+		if flag := g.flags.Lookup(name); flag != nil {
+			return setting{Flag: flag, traits: g.traits}
+		}
+	}
+	return setting{}
 }
 
 // keys returns the names that the file may use.
 func (s *settings) keys() (names []string) {
 	for _, flag := range s.all() {
-		if !s.traits[flag.Name].oneRun {
+		if !flag.oneRun {
 			names = append(names, flag.Name)
 		}
 	}
 	return names
 }
 
-func (s *settings) variablesOf(name string) []string {
-	if special := s.traits[name].variables; special != nil {
-		return special
+func (s setting) variableNames() []string {
+	if s.variables != nil {
+		return s.variables
 	}
-	return []string{VariableOf(name)}
+	return []string{VariableOf(s.Name)}
 }
+
+// choosesDeliveries reports whether the setting changes which hooks, deliveries or receipts a run looks at.
+func (s setting) choosesDeliveries() bool {
+	return s.role == choosesHooks || s.role == filtersDeliveries || s.role == choosesReceipts
+}
+
+func (s setting) isAboutGitHub() bool { return s.role == credential || s.role == reachesGitHub }
+
+func (l level) isInFile() bool { return l == fromOwnKey || l == fromDefaults }
 
 func (s *settings) isGiven(name string) bool { return len(s.given[name].texts) > 0 }
 
@@ -166,7 +196,7 @@ func (s *settings) invalid(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if value := s.given[name]; value.level == fromOwnKey || value.level == fromDefaults {
+	if value := s.given[name]; value.level.isInFile() {
 		cause := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "--"+name), ":")
 		return usage.Errorf("%s: %s", value.place, strings.TrimSpace(cause))
 	}

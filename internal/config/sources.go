@@ -25,9 +25,7 @@ func LedgerFlag(flags *pflag.FlagSet) {
 
 func newLedgerSetting(location *string) *settings {
 	s := newSettings()
-	s.define(traits{path: databasePath}, func(flags *pflag.FlagSet) {
-		flags.StringVar(location, "ledger", "", "SQLite `path` or postgres:// URL (default hookmend/ledger.db in the XDG state directory)")
-	})
+	s.with(traits{path: databasePath}).StringVar(location, "ledger", "", "SQLite `path` or postgres:// URL (default hookmend/ledger.db in the XDG state directory)")
 	return s
 }
 
@@ -48,45 +46,41 @@ func (src Sources) Ledger() (string, error) {
 }
 
 // accept says whether a setting may take a value from a level.
-type accept func(name string, t traits, from level) bool
+type accept func(s setting, from level) bool
 
-func acceptAll(string, traits, level) bool { return true }
+func acceptAll(setting, level) bool { return true }
 
 // fill gives each setting its value from the highest level that has one. sections come highest first.
 // A ${NAME} is read only here, so only in a value that is used.
 func (src Sources) fill(s *settings, sections []section, accepts accept) error {
 	var mistakes []error
 	for _, flag := range s.all() {
-		value, err := src.lookUp(s, flag, sections, accepts)
+		value, err := src.lookUp(flag, sections, accepts)
 		if err == nil && value.level != builtIn {
-			err = s.set(flag, value)
+			err = s.set(flag.Flag, value)
 		}
 		mistakes = append(mistakes, err)
 	}
 	return usage.Mark(errors.Join(mistakes...))
 }
 
-func (src Sources) lookUp(s *settings, flag *pflag.Flag, sections []section, accepts accept) (given, error) {
-	name := flag.Name
-	t := s.traits[name]
-	if texts, typed := typedTexts(src.Flags, name); typed && accepts(name, t, fromFlag) {
+func (src Sources) lookUp(s setting, sections []section, accepts accept) (given, error) {
+	if texts, typed := typedTexts(src.Flags, s.Name); typed && accepts(s, fromFlag) {
 		return given{level: fromFlag, texts: texts}, nil
 	}
+	splitsLines := isList(s.Flag) && !s.secret
 	for _, section := range sections {
-		if entry, found := section.find(name); found && accepts(name, t, section.level) {
-			texts, err := src.File.resolve(entry, t.path, src.Getenv)
-			if isList(flag) && !t.secret {
+		if entry, found := section.find(s.Name); found && accepts(s, section.level) {
+			texts, err := src.File.resolve(entry, s.path, src.Getenv)
+			if splitsLines {
 				texts = eachLine(texts)
 			}
 			return given{level: section.level, texts: texts, place: src.File.placeOf(entry)}, err
 		}
 	}
-	if !accepts(name, t, fromVariable) {
-		return given{}, nil
-	}
-	for _, variable := range s.variablesOf(name) {
-		if text := strings.TrimSpace(src.Getenv(variable)); text != "" {
-			return given{level: fromVariable, texts: variableTexts(text, isList(flag) && !t.secret), place: variable}, nil
+	for _, variable := range s.variableNames() {
+		if text := strings.TrimSpace(src.Getenv(variable)); text != "" && accepts(s, fromVariable) {
+			return given{level: fromVariable, texts: variableTexts(text, splitsLines), place: variable}, nil
 		}
 	}
 	return given{}, nil

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/hookmend/hookmend/internal/alert"
 )
 
@@ -24,12 +22,11 @@ func (w Watchers) Exist() bool {
 }
 
 func defineChannels(s *settings, c *alert.Channels) {
-	s.define(traits{role: tellsWatchers, secret: true}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&c.WebhookURL, "alert-webhook-url", "", "POST alerts as JSON to this `URL`")
-		flags.StringVar(&c.SlackURL, "alert-slack-url", "", "send alerts to the Slack incoming webhook at this `URL`")
-		flags.StringVar(&c.PagerDutyKey, "alert-pagerduty-key", "", "send alerts to PagerDuty with this routing `key`")
-		flags.StringVar(&c.PagerDutyURL, "alert-pagerduty-url", pagerDutyEvents, "the `URL` of PagerDuty's Events API")
-	})
+	flags := s.with(traits{role: tellsWatchers, secret: true})
+	flags.StringVar(&c.WebhookURL, "alert-webhook-url", "", "POST alerts as JSON to this `URL`")
+	flags.StringVar(&c.SlackURL, "alert-slack-url", "", "send alerts to the Slack incoming webhook at this `URL`")
+	flags.StringVar(&c.PagerDutyKey, "alert-pagerduty-key", "", "send alerts to PagerDuty with this routing `key`")
+	flags.StringVar(&c.PagerDutyURL, "alert-pagerduty-url", pagerDutyEvents, "the `URL` of PagerDuty's Events API")
 }
 
 func checkChannels(s *settings, c alert.Channels) error {
@@ -49,15 +46,9 @@ func checkOptionalURL(s *settings, name, value string) error {
 
 func (w *Watchers) define(s *settings) {
 	defineChannels(s, &w.Channels)
-	s.define(traits{role: tellsWatchers, secret: true}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&w.Heartbeat, "heartbeat-url", "", "GET this `URL` after each run without errors")
-	})
-	s.define(traits{role: tellsWatchers, path: filePath}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&w.MetricsFile, "metrics-file", "", "leave Prometheus metrics in this `file` after each run")
-	})
-	s.define(traits{role: tellsWatchers}, func(flags *pflag.FlagSet) {
-		flags.StringVar(&w.Pushgateway, "pushgateway", "", "push Prometheus metrics to this `URL` after each run")
-	})
+	s.with(traits{role: tellsWatchers, secret: true}).StringVar(&w.Heartbeat, "heartbeat-url", "", "GET this `URL` after each run without errors")
+	s.with(traits{role: tellsWatchers, path: filePath}).StringVar(&w.MetricsFile, "metrics-file", "", "leave Prometheus metrics in this `file` after each run")
+	s.with(traits{role: tellsWatchers}).StringVar(&w.Pushgateway, "pushgateway", "", "push Prometheus metrics to this `URL` after each run")
 }
 
 func (w *Watchers) check(s *settings) error {

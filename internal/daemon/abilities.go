@@ -82,29 +82,30 @@ func (a *abilities) DestinationFilter(ctx context.Context, name string) (func(le
 }
 
 func (r *Runner) newSender(receiver *config.Receiver) *actions.Sender {
-	sender := &actions.Sender{
-		Credentials: func() (*ghapi.Credentials, error) { return receiver.GitHub.Credentials(&r.sessions, r.logOf(receiver)) },
+	return &actions.Sender{
+		ReplayURL:    receiver.Replay.URL,
+		ReplaySecret: receiver.Replay.Secret,
+		Credentials:  func() (*ghapi.Credentials, error) { return r.credentialsOf(receiver) },
 		Redeliver: func(ctx context.Context, redelivery actions.Redelivery) (int, error) {
 			return r.redeliver(ctx, receiver, redelivery)
 		},
 	}
-	if receiver.ReplayTo != nil {
-		sender.ReplayURL = receiver.ReplayTo.String()
-		sender.ReplaySecret = receiver.ReplaySecret
-	}
-	return sender
 }
 
 // redeliver is reconcile --guid, by hand. It tells no watcher, and leaves the hook's policy and coverage as they are.
 // It waits for each hook that a pass is working on.
 func (r *Runner) redeliver(ctx context.Context, receiver *config.Receiver, redelivery actions.Redelivery) (requested int, err error) {
-	options := receiver.Options
-	options.Log = r.logOf(receiver)
+	opened, err := Open(receiver, r.logOf(receiver))
+	if err != nil {
+		return 0, err
+	}
+	defer opened.Close()
+	options := opened.Options
 	options.GUIDs = redelivery.GUIDs
 	options.Force = redelivery.Force
 	options.RetryNow = !redelivery.Force
 	options.Receiver.ByHand = true
-	credentials, err := receiver.GitHub.Credentials(&r.sessions, options.Log)
+	credentials, err := r.credentialsOf(receiver)
 	if err != nil {
 		return 0, err
 	}

@@ -1,36 +1,15 @@
 package daemon
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // longestAudit bounds the audit of a run that has no --timeout, which may be a CronJob's.
 const longestAudit = 2 * time.Minute
-
-// auditHooks follows a run that began at a time. It has only the quota and the time that redelivery left.
-func (r *Runner) auditHooks(ctx context.Context, receiver *config.Receiver, credentials *ghapi.Credentials, began time.Time, run *reconciler.Report) (audit.Reports, error) {
-	switch {
-	case receiver.Audit == nil || len(run.Hooks) == 0:
-		return nil, nil
-	case len(receiver.Options.GUIDs) > 0:
-		return audit.Skipped(run.Hooks, "the run is only for --guid"), nil
-	case run.Stopped != nil:
-		return audit.Skipped(run.Hooks, "the run stopped early, and redelivery comes first"), nil
-	}
-	ctx, cancel := context.WithDeadline(ctx, auditDeadline(receiver, began))
-	defer cancel()
-	options := receiver.Options
-	options.Log = r.logOf(receiver)
-	return audit.Run(ctx, r.Ledger, credentials, options, *receiver.Audit, run)
-}
 
 // auditDeadline ends the audit before the next pass is due, so that it never delays a redelivery.
 func auditDeadline(receiver *config.Receiver, began time.Time) time.Time {

@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/ledger"
@@ -28,33 +31,73 @@ func (r *Runner) RefuseSharedHooks(ctx context.Context) error {
 	isNew := func(receiver *config.Receiver) bool {
 		return !slices.ContainsFunc(earlier, func(run ledger.ReceiverRun) bool { return run.Name == receiver.Name() && run.EndedAt > 0 })
 	}
-	var suspects config.Receivers
+	var selections []Selection
 	for _, receiver := range r.Receivers {
-		if slices.ContainsFunc(r.Receivers, func(other *config.Receiver) bool {
+		mayConflict := func(other *config.Receiver) bool {
 			mayShareNewHook := (isNew(receiver) || isNew(other)) && config.MayShareHook(receiver, other)
-			return other != receiver && (mayShareNewHook || config.ShareReplayURL(receiver, other))
-		}) {
-			suspects = append(suspects, receiver)
+			return other != receiver && (mayShareNewHook || shareReplayURL(receiver, other))
+		}
+		if !slices.ContainsFunc(r.Receivers, mayConflict) {
+			continue
+		}
+		// Any failure is left for the receiver's own run to report.
+		if credentials, err := r.credentialsOf(receiver); err == nil {
+			found, _, _ := reconciler.Find(ctx, r.Ledger, credentials, receiver.Options.Scope)
+			selections = append(selections, Selection{Receiver: receiver, Hooks: found})
 		}
 	}
-	var claims config.HookClaims
-	for _, receiver := range suspects {
-		for _, hook := range r.hooksOf(ctx, receiver) {
-			claims.Add(receiver, hook)
-		}
-	}
-	return usage.Mark(errors.Join(claims.Conflicts()...))
+	return usage.Mark(errors.Join(Conflicts(selections)...))
 }
 
-// hooksOf leaves any failure for the receiver's own run to report.
-func (r *Runner) hooksOf(ctx context.Context, receiver *config.Receiver) (hooks []ledger.Hook) {
-	credentials, err := receiver.GitHub.Credentials(&r.sessions, r.logOf(receiver))
-	if err != nil {
-		return nil
+// Selection is the hooks that GitHub lists for a receiver.
+type Selection struct {
+	Receiver *config.Receiver
+	Hooks    []reconciler.Found
+}
+
+// Conflicts returns an error for each two receivers that share hooks, or that wrongly share a replay-to.
+func Conflicts(selections []Selection) []error {
+	type identity struct {
+		api  string
+		kind ledger.HookKind
+		id   int64
 	}
-	found, _, _ := reconciler.Find(ctx, r.Ledger, credentials, receiver.Options.Scope)
-	for _, f := range found {
-		hooks = append(hooks, f.Hook)
+	var conflicts []error
+	firstToSelect := map[identity]*config.Receiver{}
+	for i, second := range selections {
+		shared := map[*config.Receiver][]string{}
+		for _, found := range second.Hooks {
+			hook := identity{api: found.Hook.API, kind: found.Hook.Kind, id: found.Hook.GitHubID}
+			first := cmp.Or(firstToSelect[hook], second.Receiver)
+			firstToSelect[hook] = first
+			shared[first] = append(shared[first], found.Hook.String())
+		}
+		for _, first := range selections[:i] {
+			if hooks := shared[first.Receiver]; hooks != nil {
+				conflicts = append(conflicts, fmt.Errorf(
+					"%s: receivers %s and %s both select %s, and a hook belongs to one receiver: tell them apart with hook-url, hook or skip-repo",
+					second.Receiver.Line, first.Receiver.Name(), second.Receiver.Name(), text.Some(hooks, 3)))
+			}
+		}
 	}
-	return hooks
+	for i, second := range selections {
+		if j := slices.IndexFunc(selections[:i], second.replaysToAnother); j >= 0 {
+			conflicts = append(conflicts, fmt.Errorf(
+				"%s: receivers %s and %s have the same replay-to, but their hooks deliver to different URLs: give each its own, or choose one with --receiver",
+				second.Receiver.Line, selections[j].Receiver.Name(), second.Receiver.Name()))
+		}
+	}
+	return conflicts
+}
+
+// replaysToAnother reports whether one application would be handed another's gaps, which would then count as recovered.
+func (s Selection) replaysToAnother(other Selection) bool {
+	sharesURL := func(own reconciler.Found) bool {
+		return slices.ContainsFunc(other.Hooks, func(found reconciler.Found) bool { return found.Hook.URL == own.Hook.URL })
+	}
+	return shareReplayURL(s.Receiver, other.Receiver) && len(s.Hooks) > 0 && len(other.Hooks) > 0 && !slices.ContainsFunc(s.Hooks, sharesURL)
+}
+
+func shareReplayURL(a, b *config.Receiver) bool {
+	return a.Replay.URL != "" && a.Replay.URL == b.Replay.URL
 }

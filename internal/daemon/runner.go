@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
@@ -24,7 +25,7 @@ type Runner struct {
 	// Progress is optional. It is told of a run's progress only if there is just one receiver.
 	Progress func(reconciler.Progress)
 
-	sessions config.Sessions
+	session ghapi.Session
 	// foundHooks is the set of the ledger's ids of the hooks that this process's runs have found.
 	foundHooks sync.Map
 
@@ -75,19 +76,11 @@ func (r *Runner) RunAll(ctx context.Context) (Outcome, error) {
 // runOnce makes one run, and tells the receiver's watchers.
 func (r *Runner) runOnce(ctx context.Context, receiver *config.Receiver) Result {
 	result := r.reconcile(ctx, receiver)
-	options := receiver.Options
-	if options.DryRun || result.neverBegan() && !mayBeScheduled(options) {
+	if receiver.Options.DryRun || result.neverBegan() && !receiver.MayBeScheduled() {
 		return result
 	}
 	result.Err = errors.Join(result.Err, r.tellWatchers(ctx, result))
-	if receiver == r.Receivers[0] && mayBeScheduled(options) {
-	}
 	return result
-}
-
-// mayBeScheduled is false for options that only a person would give.
-func mayBeScheduled(options reconciler.Options) bool {
-	return !options.DryRun && !options.Narrow() && !options.Receiver.ByHand
 }
 
 func (r *Runner) logOf(receiver *config.Receiver) *slog.Logger {
@@ -97,36 +90,43 @@ func (r *Runner) logOf(receiver *config.Receiver) *slog.Logger {
 	return r.Log.With("receiver", receiver.Name())
 }
 
-// reconcile makes one run, with its audit. If that could not begin, the error is also the report's one failure.
+// reconcile makes one run, with its audit.
 func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Result {
 	began := time.Now()
-	var (
-		report reconciler.Report
-		err    error
-	)
-	options := receiver.Options
-	options.Log = r.logOf(receiver)
-	if len(r.Receivers) == 1 {
-		options.Progress = r.Progress
+	opened, err := Open(receiver, r.logOf(receiver))
+	if err != nil {
+		return failedRun(receiver, err)
 	}
-	credentials, loadErr := receiver.GitHub.Credentials(&r.sessions, options.Log)
+	defer opened.Close()
+	if len(r.Receivers) == 1 {
+		opened.Options.Progress = r.Progress
+	}
+	credentials, loadErr := r.credentialsOf(receiver)
 	if loadErr != nil {
 		credentials, err = receiver.GitHub.Unavailable(loadErr)
 	}
+	var report reconciler.Report
 	if err == nil {
-		report, err = reconciler.Run(ctx, r.Ledger, credentials, options)
+		report, err = reconciler.Run(ctx, r.Ledger, credentials, opened.Options)
 	}
 	if err != nil {
-		err = cmp.Or(loadErr, err)
-		return Result{Receiver: receiver, Report: failedRun(err), Err: err}
+		return failedRun(receiver, cmp.Or(loadErr, err))
 	}
 	r.rememberHooks(report)
-	audits, auditErr := r.auditHooks(ctx, receiver, credentials, began, &report)
-	return Result{Receiver: receiver, Report: report, Audits: audits, Err: errors.Join(report.Err(), auditErr)}
+
+	ctx, cancel := context.WithDeadline(ctx, auditDeadline(receiver, began))
+	defer cancel()
+	result := Result{Receiver: receiver}
+	if opened.Audit != nil {
+		result.Audits, err = audit.Run(ctx, r.Ledger, credentials, opened.Options, *opened.Audit, &report)
+	}
+	result.Report, result.Err = report, errors.Join(report.Err(), err)
+	return result
 }
 
-func failedRun(err error) reconciler.Report {
-	return reconciler.Report{QuotaLeft: -1, Failures: []reconciler.Failure{{Err: err}}}
+// failedRun is the result of a run that could not begin.
+func failedRun(receiver *config.Receiver, err error) Result {
+	return Result{Receiver: receiver, Report: reconciler.Report{QuotaLeft: -1, Failures: []reconciler.Failure{{Err: err}}}, Err: err}
 }
 
 // LacksCredentials returns the error of a lone receiver that has no credential and nobody to tell.
@@ -135,14 +135,14 @@ func LacksCredentials(receivers config.Receivers) error {
 	if len(receivers) != 1 || receivers[0].Watchers.Exist() {
 		return nil
 	}
-	_, err := receivers[0].GitHub.Credentials(&config.Sessions{}, nil)
+	_, err := receivers[0].GitHub.Credentials(nil, nil)
 	return err
 }
 
 // CanTellOfMistake reports whether a run that its flags kept from starting has an alert channel, and may be a schedule's.
 func CanTellOfMistake(receivers config.Receivers) bool {
 	return slices.ContainsFunc(receivers, func(r *config.Receiver) bool {
-		return len(r.Watchers.Channels.Names()) > 0 && mayBeScheduled(r.Options)
+		return len(r.Watchers.Channels.Names()) > 0 && r.MayBeScheduled()
 	})
 }
 
@@ -150,7 +150,7 @@ func CanTellOfMistake(receivers config.Receivers) bool {
 func (r *Runner) TellOfMistake(ctx context.Context, mistake error) error {
 	var err error
 	for _, receiver := range r.Receivers {
-		err = errors.Join(err, r.tellWatchers(ctx, Result{Receiver: receiver, Report: failedRun(mistake), Err: mistake}))
+		err = errors.Join(err, r.tellWatchers(ctx, failedRun(receiver, mistake)))
 	}
 	return err
 }
@@ -158,7 +158,7 @@ func (r *Runner) TellOfMistake(ctx context.Context, mistake error) error {
 // RecordFailure makes the runs that LacksCredentials has said will fail, so that their failure is in the ledger and status does not say ok.
 func (r *Runner) RecordFailure(ctx context.Context) {
 	for _, receiver := range r.Receivers {
-		if mayBeScheduled(receiver.Options) {
+		if receiver.MayBeScheduled() {
 			r.runOnce(ctx, receiver) // the caller has its error already
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/metrics"
@@ -80,18 +79,11 @@ func (p *Process) destinations() []outbox.Destination {
 }
 
 // registerDestinations records what other commands need to know of each destination.
-// It also shuts out the previous release, if that would send rows out of order, or send those that are to be skipped.
 func (p *Process) registerDestinations(ctx context.Context) error {
 	if p.Serve == nil {
 		return nil
 	}
 	for _, d := range p.Serve.Destinations {
-		if d.OrderBySubject || d.SkipSuperseded {
-			err := sqldb.Of(p.Ledger).RequireNewFormat(ctx, p.Log, "ordering or skipping at the destination "+d.Name)
-			if err != nil {
-				return err
-			}
-		}
 		if err := p.Ledger.SaveDownAfter(ctx, d.Name, d.DownAfter); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 const mostAuditsTried = 20
 
 // checkAudit tries to read what the audit would list for each hook.
-func (f *Findings) checkAudit(ctx context.Context, credentials *ghapi.Credentials, receiver *config.Receiver, found []reconciler.Found) {
+func (e *examination) checkAudit(ctx context.Context, credentials *ghapi.Credentials, receiver *config.Receiver, found []reconciler.Found) {
 	if receiver.Audit == nil {
 		return
 	}
@@ -24,22 +24,22 @@ func (f *Findings) checkAudit(ctx context.Context, credentials *ghapi.Credential
 		name := hook.Hook.String()
 		access, err := audit.Check(ctx, credentials, hook.Hook, receiver.Options.Filter, *receiver.Audit)
 		for _, refusal := range access.Refusals {
-			f.add("audit", Warning, name+": not audited: "+refusal, "grant that permission; until then the other kinds are still audited")
+			e.add("audit", Warning, name+": not audited: "+refusal, "grant that permission; until then the other kinds are still audited")
 		}
 		switch {
 		case err != nil:
-			f.add("audit", Failure, name+": "+err.Error(), "")
+			e.add("audit", Failure, name+": "+err.Error(), "")
 		case len(access.Events) > 0:
 			covered := text.Count(access.Repositories, "repository")
-			f.add("audit", OK, fmt.Sprintf("%s: it can audit %s; the hook covers %s", name, strings.Join(access.Events, ", "), covered), "")
+			e.add("audit", OK, fmt.Sprintf("%s: it can audit %s; the hook covers %s", name, strings.Join(access.Events, ", "), covered), "")
 		case len(access.Refusals) == 0:
-			f.add("audit", Warning, name+": there is nothing to audit", "check that the hook covers a repository, and that it and the filters allow a kind that the audit covers")
+			e.add("audit", Warning, name+": there is nothing to audit", "check that the hook covers a repository, and that it and the filters allow a kind that the audit covers")
 		}
 	}
 	if untried := len(found) - mostAuditsTried; untried > 0 {
-		f.add("audit", Note, text.Count(untried, "more hook")+" not tried; each pass's summary names what it cannot audit", "")
+		e.add("audit", Note, text.Count(untried, "more hook")+" not tried; each pass's summary names what it cannot audit", "")
 	}
-	if receiver.Audit.Replayer != nil && receiver.ReplaySecret == "" {
-		f.add("audit", Failure, "--rebuilt has no webhook secret, and the inbox takes only signed events", "set HOOKMEND_WEBHOOK_SECRET to the inbox's secret")
+	if receiver.Rebuilds && receiver.Replay.Secret == "" {
+		e.add("audit", Failure, "--rebuilt has no webhook secret, and the inbox takes only signed events", "set HOOKMEND_WEBHOOK_SECRET to the inbox's secret")
 	}
 }

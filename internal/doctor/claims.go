@@ -10,22 +10,22 @@ import (
 )
 
 // checkClaims adds a failure for each hook that a named receiver would leave alone, because the ledger gives it to another.
-func (f *Findings) checkClaims(ctx context.Context, l *ledger.Ledger, found []reconciler.Found, receiver string) error {
-	if receiver == "" {
+func (e *examination) checkClaims(ctx context.Context, found []reconciler.Found) error {
+	if e.receiver == "" {
 		return nil
 	}
-	known, err := l.Hooks(ctx)
+	known, err := e.ledger.Hooks(ctx)
 	if err != nil {
 		return err
 	}
 	for _, hook := range known {
-		if hook.Receiver == "" || hook.Receiver == receiver || !isAmong(found, hook) {
+		if hook.Receiver == "" || hook.Receiver == e.receiver || !isAmong(found, hook) {
 			continue
 		}
 		freeAt := hook.FreeAt()
 		if ledger.Now() < freeAt {
-			detail := fmt.Sprintf("%s: it belongs to receiver %s, so receiver %s would leave it alone", hook, hook.Receiver, receiver)
-			f.add("hook", Failure, detail, hook.ClaimAdvice())
+			detail := fmt.Sprintf("%s: it belongs to receiver %s, so receiver %s would leave it alone", hook, hook.Receiver, e.receiver)
+			e.add("hook", Failure, detail, hook.ClaimAdvice())
 		}
 	}
 	return nil

@@ -12,8 +12,8 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/daemon"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -25,9 +25,14 @@ type sample struct {
 }
 
 // examineHooks checks everything that needs GitHub, and returns the receiver's hooks.
-func (f *Findings) examineHooks(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, receiver *config.Receiver) ([]reconciler.Found, error) {
-	options := receiver.Options
-	found, listed, err := reconciler.Find(ctx, l, credentials, options.Scope)
+func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Credentials, receiver *config.Receiver) ([]reconciler.Found, error) {
+	opened, err := daemon.Open(receiver, e.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	options := opened.Options
+	found, listed, err := reconciler.Find(ctx, e.ledger, credentials, options.Scope)
 	if err != nil {
 		return nil, err
 	}
@@ -35,29 +40,29 @@ func (f *Findings) examineHooks(ctx context.Context, l *ledger.Ledger, credentia
 		found = slices.DeleteFunc(found, func(hook reconciler.Found) bool { return !options.Only(hook.Hook) })
 	}
 	if err := listed.Err(); err == nil {
-		f.add("credentials", OK, "they list "+text.Count(len(found), "hook")+" on "+credentials.Own().API(), "")
+		e.add("credentials", OK, "they list "+text.Count(len(found), "hook")+" on "+credentials.Own().API(), "")
 	} else {
 		for _, line := range view.ErrorLines(err) {
-			f.add("credentials", Failure, line, "")
+			e.add("credentials", Failure, line, "")
 		}
 	}
 	for _, note := range listed.Notes {
-		f.add("hook", Warning, note, "check the flags that choose hooks against Settings > Webhooks on GitHub")
+		e.add("hook", Warning, note, "check the flags that choose hooks against Settings > Webhooks on GitHub")
 	}
 	samples := readHeads(ctx, found)
 	for _, s := range samples {
-		f.checkHook(s)
+		e.checkHook(s)
 	}
-	if err := f.checkClaims(ctx, l, found, receiver.Name()); err != nil {
-		f.outcome("ledger", "", err)
+	if err := e.checkClaims(ctx, found); err != nil {
+		e.outcome("ledger", "", err)
 	}
-	f.checkReceipts(ctx, l, options, samples)
-	f.checkAudit(ctx, credentials, receiver, found)
-	f.checkClock(credentials)
+	e.checkReceipts(ctx, options, samples)
+	e.checkAudit(ctx, credentials, receiver, found)
+	e.checkClock(credentials)
 	if len(found) > 0 {
-		f.checkSchedule(samples, options, receiver.GitHub.Reserve, receiver.Every)
-		f.checkAppTokens(credentials, samples, receiver.Every)
-		f.add("redelivery", Note, "write permission is unproven, since doctor sends no redelivery; "+found[0].GitHub.Owner.Permission(true), "")
+		e.checkSchedule(samples, options, receiver.GitHub.Reserve, receiver.Every)
+		e.checkAppTokens(credentials, samples, receiver.Every)
+		e.add("redelivery", Note, "write permission is unproven, since doctor sends no redelivery; "+found[0].GitHub.Owner.Permission(true), "")
 	}
 	return found, nil
 }
@@ -77,25 +82,25 @@ func readHeads(ctx context.Context, found []reconciler.Found) []sample {
 	return samples
 }
 
-func (f *Findings) checkHook(s sample) {
-	name, checks := s.Hook.String()+" -> "+s.Hook.URL, len(f.Checks)
+func (e *examination) checkHook(s sample) {
+	name, checks := s.Hook.String()+" -> "+s.Hook.URL, len(e.Checks)
 	if s.err != nil {
-		f.add("hook", Failure, name+": "+s.err.Error(), "")
+		e.add("hook", Failure, name+": "+s.err.Error(), "")
 	}
 	if !s.GitHub.Active {
-		f.add("hook", Failure, name+": it is not active, so GitHub neither sends nor logs events", "tick Active in the hook's settings")
+		e.add("hook", Failure, name+": it is not active, so GitHub neither sends nor logs events", "tick Active in the hook's settings")
 	}
 	if s.Hook.URL == "" {
-		f.add("hook", Failure, name+": it has no URL", "set the Payload URL in the hook's settings")
+		e.add("hook", Failure, name+": it has no URL", "set the Payload URL in the hook's settings")
 	}
 	if !s.GitHub.HasSecret {
-		f.add("hook", Warning, name+": it has no secret, so anyone can forge its events, and serve refuses them", "set a Secret in the hook's settings, and give the receiver the same one")
+		e.add("hook", Warning, name+": it has no secret, so anyone can forge its events, and serve refuses them", "set a Secret in the hook's settings, and give the receiver the same one")
 	}
 	if newest := s.page.Attempts; len(newest) > 0 && !newest[0].OK() {
-		f.add("hook", Warning, name+": its newest attempt failed: "+newest[0].Status, fixForFailure(newest[0]))
+		e.add("hook", Warning, name+": its newest attempt failed: "+newest[0].Status, fixForFailure(newest[0]))
 	}
-	if len(f.Checks) == checks {
-		f.add("hook", OK, name+": active, secret set, log readable", "")
+	if len(e.Checks) == checks {
+		e.add("hook", OK, name+": active, secret set, log readable", "")
 	}
 }
 
@@ -107,16 +112,16 @@ func fixForFailure(attempt ghapi.Attempt) string {
 	return fix + "; reconcile then recovers what failed"
 }
 
-func (f *Findings) checkClock(credentials *ghapi.Credentials) {
+func (e *examination) checkClock(credentials *ghapi.Credentials) {
 	used := credentials.Own().Usage()
 	skew, fix := used.Skew.Abs(), "turn on NTP on this machine"
 	switch detail := fmt.Sprintf("this machine's clock is %s off GitHub's", text.Span(skew)); {
 	case !used.Answered:
 	case skew >= 30*time.Second:
-		f.add("clock", Failure, detail+", so an App's JWT may be refused and expiry is misjudged", fix)
+		e.add("clock", Failure, detail+", so an App's JWT may be refused and expiry is misjudged", fix)
 	case skew > 5*time.Second:
-		f.add("clock", Warning, detail, fix)
+		e.add("clock", Warning, detail, fix)
 	default:
-		f.add("clock", OK, "no skew against GitHub beyond a few seconds", "")
+		e.add("clock", OK, "no skew against GitHub beyond a few seconds", "")
 	}
 }

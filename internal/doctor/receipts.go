@@ -19,27 +19,27 @@ func (m match) String() string {
 	return fmt.Sprintf("%d of %d (%d%%)", m.held, m.asked, 100*m.held/max(m.asked, 1))
 }
 
-func (f *Findings) checkReceipts(ctx context.Context, l *ledger.Ledger, options reconciler.Options, samples []sample) {
+func (e *examination) checkReceipts(ctx context.Context, options reconciler.Options, samples []sample) {
 	if source := options.ReceiptSource; source != nil {
-		if _, err := source.Held(ctx, []string{"00000000-0000-0000-0000-000000000000"}); !f.outcome("receipts", "the query runs on "+source.String(), err) {
+		if _, err := source.Held(ctx, []string{"00000000-0000-0000-0000-000000000000"}); !e.outcome("receipts", "the query runs on "+source.String(), err) {
 			return
 		}
 	}
 	byEvent, checked := map[string]match{}, options.ReceiptSource != nil
 	for _, s := range samples {
-		source, from, err := options.ReceiptsFor(ctx, l, s.Hook)
+		source, from, err := options.ReceiptsFor(ctx, e.ledger, s.Hook)
 		if source != nil {
 			checked, err = true, matchReceipts(ctx, source, s, ledger.Range{From: from, To: ledger.At(time.Now().Add(-options.Grace))}, byEvent)
 		}
 		if err != nil {
-			f.outcome("receipts", "", err)
+			e.outcome("receipts", "", err)
 			return
 		}
 	}
 	if checked {
-		f.judgeMatches(byEvent)
+		e.judgeMatches(byEvent)
 	} else {
-		f.add("receipts", Note, "none, so a delivery that got a 2xx but was lost cannot be seen", "point --receipts at the receiver's table, or receive with hookmend serve")
+		e.add("receipts", Note, "none, so a delivery that got a 2xx but was lost cannot be seen", "point --receipts at the receiver's table, or receive with hookmend serve")
 	}
 }
 
@@ -64,26 +64,26 @@ func matchReceipts(ctx context.Context, source reconciler.ReceiptSource, s sampl
 	return err
 }
 
-func (f *Findings) judgeMatches(byEvent map[string]match) {
+func (e *examination) judgeMatches(byEvent map[string]match) {
 	var total match
 	for _, m := range byEvent {
-		total = match{total.held + m.held, total.asked + m.asked}
+		total = match{held: total.held + m.held, asked: total.asked + m.asked}
 	}
 	if total.asked == 0 {
-		f.add("receipts", Note, "the log has no 2xx delivery older than --grace to match yet", "")
+		e.add("receipts", Note, "the log has no 2xx delivery older than --grace to match yet", "")
 	} else if total.held == 0 {
-		f.add("receipts", Failure, total.String()+" recent 2xx deliveries have a receipt, so it is most likely the wrong table",
+		e.add("receipts", Failure, total.String()+" recent 2xx deliveries have a receipt, so it is most likely the wrong table",
 			"check --receipts and --receipts-query: the column must hold X-GitHub-Delivery")
 		return
 	}
 	for _, event := range slices.Sorted(maps.Keys(byEvent)) {
 		switch m, detail := byEvent[event], event+": "+byEvent[event].String()+" have a receipt"; m.held {
 		case m.asked:
-			f.add("receipts", OK, detail, "")
+			e.add("receipts", OK, detail, "")
 		case 0:
-			f.add("receipts", Warning, detail, "if the receiver does not store this event, add --skip-event "+event+", or each will be redelivered")
+			e.add("receipts", Warning, detail, "if the receiver does not store this event, add --skip-event "+event+", or each will be redelivered")
 		default:
-			f.add("receipts", Warning, detail, "reconcile redelivers the rest; check that receipts outlive the window")
+			e.add("receipts", Warning, detail, "reconcile redelivers the rest; check that receipts outlive the window")
 		}
 	}
 }

@@ -7,7 +7,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/base/dburl"
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/daemon"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -25,9 +29,9 @@ type Setup struct {
 type examination struct {
 	Setup
 	*Findings
-	ledger   *ledger.Ledger
-	sessions config.Sessions
-	claims   config.HookClaims
+	ledger     *ledger.Ledger
+	session    ghapi.Session
+	selections []daemon.Selection
 	// testedURLs keeps a channel that receivers share from getting a test alert for each.
 	testedURLs map[string]error
 }
@@ -44,12 +48,15 @@ func Run(ctx context.Context, setup Setup) (*Findings, error) {
 
 // openLedger falls back on an empty ledger, so that one run finds every fault.
 func (e *examination) openLedger(ctx context.Context) (closeLedger func() error, err error) {
-	e.checkLedgerFile(e.Ledger)
+	// Opening turns an empty file into a new ledger, so this comes first.
+	if where, err := dburl.Parse(e.Ledger); err == nil && where.IsEmptyFile() {
+		e.add("ledger", Warning, where.String()+" was an empty file, and is now a new ledger", "if it held a ledger, it was truncated: restore a backup")
+	}
 	e.ledger, err = ledger.Open(ctx, e.Ledger)
 	switch {
 	case err != nil:
 		e.outcome("ledger", "", err)
-	case e.checkLedger(ctx, e.ledger):
+	case e.outcome("ledger", e.ledger.String()+" can be written", e.verifyLedger(ctx)):
 		return e.ledger.Close, nil
 	default:
 		_ = e.ledger.Close() // the findings say what is wrong with it
@@ -65,6 +72,13 @@ func (e *examination) openLedger(ctx context.Context) (closeLedger func() error,
 	return func() error { return errors.Join(e.ledger.Close(), os.RemoveAll(folder)) }, nil
 }
 
+func (e *examination) verifyLedger(ctx context.Context) error {
+	if err := sqldb.Of(e.ledger).Verify(ctx); err != nil {
+		return err
+	}
+	return e.ledger.Ping(ctx)
+}
+
 func (e *examination) checkAll(ctx context.Context) error {
 	for _, receiver := range e.Receivers {
 		e.receiver = receiver.Name()
@@ -77,7 +91,7 @@ func (e *examination) checkAll(ctx context.Context) error {
 		e.checkMetrics(ctx, receiver.Watchers)
 	}
 	e.receiver = ""
-	for _, conflict := range e.claims.Conflicts() {
+	for _, conflict := range daemon.Conflicts(e.selections) {
 		e.outcome("receivers", "", conflict)
 	}
 	if e.Serve == nil {
@@ -89,18 +103,16 @@ func (e *examination) checkAll(ctx context.Context) error {
 }
 
 func (e *examination) checkGitHub(ctx context.Context, receiver *config.Receiver) error {
-	credentials, err := receiver.GitHub.Credentials(&e.sessions, e.Log)
+	credentials, err := receiver.GitHub.Credentials(&e.session, e.Log)
 	if err != nil {
 		e.outcome("credentials", "", err)
 		return nil
 	}
-	found, err := e.examineHooks(ctx, e.ledger, credentials, receiver)
+	found, err := e.examineHooks(ctx, credentials, receiver)
 	if err != nil && receiver.Name() != "" {
 		e.outcome("hook", "", err) // the other receivers are still to be checked
 		return nil
 	}
-	for _, f := range found {
-		e.claims.Add(receiver, f.Hook)
-	}
+	e.selections = append(e.selections, daemon.Selection{Receiver: receiver, Hooks: found})
 	return err
 }

@@ -25,7 +25,7 @@ func (c *cost) add(s sample, options reconciler.Options) {
 }
 
 // checkAppTokens tells of a cost that only an App has: an ETag holds for the token that got it, and no other.
-func (f *Findings) checkAppTokens(credentials *ghapi.Credentials, samples []sample, every time.Duration) {
+func (e *examination) checkAppTokens(credentials *ghapi.Credentials, samples []sample, every time.Duration) {
 	hooks := 0
 	for _, s := range samples {
 		if s.Client != credentials.Own() {
@@ -36,14 +36,14 @@ func (f *Findings) checkAppTokens(credentials *ghapi.Credentials, samples []samp
 	switch {
 	case hooks == 0:
 	case every > 0 && every < time.Hour:
-		f.add("schedule", Note, "quiet hooks are free while an installation's token lasts; each hour's new token costs "+cost+" for their logs", "")
+		e.add("schedule", Note, "quiet hooks are free while an installation's token lasts; each hour's new token costs "+cost+" for their logs", "")
 	default:
-		f.add("schedule", Note, "each run gets a new installation token, so even quiet hooks cost "+cost+" a run",
+		e.add("schedule", Note, "each run gets a new installation token, so even quiet hooks cost "+cost+" a run",
 			"--every, under an hour, keeps the token between passes")
 	}
 }
 
-func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, reserve int, every time.Duration) {
+func (e *examination) checkSchedule(samples []sample, options reconciler.Options, reserve int, every time.Duration) {
 	costs := map[*ghapi.Client]*cost{}
 	for _, s := range samples {
 		if costs[s.Client] == nil {
@@ -67,14 +67,14 @@ func (f *Findings) checkSchedule(samples []sample, options reconciler.Options, r
 		text.Count(int(math.Round(worst.eachPass)), "call"), worst.eachHour, used, quota)
 	switch {
 	case quota == 0:
-		f.add("schedule", OK, "GitHub states no hourly quota for this credential, so any schedule fits", "")
+		e.add("schedule", OK, "GitHub states no hourly quota for this credential, so any schedule fits", "")
 	case passes <= 1/options.Window.Hours():
-		f.add("schedule", Failure, "the quota sustains no schedule: "+basis, fix)
+		e.add("schedule", Failure, "the quota sustains no schedule: "+basis, fix)
 	default:
 		shortest := max(time.Duration(math.Ceil(60/passes))*time.Minute, time.Minute)
-		f.add("schedule", OK, "the quota sustains a pass every "+text.Span(shortest)+", even if GitHub never answers 304: "+basis, "")
+		e.add("schedule", OK, "the quota sustains a pass every "+text.Span(shortest)+", even if GitHub never answers 304: "+basis, "")
 		if every > 0 && every.Hours() < 1/passes {
-			f.add("schedule", Warning, "--every "+text.Span(every)+" fits only while GitHub answers quiet hooks with 304", "lengthen it; or "+fix)
+			e.add("schedule", Warning, "--every "+text.Span(every)+" fits only while GitHub answers quiet hooks with 304", "lengthen it; or "+fix)
 		}
 	}
 }

@@ -80,11 +80,11 @@ func (e *examination) checkDestinations(ctx context.Context) error {
 }
 
 func (e *examination) checkReplay(ctx context.Context, receiver *config.Receiver) {
-	if receiver.ReplayTo == nil {
+	if receiver.Replay.URL == "" {
 		return
 	}
-	e.checkConnection(ctx, "replay", "replay-to", receiver.ReplayTo.String())
-	if receiver.ReplaySecret == "" {
+	e.checkConnection(ctx, "replay", "replay-to", receiver.Replay.URL)
+	if receiver.Replay.Secret == "" {
 		e.add("replay", Warning, "no webhook secret is set, so what GitHub signed cannot be replayed", "set webhook-secret, or HOOKMEND_WEBHOOK_SECRET")
 	}
 }

@@ -30,22 +30,19 @@ func (e *examination) checkChannels(ctx context.Context, channels alert.Channels
 
 func (e *examination) addNoChannel() {
 	const keys = "alert-webhook-url, alert-slack-url or alert-pagerduty-key"
+	verdict := Note
+	if e.TestAlert {
+		verdict = Failure
+	}
 	switch {
-	case e.receiver == "" && e.Serve != nil && len(e.Serve.Destinations) > 0:
-		e.add("alerts", Warning, "serve has no channel, so nobody is told of a destination's trouble", "under serve, set "+keys)
-	case e.receiver == "" && e.Serve != nil:
-	case e.receiver != "" && e.TestAlert:
-		e.add("alerts", Failure, "no channel is set", "under the receiver or defaults, set "+keys)
 	case e.receiver != "":
-		e.add("alerts", Note, "no channel is set", "under the receiver or defaults, set "+keys)
-	case e.TestAlert:
-		e.add("alerts", Failure, "no channel is set", setVariables)
-	default:
-		e.add("alerts", Note, "no channel is set", setVariables)
+		e.add("alerts", verdict, "no channel is set", "under the receiver or defaults, set "+keys)
+	case e.Serve == nil:
+		e.add("alerts", verdict, "no channel is set", "set HOOKMEND_ALERT_WEBHOOK_URL, HOOKMEND_ALERT_SLACK_URL or HOOKMEND_ALERT_PAGERDUTY_KEY")
+	case len(e.Serve.Destinations) > 0:
+		e.add("alerts", Warning, "serve has no channel, so nobody is told of a destination's trouble", "under serve, set "+keys)
 	}
 }
-
-const setVariables = "set HOOKMEND_ALERT_WEBHOOK_URL, HOOKMEND_ALERT_SLACK_URL or HOOKMEND_ALERT_PAGERDUTY_KEY"
 
 func (e *examination) checkHeartbeat(ctx context.Context, url string) {
 	if e.TestAlert && url != "" {

@@ -48,7 +48,7 @@ func Run(ctx context.Context, setup Setup) (*Report, error) {
 		return nil, usage.Errorf("--verify-api reads one hook, and the file has %d receivers: choose one with --receiver", len(setup.Receivers))
 	}
 	receiver := setup.Receivers[0]
-	credentials, err := receiver.GitHub.Credentials(&config.Sessions{}, nil)
+	credentials, err := receiver.GitHub.Credentials(nil, nil)
 	if err != nil {
 		return nil, errCredentials
 	}
