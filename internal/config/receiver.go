@@ -5,8 +5,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/audit"
+	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/receipts"
+	"github.com/hookmend/hookmend/internal/base/typed"
+	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -193,4 +198,184 @@ func (s *receiverSettings) checkReceipts() error {
 	}
 	r.Receipts = &ReceiptsTable{Location: s.receipts, Query: s.receiptsQuery}
 	return table.Close() // it has not connected
+}
+
+// filterSettings say which deliveries are wanted.
+type filterSettings struct {
+	events, skipEvents, maxAges, finalStatuses []string
+	superseded                                 replay.WhenSuperseded
+}
+
+func (f *filterSettings) define(s *settings) {
+	flags := s.with(traits{role: filtersDeliveries})
+	flags.StringSliceVar(&f.events, "event", nil, "only this `EVENT[.ACTION]`; repeatable; ping is skipped unless named")
+	flags.StringSliceVar(&f.skipEvents, "skip-event", nil, "not this `EVENT[.ACTION]`; repeatable")
+	flags.StringSliceVar(&f.maxAges, "max-age", nil, "skip deliveries older than `[EVENT[.ACTION]=]DURATION`; repeatable")
+	flags.StringSliceVar(&f.finalStatuses, "final-status", nil, "skip deliveries whose last answer was this `CODE`, or timeout; repeatable")
+	f.superseded = replay.SendSuperseded
+	flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived")
+}
+
+func (f *filterSettings) parse(s *settings) (filter reconciler.Filter, err error) {
+	filter.SkipSuperseded = f.superseded == replay.SkipSuperseded
+	var eventErr, skipErr, ageErr, statusErr error
+	filter.Events, eventErr = ParseEvents("event", f.events)
+	if eventErr == nil && s.isGiven("event") && len(filter.Events) == 0 {
+		eventErr = errors.New("--event is empty: leave the flag out to take everything")
+	}
+	filter.SkipEvents, skipErr = ParseEvents("skip-event", f.skipEvents)
+	filter.MaxAges, ageErr = parseMaxAges(f.maxAges)
+	filter.FinalStatuses, statusErr = parseFinalStatuses(f.finalStatuses)
+	return filter, errors.Join(
+		s.invalid("event", eventErr), s.invalid("skip-event", skipErr), s.invalid("max-age", ageErr), s.invalid("final-status", statusErr))
+}
+
+func parseMaxAges(values []string) (maxAges []reconciler.MaxAge, err error) {
+	for _, value := range values {
+		event, length, named := strings.Cut(value, "=")
+		if !named {
+			event, length = "", value
+		}
+		events, eventErr := ParseEvents("max-age", []string{event})
+		age, ageErr := typed.Duration(length)
+		if eventErr != nil || ageErr != nil || age == 0 {
+			return nil, usage.Errorf("--max-age %q: write DURATION or EVENT=DURATION, such as 6h or workflow_job=30m", value)
+		}
+		maxAges = append(maxAges, reconciler.MaxAge{Event: strings.Join(events, ""), Age: age})
+	}
+	return maxAges, nil
+}
+
+func parseFinalStatuses(values []string) (statuses []answer.Status, err error) {
+	for _, value := range values {
+		status, err := answer.ParseStatus(value)
+		if err != nil {
+			return nil, usage.Errorf("--final-status: %w", err)
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses, nil
+}
+
+// soonestAudit keeps a delivery that is merely on its way from being named as a gap.
+const soonestAudit = time.Minute
+
+// auditSettings say whether passes look for events that GitHub never sent, and what they do with them.
+type auditSettings struct {
+	isOn, rebuilds bool
+	after          time.Duration
+}
+
+func (a *auditSettings) define(s *settings) {
+	a.after = audit.DefaultAfter
+	flags := s.with(traits{})
+	flags.BoolVar(&a.isOn, "audit", false, "also look for events that GitHub never sent; needs read access to the repositories")
+	flags.Var(Duration(&a.after), "audit-after", "how late a delivery may be before the audit calls it missing")
+	flags.BoolVar(&a.rebuilds, "rebuilt", false, "with --audit and the inbox, rebuild those events and send them to --replay-to")
+}
+
+func (s *receiverSettings) addAudit() error {
+	a := s.audit
+	// A setting in defaults or a variable is for the receivers and runs that it suits.
+	rebuiltLevel := s.given["rebuilt"].level
+	insistsOnRebuilding := a.rebuilds && (rebuiltLevel == fromFlag || rebuiltLevel == fromOwnKey && s.given["audit"].level != fromFlag)
+	switch {
+	case a.after < soonestAudit:
+		return s.invalidf("audit-after", "--audit-after must be at least 1m, or deliveries that are on their way would be named as gaps")
+	case !a.isOn && insistsOnRebuilding:
+		return s.invalidf("rebuilt", "--rebuilt needs --audit, which finds the events to rebuild")
+	case !a.isOn:
+		return nil
+	case s.replayTo == "" && insistsOnRebuilding:
+		return s.invalidf("rebuilt", "--rebuilt needs --replay-to with the inbox's URL; to send by hand, use replay --gaps --rebuilt")
+	}
+	options := &audit.Options{After: a.after}
+	s.receiver.Rebuilds = a.rebuilds && s.replayTo != ""
+	// Rebuilt events that are superseded are withheld by default, unlike redeliveries.
+	if s.isGiven("superseded") && s.filter.superseded == replay.SendSuperseded {
+		options.Superseded = replay.SendSuperseded
+	}
+	s.receiver.Audit = options
+	return nil
+}
+
+// addDestination sets up a named receiver's key destination. Only its own table of receipts can show
+// what a destination has lost, so without one the key changes nothing.
+func (src Sources) addDestination(s *receiverSettings) error {
+	if s.given["destination"].level == builtIn {
+		return nil
+	}
+	filters, err := src.DestinationFilters()
+	if err != nil {
+		return err
+	}
+	name := strings.TrimSpace(s.destination)
+	filter, found := filters[name]
+	if !found && len(filters) == 0 {
+		return s.invalidf("destination", "the file has no destinations: add %.63q under that key", name)
+	}
+	if !found {
+		return s.invalidf("destination", "the file has no destination %.63q; it has: %s", name, strings.Join(src.DestinationNames(), ", "))
+	}
+	options := &s.receiver.Options
+	if s.receiver.Receipts != nil {
+		options.Destination = name
+		options.DestinationWants = filter.Wants
+	}
+	return nil
+}
+
+const pagerDutyEvents = "https://events.pagerduty.com/v2/enqueue"
+
+// Watchers is who hears of a run: the alert channels, a dead man's switch and Prometheus.
+type Watchers struct {
+	Channels                 alert.Channels
+	Heartbeat                string
+	MetricsFile, Pushgateway string
+}
+
+// Exist reports whether anyone would hear of a run that failed.
+func (w Watchers) Exist() bool {
+	return len(w.Channels.Names()) > 0 || w.MetricsFile != "" || w.Pushgateway != ""
+}
+
+func defineChannels(s *settings, c *alert.Channels) {
+	flags := s.with(traits{role: tellsWatchers, secret: true})
+	flags.StringVar(&c.WebhookURL, "alert-webhook-url", "", "POST alerts as JSON to this `URL`")
+	flags.StringVar(&c.SlackURL, "alert-slack-url", "", "send alerts to the Slack incoming webhook at this `URL`")
+	flags.StringVar(&c.PagerDutyKey, "alert-pagerduty-key", "", "send alerts to PagerDuty with this routing `key`")
+	flags.StringVar(&c.PagerDutyURL, "alert-pagerduty-url", pagerDutyEvents, "the `URL` of PagerDuty's Events API")
+}
+
+func checkChannels(s *settings, c alert.Channels) error {
+	return errors.Join(
+		checkOptionalURL(s, "alert-webhook-url", c.WebhookURL),
+		checkOptionalURL(s, "alert-slack-url", c.SlackURL),
+		checkOptionalURL(s, "alert-pagerduty-url", c.PagerDutyURL))
+}
+
+func checkOptionalURL(s *settings, name, value string) error {
+	if value == "" {
+		return nil
+	}
+	_, err := ParseURL(s.nameOf(name), value)
+	return s.invalid(name, err)
+}
+
+func (w *Watchers) define(s *settings) {
+	defineChannels(s, &w.Channels)
+	s.with(traits{role: tellsWatchers, secret: true}).StringVar(&w.Heartbeat, "heartbeat-url", "", "GET this `URL` after each run without errors")
+	s.with(traits{role: tellsWatchers, path: filePath}).StringVar(&w.MetricsFile, "metrics-file", "", "leave Prometheus metrics in this `file` after each run")
+	s.with(traits{role: tellsWatchers}).StringVar(&w.Pushgateway, "pushgateway", "", "push Prometheus metrics to this `URL` after each run")
+}
+
+func (w *Watchers) check(s *settings) error {
+	w.Pushgateway = strings.TrimSpace(w.Pushgateway)
+	if w.Pushgateway != "" && !strings.Contains(w.Pushgateway, "://") {
+		w.Pushgateway = "http://" + w.Pushgateway // as Prometheus's own clients take it
+	}
+	return errors.Join(
+		checkChannels(s, w.Channels),
+		checkOptionalURL(s, "heartbeat-url", w.Heartbeat),
+		checkOptionalURL(s, "pushgateway", w.Pushgateway))
 }

@@ -7,12 +7,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
 
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/metrics"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 const (
@@ -68,4 +71,74 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 		return server.Close()
 	}
 	return nil
+}
+
+// adminHandler puts the routes for scrapes and probes, which answer under any host name, in front of the console's pages.
+// unready gives a reason not to take traffic, other than the ledger's.
+func adminHandler(l *ledger.Ledger, log *slog.Logger, process metrics.Process, unready func() error, pages http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", process.Handler(l, log))
+	mux.HandleFunc("GET /healthz", answerAlive)
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if err := errors.Join(unready(), ping(r.Context(), l)); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	})
+	mux.Handle("/", pages)
+	return mux
+}
+
+// ping answers in time even if the driver does not.
+func ping(ctx context.Context, l *ledger.Ledger) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	answered := make(chan error, 1)
+	go func() { answered <- l.Ping(ctx) }()
+	select {
+	case err := <-answered:
+		return err
+	case <-ctx.Done():
+		return errors.New("the ledger does not answer")
+	}
+}
+
+// publicCheckLifetime is how long the public /readyz repeats the result of one check of the ledger.
+const publicCheckLifetime = time.Second
+
+// addPublicProbes adds /healthz and /readyz for a load balancer that can only ask the serving port.
+// Anyone can call them, so they give no reason, and all callers share one recent check of the ledger.
+func addPublicProbes(mux *http.ServeMux, unready, checkLedger func() error) {
+	ledgerCheck := &sharedCheck{check: checkLedger}
+	mux.HandleFunc("GET /healthz", answerAlive)
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		if unready() != nil || ledgerCheck.result() != nil {
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	})
+}
+
+func answerAlive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
+
+// sharedCheck runs one check at a time, and reuses its result for publicCheckLifetime.
+type sharedCheck struct {
+	check func() error
+
+	mu      sync.Mutex
+	endedAt time.Time
+	err     error
+}
+
+func (c *sharedCheck) result() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.endedAt) >= publicCheckLifetime {
+		c.err = c.check()
+		c.endedAt = time.Now()
+	}
+	return c.err
 }

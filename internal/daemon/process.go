@@ -4,15 +4,30 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
+	"net/http"
 	"net/url"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/console"
 	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/metrics"
+	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
 )
 
 // Process is a long-running hookmend. It is serve with only Serve, reconcile --every with only receivers, and run with both.
@@ -120,4 +135,181 @@ func (p *Process) unready(ctx context.Context) error {
 		return errors.New("draining")
 	}
 	return nil
+}
+
+// runInboxAndOutbox takes webhooks, forwards them and does the housekeeping, until ctx ends or the listener fails.
+func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, processMetrics metrics.Process, unready func() error) error {
+	p.Log.Info("serving", "ledger", p.Ledger.String())
+	tuneGarbageCollector()
+	ctx, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+
+	relay := outbox.New(p.Ledger, httpsend.Sender{}, p.Log, p.destinations())
+	background.Go(func() { relay.Run(ctx) })
+	background.Go(func() { p.runMaintenance(ctx) })
+
+	warnOfSharedSecrets(p.Serve, p.Log)
+	oldSecrets := &oldSecretWatch{secrets: p.Serve.Secrets, log: p.Log}
+	route := func(event ledger.Event) []string {
+		oldSecrets.check(event)
+		return p.route(event)
+	}
+	webhooks := inbox.New(p.Ledger, inbox.Config{Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge})
+	defer webhooks.Close()
+	mux := http.NewServeMux()
+	mux.Handle(api.Prefix, api.Handler(ctx, p.Ledger, p.Log))
+	addPublicProbes(mux, unready, func() error { return ping(ctx, p.Ledger) })
+	return serveHTTP(ctx, public, inbox.Mount(p.Serve.WebhookPath, processMetrics.Receiver(webhooks), mux), p.Log)
+}
+
+// tuneGarbageCollector leaves the user's own settings alone. Bodies are garbage at once and the
+// live heap is small, so with Go's defaults a third of the time goes to collecting.
+func tuneGarbageCollector() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(72 << 20)
+	}
+}
+
+// destinations returns the alert channels, and each destination that has a secret to sign with.
+func (p *Process) destinations() []outbox.Destination {
+	destinations := p.Serve.Channels.Destinations()
+	if len(p.Serve.Secrets) == 0 {
+		p.Log.Error("every delivery gets 503, and nothing is forwarded without a secret", "error", inbox.ErrNoSecret)
+	}
+	for _, d := range p.Serve.Destinations {
+		if len(d.Signing.Secrets) == 0 {
+			continue
+		}
+		destinations = append(destinations, outbox.Destination{
+			Name:           d.Name,
+			URL:            d.URL,
+			Compose:        outbox.ForwardWith(d.Signing, d.Headers),
+			Schedule:       d.Schedule,
+			Concurrency:    d.Concurrency,
+			Final:          d.Final,
+			Timeout:        d.Timeout,
+			Rate:           float64(d.Rate),
+			OrderBySubject: d.OrderBySubject,
+			SkipSuperseded: d.SkipSuperseded,
+		})
+	}
+	return destinations
+}
+
+// registerDestinations records what other commands need to know of each destination.
+func (p *Process) registerDestinations(ctx context.Context) error {
+	if p.Serve == nil {
+		return nil
+	}
+	for _, d := range p.Serve.Destinations {
+		if err := p.Ledger.SaveDownAfter(ctx, d.Name, d.DownAfter); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// route names the destinations that want an event.
+func (p *Process) route(event ledger.Event) (names []string) {
+	for _, destination := range p.Serve.Destinations {
+		if destination.Wants(event) {
+			names = append(names, destination.Name)
+		}
+	}
+	return names
+}
+
+const (
+	maintainEvery = 5 * time.Second
+	pruneEvery    = time.Minute
+	// receiptRetention is longer than any window, so that pruning never makes a delivery look missing.
+	receiptRetention = 8 * 24 * time.Hour
+)
+
+// runMaintenance prunes, and raises the alerts about destinations, which cannot wait for a reconciler that may not exist.
+func (p *Process) runMaintenance(ctx context.Context) {
+	p.warnOfStrandedRows(ctx)
+	filtersRecorded := false
+	var prunedAt time.Time
+	for ctx.Err() == nil {
+		err := alert.RaiseForServe(ctx, p.Ledger, p.Serve.Channels.Names(), ledger.Now())
+		if !filtersRecorded {
+			recordErr := p.Ledger.RecordDestinationFilters(ctx, p.Serve.FilterRecords())
+			filtersRecorded = recordErr == nil
+			err = errors.Join(err, recordErr)
+		}
+		if time.Since(prunedAt) >= pruneEvery {
+			prunedAt = time.Now()
+			err = errors.Join(err, p.prune(ctx, ledger.Now()))
+		}
+		if err != nil && ctx.Err() == nil {
+			p.Log.Error("housekeeping failed", "error", err)
+		}
+		_ = pause.For(ctx, maintainEvery) // the loop checks ctx
+	}
+}
+
+func (p *Process) prune(ctx context.Context, now ledger.Time) (err error) {
+	if keep := p.Serve.KeepEvents; keep != reconciler.Never {
+		err = p.Ledger.PruneEvents(ctx, now.Add(-keep), now.Add(-max(keep, receiptRetention)))
+	}
+	if keep := p.Serve.Keep; keep != reconciler.Never {
+		err = errors.Join(err, p.Ledger.PruneOutbox(ctx, now.Add(-keep)))
+	}
+	return err
+}
+
+func (p *Process) warnOfStrandedRows(ctx context.Context) {
+	backlogs, _ := p.Ledger.Backlogs(ctx) // the next step reports a ledger that is down
+	for _, backlog := range backlogs {
+		if p.Serve.Strands(backlog) {
+			p.Log.Warn("unsent rows wait for a destination that this process does not know: add --forward NAME=URL, or add it to the file",
+				"name", backlog.Destination, "rows", backlog.Depth)
+		}
+	}
+}
+
+// oldSecretWatch tells the operator, at most once a minute, that it is too soon to drop an old webhook secret.
+type oldSecretWatch struct {
+	secrets []string // the current one first
+	log     *slog.Logger
+	// loggedAt is in Unix seconds.
+	loggedAt atomic.Int64
+}
+
+// check takes a delivery that one of the secrets has already verified.
+func (w *oldSecretWatch) check(event ledger.Event) {
+	if len(w.secrets) < 2 {
+		return
+	}
+	if signature.Verify(w.secrets[:1], http.Header(event.Headers), event.Body) {
+		return
+	}
+	last, now := w.loggedAt.Load(), time.Now().Unix()
+	if now-last < 60 {
+		return
+	}
+	isOurTurn := w.loggedAt.CompareAndSwap(last, now)
+	if isOurTurn {
+		w.log.Warn("a delivery was signed with an old webhook secret, not the first one; this is logged at most once a minute",
+			"hook", event.HookID, "repository", event.Repository, "guid", event.GUID)
+	}
+}
+
+// warnOfSharedSecrets names the destinations that a rotation of the inbox's secret reaches too.
+func warnOfSharedSecrets(serve *config.Serve, log *slog.Logger) {
+	if len(serve.Secrets) < 2 {
+		return
+	}
+	for _, d := range serve.Destinations {
+		switch {
+		case d.Signing.KeepsOriginal:
+			log.Warn("this destination gets GitHub's own signature, so it must accept every webhook secret during a rotation", "destination", d.Name)
+		case d.SharesSecret:
+			log.Warn("this destination is still signed with the last webhook secret; give it its own secret before you drop that one", "destination", d.Name)
+		}
+	}
 }

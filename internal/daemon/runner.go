@@ -1,18 +1,25 @@
+// Package daemon does hookmend's ongoing work: it runs the receivers' passes, once or on their schedules,
+// tells their watchers, and keeps the inbox, the outbox and the admin listener going.
 package daemon
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
+	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/base/receipts"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -161,5 +168,116 @@ func (r *Runner) RecordFailure(ctx context.Context) {
 		if receiver.MayBeScheduled() {
 			r.runOnce(ctx, receiver) // the caller has its error already
 		}
+	}
+}
+
+// Opened is what one run of a receiver works with.
+type Opened struct {
+	Options reconciler.Options
+	Audit   *audit.Options // nil for no audit
+
+	table *receipts.Table
+}
+
+// Open builds what a receiver's settings describe. It makes no call. Close must follow.
+func Open(receiver *config.Receiver, log *slog.Logger) (opened Opened, err error) {
+	opened = Opened{Options: receiver.Options, Audit: receiver.Audit}
+	opened.Options.Log = log
+	replayer := replay.Replayer{To: receiver.Replay.URL, Secret: receiver.Replay.Secret}
+	if replayer.To != "" {
+		opened.Options.Replay = replayer.Func()
+	}
+	if receiver.Rebuilds {
+		opened.Audit = new(*receiver.Audit)
+		opened.Audit.Replayer = &replayer
+	}
+	if receiver.Receipts != nil {
+		opened.table, err = receipts.Open(receiver.Receipts.Location, receiver.Receipts.Query)
+		opened.Options.ReceiptSource = opened.table
+	}
+	return opened, err
+}
+
+// Close closes the connections to the receiver's own table of receipts.
+func (o Opened) Close() {
+	if o.table != nil {
+		_ = o.table.Close() // it was only read
+	}
+}
+
+// credentialsOf reads a receiver's secrets afresh. Receivers that share a credential share its limits.
+func (r *Runner) credentialsOf(receiver *config.Receiver) (*ghapi.Credentials, error) {
+	return receiver.GitHub.Credentials(&r.session, r.logOf(receiver))
+}
+
+// repeat runs a receiver on its schedule until ctx ends. It outlasts every failure,
+// except flags that are wrong from the start: whoever typed them is still there to see the exit.
+func (r *Runner) repeat(ctx context.Context, receiver *config.Receiver, ended func(Result)) error {
+	for first := true; ; first = false {
+		next := time.Now().Add(receiver.Every)
+		result := r.runOnce(ctx, receiver)
+		if first && receiver.Name() == "" && result.neverBegan() {
+			return result.Err
+		}
+		ended(result)
+		limit, limited := errors.AsType[*ghapi.LimitError](result.Report.Stopped)
+		if limited && !limit.Reserve && limit.Until.After(next) {
+			next = limit.Until
+		}
+		if pause.For(ctx, time.Until(next)) != nil {
+			return nil
+		}
+	}
+}
+
+// LogResult writes one line for a run, and one more if something could not be done.
+func (r *Runner) LogResult(result Result) {
+	log := r.logOf(result.Receiver)
+	recovered, pending, gaps := result.totals()
+	log.Info("run ended", "hooks", len(result.Report.Hooks), "recovered", recovered, "pending", pending, "gaps", gaps)
+	for _, note := range result.Report.Notes {
+		log.Warn(note)
+	}
+	r.logAudits(result)
+	if result.Err != nil {
+		log.Error("run failed", "error", result.Err)
+	}
+}
+
+// longestAudit bounds the audit of a run that has no --timeout, which may be a CronJob's.
+const longestAudit = 2 * time.Minute
+
+// auditDeadline ends the audit before the next pass is due, so that it never delays a redelivery.
+func auditDeadline(receiver *config.Receiver, began time.Time) time.Time {
+	deadline := time.Now().Add(longestAudit)
+	if timeout := receiver.Options.Timeout; timeout > 0 {
+		deadline = began.Add(timeout)
+	}
+	beforeNextPass := began.Add(max(receiver.Every-time.Minute, receiver.Every/2))
+	if receiver.Every > 0 && beforeNextPass.Before(deadline) {
+		return beforeNextPass
+	}
+	return deadline
+}
+
+// logAudits writes a line for each hook whose audit found something, or covers something else than the last one did.
+func (r *Runner) logAudits(result Result) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.auditCoverage == nil {
+		r.auditCoverage = map[int64]string{}
+	}
+	for _, pass := range result.Report.Hooks {
+		found, wasAudited := result.Audits[pass.Hook.ID]
+		events := strings.Join(found.Events, ", ")
+		omitted := strings.Join(found.NotAudited, "; ")
+		coverage := fmt.Sprint(events, len(found.NotAudited))
+		if !wasAudited || !found.HasNews() && coverage == r.auditCoverage[pass.Hook.ID] {
+			continue
+		}
+		r.auditCoverage[pass.Hook.ID] = coverage
+		r.logOf(result.Receiver).Info("audit ended", "hook", pass.Hook.String(), "audited", events, "not_audited", omitted,
+			"unlogged", found.Unlogged, "turned_up", found.TurnedUp, "rebuilt", found.Rebuilt, "withheld", found.Withheld,
+			"started", found.Started, "uncertain", found.Uncertain, "rebuilds_wait", found.RebuildsWait)
 	}
 }
