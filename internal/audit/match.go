@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -41,7 +40,7 @@ func matchByKey(open []ledger.Fact, deliveries []delivery, loosely bool) []pair 
 	var candidates []pair
 	for i, f := range open {
 		for _, d := range byKey[f.Key] {
-			isLate := loosely && !d.IsPaired && d.At >= f.NotBefore.Add(-source.ClockSlack)
+			isLate := loosely && !d.IsPaired && d.At >= f.NotBefore.Add(-subject.ClockSlack)
 			if isLate || subject.SameEvent(f.Facts, d.Facts) {
 				candidates = append(candidates, pair{fact: i, delivery: d})
 			}

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -177,7 +176,7 @@ func (d *day) auditAndCheck() {
 
 func (d *day) happeningsOf(f ledger.Fact) (found []*happening) {
 	for _, h := range d.happenings {
-		if h.about.Repository == f.Repository && source.SameEvent(h.about, f.Facts) {
+		if h.about.Repository == f.Repository && subject.SameEvent(h.about, f.Facts) {
 			found = append(found, h)
 		}
 	}
@@ -193,7 +192,7 @@ func (d *day) missed() (missed []*happening, dropped int) {
 	}
 	for _, h := range d.happenings {
 		isTag := strings.Contains(string(h.about.Subject), "@refs/tags/")
-		if !h.sendAt.IsZero() || source.Key(h.about) == "" || isTag || d.spansAnEdit(h) {
+		if !h.sendAt.IsZero() || subject.MatchKey(h.about) == "" || isTag || d.spansAnEdit(h) {
 			continue
 		}
 		twins := d.happeningsOf(ledger.Fact{Facts: h.about})

@@ -360,7 +360,7 @@ func (v *visit) matchLoosely(open []ledger.Fact) (inDoubt map[string]bool, err e
 	}
 	inDoubt = map[string]bool{}
 	matches := slices.DeleteFunc(matchByKey(due, deliveries, true), func(match pair) bool {
-		isRecent := match.delivery.At >= v.listedAt.Add(-source.ClockSlack)
+		isRecent := match.delivery.At >= v.listedAt.Add(-subject.ClockSlack)
 		inDoubt[due[match.fact].GUID] = isRecent
 		return isRecent
 	})
@@ -391,7 +391,7 @@ func (v *visit) confirm(ctx context.Context, f ledger.Fact, status ledger.FactSt
 	if v.records.inLog(f) {
 		return status, nil
 	}
-	during := ledger.Range{From: f.NotBefore.Add(-source.ClockSlack), To: f.At.Add(latestDelivery)}
+	during := ledger.Range{From: f.NotBefore.Add(-subject.ClockSlack), To: f.At.Add(latestDelivery)}
 	isHidden, err := v.origin.HasUnindexedEvent(v.ledgerCtx, v.hook, f.Kind(), during)
 	if isHidden {
 		return ledger.FactIgnored, err

@@ -95,8 +95,8 @@ func typedTexts(flags *pflag.FlagSet, name string) (texts []string, typed bool) 
 	}
 }
 
-// VariableOf names the environment variable that stands for a flag.
-func VariableOf(flag string) string {
+// variableOf names the environment variable that stands for a flag.
+func variableOf(flag string) string {
 	return "HOOKMEND_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
@@ -105,13 +105,13 @@ func VariableOf(flag string) string {
 func FlagsFromEnvironment(flags *pflag.FlagSet, getenv func(string) string) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		_, ignored := flag.Annotations[ignoresVariable]
-		value := strings.TrimSpace(getenv(VariableOf(flag.Name)))
+		value := strings.TrimSpace(getenv(variableOf(flag.Name)))
 		if ignored || flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
 			return
 		}
 		for _, text := range variableTexts(value, isList(flag)) {
 			if setErr := flag.Value.Set(text); setErr != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", VariableOf(flag.Name), setErr))
+				err = errors.Join(err, fmt.Errorf("%s: %w", variableOf(flag.Name), setErr))
 			}
 		}
 		flag.Changed = true
@@ -186,7 +186,7 @@ func (src Sources) CheckOutputFile(flag, path string) error {
 // They count even if this command does not use them, because another command reads those files.
 func (src Sources) everyValueOf(name string, kind pathKind) []string {
 	values, _ := typedTexts(src.Flags, name)
-	values = append(values, variableTexts(src.Getenv(VariableOf(name)), true)...)
+	values = append(values, variableTexts(src.Getenv(variableOf(name)), true)...)
 	if src.File == nil {
 		return values
 	}

@@ -100,7 +100,7 @@ func (f *destinationFilterSettings) parse(s *settings) (DestinationFilter, error
 func parseRepositoryOrOwner(value string) (string, error) {
 	owner, isWholeOwner := strings.CutSuffix(strings.TrimSpace(value), "/*")
 	if isWholeOwner {
-		name, _, err := ParseOrganization("repo", owner)
+		name, _, err := parseOrganization("repo", owner)
 		return name + "/*", err
 	}
 	if strings.Contains(value, "*") {

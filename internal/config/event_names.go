@@ -42,7 +42,7 @@ func (src Sources) EventWarnings() []string {
 		// A command with --skip-event or --forward-events has settings, whose variables are not copied to their flags.
 		hasSettings := src.Flags.Lookup("skip-event") != nil || name == "forward-events"
 		if !typed && isSetting && hasSettings {
-			place = VariableOf(name)
+			place = variableOf(name)
 			texts = variableTexts(src.Getenv(place), true)
 		}
 		warnings = append(warnings, warnOfEvents(place, name, texts, name == "forward-events")...)

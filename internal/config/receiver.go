@@ -118,8 +118,8 @@ func (s *receiverSettings) definePolicy() {
 	flags.IntVar(&o.MaxRedeliveries, "max-redeliveries", o.MaxRedeliveries, "most failed redeliveries of one delivery, outages aside")
 	flags.Var(Duration(&o.ConfirmTimeout), "confirm-timeout", "how long to watch the log for outcomes")
 	flags.Var(Duration(&o.DownAfter), "down-after", "how long a hook may fail before it is called down")
-	flags.Var(DurationOrNever(&o.RescueAfter), "rescue-after", "save the payload of a delivery that is unsettled this long, or never")
-	flags.Var(DurationOrNever(&o.Keep), "keep", "prune finished rows after this, but never inside the window")
+	flags.Var(durationOrNever(&o.RescueAfter), "rescue-after", "save the payload of a delivery that is unsettled this long, or never")
+	flags.Var(durationOrNever(&o.Keep), "keep", "prune finished rows after this, but never inside the window")
 }
 
 // complete checks the settings against each other. It makes no call.
@@ -171,7 +171,7 @@ func (s *receiverSettings) checkRanges() error {
 	case r.Every > 0 && (o.Narrow() || o.DryRun || o.RetryNow):
 		return s.invalidf("every", "--every repeats whole passes: leave out --since, --until, --guid, --dry-run and --retry-now")
 	case r.Every == 0 && s.given["admin-listen"].level == fromVariable:
-		return nil // one run opens no listener, and the first release did not read the variable for it
+		return nil // one run opens no listener, and the variable may be meant for serve
 	}
 	return checkAdminAddress(s.settings, r.AdminAddress)
 }

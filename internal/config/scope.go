@@ -51,12 +51,12 @@ func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, err
 		scope.Owners = append(scope.Owners, owner)
 	}
 	for _, value := range c.orgHooks {
-		name, host, err := ParseOrganization("org-hooks", value)
+		name, host, err := parseOrganization("org-hooks", value)
 		check("org-hooks", host, err)
 		scope.Owners = append(scope.Owners, ghapi.Owner{Account: name})
 	}
 	for _, value := range c.orgRepos {
-		name, host, err := ParseOrganization("org-repos", value)
+		name, host, err := parseOrganization("org-repos", value)
 		check("org-repos", host, err)
 		scope.OrganizationRepos = append(scope.OrganizationRepos, name)
 	}

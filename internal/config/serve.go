@@ -56,8 +56,8 @@ func newServeSettings() *serveSettings {
 	s.secrets.define(s.settings)
 	s.forward.define(s.settings)
 	flags = s.with(traits{})
-	flags.Var(DurationOrNever(&serve.KeepEvents), "keep-events", "drop received events after this")
-	flags.Var(DurationOrNever(&serve.Keep), "keep", "prune sent outbox rows after this")
+	flags.Var(durationOrNever(&serve.KeepEvents), "keep-events", "drop received events after this")
+	flags.Var(durationOrNever(&serve.Keep), "keep", "prune sent outbox rows after this")
 	defineChannels(s.settings, &serve.Channels)
 	return s
 }

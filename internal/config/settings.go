@@ -142,7 +142,7 @@ func (s setting) variableNames() []string {
 	if s.variables != nil {
 		return s.variables
 	}
-	return []string{VariableOf(s.Name)}
+	return []string{variableOf(s.Name)}
 }
 
 // choosesDeliveries reports whether the setting changes which hooks, deliveries or receipts a run looks at.

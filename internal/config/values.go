@@ -29,8 +29,8 @@ type durationValue struct {
 // Duration returns a flag's value that takes a length of time, such as 90m or 2d.
 func Duration(to *time.Duration) pflag.Value { return durationValue{to: to} }
 
-// DurationOrNever is Duration that also takes the word never.
-func DurationOrNever(to *time.Duration) pflag.Value { return durationValue{to: to, never: true} }
+// durationOrNever is Duration that also takes the word never.
+func durationOrNever(to *time.Duration) pflag.Value { return durationValue{to: to, never: true} }
 
 func (durationValue) Type() string { return "duration" }
 
@@ -187,8 +187,8 @@ func ParseRepository(flag, value string) (owner ghapi.Owner, host string, err er
 	return owner, host, nil
 }
 
-// ParseOrganization reads an organization's name, or the URL of one of its pages.
-func ParseOrganization(flag, value string) (name, host string, err error) {
+// parseOrganization reads an organization's name, or the URL of one of its pages.
+func parseOrganization(flag, value string) (name, host string, err error) {
 	host, parts, hadHost := splitHost(strings.TrimPrefix(value, "@"))
 	if hadHost && len(parts) > 1 && (parts[0] == "orgs" || parts[0] == "organizations") {
 		parts = parts[1:2]

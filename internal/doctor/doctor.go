@@ -12,7 +12,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/daemon"
@@ -136,11 +135,11 @@ func (e *examination) openLedger(ctx context.Context) (closeLedger func() error,
 	if where, err := dburl.Parse(e.Ledger); err == nil && where.IsEmptyFile() {
 		e.add("ledger", Warning, where.String()+" was an empty file, and is now a new ledger", "if it held a ledger, it was truncated: restore a backup")
 	}
-	e.ledger, err = ledger.Open(ctx, e.Ledger)
+	e.ledger, err = ledger.OpenFor(ctx, ledger.ForReading, e.Ledger, e.Log)
 	switch {
 	case err != nil:
 		e.outcome("ledger", "", err)
-	case e.outcome("ledger", e.ledger.String()+" can be written", e.verifyLedger(ctx)):
+	case e.outcome("ledger", e.ledger.String()+" can be written", e.ledger.Verify(ctx)):
 		return e.ledger.Close, nil
 	default:
 		_ = e.ledger.Close() // the findings say what is wrong with it
@@ -154,13 +153,6 @@ func (e *examination) openLedger(ctx context.Context) (closeLedger func() error,
 		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
 	return func() error { return errors.Join(e.ledger.Close(), os.RemoveAll(folder)) }, nil
-}
-
-func (e *examination) verifyLedger(ctx context.Context) error {
-	if err := sqldb.Of(e.ledger).Verify(ctx); err != nil {
-		return err
-	}
-	return e.ledger.Ping(ctx)
 }
 
 func (e *examination) checkAll(ctx context.Context) error {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/subject"
@@ -49,9 +48,6 @@ func Of(event, action string) *Source {
 	return nil
 }
 
-// ClockSlack is how much earlier than a fact its delivery can seem to be, by the inbox's clock.
-const ClockSlack = 5 * time.Minute
-
 // guidOf makes a UUID of version 8, which is for an application's own scheme. GitHub's are of version 1.
 func guidOf(f ledger.Fact) string {
 	identity := fmt.Sprint(f.RepositoryID, " ", f.Key)
@@ -63,13 +59,6 @@ func guidOf(f ledger.Fact) string {
 	sum[8] = sum[8]&0x3f | 0x80
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }
-
-// These go with their last caller.
-var (
-	Key          = subject.MatchKey
-	SameEvent    = subject.SameEvent
-	SecondsApart = subject.SecondsApart
-)
 
 // ErrQuotaLow means that a call was not made, because what is left of the quota is for redelivery.
 var ErrQuotaLow = errors.New("what is left of the quota is kept for redelivery")
