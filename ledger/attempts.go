@@ -1,7 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
@@ -36,20 +39,64 @@ func (l *Ledger) AttemptIDs(ctx context.Context, deliveries []Delivery) ([]int64
 // A delivery that is already settled stays so.
 func (l *Ledger) Record(ctx context.Context, lease Lease, hook Hook, findings []Finding) error {
 	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		if err := storeFindings(q, findings); err != nil {
+		const update = `UPDATE hookmend_hooks SET reading = ?, read_at = ?, proven_receipts = ?, recovered = ?`
+		keptPolicy, err := q.Count(update+` WHERE id = ? AND policy = ?`, hook.Reading, hook.ReadAt, hook.ProvenReceipts, hook.Recovered, hook.ID, hook.Policy)
+		if err == nil && keptPolicy == 0 {
+			err = q.Exec(update+`, policy = ? WHERE id = ?`, hook.Reading, hook.ReadAt, hook.ProvenReceipts, hook.Recovered, hook.Policy, hook.ID)
+			if err == nil {
+				err = rejudgeHook(q, hook.ID, math.MaxInt64)
+			}
+		}
+		if err != nil {
 			return err
 		}
-		return q.Exec(`UPDATE hookmend_hooks SET reading = ?, read_at = ?, policy = ?, proven_receipts = ?, recovered = ? WHERE id = ?`,
-			hook.Reading, hook.ReadAt, hook.Policy, hook.ProvenReceipts, hook.Recovered, hook.ID)
+		return storeFindings(q, findings)
 	})
 }
 
+// judgeNew gives their states to the findings that are new to the ledger, so that each is written once. It returns the ids of the others.
+func judgeNew(q sqldb.Querier, findings []Finding) (known []int64, err error) {
+	var batch []Delivery
+	attemptsOf := map[int64]History{}
+	for i, f := range findings {
+		if f.ID != 0 {
+			known = append(known, f.ID)
+			continue
+		}
+		f.ID = -int64(i) // no stored delivery has such an id
+		batch = append(batch, f.Delivery)
+		attemptsOf[f.ID] = History{Attempts: slices.SortedFunc(slices.Values(f.Attempts), compareAttempts)}
+	}
+	states, err := statesToStore(q, batch, attemptsOf, beforeEveryLimit)
+	for i, state := range states {
+		findings[-batch[i].ID].StoredState = state
+	}
+	return known, err
+}
+
+// compareAttempts puts the earlier attempt first. Within one instant, a first attempt comes before a redelivery.
+func compareAttempts(a, b Attempt) int {
+	switch {
+	case a.At != b.At:
+		return cmp.Compare(a.At, b.At)
+	case a.Redelivery == b.Redelivery:
+		return cmp.Compare(a.ID, b.ID)
+	case a.Redelivery:
+		return 1
+	}
+	return -1
+}
+
 func storeFindings(q sqldb.Querier, findings []Finding) error {
+	known, err := judgeNew(q, findings)
+	if err != nil {
+		return err
+	}
 	stored, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries AS d (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state, lapses_at, lapses_to, redeliverable_until)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read,
-			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :proof)
+			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :proof, :state, :lapses_at, :lapses_to, :redeliverable_until)
 		ON CONFLICT (guid, hook_id) DO UPDATE
 		SET attempt_id = excluded.attempt_id, first_id = excluded.first_id, first_at = excluded.first_at, first_read = excluded.first_read,
 			last_at = excluded.last_at, ok_at = excluded.ok_at, redeliveries = excluded.redeliveries,
@@ -71,7 +118,10 @@ func storeFindings(q sqldb.Querier, findings []Finding) error {
 			attempts = append(attempts, attempt)
 		}
 	}
-	return insertAttempts(q, attempts)
+	if err := insertAttempts(q, attempts); err != nil || len(known) == 0 {
+		return err
+	}
+	return rejudge(q, `id IN (?)`, known)
 }
 
 func insertAttempts(q sqldb.Querier, attempts []Attempt) error {
@@ -86,4 +136,11 @@ func deliveryIDs(deliveries []Delivery) []int64 {
 		ids[i] = d.ID
 	}
 	return ids
+}
+
+// SaveResponse keeps the start of what the receiver answered to a delivery's newest attempt.
+func (l *Ledger) SaveResponse(ctx context.Context, d Delivery, excerpt string) error {
+	return l.db.Exec(ctx, `
+		UPDATE hookmend_attempts SET response = ? WHERE id = ? AND delivery_id = (SELECT id FROM hookmend_deliveries WHERE guid = ? AND hook_id = ?)`,
+		excerpt, d.AttemptID, d.GUID, d.HookID)
 }

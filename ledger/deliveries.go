@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
@@ -51,6 +53,11 @@ type Delivery struct {
 	Saved       bool `db:"saved"` // its payload is in the ledger
 	RescueTries int  `db:"rescue_tries"`
 	RescueAt    Time `db:"rescue_at"`
+
+	SupersededBy string `db:"superseded_by"` // the GUID of a later event that has arrived
+	DetailCalls  int    `db:"detail_calls"`  // spent on finding that out
+
+	StoredState
 }
 
 // Name is the event with its action, as filters write it.
@@ -66,7 +73,24 @@ func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Re
 
 const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
 	last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at,
-	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at`
+	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, detail_calls, state, lapses_at, lapses_to, redeliverable_until`
+
+// namedInHook takes GUIDs and a hook's id. The + 0 keeps both planners off the indexes that start with the hook, whatever their statistics say.
+const namedInHook = `guid IN (?) AND hook_id + 0 = ?`
+
+// CompareAge puts the older delivery first. Many share a second, and the log's ids tell those apart.
+func CompareAge(a, b Delivery) int {
+	return cmp.Or(cmp.Compare(a.FirstAt, b.FirstAt), cmp.Compare(a.FirstID, b.FirstID))
+}
+
+// GUIDsOf returns the GUIDs of deliveries.
+func GUIDsOf(deliveries []Delivery) []string {
+	guids := make([]string, len(deliveries))
+	for i, d := range deliveries {
+		guids[i] = d.GUID
+	}
+	return guids
+}
 
 // Deliveries returns the deliveries with these GUIDs, of every hook.
 func (l *Ledger) Deliveries(ctx context.Context, guids []string) ([]Delivery, error) {
@@ -78,19 +102,16 @@ func (l *Ledger) HookDeliveries(ctx context.Context, hookID int64, guids []strin
 	if len(guids) == 0 {
 		return nil, nil
 	}
-	// The + 0 keeps both planners off the indexes that start with the hook, whatever their statistics say.
-	return sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE guid IN (?) AND hook_id + 0 = ?`, guids, hookID)
+	return sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE `+namedInHook, guids, hookID)
 }
 
 // Unsettled yields a hook's unsettled deliveries in batches, oldest first.
 func (l *Ledger) Unsettled(ctx context.Context, hookID int64) iter.Seq2[[]Delivery, error] {
 	return inBatches(func(last Delivery) ([]Delivery, error) {
-		// With settled_at = 0, PostgreSQL could use hookmend_deliveries_shape, and on statistics from before
-		// an outage it would take that index to be empty. Each batch would then read and sort the whole backlog.
 		return sqldb.All[Delivery](l.db.Read(ctx), `
 			SELECT `+deliveryColumns+` FROM hookmend_deliveries
-			WHERE hook_id = ? AND (settled_at, first_at, first_id) > (0, ?, ?) AND settled_at <= 0
-			ORDER BY settled_at, first_at, first_id LIMIT ?`, hookID, last.FirstAt, last.FirstID, sqldb.BatchSize)
+			WHERE hook_id = ? AND settled_at = 0 AND (first_at, first_id) > (?, ?)
+			ORDER BY first_at, first_id LIMIT ?`, hookID, last.FirstAt, last.FirstID, sqldb.BatchSize)
 	})
 }
 
@@ -135,24 +156,76 @@ func (l *Ledger) Succeeded(ctx context.Context, hookID int64, limit int) ([]Deli
 		ORDER BY settled_at DESC, first_at DESC LIMIT ?`, hookID, limit)
 }
 
-// Reopen unsettles deliveries whose receipts have been lost. Their requests start again from none.
+// Reopen unsettles a batch of deliveries whose receipts have been lost. Their requests start again from none.
 func (l *Ledger) Reopen(ctx context.Context, lease Lease, ids []int64, cause string) error {
 	if len(ids) == 0 {
 		return nil
 	}
 	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		err := q.Exec(`
-			UPDATE hookmend_deliveries
-			SET reopened_at = last_at, settled_at = 0, proof = '', missing = (ok_at > 0), cause = ?,
-				requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0, superseded_by = '', detail_calls = 0,
-				replay_refusals = 0, replay_timeouts = 0, replayed_at = 0, replay_code = 0, forward_repeats = 0, forward_own_repeats = 0
-			WHERE id IN (?)`, cause, ids)
+		err := changeDeliveries(q, ids, `
+			reopened_at = last_at, settled_at = 0, proof = '', missing = (ok_at > 0), cause = ?,
+			requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0, superseded_by = '', detail_calls = 0,
+			replay_refusals = 0, replay_timeouts = 0, replayed_at = 0, replay_code = 0, forward_destination = ''
+			WHERE id IN (?)`, cause)
 		if err != nil {
 			return err
 		}
 		// They have not arrived after all, so they supersede nothing.
-		return q.Exec(`
-			UPDATE hookmend_deliveries SET superseded_by = ''
-			WHERE hook_id = ? AND settled_at <= 0 AND superseded_by IN (SELECT guid FROM hookmend_deliveries WHERE id IN (?))`, lease.HookID, ids)
+		freed, err := sqldb.All[int64](q, `
+			SELECT id FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND superseded_by <> ''
+				AND superseded_by IN (SELECT guid FROM hookmend_deliveries WHERE id IN (?))`, lease.HookID, ids)
+		if err != nil {
+			return err
+		}
+		for batch := range slices.Chunk(freed, sqldb.BatchSize) {
+			if err := changeDeliveries(q, batch, `superseded_by = '' WHERE id IN (?)`); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+}
+
+// SaveSuperseded stores the SupersededBy and DetailCalls of deliveries.
+func (l *Ledger) SaveSuperseded(ctx context.Context, deliveries []Delivery) error {
+	for batch := range slices.Chunk(deliveries, sqldb.BatchSize) {
+		err := l.db.Write(ctx, func(q sqldb.Querier) error {
+			for _, d := range batch {
+				err := q.Exec(`UPDATE hookmend_deliveries SET superseded_by = ?, detail_calls = ? WHERE id = ?`, d.SupersededBy, d.DetailCalls, d.ID)
+				if err != nil {
+					return err
+				}
+			}
+			return rejudge(q, `id IN (?)`, deliveryIDs(batch))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ArrivedSince returns up to limit of a hook's deliveries of some events that were first attempted since a time, and have settled.
+func (l *Ledger) ArrivedSince(ctx context.Context, hookID int64, from Time, events []string, limit int) ([]Delivery, error) {
+	return sqldb.All[Delivery](l.db.Read(ctx), `
+		SELECT guid, hook_id, event, action, repository_id, attempt_id, first_id, first_at, last_at, settled_at, proof, saved
+		FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ? AND first_at >= ? AND event IN (?)
+		ORDER BY settled_at LIMIT ?`, hookID, from, from, events, limit)
+}
+
+// NewestPushes returns each repository's newest push among a hook's last deliveries to settle since a time.
+// Only RepositoryID, Event and FirstAt are set.
+func (l *Ledger) NewestPushes(ctx context.Context, hookID int64, since Time, amongLast int) ([]Delivery, error) {
+	return sqldb.All[Delivery](l.db.Read(ctx), `
+		SELECT repository_id, event, max(first_at) AS first_at FROM (
+			SELECT repository_id, event, first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ?
+			ORDER BY settled_at DESC LIMIT ?
+		) AS latest WHERE event = 'push' GROUP BY repository_id, event`, hookID, since, amongLast)
+}
+
+// HasUnreadReopening reports whether a pull request's reopening, whose payload nobody has read, has arrived by a hook since a time.
+func (l *Ledger) HasUnreadReopening(ctx context.Context, hookID int64, since Time) (bool, error) {
+	return sqldb.First[bool](l.db.Read(ctx), `
+		SELECT TRUE FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at >= ? AND event = 'pull_request' AND action = 'reopened'
+			AND NOT EXISTS (SELECT 1 FROM hookmend_subjects s WHERE s.guid = d.guid) LIMIT 1`, hookID, since)
 }

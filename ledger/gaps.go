@@ -35,24 +35,17 @@ const blindGapColumns = `hook_id, from_at, to_at, opened_at, dismissed_at, note`
 
 // OpenGaps marks unsettled deliveries as gaps, unless they are gaps already.
 func (l *Ledger) OpenGaps(ctx context.Context, kind GapKind, ids []int64, now Time) error {
-	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		err := l.db.Exec(ctx, `UPDATE hookmend_deliveries SET gap = ?, gap_at = ? WHERE id IN (?) AND gap = '' AND proof = ''`,
-			kind, now, batch)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return l.changeDeliveries(ctx, ids, `gap = ?, gap_at = ? WHERE gap = '' AND settled_at = 0 AND id IN (?)`, kind, now)
+}
+
+// CloseGaps takes the mark off deliveries that were wrongly taken for gaps.
+func (l *Ledger) CloseGaps(ctx context.Context, ids []int64) error {
+	return l.changeDeliveries(ctx, ids, `gap = '', gap_at = 0 WHERE id IN (?)`)
 }
 
 // BlindGaps returns a hook's blind gaps, dismissed ones too, oldest first.
 func (l *Ledger) BlindGaps(ctx context.Context, hookID int64) ([]BlindGap, error) {
 	return sqldb.All[BlindGap](l.db.Read(ctx), `SELECT `+blindGapColumns+` FROM hookmend_blind_gaps WHERE hook_id = ? ORDER BY from_at`, hookID)
-}
-
-// SaveBlindGap opens a blind gap, or lengthens the open one with the same start.
-func (l *Ledger) SaveBlindGap(ctx context.Context, g BlindGap) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error { return insertBlindGaps(q, []BlindGap{g}) })
 }
 
 func insertBlindGaps(q sqldb.Querier, gaps []BlindGap) error {
@@ -63,36 +56,126 @@ func insertBlindGaps(q sqldb.Querier, gaps []BlindGap) error {
 		WHERE g.dismissed_at = 0 AND (g.to_at < excluded.to_at OR excluded.dismissed_at > 0)`, gaps)
 }
 
-// Dismissal names what should get no more requests or alerts.
-type Dismissal struct {
-	Deliveries []int64
-	BlindGaps  []BlindGap
-	Before     Time // everything older, of every hook, read yet or not
-	Note       string
+// OpenBlindGaps records the parts of a hook's log that left the window before anyone read them.
+func (l *Ledger) OpenBlindGaps(ctx context.Context, r Rules, hook Hook, now Time) error {
+	if unread := r.unread(hook, now); unread.From >= unread.To {
+		return nil
+	}
+	known, err := l.BlindGaps(ctx, hook.ID)
+	if err != nil {
+		return err
+	}
+	if r.dismissal, err = l.DismissedBefore(ctx); err != nil {
+		return err
+	}
+	for _, gap := range r.blindGaps(hook, known, now) {
+		if err := l.SaveBlindGap(ctx, gap); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// Dismiss carries out a dismissal, whole or not at all.
-func (l *Ledger) Dismiss(ctx context.Context, d Dismissal, now Time) error {
+// SaveBlindGap opens a blind gap, or lengthens the open one with the same start.
+func (l *Ledger) SaveBlindGap(ctx context.Context, g BlindGap) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return insertBlindGaps(q, []BlindGap{g}) })
+}
+
+// TrimBlindGaps takes out of a hook's open blind gaps everything from a time on, because that has now been read.
+func (l *Ledger) TrimBlindGaps(ctx context.Context, hookID int64, readFrom Time) error {
 	return l.db.Write(ctx, func(q sqldb.Querier) error {
-		for batch := range slices.Chunk(d.Deliveries, sqldb.BatchSize) {
-			if err := q.Exec(`UPDATE hookmend_deliveries SET dismissed_at = ?, note = ? WHERE id IN (?)`, now, d.Note, batch); err != nil {
-				return err
-			}
+		err := q.Exec(`DELETE FROM hookmend_blind_gaps WHERE hook_id = ? AND dismissed_at = 0 AND from_at >= ?`, hookID, readFrom)
+		if err != nil {
+			return err
 		}
-		for _, g := range d.BlindGaps {
-			g.OpenedAt, g.DismissedAt, g.Note = cmp.Or(g.OpenedAt, now), now, d.Note
-			if err := insertBlindGaps(q, []BlindGap{g}); err != nil {
-				return err
-			}
-		}
-		if d.Before == 0 {
-			return nil
-		}
-		return q.Exec(`INSERT INTO hookmend_dismissals (before_at, dismissed_at, note) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, d.Before, now, d.Note)
+		return q.Exec(`UPDATE hookmend_blind_gaps SET to_at = ? WHERE hook_id = ? AND dismissed_at = 0 AND to_at > ?`, readFrom, hookID, readFrom)
 	})
 }
 
-// DismissedBefore returns the dismissal with the latest Before, which holds for every hook.
-func (l *Ledger) DismissedBefore(ctx context.Context) (Dismissal, error) {
-	return sqldb.First[Dismissal](l.db.Read(ctx), `SELECT before_at AS before, note FROM hookmend_dismissals ORDER BY before_at DESC LIMIT 1`)
+// openBlindGaps returns the blind gaps that count against the hook, given those that are stored.
+func (r Rules) openBlindGaps(stored []BlindGap, now Time) []BlindGap {
+	if !r.InPass {
+		stored = r.withUnopened(r.hook, stored, now)
+	}
+	return slices.DeleteFunc(stored, func(g BlindGap) bool { return !r.Reports(g) })
+}
+
+// unread returns the range that has left the window and that this pass must account for.
+// The caller subtracts the parts of it that were read.
+func (r Rules) unread(hook Hook, now Time) Range {
+	edge := now.Add(-r.Window)
+	switch {
+	case r.LookBack() < r.Window:
+		// With --max-age this pass wants nothing so old. It leaves the question to a pass that does.
+		return Range{}
+	case r.Since > 0:
+		return Range{From: r.Since, To: min(edge, cmp.Or(r.Until, edge))}
+	case hook.Reading.Accounted == 0:
+		return Range{}
+	case hook.Trouble == Gone:
+		edge = min(edge, hook.GoneAt)
+	}
+	return Range{From: hook.Reading.Accounted, To: edge}
+}
+
+// blindGaps returns the blind gaps to open or lengthen, given those that the hook has.
+func (r Rules) blindGaps(hook Hook, known []BlindGap, now Time) (changed []BlindGap) {
+	accounted := append(hook.Reading.Ranges(), Range{To: r.dismissal.Before})
+	for _, gap := range known {
+		accounted = append(accounted, gap.Range)
+	}
+	for _, hole := range subtract(r.unread(hook, now), accounted) {
+		adjoining := slices.IndexFunc(known, func(g BlindGap) bool { return g.To == hole.From && r.isOpen(g) })
+		if adjoining >= 0 {
+			longer := known[adjoining]
+			longer.To = hole.To
+			changed = append(changed, longer)
+		} else if hole.To.Sub(hole.From) > r.Grace {
+			changed = append(changed, BlindGap{Range: hole, HookID: hook.ID, OpenedAt: now})
+		}
+	}
+	return changed
+}
+
+// withUnopened adds the blind gap that the hook's next pass would open, in case no pass comes.
+// Once someone has dismissed that gap, they expect no more passes, so it is not added again.
+func (r Rules) withUnopened(hook Hook, known []BlindGap, now Time) []BlindGap {
+	accounted := hook.Reading.Accounted
+	dismissedByTime := r.dismissal.Before.Sub(accounted) >= r.Window
+	dismissedByID := slices.ContainsFunc(known, func(g BlindGap) bool { return g.DismissedAt > 0 && g.To > accounted })
+	if dismissedByTime || dismissedByID {
+		return known
+	}
+	for _, gap := range r.blindGaps(hook, known, now) {
+		i := slices.IndexFunc(known, func(g BlindGap) bool { return g.From == gap.From })
+		if i >= 0 {
+			known[i] = gap
+		} else {
+			gap.OpenedAt = 0
+			known = append(known, gap)
+		}
+	}
+	return known
+}
+
+func (r Rules) isOpen(g BlindGap) bool { return g.DismissedAt == 0 && g.To > r.dismissal.Before }
+
+// Reports says whether a blind gap is open and could hide a delivery that no filter excludes.
+func (r Rules) Reports(g BlindGap) bool {
+	overlapsWantedTime := g.To > r.Since && (r.Until == 0 || g.From < r.Until)
+	wantsOldDeliveries := !r.InPass || r.LookBack() == r.Window
+	return r.isOpen(g) && overlapsWantedTime && wantsOldDeliveries && len(r.GUIDs) == 0
+}
+
+// subtract returns what is left of whole without parts, oldest first. It sorts parts.
+func subtract(whole Range, parts []Range) (rest []Range) {
+	slices.SortFunc(parts, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
+	for _, part := range append(parts, Range{From: whole.To}) {
+		to := min(part.From, whole.To)
+		if whole.From < to {
+			rest = append(rest, Range{From: whole.From, To: to})
+		}
+		whole.From = max(whole.From, part.To)
+	}
+	return rest
 }

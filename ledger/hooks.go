@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -153,10 +155,17 @@ func (l *Ledger) SetTrouble(ctx context.Context, h *Hook, trouble Trouble, detai
 	if trouble == Gone && h.Trouble != Gone {
 		h.GoneAt = now
 	}
+	wentOrCameBack := (trouble == Gone) != (h.Trouble == Gone)
 	h.Trouble = trouble
 	h.TroubleDetail = detail
-	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
-		trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		err := q.Exec(`UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
+			trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
+		if err != nil || !wentOrCameBack {
+			return err
+		}
+		return rejudgeHook(q, h.ID, math.MaxInt64)
+	})
 }
 
 // ClaimLifetime is how long a hook stays with a receiver that has stopped reading it.
@@ -183,4 +192,78 @@ func (h Hook) OnGitHub() ghapi.Hook {
 // NoteURLChange sets a hook's URLChangedAt.
 func (l *Ledger) NoteURLChange(ctx context.Context, hookID int64, at Time) error {
 	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET url_changed_at = ? WHERE id = ?`, at, hookID)
+}
+
+// goneSince is when the hook was found to be gone, or zero if it is not.
+func (h Hook) goneSince() Time {
+	if h.Trouble == Gone {
+		return h.GoneAt
+	}
+	return 0
+}
+
+// RegisterReceiver records a named receiver and the path of its file.
+func (l *Ledger) RegisterReceiver(ctx context.Context, name, configFile string, now Time) error {
+	return l.db.Exec(ctx, `
+		INSERT INTO hookmend_receivers AS r (name, config_file, added_at) VALUES (?, ?, ?)
+		ON CONFLICT (name) DO UPDATE SET config_file = excluded.config_file WHERE r.config_file <> excluded.config_file`, name, configFile, now)
+}
+
+// GiveHook gives a hook to a receiver. With no name, it then belongs to none.
+func (l *Ledger) GiveHook(ctx context.Context, hookID int64, receiver string, now Time) error {
+	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET receiver = ?, claimed_at = ? WHERE id = ?`, receiver, now, hookID)
+}
+
+// RenewClaims records that a receiver has read those of these hooks that are its own.
+func (l *Ledger) RenewClaims(ctx context.Context, receiver string, hookIDs []int64, now Time) error {
+	for batch := range slices.Chunk(hookIDs, sqldb.BatchSize) {
+		if err := l.db.Exec(ctx, `UPDATE hookmend_hooks SET claimed_at = ? WHERE receiver = ? AND id IN (?)`, now, receiver, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LeasePeriod is how long a lease outlives its last renewal.
+const LeasePeriod = 15 * time.Second
+
+// ErrLeaseLost means that another pass has taken the hook.
+var ErrLeaseLost = sqldb.ErrLeaseLost
+
+// Lease is the right to work on a hook. Every write under it checks the holder in
+// its own transaction, so clocks decide only who may take it, never who may act.
+type Lease struct {
+	HookID int64
+	Holder string
+}
+
+// Acquire takes a lease that is free or has lapsed, and returns the hook as it then stands.
+// A lease that runs for over an hour came from a wrong clock, and counts as lapsed.
+func (l *Ledger) Acquire(ctx context.Context, lease Lease, now Time) (hook Hook, acquired bool, err error) {
+	hook, err = sqldb.First[Hook](l.db.Single(ctx), `
+		UPDATE hookmend_hooks SET leased_by = ?, lease_until = ? WHERE id = ? AND (lease_until <= ? OR lease_until > ?)
+		RETURNING `+hookWithFile, lease.Holder, now.Add(LeasePeriod), lease.HookID, now, now.Add(time.Hour))
+	return hook, hook.ID != 0, err
+}
+
+// Renew extends every lease of a holder.
+func (l *Ledger) Renew(ctx context.Context, holder string, now Time) error {
+	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET lease_until = ? WHERE leased_by = ?`, now.Add(LeasePeriod), holder)
+}
+
+// Release gives a lease up, if it is still held.
+func (l *Ledger) Release(ctx context.Context, lease Lease, now Time) error {
+	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET leased_by = '', lease_until = 0, passed_at = ? WHERE id = ? AND leased_by = ?`,
+		now, lease.HookID, lease.Holder)
+}
+
+// writeUnder makes a change only while the lease is held, and keeps others from taking it meanwhile.
+func (l *Ledger) writeUnder(ctx context.Context, lease Lease, change func(sqldb.Querier) error) error {
+	return l.db.Write(lease.Guard(ctx), change)
+}
+
+// Guard returns a context in which every write first checks that the lease is still held.
+// A pass gives it to all of its calls, so no write can be forgotten.
+func (lease Lease) Guard(ctx context.Context) context.Context {
+	return sqldb.WithLease(ctx, lease.HookID, lease.Holder)
 }

@@ -48,8 +48,46 @@ func (l *Ledger) PayloadRepository(ctx context.Context, deliveryID int64) (strin
 
 // SettleByReplay settles a delivery whose payload the receiver has just taken.
 func (l *Ledger) SettleByReplay(ctx context.Context, deliveryID int64, now Time) error {
-	return l.db.Exec(ctx, `UPDATE hookmend_deliveries SET settled_at = ?, proof = ?, missing = FALSE WHERE id = ? AND settled_at + 0 = 0`,
-		now, ByReplay, deliveryID)
+	return l.changeDeliveries(ctx, []int64{deliveryID}, `settled_at = ?, proof = ?, missing = FALSE WHERE settled_at = 0 AND id IN (?)`, now, ByReplay)
+}
+
+// Replays is how passes have fared with replaying one expired delivery.
+type Replays struct {
+	GUID string `db:"guid"`
+	// Refusals counts failures while the receiver was up, and Timeouts the timeouts while it was not.
+	Refusals int  `db:"replay_refusals"`
+	Timeouts int  `db:"replay_timeouts"`
+	LastAt   Time `db:"replayed_at"`
+	LastCode int  `db:"replay_code"`
+}
+
+// ReplaysOfHook returns, by GUID, the Replays of a hook's unsettled deliveries that have had any.
+func (l *Ledger) ReplaysOfHook(ctx context.Context, hookID int64) (map[string]Replays, error) {
+	rows, err := sqldb.All[Replays](l.db.Read(ctx), `
+		SELECT guid, replay_refusals, replay_timeouts, replayed_at, replay_code FROM hookmend_deliveries
+		WHERE hook_id = ? AND settled_at = 0 AND replayed_at > 0`, hookID)
+	byGUID := make(map[string]Replays, len(rows))
+	for _, row := range rows {
+		byGUID[row.GUID] = row
+	}
+	return byGUID, err
+}
+
+// SaveReplays stores a delivery's Replays. It stores nothing, and returns false, if the delivery has settled or been dismissed.
+func (l *Ledger) SaveReplays(ctx context.Context, deliveryID int64, r Replays) (isOwed bool, err error) {
+	err = l.db.Write(ctx, func(q sqldb.Querier) error {
+		changed, err := q.Count(`
+			UPDATE hookmend_deliveries SET replay_refusals = ?, replay_timeouts = ?, replayed_at = ?, replay_code = ?
+			WHERE id = ? AND settled_at = 0 AND state <> 'dismissed'`, r.Refusals, r.Timeouts, r.LastAt, r.LastCode, deliveryID)
+		isOwed = changed > 0
+		return err
+	})
+	return isOwed && err == nil, err
+}
+
+// PayloadHeaders returns the headers of a delivery's saved payload, without reading its body.
+func (l *Ledger) PayloadHeaders(ctx context.Context, deliveryID int64) (Headers, error) {
+	return sqldb.First[Headers](l.db.Read(ctx), `SELECT headers FROM hookmend_payloads WHERE delivery_id = ?`, deliveryID)
 }
 
 // Copy is an event whose body is still in the inbox.

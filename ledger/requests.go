@@ -31,16 +31,14 @@ const requestColumns = `id, delivery_id, at, redeliveries, answer, message`
 
 // CommitRequest records a request before it is sent. It records nothing, and returns false, if
 // the delivery has settled, been dismissed or been tried again since d was read.
+//
+// A delivery that had settled already is being forced. Its own count of requests stays, so that it does not come to look recovered.
 func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now Time) (request Request, committed bool, err error) {
 	err = l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		// The + 0 keeps PostgreSQL off the index of all unsettled deliveries, as in Unsettled.
-		n, err := q.Count(`
-			UPDATE hookmend_deliveries SET requests = requests + 1, requested_at = ?
-			WHERE id = ? AND settled_at + 0 = 0 AND dismissed_at = 0 AND redeliveries = ? AND requests = ?
-				AND NOT EXISTS (SELECT 1 FROM hookmend_dismissals WHERE before_at > first_at)`,
-			now, d.ID, d.Redeliveries, d.Requests)
-		if err != nil || n == 0 {
-			return err
+		if d.SettledAt == 0 {
+			if counted, err := countRequest(q, d, now); !counted {
+				return err
+			}
 		}
 		request, err = sqldb.First[Request](q, `
 			INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message) VALUES (?, ?, ?, ?, '') RETURNING `+requestColumns,
@@ -50,11 +48,19 @@ func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now
 	return request, err == nil && request.ID != 0, err
 }
 
+// countRequest adds one to a delivery's requests, unless it has settled, been dismissed or been tried again since d was read.
+func countRequest(q sqldb.Querier, d Delivery, now Time) (counted bool, err error) {
+	n, err := q.Count(`
+		UPDATE hookmend_deliveries SET requests = requests + 1, requested_at = ?
+		WHERE id = ? AND settled_at = 0 AND state <> 'dismissed' AND redeliveries = ? AND requests = ?`, now, d.ID, d.Redeliveries, d.Requests)
+	return n > 0, err
+}
+
 // AnswerRequest records a request's Answer and Message.
 func (l *Ledger) AnswerRequest(ctx context.Context, r Request) error {
 	return l.db.Write(ctx, func(q sqldb.Querier) error {
 		if r.Answer == Refused {
-			if err := q.Exec(`UPDATE hookmend_deliveries SET refusals = refusals + 1 WHERE id = ?`, r.DeliveryID); err != nil {
+			if err := q.Exec(`UPDATE hookmend_deliveries SET refusals = refusals + 1 WHERE id = ? AND settled_at = 0`, r.DeliveryID); err != nil {
 				return err
 			}
 		}
@@ -68,7 +74,7 @@ func (l *Ledger) WithdrawRequest(ctx context.Context, r Request, d Delivery) err
 		if err := q.Exec(`DELETE FROM hookmend_requests WHERE id = ?`, r.ID); err != nil {
 			return err
 		}
-		return q.Exec(`UPDATE hookmend_deliveries SET requests = requests - 1, requested_at = ? WHERE id = ?`, d.RequestedAt, d.ID)
+		return q.Exec(`UPDATE hookmend_deliveries SET requests = ?, requested_at = ? WHERE id = ?`, d.Requests, d.RequestedAt, d.ID)
 	})
 }
 
@@ -80,11 +86,15 @@ type History struct {
 
 // Histories returns the history of each of a batch of one hook's deliveries, by delivery id.
 func (l *Ledger) Histories(ctx context.Context, deliveries []Delivery) (map[int64]History, error) {
+	return histories(l.db.Read(ctx), deliveries)
+}
+
+func histories(q sqldb.Querier, deliveries []Delivery) (map[int64]History, error) {
 	if len(deliveries) == 0 {
 		return nil, nil
 	}
 	ids := deliveryIDs(deliveries)
-	attempts, err := sqldb.All[Attempt](l.db.Read(ctx), `
+	attempts, err := sqldb.All[Attempt](q, `
 		SELECT delivery_id, id, at, redelivery, code, status, COALESCE((
 			SELECT settled_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1
 		), 0) AS settled_before
@@ -92,7 +102,7 @@ func (l *Ledger) Histories(ctx context.Context, deliveries []Delivery) (map[int6
 	if err != nil {
 		return nil, err
 	}
-	requests, err := sqldb.All[Request](l.db.Read(ctx), `SELECT `+requestColumns+` FROM hookmend_requests WHERE delivery_id IN (?) ORDER BY id`, ids)
+	requests, err := sqldb.All[Request](q, `SELECT `+requestColumns+` FROM hookmend_requests WHERE delivery_id IN (?) ORDER BY id`, ids)
 	histories := make(map[int64]History, len(ids))
 	for _, a := range attempts {
 		h := histories[a.DeliveryID]

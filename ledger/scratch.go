@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/landmark"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
@@ -68,11 +67,11 @@ func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) e
 	// The third part finds the last to settle before each redelivery of an unsettled one, which tells a poison delivery from an outage.
 	landmarks, err := sqldb.All[Delivery](s.origin.db.Read(ctx), `
 		SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE settled_at > 0 AND id IN (
-			SELECT `+landmark.LastSettled+` FROM hookmend_hooks h WHERE h.id = ?
-			UNION SELECT `+landmark.YoungestRecovered+` FROM hookmend_hooks h WHERE h.id = ?
+			SELECT (SELECT id `+lastSettledOfHook+`) FROM hookmend_hooks h WHERE h.id = ?
+			UNION SELECT (SELECT id `+frontOfHook+`) FROM hookmend_hooks h WHERE h.id = ?
 			UNION SELECT (SELECT id FROM hookmend_deliveries WHERE hook_id = d.hook_id AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1)
 			FROM hookmend_deliveries d JOIN hookmend_attempts a ON a.delivery_id = d.id
-			WHERE d.hook_id = ? AND d.settled_at <= 0 AND d.redeliveries > 0 AND a.redelivery)`, hookID, hookID, hookID)
+			WHERE d.hook_id = ? AND d.settled_at = 0 AND d.redeliveries > 0 AND a.redelivery)`, hookID, hookID, hookID)
 	if err != nil {
 		return err
 	}
@@ -115,9 +114,11 @@ const rowsPerInsert = 100
 func insertWithHistories(q sqldb.Querier, deliveries []Delivery, histories map[int64]History) error {
 	inserted, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read, last_at, ok_at,
-			redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved)
+			redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved,
+			superseded_by, detail_calls, state)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read, :last_at, :ok_at,
-			:redeliveries, :cause, :missing, :settled_at, :proof, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved)
+			:redeliveries, :cause, :missing, :settled_at, :proof, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved,
+			:superseded_by, :detail_calls, :state)
 		ON CONFLICT DO NOTHING RETURNING id, guid`, deliveries)
 	if err != nil {
 		return err

@@ -56,3 +56,9 @@ type Range struct {
 	From Time `db:"from_at" json:"from"`
 	To   Time `db:"to_at" json:"to"`
 }
+
+// ClockTolerance is how far a machine's clock may be from GitHub's before it is called wrong.
+const ClockTolerance = 30 * time.Minute
+
+// IsInTheFuture reports whether a stored time can only have come from a wrong clock.
+func IsInTheFuture(stored, now Time) bool { return stored.Sub(now) > ClockTolerance }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 
-	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -42,11 +41,11 @@ func (p *pass) copyHookForDryRun() error {
 	if !p.run.options.DryRun {
 		return nil
 	}
-	ctx, scratch, hookID := p.run.uncancelledCtx, p.run.scratch, p.record.hook.ID
-	receipts := p.settler.receipts
+	ctx, scratch, hookID := p.run.uncancelledCtx, p.run.scratch, p.hook.ID
+	receipts := p.receipts
 	settledFrom := ledger.Time(math.MaxInt64)
-	if p.rules.since > 0 && receipts.source != nil {
-		settledFrom = p.rules.since // their receipts are checked again
+	if p.rules.Since > 0 && receipts.source != nil {
+		settledFrom = p.rules.Since // their receipts are checked again
 	}
 	if err := scratch.CopyDeliveries(ctx, hookID, settledFrom); err != nil {
 		return err
@@ -54,17 +53,17 @@ func (p *pass) copyHookForDryRun() error {
 	if receipts.source == nil || receipts.believed {
 		return nil
 	}
-	succeeded, err := p.run.originLedger.Succeeded(ctx, hookID, receiptSampleSize)
+	succeeded, err := p.run.origin.Succeeded(ctx, hookID, receiptSampleSize)
 	if err != nil {
 		return err
 	}
-	return scratch.CopyNamed(ctx, hookID, guidsOf(succeeded))
+	return scratch.CopyNamed(ctx, hookID, ledger.GUIDsOf(succeeded))
 }
 
-// copyPageForDryRun copies the deliveries that a page names, which would otherwise look new.
-func (p *pass) copyPageForDryRun(attempts []ghapi.Attempt) error {
+// copyForDryRun copies deliveries that the pass is about to meet, which would otherwise look new.
+func (p *pass) copyForDryRun(guids []string) error {
 	if !p.run.options.DryRun {
 		return nil
 	}
-	return p.run.scratch.CopyNamed(p.run.uncancelledCtx, p.record.hook.ID, guidsOfAttempts(attempts))
+	return p.run.scratch.CopyNamed(p.run.uncancelledCtx, p.hook.ID, guids)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/text"
@@ -18,23 +17,41 @@ func (p *pass) finish(ctx context.Context) {
 		return
 	}
 	p.nameRepositories(ctx)
-	p.rules.retryNow = false // the standing is what the next pass will find
+	p.rules.RetryNow = false // the standing is what the next pass will find
 	var err error
 	if p.hasLease() {
-		err = errors.Join(p.recordTrouble(), p.settler.recordReceiptsUse(), p.openGapsAndPrune(ctx), p.record.release(p.run.uncancelledCtx))
+		err = errors.Join(p.recordTrouble(), p.recordReceiptsUse(), p.openGapsAndPrune(ctx), p.release())
 	} else {
-		p.result.standing, err = p.survey(p.run.clock.now(), nil)
+		err = p.takeStanding(p.now(), nil)
 	}
 	p.fail(err)
 	p.finishForcing()
 	p.result.heldElsewhere = p.state == heldElsewhere
-	p.result.leftSome = p.result.leftSome || !p.queue.isEmpty()
-	p.result.heldBack = p.result.leftSome && p.allowance.isUsedUp()
-	p.finishForwarding()
+	p.result.leftSome = p.result.leftSome || !p.toHook.queue.isEmpty()
+	p.result.heldBack = p.result.leftSome && p.toHook.gate.isUsedUp()
+	p.noteUnsentForwards()
 	p.state = finished
 	p.noteOrder()
-	p.stale, p.replay.gaps = nil, nil
-	p.queue = queue{} // a fleet's queues are not all kept to the end
+	p.stale, p.toHook.queue, p.toDestination.queue = nil, queue{}, queue{} // a fleet's queues are not all kept to the end
+}
+
+func (p *pass) takeStanding(now ledger.Time, visit func(Entry)) error {
+	rules, err := p.currentRules()
+	if err == nil {
+		p.result.standing, err = p.ledger.Standing(p.ctx, rules.Rules, now, visit)
+	}
+	return err
+}
+
+func (p *pass) noteUnsentForwards() {
+	if queue := &p.toDestination.queue; queue.isEmpty() && !queue.isBlocked {
+		return
+	}
+	p.result.leftSome = true
+	if p.run.requestsLeft.Load() > 0 {
+		p.note("what was last forwarded again to destination " + p.rules.Destination + " has left no receipt so far, so the rest is held back; " +
+			"check that serve is running, and that the receiver stores what it takes")
+	}
 }
 
 // noteOrder tells of anything that the pass sent, or left, out of order.
@@ -47,30 +64,30 @@ func (p *pass) noteOrder() {
 
 // report describes a finished pass.
 func (p *pass) report() HookReport {
-	result, requests, receipts := p.result, p.result.requests, p.settler.receipts
+	result, receipts := p.result, p.receipts
 	report := HookReport{
-		Hook: p.record.hook, Standing: result.standing,
+		Hook: p.hook, Standing: result.standing, ByHand: p.role == byHand,
 		Reached: result.read.reached, Whole: result.read.whole, Read: result.read.covered, Listed: result.read.listed,
 		HeldElsewhere: result.heldElsewhere, Receipts: receipts.name, ReceiptsFrom: receipts.from, UsualReceipts: receipts.unseenUsual,
-		Requested: requests.requested, Refused: requests.refused, Refusal: requests.lastRefusal,
-		Unconfirmed: len(p.watch.outstanding), NoAnswer: requests.lastNoAnswer,
-		Probing:   result.heldBack && requests.refused < requests.requested,
+		Requested: result.requested, Refused: result.refused, Refusal: result.lastRefusal,
+		Unconfirmed: len(p.toHook.watch.outstanding), NoAnswer: result.lastNoAnswer,
+		Probing:   result.heldBack && result.refused < result.requested,
 		Recovered: result.recovered, Rescued: result.saved, Failures: result.recoveredCauses,
-		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: p.forwarding.queued,
-		Due: slices.Concat(result.wouldSendFirst, result.wouldSend, result.wouldForward), Withheld: result.withheld,
+		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: result.forwarded,
+		Due: result.due, Withheld: result.withheld,
 		Err: cmp.Or(result.err, p.allRefusedError(), p.replayError(), receipts.err),
 	}
-	report.Failures.merge(report.Pending.Causes)
-	report.Failures.merge(report.Lost.Causes)
+	report.Failures.Merge(report.Pending.Causes)
+	report.Failures.Merge(report.Lost.Causes)
 	return report
 }
 
 func (p *pass) allRefusedError() error {
-	requests := p.result.requests
-	if requests.refused < probeAllowance || requests.refused < requests.requested {
+	result := p.result
+	if result.refused < probeAllowance || result.refused < result.requested {
 		return nil
 	}
-	return fmt.Errorf("GitHub refused all %d requests (%s): %s", requests.refused, requests.lastRefusal, p.found.GitHub.Owner.Permission(true))
+	return fmt.Errorf("GitHub refused all %d requests (%s): %s", result.refused, result.lastRefusal, p.found.GitHub.Owner.Permission(true))
 }
 
 func (p *pass) recordTrouble() error {
@@ -89,7 +106,15 @@ func (p *pass) recordTrouble() error {
 	case !p.found.GitHub.Active:
 		trouble, detail = ledger.Disabled, "GitHub sends nothing to it, and nothing is redelivered, until it is made active again"
 	}
-	return p.record.setTrouble(trouble, detail)
+	if p.role == owner {
+		return p.ledger.SetTrouble(p.ctx, &p.hook, trouble, detail, p.now())
+	}
+	// What a pass by hand finds goes only into its own report.
+	if trouble != p.hook.Trouble {
+		p.hook.TroubleSince = p.now()
+	}
+	p.hook.Trouble, p.hook.TroubleDetail = trouble, detail
+	return nil
 }
 
 // causeOf words an error so that hooks which share a cause share the text.
@@ -104,4 +129,92 @@ func causeOf(err error) string {
 		return "the run stops before its turn"
 	}
 	return err.Error()
+}
+
+// replayError tells of replays that all failed although the receiver takes what GitHub sends.
+func (p *pass) replayError() error {
+	result := p.result
+	if result.replayed > 0 || result.replaysFailed < probeAllowance || !p.toHook.gate.isUp() {
+		return nil
+	}
+	// Not wrapped: a replay's own timeout must not look like the run's.
+	return fmt.Errorf("the receiver is up, but took none of %s (%s): check --replay-to and the webhook secret",
+		text.Count(result.replaysFailed, "replay"), result.lastReplayErr.Error())
+}
+
+// cleanup sorts a hook's unsettled deliveries by what the end of a pass must do about them.
+type cleanup struct {
+	// keepFrom is the time before which finished deliveries may be forgotten.
+	keepFrom ledger.Time
+	// hasUsualFilter is false in a run whose filter differs from the last one's. What that skips may yet be owed.
+	hasUsualFilter bool
+
+	expired, exhausted, forgettable []int64
+}
+
+func (s *cleanup) add(e Entry) {
+	isFinished := e.State == ledger.VerdictDismissed || e.State == ledger.VerdictSkipped && e.Gap == "" && s.hasUsualFilter
+	switch {
+	case e.Gap == "" && e.State == Expired:
+		s.expired = append(s.expired, e.ID)
+	case e.Gap == "" && e.State == Exhausted:
+		s.exhausted = append(s.exhausted, e.ID)
+	case isFinished && max(e.LastAt, e.DismissedAt) < s.keepFrom:
+		s.forgettable = append(s.forgettable, e.ID)
+	}
+}
+
+// openGapsAndPrune works out the hook's standing, opens its new gaps and prunes.
+func (p *pass) openGapsAndPrune(ctx context.Context) error {
+	now := p.now()
+	if !p.result.read.whole {
+		if err := p.openBlindGaps(now); err != nil {
+			return err
+		}
+	}
+	// Nothing that a later pass may read again is forgotten, even if this pass was given a short window.
+	readAgainFor := max(p.rules.Window, p.rules.githubWindow) + 2*lateness
+	found := cleanup{keepFrom: now.Add(-max(p.run.options.Keep, readAgainFor)), hasUsualFilter: p.hook.Policy == p.atStart.Policy}
+	err := p.takeStanding(now, func(e Entry) {
+		found.add(e)
+		if p.run.options.DryRun && p.stale != nil && e.LaterGUID != "" {
+			p.result.withheld = append(p.result.withheld, e)
+		}
+	})
+	if !p.run.clock.isWrong() && p.role == owner {
+		err = errors.Join(err,
+			p.ledger.OpenGaps(p.ctx, ledger.Expired, found.expired, now),
+			p.ledger.OpenGaps(p.ctx, ledger.Exhausted, found.exhausted, now))
+	}
+	if err = errors.Join(err, p.storeStates(now)); err != nil || p.role != owner || !p.run.prunes() {
+		return err
+	}
+	ctx = p.lease.Guard(ctx) // pruning can wait, so it stops when the run does
+	return errors.Join(
+		p.ledger.Forget(ctx, p.hook.ID, found.forgettable, found.keepFrom),
+		p.ledger.PruneSettled(ctx, p.hook.ID, found.keepFrom))
+}
+
+// storeStates brings up to date the stored states that the pass has changed without writing to their rows.
+func (p *pass) storeStates(now ledger.Time) error {
+	if p.run.options.DryRun {
+		return nil
+	}
+	if !p.run.clock.isConfirmed() {
+		now = 0
+	}
+	return p.ledger.RejudgeAfterPass(p.ctx, p.hook, now)
+}
+
+// openBlindGaps records the parts of the log that left the window before anyone read them.
+func (p *pass) openBlindGaps(now ledger.Time) error {
+	if p.run.clock.isWrong() || p.role != owner {
+		return nil
+	}
+	hook := p.atStart
+	hook.Trouble, hook.GoneAt = p.hook.Trouble, p.hook.GoneAt
+	if p.presence == listed {
+		hook.Trouble = ""
+	}
+	return p.ledger.OpenBlindGaps(p.ctx, p.rules.Rules, hook, now)
 }

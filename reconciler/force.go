@@ -26,15 +26,12 @@ func (f *forcing) fail(d ledger.Delivery, problem string) {
 	f.failures = append(f.failures, errors.New(d.GUID+" "+problem))
 }
 
-// forceNamed redelivers the deliveries that Options.GUIDs names, once each and oldest first. It takes the place of the queue.
+// forceNamed redelivers the deliveries that Options.GUIDs names, once each and oldest first. It takes the place of the queue and the gate.
 func (p *pass) forceNamed(ctx context.Context) error {
-	record := p.record
-	if p.run.options.DryRun {
-		if err := p.run.scratch.CopyNamed(record.ctx, record.hook.ID, p.rules.guids); err != nil {
-			return err
-		}
+	if err := p.copyForDryRun(p.rules.GUIDs); err != nil {
+		return err
 	}
-	dismissal, err := p.run.originLedger.DismissedBefore(record.ctx)
+	dismissal, err := p.run.origin.DismissedBefore(p.ctx)
 	if err != nil {
 		return err
 	}
@@ -44,13 +41,13 @@ func (p *pass) forceNamed(ctx context.Context) error {
 	}
 	for _, d := range named {
 		switch {
-		case p.rules.expired(d, p.run.clock.now()):
+		case p.rules.HasExpired(d, p.now()):
 			p.forcing.fail(d, "is older than the window, so GitHub cannot redeliver it")
 		case d.SettledAt == 0 && (d.DismissedAt > 0 || d.FirstAt < dismissal.Before):
 			p.forcing.fail(d, "is dismissed; dismiss --undo takes that back")
 		case p.run.options.DryRun:
-			decision := Decision{State: Due, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
-			p.result.wouldSendFirst = append(p.result.wouldSendFirst, Entry{Delivery: d, Decision: decision})
+			decision := ledger.Decision{State: ledger.VerdictDue, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
+			p.result.due = append(p.result.due, Entry{Delivery: d, Decision: decision})
 		default:
 			if err := p.force(ctx, d); err != nil {
 				return err
@@ -62,23 +59,23 @@ func (p *pass) forceNamed(ctx context.Context) error {
 
 // namedDeliveries returns the hook's deliveries that Options.GUIDs names, oldest first.
 func (p *pass) namedDeliveries() ([]ledger.Delivery, error) {
-	named, err := p.record.ledger.HookDeliveries(p.record.ctx, p.record.hook.ID, p.rules.guids)
-	slices.SortFunc(named, compareAge)
+	named, err := p.ledger.HookDeliveries(p.ctx, p.hook.ID, p.rules.GUIDs)
+	slices.SortFunc(named, ledger.CompareAge)
 	return named, err
 }
 
-// force makes one request, if --limit allows another.
+// force makes one request, if --limit allows another, and waits for its outcome.
 func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
-	if !p.run.takeRequest() {
+	if p.run.requestsLeft.Load() <= 0 {
 		p.result.leftSome = true
 		return nil
 	}
-	request, result, err := p.sendForced(ctx, d)
+	if err := p.found.Client.AwaitTurn(ctx); err != nil {
+		return err
+	}
+	t, result, err := p.transport(ctx, candidate{Entry: Entry{Delivery: d}, route: redeliver})
 	if result == sent {
 		p.forcing.handled = append(p.forcing.handled, d.GUID)
-		p.result.requests.add(request)
-	} else {
-		p.run.returnRequest()
 	}
 	switch {
 	case err != nil:
@@ -87,23 +84,12 @@ func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
 		return p.force(ctx, d) // a short rate limit got in the way
 	case result == unwanted:
 		p.forcing.fail(d, "was redelivered or dismissed while this run was under way, so it was not sent")
-	case request.Answer == ledger.Refused:
-		p.forcing.fail(d, "was not sent, because GitHub refused to redeliver it: "+request.Message)
+	case t.wasRefusedByGitHub():
+		p.forcing.fail(d, "was not sent, because GitHub refused to redeliver it: "+t.request.Message)
 	default:
-		return p.reportForced(ctx, d, request)
+		return p.reportForced(ctx, d, t.request)
 	}
 	return nil
-}
-
-// sendForced waits for its turn, and tries once to make the request.
-func (p *pass) sendForced(ctx context.Context, d ledger.Delivery) (ledger.Request, sendResult, error) {
-	if err := p.found.Client.AwaitTurn(ctx); err != nil {
-		return ledger.Request{}, notSent, err
-	}
-	if d.SettledAt > 0 {
-		return p.sender.sendSettled(ctx, d)
-	}
-	return p.sender.send(ctx, d)
 }
 
 // reportForced says what came of a request, even if the wait for it is cut short.
@@ -125,13 +111,12 @@ func (p *pass) reportForced(ctx context.Context, d ledger.Delivery, request ledg
 
 // awaitAttempt waits up to --confirm-timeout for the log to show a new attempt of a delivery.
 func (p *pass) awaitAttempt(ctx context.Context, d ledger.Delivery) (attempt ledger.Attempt, isLogged bool, err error) {
-	record := p.record
-	giveUpAt := time.Now().Add(p.watch.timeout)
+	giveUpAt := time.Now().Add(p.run.options.ConfirmTimeout)
 	for wait := firstPause; ; wait = min(2*wait, lookEvery) {
 		if err := p.readLogHead(ctx); err != nil {
 			return attempt, false, err
 		}
-		histories, err := record.ledger.Histories(record.ctx, []ledger.Delivery{d})
+		histories, err := p.ledger.Histories(p.ctx, []ledger.Delivery{d})
 		if err != nil {
 			return attempt, false, err
 		}
@@ -162,7 +147,7 @@ func (p *pass) unforcedError() error {
 		return nil
 	}
 	named, err := p.namedDeliveries()
-	unsent := slices.DeleteFunc(guidsOf(named), func(guid string) bool { return slices.Contains(p.forcing.handled, guid) })
+	unsent := slices.DeleteFunc(ledger.GUIDsOf(named), func(guid string) bool { return slices.Contains(p.forcing.handled, guid) })
 	switch {
 	case len(unsent) == 0:
 		return err

@@ -64,7 +64,7 @@ func (s sightings) noteUnsettled(entry Entry) {
 	}
 	if entry.GapKind() != "" {
 		seen.hasGap = true
-	} else if entry.Cause != "" && entry.State != Skipped && entry.State != Dismissed {
+	} else if entry.Cause != "" && entry.State != ledger.VerdictSkipped && entry.State != ledger.VerdictDismissed {
 		seen.hasPending = true
 	}
 	s[entry.RepositoryID] = seen
@@ -96,7 +96,7 @@ func (p *pass) nameRepositories(ctx context.Context) {
 
 // nameFromPayloads stores the names that need no call, and returns the repositories that still have none.
 func (p *pass) nameFromPayloads() (unnamed []ledger.Repository, err error) {
-	ctx, l, api := p.record.ctx, p.record.ledger, p.record.hook.API
+	ctx, l, api := p.ctx, p.ledger, p.hook.API
 	ids := slices.Sorted(maps.Keys(p.sightings))
 	known, err := l.RepositoryNames(ctx, api, ids)
 	if err != nil {
@@ -138,7 +138,7 @@ func (p *pass) nameFromPayloads() (unnamed []ledger.Repository, err error) {
 func (p *pass) nameFromGitHub(ctx context.Context, unnamed []ledger.Repository) error {
 	calls := 0
 	for _, record := range unnamed {
-		if calls == mostNameCalls || !p.sightings[record.ID].isWorthACall(record.FailedAt, p.run.clock.now()) {
+		if calls == mostNameCalls || !p.sightings[record.ID].isWorthACall(record.FailedAt, p.now()) {
 			continue
 		}
 		client, err := p.clientForRepository(record)
@@ -158,7 +158,7 @@ func (p *pass) nameFromGitHub(ctx context.Context, unnamed []ledger.Repository) 
 
 // clientForRepository returns nil if no credential can ask. The App's JWT cannot, so an App's hook needs an installation.
 func (p *pass) clientForRepository(record ledger.Repository) (*ghapi.Client, error) {
-	if p.record.hook.Kind != ledger.AppHook {
+	if p.hook.Kind != ledger.AppHook {
 		return p.found.Client, nil
 	}
 	credentials := p.run.finder.credentials
@@ -178,9 +178,9 @@ func (p *pass) askForName(ctx context.Context, client *ghapi.Client, record ledg
 	}
 	record.Name = name
 	if askErr != nil {
-		record.FailedAt = p.run.clock.now()
+		record.FailedAt = p.now()
 	}
-	if err := p.record.ledger.SaveRepository(p.record.ctx, record); err != nil {
+	if err := p.ledger.SaveRepository(p.ctx, record); err != nil {
 		return err
 	}
 	refused, isRefusal := errors.AsType[*ghapi.Error](askErr)

@@ -14,24 +14,10 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// Policy is the rules by which a hook's deliveries are judged. A pass leaves
-// its policy in the ledger, so that commands which only read come to the same verdicts.
-type Policy struct {
-	Window          time.Duration `json:"window"` // how long GitHub keeps a delivery
-	Grace           time.Duration `json:"grace"`  // how far the log and the receipts may lag
-	Backoff         time.Duration `json:"backoff"`
-	MaxRedeliveries int           `json:"max_redeliveries"`
-	DownAfter       time.Duration `json:"down_after"`
-	Filter          Filter        `json:"filter"`
-	// Destination is the outbox's name for a receiver that sits behind hookmend's inbox, or empty. A delivery that the
-	// inbox holds is then never requested from GitHub. It needs Options.ReceiptSource and Options.DestinationWants.
-	Destination string `json:"destination,omitempty"`
-}
-
 // Options says what a run does. Start from Defaults. If Window or MaxRedeliveries is zero, the options
 // are taken not to have started there, and every zero field gets its default. Otherwise a zero duration means no wait.
 type Options struct {
-	Policy
+	ledger.Policy
 	Scope    Scope
 	Receiver Receiver // optional
 
@@ -82,9 +68,7 @@ const Never time.Duration = -1
 // Defaults returns the options for github.com, with nothing in scope.
 func Defaults() Options {
 	return Options{
-		Policy: Policy{
-			Window: 72 * time.Hour, Grace: 5 * time.Minute, Backoff: time.Minute, MaxRedeliveries: 10, DownAfter: 30 * time.Minute,
-		},
+		Policy:   ledger.DefaultPolicy(),
 		Receipts: AutoReceipts, ConfirmTimeout: 2 * time.Minute, RescueAfter: time.Hour, Keep: 14 * 24 * time.Hour,
 	}
 }
@@ -168,4 +152,16 @@ var ErrReceiptsQuery = receiptstable.ErrQuery
 type Progress struct {
 	Stage       string
 	Done, Total int
+}
+
+// Entry is a delivery with what happens to it next.
+type Entry = ledger.Entry
+
+// Standing is what a hook is still owed.
+type Standing = ledger.Standing
+
+// Survey works out a hook's standing from the ledger alone, by the policy of its last pass.
+// It writes nothing. visit, if not nil, sees every unsettled delivery, oldest first.
+func Survey(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time, visit func(Entry)) (Standing, error) {
+	return l.Survey(ctx, hook, now, visit)
 }

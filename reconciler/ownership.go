@@ -1,11 +1,12 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -18,23 +19,19 @@ const (
 	outsider             // it leaves the hook alone
 )
 
-// access is a run's role for one hook. refusal is set if an outsider has selected another receiver's hook.
-type access struct {
-	role    role
-	refusal error
-}
-
 // claims reports whether the run takes its hooks for a named receiver.
 func (r Receiver) claims() bool { return r.Name != "" && !r.ByHand }
 
-// accessTo decides the run's role for a hook. It holds for certain only while the run has the hook's lease.
-func (r *run) accessTo(hook ledger.Hook, presence presence) (access, error) {
+// roleFor decides the run's role for a hook. It holds for certain only while the run has the hook's lease.
+// An outsider gets a refusal if it has selected another receiver's hook.
+func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal error) {
 	receiver := r.options.Receiver
-	given := access{role: owner}
+	given := owner
 	if receiver.ByHand {
-		given.role = byHand
+		given = byHand
 	}
 	now := r.clock.now()
+	isFree := (hook.Receiver == "" || now >= hook.FreeAt()) && !r.clock.isWrong()
 	switch {
 	case hook.Receiver == receiver.Name:
 		return given, nil
@@ -42,73 +39,37 @@ func (r *run) accessTo(hook ledger.Hook, presence presence) (access, error) {
 		return given, nil
 	case receiver.Name != "" && presence != listed:
 		// Without GitHub's list, a scope may seem to take in a hook that others are looking after.
-		return access{role: outsider}, nil
-	}
-
-	freeAt := hook.FreeAt()
-	isFree := now >= freeAt && !r.clock.isWrong()
-	switch {
+		return outsider, nil
 	case receiver.Name == "" && (!isFree || presence != listed || r.options.Narrow()):
-		return access{role: byHand}, nil
+		return byHand, nil
 	case isFree:
 		return given, nil
 	}
-	refusal := fmt.Errorf("it belongs to receiver %s, so receiver %s left it alone: %s", hook.Receiver, receiver.Name, hook.ClaimAdvice())
-	return access{role: outsider, refusal: refusal}, nil
+	return outsider, fmt.Errorf("it belongs to receiver %s, so receiver %s left it alone: %s", hook.Receiver, receiver.Name, hook.ClaimAdvice())
 }
 
-// registerReceiver records a named receiver and its file. The first release would mishandle its hooks, so it is shut out first.
+// registerReceiver records a named receiver and its file.
 func (r *run) registerReceiver() error {
 	receiver := r.options.Receiver
-	if !receiver.claims() || r.options.DryRun {
+	if !receiver.claims() {
 		return nil
 	}
-	if err := r.requireNewFormat("named receivers"); err != nil {
-		return err
-	}
-	return sqldb.Of(r.ledger).Write(r.uncancelledCtx, func(q sqldb.Querier) error { return saveReceiver(q, receiver, r.clock.now()) })
+	return r.ledger.RegisterReceiver(r.uncancelledCtx, receiver.Name, receiver.ConfigFile, r.clock.now())
 }
 
-func saveReceiver(q sqldb.Querier, receiver Receiver, now ledger.Time) error {
-	return q.Exec(`
-		INSERT INTO hookmend_receivers AS r (name, config_file, added_at) VALUES (?, ?, ?)
-		ON CONFLICT (name) DO UPDATE SET config_file = excluded.config_file WHERE r.config_file <> excluded.config_file`,
-		receiver.Name, receiver.ConfigFile, now)
-}
-
-func (p *pass) takesPart() bool { return p.access.role != outsider }
+func (p *pass) takesPart() bool { return p.role != outsider }
 
 // takeRole settles the pass's role, now that it has the lease. An owner takes the hook over from whoever had it.
 func (p *pass) takeRole() error {
-	// Until the role is known, the pass must redefine nothing.
-	p.record.byHand = true
-	decided, err := p.run.accessTo(p.record.hook, p.presence)
-	if err != nil {
-		return err
-	}
-	p.access = decided
-	if decided.role != owner {
-		return nil
-	}
-	if receiver := p.run.options.Receiver; p.record.hook.Receiver != receiver.Name {
-		if err := p.record.moveTo(receiver); err != nil {
+	p.role, p.refusal = p.run.roleFor(p.hook, p.presence)
+	if receiver := p.run.options.Receiver; p.role == owner && p.hook.Receiver != receiver.Name {
+		if err := p.ledger.GiveHook(p.ctx, p.hook.ID, receiver.Name, p.now()); err != nil {
+			p.role = byHand // the hook is not the run's own, so it must redefine nothing
 			return err
 		}
+		p.hook.Receiver, p.hook.ConfigFile = receiver.Name, receiver.ConfigFile
 	}
-	p.record.byHand = false
-	return nil
-}
-
-// moveTo gives the hook to a receiver. With no name, it then belongs to none.
-func (r *hookRecord) moveTo(receiver Receiver) error {
-	err := sqldb.Of(r.ledger).Write(r.ctx, func(q sqldb.Querier) error {
-		return q.Exec(`UPDATE hookmend_hooks SET receiver = ?, claimed_at = ? WHERE id = ?`, receiver.Name, r.clock.now(), r.hook.ID)
-	})
-	if err != nil {
-		return err
-	}
-	r.hook.Receiver = receiver.Name
-	r.hook.ConfigFile = receiver.ConfigFile
+	p.rules.opensGaps = p.role == owner
 	return nil
 }
 
@@ -119,20 +80,106 @@ func (r *run) renewClaims(ctx context.Context, passes []*pass) error {
 		return nil
 	}
 	read := where(passes, func(p *pass) bool { return p.result.read.reached })
-	for batch := range slices.Chunk(hookIDsOf(read), sqldb.BatchSize) {
-		err := sqldb.Of(r.ledger).Exec(ctx, `UPDATE hookmend_hooks SET claimed_at = ? WHERE receiver = ? AND id IN (?)`,
-			r.clock.now(), receiver.Name, batch)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.ledger.RenewClaims(ctx, receiver.Name, hookIDsOf(read), r.clock.now())
 }
 
 func hookIDsOf(passes []*pass) []int64 {
 	ids := make([]int64, len(passes))
 	for i, p := range passes {
-		ids[i] = p.record.hook.ID
+		ids[i] = p.hook.ID
 	}
 	return ids
+}
+
+// A pass by hand is one that a person runs on a hook with other options than those of the hook's receiver.
+// It records the attempts that it reads and the requests that it makes. It does not record what follows
+// from its options, such as a policy or a gap.
+
+// keepToReceiversRules keeps a run that lacks the receiver's file from sending anything that the receiver would not.
+func (p *pass) keepToReceiversRules() error {
+	stored, err := ledger.PolicyOf(p.hook)
+	if err != nil {
+		return err
+	}
+	p.rules.Destination = cmp.Or(p.rules.Destination, stored.Destination)
+	if p.run.options.Receiver.ByHand {
+		return nil
+	}
+	p.rules.ReceiverFilter = stored.Filter
+	p.rules.Filter.SkipSuperseded = p.rules.Filter.SkipSuperseded || stored.Filter.SkipSuperseded
+	p.rules.Filter.FinalStatuses = slices.Concat(p.rules.Filter.FinalStatuses, stored.Filter.FinalStatuses)
+	p.rules.MaxRedeliveries = min(p.rules.MaxRedeliveries, stored.MaxRedeliveries)
+	p.rules.Grace = max(p.rules.Grace, stored.Grace)
+	return nil
+}
+
+// withChangesByHand returns a hook as it was stored, with what a pass by hand may add to it.
+func withChangesByHand(stored, seen ledger.Hook) ledger.Hook {
+	stored.Recovered = seen.Recovered
+	stored.Reading.ByHand = seen.Reading.ByHand
+	stored.Reading.ScansByHand = seen.Reading.ScansByHand
+	return stored
+}
+
+// notesOfRunByHand returns a note for each named receiver whose hooks the run worked on by hand.
+func (r *run) notesOfRunByHand(passes []*pass) (notes []string) {
+	for _, p := range passes {
+		receiver := r.options.Receiver
+		if receiver.Name == "" {
+			receiver.Name = p.hook.Receiver
+			receiver.ConfigFile = p.hook.ConfigFile
+		}
+		if p.role != byHand || receiver.Name == "" {
+			continue
+		}
+		limit := "kept to the filters of"
+		if receiver.ByHand {
+			limit = "overrode settings of"
+		}
+		notes = append(notes, fmt.Sprintf("this run by hand %s receiver %s, and left its policy, health, retention and alerts as they were; "+
+			"for the receiver's own run: hookmend reconcile --config %s --receiver %s",
+			limit, receiver.Name, text.Quote(receiver.ConfigFile), text.Quote(receiver.Name)))
+	}
+	slices.Sort(notes)
+	return slices.Compact(notes)
+}
+
+// register writes a hook to the ledger if something about it is new, and returns all that is known of it.
+func (r *run) register(found Found, known []ledger.Hook) (ledger.Hook, error) {
+	hook := found.Hook
+	i := slices.IndexFunc(known, func(k ledger.Hook) bool { return sameHook(k, hook) })
+	if i < 0 {
+		return r.registerNew(found)
+	}
+	stored := known[i]
+	if role, _ := r.roleFor(stored, listed); role != owner {
+		return stored, nil
+	}
+	if stored.URL != hook.URL {
+		if err := r.ledger.NoteURLChange(r.uncancelledCtx, stored.ID, r.clock.now()); err != nil {
+			return stored, err
+		}
+	} else if stored.Name == hook.Name && stored.ContentType == hook.ContentType && stored.FoundBy == hook.FoundBy {
+		return stored, nil
+	}
+	return r.ledger.SaveHook(r.uncancelledCtx, hook)
+}
+
+// registerNew has no earlier URL to compare with. If the inbox has had nothing since the hook was last edited,
+// that edit is taken to have changed the URL.
+func (r *run) registerNew(found Found) (ledger.Hook, error) {
+	hook, err := r.ledger.SaveHook(r.uncancelledCtx, found.Hook)
+	if err != nil {
+		return hook, err
+	}
+	editedAt := ledger.At(found.GitHub.UpdatedAt)
+	first, err := r.origin.FirstReceiptFrom(r.uncancelledCtx, hook, 0)
+	if err != nil || first == 0 {
+		return hook, err
+	}
+	sinceEdit, err := r.origin.FirstReceiptFrom(r.uncancelledCtx, hook, editedAt)
+	if err != nil || sinceEdit > 0 {
+		return hook, err
+	}
+	return hook, r.ledger.NoteURLChange(r.uncancelledCtx, hook.ID, editedAt)
 }

@@ -2,7 +2,9 @@ package reconciler
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/ledger"
@@ -15,30 +17,33 @@ const (
 	mostFailuresInPlace = 2
 	// mostRequestsInPass allows a second request only where the first met an outage that has since ended.
 	mostRequestsInPass = 2
+	// timeoutProbeEvery is how often a hook is probed once everything on it has timed out too often.
+	timeoutProbeEvery = 6 * time.Hour
 )
 
-// candidate is an unsettled delivery, with what the queue needs to place it.
+// candidate is a delivery that the pass would send, and the route that it would take.
 type candidate struct {
-	Entry
-	history
-	// overtaken is set if a younger delivery has been recovered, so that this one can no longer arrive in order.
-	overtaken bool
-	// laterGUID names the event that supersedes it, if that keeps it from being sent.
-	laterGUID string
-	forward   forward
+	ledger.Entry
+	route route
+	// replays is how earlier posts of it have fared.
+	replays ledger.Replays
 }
 
 // looksLikePoison reports whether the delivery itself seems to be the trouble. Nothing waits for such a one.
 func (c candidate) looksLikePoison() bool {
-	return c.ownFailures > mostFailuresInPlace || c.overtaken && c.ownFailures+c.Refusals > 0
+	return c.route == redeliver && (c.OwnFailures > mostFailuresInPlace || c.Overtaken && c.OwnFailures+c.Refusals > 0)
 }
 
 // queue holds the deliveries that a pass would send to a receiver that is up, in the order of sending.
 type queue struct {
 	newestFirst bool
-	waiting     []candidate
+	// expired has saved payloads, oldest first. They are older than anything that GitHub still has, so they go before waiting.
+	expired, waiting []candidate
 	// overflow holds, for each answer, the least requested of the candidates that did not fit. A probe may want one.
 	overflow map[answer.Answer]candidate
+	// isBlocked is set if more is due behind an earlier pass's probe, whose outcome is still open.
+	isBlocked bool
+
 	// closed has the deliveries that are not to be sent, or sent again, in this pass.
 	closed   map[int64]bool
 	requests map[int64]int // made in this pass
@@ -55,17 +60,17 @@ func newQueue(newestFirst bool) queue {
 }
 
 // compare orders deliveries for sending.
-func (q *queue) compare(a, b ledger.Delivery) int {
+func (q *queue) compare(a, b candidate) int {
 	if q.newestFirst {
-		return compareAge(b, a)
+		return ledger.CompareAge(b.Delivery, a.Delivery)
 	}
-	return compareAge(a, b)
+	return ledger.CompareAge(a.Delivery, b.Delivery)
 }
 
 // close keeps a delivery from being sent, or sent again, in this pass.
 func (q *queue) close(id int64) { q.closed[id] = true }
 
-// noteRequest closes a delivery that has just been requested.
+// noteRequest closes a delivery that has just been sent.
 func (q *queue) noteRequest(id int64) {
 	q.close(id)
 	q.requests[id]++
@@ -81,17 +86,24 @@ func (q *queue) reopen(id int64) bool {
 	return true
 }
 
-func (q *queue) isOpen(c candidate) bool { return !q.closed[c.ID] }
+func (q *queue) isClosed(c candidate) bool { return q.closed[c.ID] }
 
 // first returns the next delivery in the order of sending.
 func (q *queue) first() (candidate, bool) {
-	for len(q.waiting) > 0 && !q.isOpen(q.waiting[0]) {
-		q.waiting = q.waiting[1:]
+	if next, found := q.firstOf(&q.expired); found {
+		return next, true
 	}
-	if len(q.waiting) == 0 {
+	return q.firstOf(&q.waiting)
+}
+
+func (q *queue) firstOf(line *[]candidate) (candidate, bool) {
+	for len(*line) > 0 && q.isClosed((*line)[0]) {
+		*line = (*line)[1:]
+	}
+	if len(*line) == 0 {
 		return candidate{}, false
 	}
-	return q.waiting[0], true
+	return (*line)[0], true
 }
 
 func (q *queue) isEmpty() bool {
@@ -100,42 +112,167 @@ func (q *queue) isEmpty() bool {
 }
 
 // takeAll empties the queue into a list.
-func (q *queue) takeAll() []Entry {
-	var entries []Entry
-	for _, c := range q.waiting {
-		if !q.isOpen(c) {
-			continue
+func (q *queue) takeAll() (entries []Entry) {
+	for _, c := range slices.Concat(q.expired, q.waiting) {
+		if !q.isClosed(c) {
+			entries = append(entries, c.Entry)
 		}
-		entries = append(entries, c.Entry)
 	}
-	q.waiting = nil
+	q.expired, q.waiting = nil, nil
 	return entries
 }
 
-// firstProbe returns the next delivery whose failure would say something about the receiver.
-func (q *queue) firstProbe() (candidate, bool) {
-	i := slices.IndexFunc(q.waiting, func(c candidate) bool { return q.isOpen(c) && !c.looksLikePoison() })
+// firstTelling returns the first of waiting whose failure would say something about the receiver, or else the first of all.
+func (q *queue) firstTelling() (candidate, bool) {
+	i := slices.IndexFunc(q.waiting, func(c candidate) bool { return !q.isClosed(c) && !c.looksLikePoison() })
 	if i < 0 {
-		return q.first()
+		return q.firstOf(&q.waiting)
 	}
 	return q.waiting[i], true
 }
 
-// best returns the candidate with the lowest rank. Of equals, it returns the first in the order of sending.
-func (q *queue) best(rank func(candidate) probeRank) (best candidate, found bool) {
-	consider := func(c candidate) {
-		if !q.isOpen(c) {
-			return
-		}
-		if !found || cmp.Or(rank(c).compare(rank(best)), q.compare(c.Delivery, best.Delivery)) < 0 {
+// best returns the open candidate that compare puts first. Of equals, it returns the first in the order of sending.
+func (q *queue) best(among iter.Seq[candidate], compare func(a, b candidate) int) (best candidate, found bool) {
+	for c := range among {
+		if !q.isClosed(c) && (!found || cmp.Or(compare(c, best), q.compare(c, best)) < 0) {
 			best, found = c, true
 		}
 	}
-	for _, c := range q.waiting {
-		consider(c)
-	}
-	for _, c := range q.overflow {
-		consider(c)
-	}
 	return best, found
+}
+
+// lineUp fills a queue from a hook's unsettled deliveries, which it must be given oldest first. It does no I/O.
+//
+// Besides what is due, it queues the older deliveries that a due one would overtake, whatever their backoff.
+// And it queues nothing behind a delivery whose last sending may yet turn out to have failed.
+type lineUp struct {
+	queue *queue
+	rules rules
+	now   ledger.Time
+	limit int
+
+	// keepingPlace waits for a younger delivery that is due.
+	keepingPlace   []candidate
+	blocked        bool
+	oldestTimedOut *candidate
+	lastTriedAt    ledger.Time
+	queued         int
+}
+
+func newLineUp(q *queue, rules rules, now ledger.Time, limit int) *lineUp {
+	q.expired, q.waiting = nil, nil
+	q.overflow = map[answer.Answer]candidate{}
+	q.isBlocked = false
+	q.lastSuccess = rules.LastSuccess()
+	return &lineUp{queue: q, rules: rules, now: now, limit: limit}
+}
+
+func (l *lineUp) considerRedelivery(e Entry) {
+	c := candidate{Entry: e, route: redeliver}
+	if c.Requests > 0 && !ledger.IsInTheFuture(c.RequestedAt, l.now) {
+		l.lastTriedAt = max(l.lastTriedAt, c.RequestedAt)
+	}
+	keepsOrder := !l.queue.newestFirst && !c.looksLikePoison()
+	switch {
+	case l.blocked, l.queue.isClosed(c):
+	case c.State == ledger.VerdictDue, l.hasSecondChance(c):
+		for _, older := range l.keepingPlace {
+			l.add(older, "it goes early to keep the order")
+		}
+		l.keepingPlace = nil
+		l.add(c, "")
+	case l.awaitsOutcome(c):
+		l.blocked = keepsOrder && !c.Overtaken && !l.rules.RetryNow
+	case c.State != ledger.VerdictWaiting:
+	case c.Wait.Kind == ledger.AfterFailure && keepsOrder && len(l.keepingPlace) < l.limit:
+		l.keepingPlace = append(l.keepingPlace, c)
+	case c.Wait.Kind == ledger.AfterTimeouts && l.oldestTimedOut == nil:
+		l.oldestTimedOut = &c
+	}
+}
+
+// hasSecondChance reports whether a delivery waits only because of an outage that this pass has seen end.
+func (l *lineUp) hasSecondChance(c candidate) bool {
+	if c.State != ledger.VerdictWaiting || c.Wait.Kind != ledger.AfterFailure && c.Wait.Kind != ledger.AfterTimeouts {
+		return false
+	}
+	outage := l.queue.outage
+	return l.queue.reopened[c.ID] || outage.From <= c.LastAt && c.LastAt <= outage.To
+}
+
+// awaitsOutcome reports whether an earlier pass's request has yet to show in the log, or to get its receipt.
+func (l *lineUp) awaitsOutcome(c candidate) bool {
+	if c.State == ledger.VerdictWaiting {
+		return c.Wait.Kind == ledger.ForLoggedResult
+	}
+	redeliveredJustNow := c.Redeliveries > 0 && l.now.Sub(c.OKAt) <= l.rules.Grace
+	return c.State == ledger.VerdictUnjudged && redeliveredJustNow && l.rules.checksReceipts
+}
+
+// considerPost takes an expired delivery whose payload is saved. One that the receiver keeps refusing backs off, and holds up nothing.
+func (l *lineUp) considerPost(e Entry, past ledger.Replays, receiverIsUp bool) {
+	var (
+		refusedTooOften  = past.Refusals >= l.rules.MaxRedeliveries
+		timedOutTooOften = past.Timeouts >= min(ledger.MostTimeouts, l.rules.MaxRedeliveries) && !receiverIsUp
+		backsOff         = past.Refusals > mostFailuresInPlace && l.now < past.LastAt.Add(ledger.NthBackoff(l.rules.Backoff, past.Refusals))
+		mustWait         = (refusedTooOften || timedOutTooOften || backsOff) && !l.rules.RetryNow
+	)
+	if mustWait || len(l.queue.expired) >= mostInThread {
+		return
+	}
+	e.State, e.Reason = ledger.VerdictDue, "expired, so its saved payload is replayed"
+	l.queue.expired = append(l.queue.expired, candidate{Entry: e, route: post, replays: past})
+}
+
+// considerForward takes a delivery that the inbox holds. An earlier repeat after which nothing has got through
+// holds back everything younger until its next turn. That keeps the order, and spares a destination that swallows everything.
+func (l *lineUp) considerForward(e Entry) {
+	isPending := e.State == ledger.VerdictWaiting || e.State == ledger.VerdictUnjudged
+	isOpenProbe := isPending && e.Forward.Note.Repeats > 0 && e.Forward.Ending() == "" && !l.rules.OthersGotThrough(e)
+	switch {
+	case isOpenProbe:
+		l.blocked = !l.rules.RetryNow
+	case e.State != ledger.VerdictDue:
+	case l.blocked:
+		l.queue.isBlocked = true
+	default:
+		l.add(candidate{Entry: e, route: forward}, "")
+	}
+}
+
+func (l *lineUp) add(c candidate, whyEarly string) {
+	if c.State != ledger.VerdictDue {
+		c.Decision = ledger.Decision{State: ledger.VerdictDue, Reason: ledger.WhyOwed(c.Delivery), ExpiresAt: c.ExpiresAt}
+	}
+	if whyEarly != "" {
+		c.Reason += "; " + whyEarly
+	}
+	l.queued++
+	q := l.queue
+	q.waiting = append(q.waiting, c)
+	if len(q.waiting) <= l.limit {
+		return
+	}
+	left := c
+	if q.newestFirst {
+		left, q.waiting = q.waiting[0], q.waiting[1:]
+	} else {
+		q.waiting = q.waiting[:l.limit]
+	}
+	kept, known := q.overflow[left.LastAnswer]
+	if !known || left.Requests < kept.Requests {
+		q.overflow[left.LastAnswer] = left
+	}
+}
+
+// finish completes the queue, and returns how many deliveries were lined up, apart from the expired ones.
+func (l *lineUp) finish() int {
+	mayProbe := l.rules.MaxRedeliveries > ledger.MostTimeouts && l.now.Sub(l.lastTriedAt) >= timeoutProbeEvery
+	if l.queued == 0 && l.oldestTimedOut != nil && mayProbe {
+		l.add(*l.oldestTimedOut, "it probes a receiver that has only timed out")
+	}
+	if l.queue.newestFirst {
+		slices.Reverse(l.queue.waiting)
+	}
+	return l.queued
 }

@@ -28,17 +28,10 @@ type receipts struct {
 	external bool // the source is the receiver's own table
 	// unseenUsual names the receipts that the hook's passes usually check, if this pass has no way to.
 	unseenUsual string
-
-	use, storedUse ledger.ReceiptsUse
 }
 
 // canJudge reports whether a 2xx can be settled: by its receipt, or by status alone where no receipts apply.
 func (r *receipts) canJudge() bool { return r.err == nil && r.unseenUsual == "" }
-
-// isRecentUse reports whether the receiver's own table is the hook's usual receipts.
-func (r *run) isRecentUse(use ledger.ReceiptsUse) bool {
-	return use.HasUsualReceipts(r.clock.now(), max(r.options.Window, r.githubWindow))
-}
 
 type ledgerSource struct {
 	ledger *ledger.Ledger
@@ -51,14 +44,9 @@ func (s ledgerSource) Held(ctx context.Context, guids []string) ([]string, error
 
 func (ledgerSource) String() string { return ledger.InboxReceipts }
 
-// ReceiptsFor returns the source that a pass would ask about a hook, and the time from which it would.
-// The source is nil where status alone decides.
-func (o Options) ReceiptsFor(ctx context.Context, l *ledger.Ledger, hook ledger.Hook) (source ReceiptSource, from ledger.Time, err error) {
-	return o.chooseReceipts(ctx, l, hook, hook.URLChangedAt)
-}
-
-// chooseReceipts believes the inbox, unless told to, only from its first receipt after the hook's URL last changed.
-func (o Options) chooseReceipts(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, urlChangedAt ledger.Time) (ReceiptSource, ledger.Time, error) {
+// ReceiptsFor returns the source that a pass would ask about a hook, and the time from which it would. It is nil where status alone decides.
+// It believes the inbox, unless told to, only from its first receipt after the hook's URL last changed.
+func (o Options) ReceiptsFor(ctx context.Context, l *ledger.Ledger, hook ledger.Hook) (ReceiptSource, ledger.Time, error) {
 	inbox := ledgerSource{ledger: l, source: ledger.SourceOf(hook.Kind, hook.GitHubID)}
 	switch {
 	case o.ReceiptSource != nil:
@@ -68,7 +56,7 @@ func (o Options) chooseReceipts(ctx context.Context, l *ledger.Ledger, hook ledg
 	case o.Receipts == NoReceipts:
 		return nil, 0, nil
 	}
-	from, err := l.FirstReceiptFrom(ctx, hook, urlChangedAt)
+	from, err := l.InboxSince(ctx, hook)
 	if from == 0 {
 		return nil, 0, err
 	}
@@ -90,28 +78,62 @@ func (r *run) tryReceipts(known []ledger.Hook) error {
 	return nil
 }
 
-// openReceipts decides where a pass looks for a hook's receipts.
-func (r *run) openReceipts(hook ledger.Hook) (receipts, error) {
-	ctx, options := r.uncancelledCtx, r.options
-	use := hook.ReceiptsUse
-	var err error
-	opened := receipts{use: use, storedUse: use}
+// areChecked reports whether the pass can see what the receiver holds now.
+func (r *receipts) areChecked() bool { return r.source != nil && r.canJudge() }
 
-	namesNoReceipts := options.ReceiptSource == nil && options.Receipts == AutoReceipts
-	if namesNoReceipts && r.isRecentUse(use) {
-		opened.unseenUsual = use.ReceiptsSource
-		return opened, nil
+// openReceipts decides where the pass looks for the hook's receipts.
+//
+// A pass settles no 2xx without the hook's usual receipts, unless it is the owner's and was told to.
+// The receiver would otherwise never learn that such a delivery was lost.
+func (p *pass) openReceipts() error {
+	options, hook := p.run.options, p.hook
+	external := options.ReceiptSource != nil
+	mayChoose := external || p.role == owner && options.Receipts != AutoReceipts
+	if !mayChoose && hook.HasUsualReceipts(p.now(), max(options.Window, p.run.githubWindow)) {
+		p.receipts = receipts{unseenUsual: hook.ReceiptsSource}
+		return nil
 	}
-	opened.source, opened.from, err = options.chooseReceipts(ctx, r.originLedger, hook, hook.URLChangedAt)
-	if opened.source == nil {
-		return opened, err
+	source, from, err := options.ReceiptsFor(p.ctx, p.run.origin, hook)
+	if err != nil {
+		return err
 	}
-	opened.name = opened.source.String()
-	opened.external = options.ReceiptSource != nil
-	opened.proven = opened.from > 0 || hook.ProvenReceipts == opened.name
-	opened.believed = opened.proven || options.AllowMissing
-	opened.err = r.receiptsErr
-	return opened, nil
+	if source != nil {
+		proven := from > 0 || hook.ProvenReceipts == source.String()
+		p.receipts = receipts{
+			source: source, name: source.String(), from: from, external: external,
+			proven: proven, believed: proven || options.AllowMissing, err: p.run.receiptsErr,
+		}
+		return nil
+	}
+	if p.role == owner || hook.ProvenReceipts != ledger.InboxReceipts {
+		return nil
+	}
+	inboxSince, err := p.run.origin.InboxSince(p.ctx, hook)
+	if inboxSince > 0 {
+		p.receipts = receipts{unseenUsual: ledger.InboxReceipts}
+	}
+	return err
+}
+
+func (p *pass) noteProvenReceipts() {
+	if p.receipts.proven {
+		p.hook.ProvenReceipts = p.receipts.name
+	}
+}
+
+// recordReceiptsUse leaves in the ledger what later passes must know about this one's receipts.
+func (p *pass) recordReceiptsUse() error {
+	r, use := p.receipts, p.hook.ReceiptsUse
+	use.UncheckedSuccessAt = p.uncheckedSuccessAt
+	if r.external && (r.believed && r.err == nil || r.name == use.ReceiptsSource) {
+		use.ReceiptsSource = r.name
+		use.ReceiptsUsedAt = p.now()
+	}
+	if use == p.hook.ReceiptsUse || p.role != owner {
+		return nil
+	}
+	p.hook.ReceiptsUse = use
+	return p.ledger.SaveReceiptsUse(p.ctx, p.hook.ID, use)
 }
 
 // ask looks up a batch of GUIDs. The first failure ends the asking for this pass.
@@ -143,15 +165,16 @@ func (r *receipts) ask(ctx context.Context, guids []string) func(ledger.Delivery
 }
 
 // decideWhetherToBelieve decides whether to believe a source that has shown no receipt for this hook so far.
-func (r *receipts) decideWhetherToBelieve(record *hookRecord) error {
+func (p *pass) decideWhetherToBelieve() error {
+	r := &p.receipts
 	if r.source == nil || r.believed || r.err != nil {
 		return nil
 	}
-	succeeded, err := record.ledger.Succeeded(record.ctx, record.hook.ID, receiptSampleSize)
+	succeeded, err := p.ledger.Succeeded(p.ctx, p.hook.ID, receiptSampleSize)
 	if err != nil {
 		return err
 	}
-	r.ask(record.ctx, guidsOf(succeeded))
+	r.ask(p.ctx, ledger.GUIDsOf(succeeded))
 	if r.err == nil && !r.proven && len(succeeded) >= wrongTableAt {
 		r.err = fmt.Errorf("no receipt in %s for any of %s that got a 2xx, so it is most likely the wrong table: "+
 			"check --receipts and --receipts-query, or pass --allow-missing if they are all lost",
@@ -159,16 +182,4 @@ func (r *receipts) decideWhetherToBelieve(record *hookRecord) error {
 	}
 	r.believed = r.err == nil
 	return nil
-}
-
-func (r rules) mayReopen(d ledger.Delivery, now ledger.Time) bool {
-	return r.isInRange(d) && r.skips(d, now) == "" && d.SettledBy != ledger.ByReplay && now.Sub(d.LastAt) > r.Grace
-}
-
-func guidsOf(deliveries []ledger.Delivery) []string {
-	guids := make([]string, len(deliveries))
-	for i, d := range deliveries {
-		guids[i] = d.GUID
-	}
-	return guids
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/text"
@@ -33,6 +34,9 @@ type HookReport struct {
 	Hook ledger.Hook
 	Standing
 
+	// ByHand is set if the hook is not the run's own, so that its policy, health and retention stayed as they were.
+	ByHand bool
+
 	Reached       bool         // some of the log was read
 	Whole         bool         // all that was wanted was read
 	Read          ledger.Range // empty where another process had just read it
@@ -56,10 +60,10 @@ type HookReport struct {
 	Forwarded int
 	// Replayed counts the expired deliveries that Options.Replay got through, and ReplaysFailed its other tries.
 	Replayed, ReplaysFailed int
-	Probing                 bool    // more is due, but the receiver has not been seen to be up
-	Failures                Tally   // the causes of what was recovered, is pending or is a gap
-	Due                     []Entry // in a dry run, what would be requested
-	Withheld                []Entry // in a dry run, what is superseded
+	Probing                 bool         // more is due, but the receiver has not been seen to be up
+	Failures                ledger.Tally // the causes of what was recovered, is pending or is a gap
+	Due                     []Entry      // in a dry run, what would be requested
+	Withheld                []Entry      // in a dry run, what is superseded
 	Err                     error
 }
 
@@ -116,4 +120,67 @@ func (r Report) StopReason() string {
 		return "--limit was reached"
 	}
 	return ""
+}
+
+// readSteps is how many steps of the progress bar it takes to read one hook's log.
+const readSteps = 1000
+
+// progress adds up the passes of a run.
+type progress struct {
+	report func(Progress)
+	hooks  int
+
+	mu              sync.Mutex
+	byHook          map[int64]passProgress
+	done, due, sent int
+}
+
+type passProgress struct{ read, due int }
+
+func (g *progress) show(stage string, done, total int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.report != nil {
+		g.report(Progress{Stage: stage, Done: done, Total: total})
+	}
+}
+
+// change replaces one pass's share, and returns how far all the logs have been read.
+func (g *progress) change(hookID int64, edit func(*passProgress)) (done int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	before := g.byHook[hookID]
+	after := before
+	edit(&after)
+	g.byHook[hookID] = after
+	g.done += after.read - before.read
+	g.due += after.due - before.due
+	return g.done
+}
+
+// read shows how much of a log has been read. It estimates that by time, since the log does not say how long it is.
+func (g *progress) read(hookID int64, s scanner) {
+	done := g.change(hookID, func(share *passProgress) {
+		share.read = readSteps
+		if !s.whole() {
+			timeRead := s.current.To - s.current.From
+			timeWanted := max(s.current.To-s.floor, 1)
+			share.read = int(readSteps * timeRead / timeWanted)
+		}
+	})
+	g.show("reading the log", done, g.hooks*readSteps)
+}
+
+// plan sets how many requests a hook is expected to get in all.
+func (g *progress) plan(hookID int64, due int) {
+	g.change(hookID, func(share *passProgress) { share.due = due })
+}
+
+// request counts a request that was sent.
+func (g *progress) request() {
+	g.mu.Lock()
+	g.sent++
+	sent, due := g.sent, g.due
+	g.mu.Unlock()
+	g.show("redelivering", sent, due)
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"math"
 	"slices"
@@ -23,7 +24,7 @@ type run struct {
 	options      Options
 	githubWindow time.Duration
 	ledger       *ledger.Ledger
-	originLedger *ledger.Ledger  // differs from ledger in a dry run
+	origin       *ledger.Ledger  // differs from ledger in a dry run
 	scratch      *ledger.Scratch // set in a dry run
 	finder       *finder
 	log          *slog.Logger
@@ -48,7 +49,7 @@ func newRun(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credential
 		options:          options,
 		githubWindow:     githubWindow,
 		ledger:           l,
-		originLedger:     l,
+		origin:           l,
 		log:              cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		uncancelledCtx:   context.WithoutCancel(ctx),
 		holder:           rand.Text(),
@@ -129,12 +130,6 @@ func (r *run) passes(known []ledger.Hook) (passes []*pass, err error) {
 			passes = append(passes, p)
 		}
 	}
-	for _, p := range passes {
-		p.access, err = r.accessTo(p.found.Hook, p.presence)
-		if err != nil {
-			return nil, err
-		}
-	}
 	slices.SortStableFunc(passes, func(a, b *pass) int { return cmp.Compare(a.found.Hook.ReadAt, b.found.Hook.ReadAt) })
 	r.progress = progress{report: r.options.Progress, hooks: len(where(passes, (*pass).takesPart)), byHook: map[int64]passProgress{}}
 	return passes, nil
@@ -153,8 +148,8 @@ func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook,
 		return cmp.Or(cmp.Compare(a.found.Hook.Name, b.found.Hook.Name), cmp.Compare(a.found.Hook.GitHubID, b.found.Hook.GitHubID))
 	})
 	for _, p := range passes {
-		if p.access.refusal != nil {
-			report.Failures = append(report.Failures, Failure{Subject: p.found.Hook.String(), Err: p.access.refusal})
+		if p.refusal != nil {
+			report.Failures = append(report.Failures, Failure{Subject: p.found.Hook.String(), Err: p.refusal})
 		}
 		if !p.takesPart() {
 			continue
@@ -189,4 +184,65 @@ func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook,
 	}
 	report.Stopped = r.stop.reason
 	return report
+}
+
+// StoreAttempts records attempts that the caller has read in a hook's log, so that the next pass acts on any that it would have missed.
+// It sends nothing, and changes neither the hook's policy nor its coverage. While a pass has the hook, it returns ledger.ErrLeaseLost.
+func StoreAttempts(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, hook ledger.Hook, attempts []ghapi.Attempt) error {
+	policy, err := ledger.PolicyOf(hook)
+	if err != nil {
+		return err
+	}
+	options := Defaults()
+	options.Policy = policy
+	options.Receiver = Receiver{Name: hook.Receiver, ByHand: true}
+	r := newRun(context.WithoutCancel(ctx), l, credentials, options, windowOf(hook.API))
+	p := r.newPass(Found{Hook: hook}, listed)
+	if !p.acquire() {
+		return errors.Join(p.result.err, ledger.ErrLeaseLost)
+	}
+	if p.result.err == nil {
+		_, err = p.storePage(attempts)
+	}
+	return errors.Join(p.result.err, err, p.release())
+}
+
+// abandonedAfter is how long something that is not a run's own must have lain unused before that run may delete it.
+const abandonedAfter = 14 * 24 * time.Hour
+
+// prunes reports whether the run may delete old rows. That cannot be undone, so GitHub must have confirmed the time.
+func (r *run) prunes() bool {
+	options := r.options
+	isUsualRun := !options.Narrow() && !options.DryRun && !options.Receiver.ByHand
+	return isUsualRun && options.Keep != Never && r.clock.isConfirmed()
+}
+
+// prune applies Keep to the run's own hooks and alert messages, and clears away what nobody uses any more.
+// Each pass has already pruned its hook's deliveries.
+func (r *run) prune(ctx context.Context, passes []*pass, known []ledger.Hook) error {
+	owned := where(passes, func(p *pass) bool { return p.role == owner })
+	if !r.prunes() || len(owned) == 0 && len(passes) > 0 {
+		return nil
+	}
+	name := r.options.Receiver.Name
+	now := r.clock.now()
+	keepFrom := now.Add(-r.options.Keep)
+	abandonedBefore := min(keepFrom, now.Add(-abandonedAfter))
+
+	hookIDs := hookIDsOf(owned)
+	for _, hook := range known {
+		if hook.PassedAt < abandonedBefore && (hook.Receiver == "" || hook.Receiver == name) {
+			hookIDs = append(hookIDs, hook.ID)
+		}
+	}
+	if err := r.ledger.PruneHooks(ctx, hookIDs, keepFrom); err != nil {
+		return err
+	}
+	if err := r.ledger.PruneAlertMessages(ctx, name, keepFrom); err != nil {
+		return err
+	}
+	if err := r.ledger.PruneReceivers(ctx, name, abandonedBefore); err != nil {
+		return err
+	}
+	return r.ledger.PruneListings(ctx, abandonedBefore)
 }

@@ -2,11 +2,15 @@ package reconciler
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -29,7 +33,7 @@ func (r *run) workAll(ctx context.Context, passes []*pass) {
 		}
 		r.work(ctx, held)
 	}
-	r.each(passes, func(p *pass) { p.finish(ctx) })
+	inParallel(r, passes, func(p *pass) { p.finish(ctx) })
 }
 
 // keepLeases renews this run's leases until the function that it returns is called.
@@ -65,9 +69,9 @@ func (r *run) work(ctx context.Context, passes []*pass) {
 			r.round(ctx, group, r.shouldYield(ctx, client))
 			r.round(ctx, where(group, (*pass).hasMoreToRead), never)
 			group = where(group, (*pass).hasLease)
-			r.forwardAgain(ctx, group)
+			r.send(ctx, sendersOf(group, func(p *pass) *sender { return p.toDestination }))
 			r.rescue(ctx, group)
-			r.each(group, func(p *pass) { p.finish(ctx) })
+			inParallel(r, group, func(p *pass) { p.finish(ctx) })
 		})
 	}
 	busy.Wait()
@@ -75,7 +79,7 @@ func (r *run) work(ctx context.Context, passes []*pass) {
 
 // round reads and plans each hook, and then sends what is due.
 func (r *run) round(ctx context.Context, passes []*pass, shouldYield func() bool) {
-	r.each(passes, func(p *pass) {
+	inParallel(r, passes, func(p *pass) {
 		if shouldYield() || !p.acquire() {
 			return
 		}
@@ -84,7 +88,7 @@ func (r *run) round(ctx context.Context, passes []*pass, shouldYield func() bool
 			p.finish(ctx)
 		}
 	})
-	r.act(ctx, where(passes, (*pass).hasLease))
+	r.send(ctx, sendersOf(passes, func(p *pass) *sender { return p.toHook }))
 }
 
 // shouldYield says when to stop reading: with a third of the time left, or little of the quota.
@@ -94,24 +98,128 @@ func (r *run) shouldYield(ctx context.Context, client *ghapi.Client) func() bool
 	return func() bool { return bounded && time.Now().After(yieldAt) || client.Usage().Low }
 }
 
-// each works on passes in order, hooksAtOnce of the whole run at a time.
-func (r *run) each(passes []*pass, work func(*pass)) {
+// inParallel works on items in order, hooksAtOnce of the whole run at a time.
+func inParallel[T any](r *run, items []T, work func(T)) {
 	var busy sync.WaitGroup
-	for _, p := range passes {
+	for _, item := range items {
 		r.slots <- struct{}{}
 		busy.Go(func() {
 			defer func() { <-r.slots }()
-			work(p)
+			work(item)
 		})
 	}
 	busy.Wait()
 }
 
-func where(passes []*pass, keep func(*pass) bool) (kept []*pass) {
-	for _, p := range passes {
-		if keep(p) {
-			kept = append(kept, p)
+// sendersOf picks one sender of each pass that has its lease.
+func sendersOf(passes []*pass, pick func(*pass) *sender) (senders []*sender) {
+	for _, p := range where(passes, (*pass).hasLease) {
+		senders = append(senders, pick(p))
+	}
+	return senders
+}
+
+func where[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
 		}
 	}
 	return kept
+}
+
+// stop records why a run ended early. Running out of time or quota is expected, and is not reported as a failure.
+type stop struct {
+	ctx context.Context // the run's
+
+	mu     sync.Mutex
+	reason error
+}
+
+// explains reports whether err only means that the run's time or a quota has run out. If so, it keeps err as the reason.
+func (s *stop) explains(err error) bool {
+	_, limited := errors.AsType[*ghapi.LimitError](err)
+	ended := s.ctx.Err() != nil && errors.Is(err, s.ctx.Err())
+	if !limited && !ended {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reason == nil || limited {
+		s.reason = err
+	}
+	return true
+}
+
+// unexplained returns the part of err that is a real failure. A failure that is joined to an interrupt is still one.
+func (s *stop) unexplained(err error) error {
+	if !s.explains(err) {
+		return err
+	}
+	joined, isJoined := err.(interface{ Unwrap() []error })
+	if !isJoined {
+		return nil
+	}
+	var failures []error
+	for _, part := range joined.Unwrap() {
+		isMarker := part == ghapi.ErrNotSent || part == errStore //nolint:errorlint // the marker itself, not an error that has it
+		if !isMarker {
+			failures = append(failures, s.unexplained(part))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// clock tells a run the time. If this machine's clock is far from GitHub's, the run goes by GitHub's and keeps
+// redelivering. But either clock may be the wrong one, so it makes no lasting change that rests on the time.
+type clock struct {
+	credentials *ghapi.Credentials
+	skew        atomic.Pointer[time.Duration] // how far GitHub's clock is ahead; nil until GitHub has answered
+}
+
+func (c *clock) measuredSkew() (skew time.Duration, measured bool) {
+	if known := c.skew.Load(); known != nil {
+		return *known, true
+	}
+	for _, client := range c.credentials.Clients() {
+		usage := client.Usage()
+		if usage.Answered {
+			c.skew.Store(&usage.Skew)
+			return usage.Skew, true
+		}
+	}
+	return 0, false
+}
+
+func (c *clock) isWrong() bool {
+	skew, _ := c.measuredSkew()
+	return skew.Abs() > ledger.ClockTolerance
+}
+
+// isConfirmed reports whether GitHub has told its time, and this machine agrees.
+func (c *clock) isConfirmed() bool {
+	skew, measured := c.measuredSkew()
+	return measured && skew.Abs() <= ledger.ClockTolerance
+}
+
+func (c *clock) now() ledger.Time {
+	skew, _ := c.measuredSkew()
+	if skew.Abs() <= ledger.ClockTolerance {
+		return ledger.Now()
+	}
+	return ledger.Now().Add(skew)
+}
+
+// err names a wrong clock.
+func (c *clock) err() error {
+	if !c.isWrong() {
+		return nil
+	}
+	skew, _ := c.measuredSkew()
+	direction := "behind"
+	if skew < 0 {
+		direction = "ahead of"
+	}
+	return fmt.Errorf("this machine's clock is %s %s GitHub's, so the run went by GitHub's time, opened no gap and pruned nothing: turn on NTP",
+		text.Span(skew.Abs().Round(time.Minute)), direction)
 }

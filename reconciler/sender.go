@@ -1,101 +1,366 @@
 package reconciler
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"net/http"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// sender makes a hook's requests to GitHub. Each is in the ledger before it is sent.
-type sender struct {
-	client *ghapi.Client
-	github ghapi.Hook
-	record *hookRecord
-}
-
-// sendResult is what became of one try to make a request.
-type sendResult int
+// This file is the one sender. A queue says what is due, a gate how much of it may go, and a route (routes.go) takes it there.
+// A watch then waits for the outcomes, which open the gate further.
 
 const (
-	// sent means that the request reached GitHub, or may have.
-	sent sendResult = iota
-	// unwanted means that the delivery has settled, been dismissed or been tried again since the plan was made.
-	unwanted
-	// notSent means that nothing reached GitHub, so the delivery is still due.
-	notSent
+	// lookEvery is the longest that a pass sends or waits without a look at the head of the log.
+	lookEvery = 10 * time.Second
+	// lookAtReceiptsEvery is the same for the receipts of what was forwarded again, which cost no call.
+	lookAtReceiptsEvery = 2 * time.Second
+	// firstPause doubles up to those: a quick receiver is confirmed quickly, and a slow log costs few calls.
+	firstPause = 250 * time.Millisecond
+	// freshSuccess is how recent a first attempt must be to show that the receiver is up now.
+	freshSuccess = 15 * time.Minute
 )
 
-// send commits a request to the ledger, and only then sends it.
-func (s *sender) send(ctx context.Context, d ledger.Delivery) (ledger.Request, sendResult, error) {
-	record := s.record
-	request, committed, err := record.ledger.CommitRequest(record.ctx, record.lease, d, record.clock.now())
-	if !committed {
-		return request, unwanted, err
-	}
-	metShortLimit, err := s.client.Redeliver(ctx, s.github, d.AttemptID)
-	if errors.Is(err, ghapi.ErrNotSent) {
-		if metShortLimit {
-			err = nil // the next turn waits it out
+// sender is a pass's sending to one place. A pass has one for the hook's own URL, and one for the destination behind the inbox,
+// since either can be down while the other is up.
+type sender struct {
+	pass  *pass
+	queue queue
+	gate  gate
+	watch watch
+	// readOutcomes looks for what has become of the tries.
+	readOutcomes func(context.Context) error
+	// probeSpacing is set where a failure leaves no trace. Probes then go this far apart.
+	probeSpacing time.Duration
+}
+
+// send works on senders whose hooks share a credential, until none has anything to send or to watch for.
+// It asks GitHub for one redelivery at a time, as GitHub advises, and always for the one that expires first.
+func (r *run) send(ctx context.Context, senders []*sender) {
+	for !r.stop.explains(ctx.Err()) {
+		inParallel(r, where(senders, (*sender).isDueForLook), func(s *sender) { s.pass.fail(s.look(ctx)) })
+		inParallel(r, where(senders, (*sender).canSendWithoutGitHub), func(s *sender) {
+			for ctx.Err() == nil && s.canSendWithoutGitHub() {
+				s.pass.fail(s.sendNext(ctx))
+			}
+		})
+		if ready := where(senders, (*sender).canSend); len(ready) > 0 {
+			s := slices.MinFunc(ready, compareNextDelivery)
+			s.pass.fail(s.sendNext(ctx))
+			continue
 		}
-		return request, notSent, errors.Join(err, record.ledger.WithdrawRequest(record.ctx, request, d))
+		watchers := where(senders, (*sender).isWatching)
+		if len(watchers) == 0 {
+			return
+		}
+		soonest := slices.MinFunc(watchers, func(a, b *sender) int { return a.watch.nextLook.Compare(b.watch.nextLook) })
+		_ = pause.For(ctx, time.Until(soonest.watch.nextLook)) // the loop's condition sees the end of the run
 	}
-	request.Answer, request.Message = answerOf(err)
-	return request, sent, record.ledger.AnswerRequest(record.ctx, request)
 }
 
-// sendSettled requests a delivery that has settled. No later pass would repeat that, so the request can be recorded afterwards.
-// The delivery's own count of requests stays as it is, so that it does not come to look recovered.
-func (s *sender) sendSettled(ctx context.Context, d ledger.Delivery) (ledger.Request, sendResult, error) {
-	record := s.record
-	request := ledger.Request{DeliveryID: d.ID, At: record.clock.now(), Redeliveries: d.Redeliveries}
-	metShortLimit, err := s.client.Redeliver(ctx, s.github, d.AttemptID)
-	if metShortLimit {
-		return request, notSent, nil
-	}
-	if errors.Is(err, ghapi.ErrNotSent) {
-		return request, notSent, err
-	}
-	request.Answer, request.Message = answerOf(err)
-	return request, sent, sqldb.Of(record.ledger).Exec(record.ctx,
-		`INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message) VALUES (?, ?, ?, ?, ?)`,
-		request.DeliveryID, request.At, request.Redeliveries, request.Answer, request.Message)
+func compareNextDelivery(a, b *sender) int {
+	first, _ := a.queue.first()
+	second, _ := b.queue.first()
+	return a.queue.compare(first, second)
 }
 
-// answerOf says what an error from the redeliver endpoint means for the request.
-func answerOf(err error) (ledger.Answer, string) {
-	if err == nil {
-		return ledger.Accepted, ""
-	}
-	answered, ok := errors.AsType[*ghapi.Error](err)
-	if !ok {
-		return ledger.Unanswered, err.Error()
-	}
-	message := (&ghapi.Error{Status: answered.Status, Message: answered.Message}).Error()
-	if answered.Status >= http.StatusInternalServerError {
-		return ledger.Unanswered, message
-	}
-	return ledger.Refused, message
+func (s *sender) canSend() bool {
+	return s.pass.state == working && s.gate.allows(s.awaitsProbe()) && !s.queue.isEmpty() && s.pass.run.requestsLeft.Load() > 0
 }
 
-// requestCounts adds up the requests of one pass.
-type requestCounts struct {
-	requested    int
-	refused      int
-	lastRefusal  string
-	lastNoAnswer string
+func (s *sender) awaitsProbe() bool {
+	if s.probeSpacing > 0 {
+		return time.Since(s.watch.sentAt) < s.probeSpacing
+	}
+	return s.watch.isWaiting() && !s.gate.gaveUpWaiting
 }
 
-func (c *requestCounts) add(request ledger.Request) {
-	c.requested++
-	if request.Answer == ledger.Refused {
-		c.refused++
-		c.lastRefusal = request.Message
+func (s *sender) canSendWithoutGitHub() bool {
+	if first, _ := s.queue.first(); first.route == redeliver || !s.canSend() {
+		return false
+	}
+	next, _ := s.choose()
+	return next.route != redeliver
+}
+
+func (s *sender) isWatching() bool {
+	return s.pass.state == working && !s.canSend() && s.watch.isWaiting()
+}
+
+func (s *sender) isDueForLook() bool { return s.isWatching() && !s.watch.nextLook.After(time.Now()) }
+
+func (s *sender) choose() (candidate, bool) { return s.gate.choose(&s.queue, s.pass.now()) }
+
+// sendNext makes the next try, after a last check that it is still wanted.
+func (s *sender) sendNext(ctx context.Context) error {
+	planned, _ := s.choose()
+	if err := s.getReady(ctx, planned); err != nil {
+		return err
+	}
+	if next, found := s.choose(); found && next.route == planned.route && !s.gate.isUsedUp() {
+		if err := s.sendIfWanted(ctx, next); err != nil {
+			return err
+		}
+	}
+	if s.queue.isEmpty() && len(s.queue.overflow) > 0 {
+		return s.pass.plan(ctx)
+	}
+	return nil
+}
+
+// getReady waits for a redelivery's turn, and takes in what may have made a delivery needless or stale.
+func (s *sender) getReady(ctx context.Context, next candidate) error {
+	p := s.pass
+	switch next.route {
+	case forward:
+		return nil // the outbox judges it
+	case redeliver:
+		if err := p.found.Client.AwaitTurn(ctx); err != nil {
+			return err
+		}
+		if time.Since(s.watch.lookedAt) >= lookEvery {
+			return s.look(ctx)
+		}
+	}
+	if p.mustLookBeforeSending(next.Delivery) {
+		return s.look(ctx)
+	}
+	return p.withholdStale(ctx) // a hook that is gone has no log, but this pass's own posts supersede too
+}
+
+func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
+	p, now := s.pass, s.pass.now()
+	hasJustExpired := next.route == redeliver && p.rules.HasExpired(next.Delivery, now)
+	if p.rules.SkipReason(next.Delivery, now) != "" || hasJustExpired && (!next.Saved || !p.mayReplay()) {
+		s.queue.close(next.ID)
+		return nil
+	}
+	if hasJustExpired {
+		next.route = post
+	}
+	oldest, _ := s.queue.first()
+	if err := p.countIfLate(next, min(oldest.FirstAt, next.FirstAt)); err != nil {
+		return err
+	}
+	t, result, err := p.transport(ctx, next)
+	if result == unwanted {
+		s.queue.close(next.ID)
+	}
+	if result != sent {
+		return err
+	}
+	s.queue.noteRequest(next.ID)
+	s.gate.noteTry(t)
+	if t.isUnknown() {
+		s.watch.expect(t)
+	}
+	if err != nil || t.route != post {
+		return err
+	}
+	return s.takeOutcomeOfPost(ctx)
+}
+
+// takeOutcomeOfPost needs no look, since a post is answered at once.
+func (s *sender) takeOutcomeOfPost(ctx context.Context) error {
+	if err := s.renewAndReplan(ctx); err != nil || !s.gate.postsFindNobody() {
+		return err
+	}
+	for _, c := range s.queue.expired {
+		s.queue.close(c.ID)
+	}
+	s.gate.forgetPosts()
+	if s.pass.result.replayed > 0 {
+		s.gate.phase = stopped
+	}
+	return nil
+}
+
+// look learns the outcomes of the tries, and acts on what they show.
+func (s *sender) look(ctx context.Context) error {
+	if err := s.readOutcomes(ctx); err != nil {
+		return err
+	}
+	return s.renewAndReplan(ctx)
+}
+
+func (s *sender) renewAndReplan(ctx context.Context) error {
+	if s.renew() {
+		return s.pass.plan(ctx)
+	}
+	return nil
+}
+
+// renew acts on any success that the pass has seen, and reports whether that changes the plan.
+func (s *sender) renew() (changed bool) {
+	back := s.gate.renew()
+	if back.outageEnded {
+		s.queue.outage = ledger.Range{From: s.queue.lastSuccess, To: s.pass.rules.SeenSuccess}
+	}
+	changed = back.outageEnded || back.cameUp && (s.pass.mayReplay() || s.pass.mayForward())
+	for _, t := range back.retry {
+		changed = s.queue.reopen(t.ID) || changed
+	}
+	return changed
+}
+
+// readLogHead reads the head of the log, learns the outcomes of our redeliveries, and withholds what has become stale.
+func (p *pass) readLogHead(ctx context.Context) error {
+	began, watch := time.Now(), &p.toHook.watch
+	err := p.readHead(ctx, watch.lookBack(p.rules.Grace), func(attempts []ghapi.Attempt) error {
+		added, err := p.storePage(attempts)
+		p.result.read.listed += added
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.lookForReceipts(watch, began); err != nil {
+		return err
+	}
+	return p.withholdStale(ctx)
+}
+
+// lookForReceipts ends a look that began at a time. It judges the awaited deliveries again, since their receipts may have come.
+func (p *pass) lookForReceipts(w *watch, began time.Time) error {
+	w.noteLook(began)
+	for guids := range slices.Chunk(slices.Sorted(maps.Keys(w.outstanding)), drainAllowance) {
+		deliveries, err := p.ledger.HookDeliveries(p.ctx, p.hook.ID, guids)
+		if err != nil {
+			return err
+		}
+		if err := p.judgeAndStore(asFindings(deliveries)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeNews counts what was recovered, and tells the senders what it shows of their tries and of the receiver.
+func (p *pass) takeNews(n news) {
+	if n.settledNow {
+		p.noteArrival(n.Delivery)
+	}
+	if n.settledNow && n.Recovered() && p.rules.IsInRange(n.Delivery) {
+		p.result.recovered++
+		p.result.recoveredCauses.Add(n.Cause, 1)
+	}
+	if n.settledNow && n.Recovered() && n.inInbox {
+		p.toDestination.noteReceipt(n.GUID)
+	}
+	if len(n.Attempts) > 0 && p.result.planned {
+		p.toHook.queue.close(n.ID) // it has been tried since the plan was made, by us or by someone else
+	}
+	through := p.gotThrough(n)
+	if through {
+		p.rules.SeenSuccess = max(p.rules.SeenSuccess, n.LastAt, n.SettledAt)
+	}
+	newestInLog := p.hook.Reading.Head.Newest
+	isFresh := n.Redeliveries > 0 || p.now().Sub(n.LastAt) <= freshSuccess
+	if through && isFresh && len(newestInLog) > 0 && newestInLog[0] == n.GUID {
+		p.toHook.gate.sawSuccess = true
+	}
+	p.toHook.noteOutcome(n, through)
+}
+
+// gotThrough reports whether news shows that the receiver was up at the delivery's last attempt.
+func (p *pass) gotThrough(n news) bool {
+	got, isNew := newAnswer(n.Finding)
+	switch answer.Classify(got, p.rules.Filter.FinalStatuses) {
+	case answer.Taken:
+		// Where receipts cannot be checked nothing settles, and a 2xx is the best sign there is.
+		// A redelivery that the inbox has stored has done its job, even if the destination filters it out.
+		return n.settledNow || isNew && (!p.receipts.canJudge() || n.inInbox && n.Redeliveries > 0)
+	case answer.Final:
+		return n.settledNow || n.Redeliveries > 0
+	default:
+		return n.settledNow && n.SettledAt >= n.LastAt // a receipt from an earlier attempt is no news
+	}
+}
+
+// noteOutcome takes news from the log of a delivery that may have been requested.
+func (s *sender) noteOutcome(n news, through bool) {
+	t := s.watch.outstanding[n.GUID]
+	if t == nil {
 		return
 	}
-	c.lastNoAnswer = cmp.Or(request.Message, c.lastNoAnswer)
+	if got, isNew := newAnswer(n.Finding); isNew {
+		t.answer = got
+	}
+	switch {
+	case through, n.SettledAt >= n.LastAt:
+		t.outcome = gotThrough
+	case n.Redeliveries <= t.request.Redeliveries:
+		return
+	case n.OKAt == n.LastAt && !n.Missing:
+		t.outcome = awaitingReceipt
+		return
+	default:
+		t.outcome = failed
+	}
+	delete(s.watch.outstanding, n.GUID)
+}
+
+// noteReceipt takes the receipt of a delivery that was forwarded again. Those that went before it are not waited for any longer.
+func (s *sender) noteReceipt(guid string) {
+	s.gate.sawSuccess = true
+	i := slices.IndexFunc(s.gate.unproven, func(t *try) bool { return t.GUID == guid })
+	for _, t := range s.gate.unproven[:i+1] {
+		delete(s.watch.outstanding, t.GUID)
+	}
+	if i >= 0 {
+		s.gate.unproven[i].outcome = gotThrough
+	}
+}
+
+// watch is a sender's wait for the outcomes of its tries.
+type watch struct {
+	timeout, longestPause time.Duration
+	outstanding           map[string]*try // by GUID
+	sentAt, lookedAt      time.Time
+	// sentSinceLook earns a try one look, even with no time to wait for it.
+	sentSinceLook bool
+	nextLook      time.Time
+	pause         time.Duration
+}
+
+func newWatch(timeout, longestPause time.Duration) watch {
+	return watch{timeout: timeout, longestPause: longestPause, outstanding: map[string]*try{}}
+}
+
+// expect starts the wait for a try's outcome.
+func (w *watch) expect(t *try) {
+	w.outstanding[t.GUID] = t
+	w.sentSinceLook = true
+	w.sentAt = time.Now()
+	w.nextLook = w.sentAt
+	w.pause = firstPause
+}
+
+func (w *watch) giveUpAt() time.Time { return w.sentAt.Add(w.timeout) }
+
+// isWaiting reports whether an outcome is unknown and still worth another look.
+func (w *watch) isWaiting() bool {
+	return len(w.outstanding) > 0 && (w.sentSinceLook || w.lookedAt.Before(w.giveUpAt()))
+}
+
+// noteLook records a look that began at a time, and sets the next.
+func (w *watch) noteLook(began time.Time) {
+	w.lookedAt = began
+	w.sentSinceLook = false
+	w.nextLook = time.Now().Add(min(w.pause, time.Until(w.giveUpAt())))
+	w.pause = min(2*w.pause, w.longestPause)
+}
+
+// lookBack is how far back a look must read: to the last look, or to the oldest try whose attempt may yet appear below that.
+func (w *watch) lookBack(grace time.Duration) time.Duration {
+	back := time.Since(w.lookedAt)
+	for _, t := range w.outstanding {
+		back = max(back, min(time.Since(t.sentAt), grace))
+	}
+	return back
 }

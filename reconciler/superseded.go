@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/subject"
@@ -23,6 +24,9 @@ type thread struct {
 	arrived []ledger.Delivery // settled, and able to supersede; oldest first
 	// hasNews is set when something has arrived since the thread was last examined.
 	hasNews bool
+	// payers are the deliveries that may have detail calls left. They pool theirs,
+	// since one arrival can settle the question for many, and another may take several calls to find.
+	payers []owedDelivery
 }
 
 type threadKey struct {
@@ -44,16 +48,14 @@ type owedDelivery struct {
 // staleFinder finds out which of a hook's pending deliveries are superseded, with as few detail calls as it can.
 // A pass that withholds nothing has a nil one, which does nothing.
 type staleFinder struct {
-	store *supersededStore
-	// fetch gets a delivery's facts from GitHub. It reports false if GitHub has no payload to give.
-	fetch func(context.Context, ledger.Delivery) (subject.Facts, bool, error)
-	// needsReceipt is set where a delivery has arrived only if the receiver holds it.
-	needsReceipt bool
+	pass *pass
 	// edge is the time before which GitHub has dropped the payloads.
 	edge ledger.Time
 
-	threads map[threadKey]*thread
-	facts   map[string]subject.Facts // by GUID
+	// judged has the unsettled deliveries by GUID, with what has been found out and spent so far. unsaved has those of them that have changed.
+	judged, unsaved map[string]ledger.Delivery
+	threads         map[threadKey]*thread
+	facts           map[string]subject.Facts // by GUID
 	// unfetchable has the GUIDs whose detail call failed in this pass.
 	unfetchable map[string]bool
 }
@@ -64,30 +66,28 @@ func (f *staleFinder) reset() {
 		return
 	}
 	f.threads = map[threadKey]*thread{}
-	if f.facts == nil {
-		f.facts = map[string]subject.Facts{}
-		f.unfetchable = map[string]bool{}
-	}
+	f.judged, f.unsaved = map[string]ledger.Delivery{}, map[string]ledger.Delivery{}
 }
 
 // consider takes each unsettled delivery, oldest first.
-func (f *staleFinder) consider(c candidate, expired bool) {
+func (f *staleFinder) consider(c Entry, expired bool) {
 	if f == nil || !subject.CanBeSuperseded(c.Event, c.Action) {
 		return
 	}
+	f.judged[c.GUID] = c.Delivery
 	key := threadKeyOf(c.Delivery)
 	if f.threads[key] == nil {
 		f.threads[key] = &thread{hasNews: true}
 	}
 	t := f.threads[key]
 	if len(t.owed) < mostInThread {
-		mayBeSent := c.State == Due || c.State == Waiting || c.State == Expired || c.State == Exhausted
-		t.owed = append(t.owed, owedDelivery{Delivery: c.Delivery, mayBeWithheld: mayBeSent || c.laterGUID != "", expired: expired})
+		mayBeSent := c.State == ledger.VerdictDue || c.State == ledger.VerdictWaiting || c.State == ledger.VerdictExpired || c.State == ledger.VerdictExhausted
+		t.owed = append(t.owed, owedDelivery{Delivery: c.Delivery, mayBeWithheld: mayBeSent || c.LaterGUID != "", expired: expired})
 	}
 }
 
-// load reads what has arrived since the oldest delivery that may be withheld, and what earlier passes found.
-func (f *staleFinder) load() error {
+// loadArrivals reads what has arrived since the oldest delivery that may be withheld.
+func (f *staleFinder) loadArrivals() error {
 	if f == nil {
 		return nil
 	}
@@ -106,11 +106,17 @@ func (f *staleFinder) load() error {
 		return nil
 	}
 	slices.Sort(events)
-	arrived, err := f.store.arrivedSince(from, slices.Compact(events))
-	for _, d := range arrived {
-		f.noteArrival(d)
+	// A dry run's copy lacks what has settled in earlier passes.
+	for _, l := range slices.Compact([]*ledger.Ledger{f.pass.run.origin, f.pass.ledger}) {
+		arrived, err := l.ArrivedSince(f.pass.ctx, f.pass.hook.ID, from, slices.Compact(slices.Clone(events)), mostInThread)
+		if err != nil {
+			return err
+		}
+		for _, d := range arrived {
+			f.noteArrival(d)
+		}
 	}
-	return errors.Join(err, f.store.load())
+	return nil
 }
 
 // noteArrival takes a delivery that has settled.
@@ -119,13 +125,13 @@ func (f *staleFinder) noteArrival(d ledger.Delivery) {
 		return
 	}
 	t := f.threads[threadKeyOf(d)]
-	byAge := func(owed owedDelivery, d ledger.Delivery) int { return compareAge(owed.Delivery, d) }
+	byAge := func(owed owedDelivery, d ledger.Delivery) int { return ledger.CompareAge(owed.Delivery, d) }
 	if i, wasOwed := slices.BinarySearchFunc(t.owed, d, byAge); wasOwed {
 		t.owed = slices.Delete(t.owed, i, i+1)
 	}
-	isProof := !f.needsReceipt || d.SettledBy != ledger.ByLog
-	isLater := len(t.owed) > 0 && compareAge(t.owed[0].Delivery, d) < 0
-	i, known := slices.BinarySearchFunc(t.arrived, d, compareAge)
+	isProof := f.pass.receipts.source == nil || d.SettledBy != ledger.ByLog
+	isLater := len(t.owed) > 0 && ledger.CompareAge(t.owed[0].Delivery, d) < 0
+	i, known := slices.BinarySearchFunc(t.arrived, d, ledger.CompareAge)
 	if isProof && isLater && !known && subject.CanSupersede(d.Event, d.Action) {
 		t.arrived = slices.Insert(t.arrived, i, d)
 		t.hasNews = true
@@ -145,11 +151,11 @@ func (f *staleFinder) examine(ctx context.Context) (stale []ledger.Delivery, err
 		}
 		searchErr := f.search(ctx, t)
 		for _, d := range inDoubt {
-			if f.store.isSuperseded(d.GUID) {
+			if f.isSuperseded(d.GUID) {
 				stale = append(stale, d.Delivery)
 			}
 		}
-		if err := errors.Join(searchErr, f.store.save()); err != nil {
+		if err := errors.Join(searchErr, f.save()); err != nil {
 			return stale, err
 		}
 	}
@@ -165,7 +171,7 @@ func (f *staleFinder) inDoubt(t *thread) (doubted []owedDelivery) {
 	for _, d := range t.owed {
 		facts, known := f.facts[d.GUID]
 		hasNoSubject := known && facts.Subject == ""
-		if d.mayBeWithheld && !hasNoSubject && !f.store.isSuperseded(d.GUID) && compareAge(d.Delivery, newest) < 0 {
+		if d.mayBeWithheld && !hasNoSubject && !f.isSuperseded(d.GUID) && ledger.CompareAge(d.Delivery, newest) < 0 {
 			doubted = append(doubted, d)
 		}
 	}
@@ -178,10 +184,10 @@ func (f *staleFinder) search(ctx context.Context, t *thread) error {
 	if err := f.loadFacts(t); err != nil {
 		return err
 	}
-	budget := newDetailBudget(t, f.store)
+	t.payers = slices.DeleteFunc(slices.Clone(t.owed), func(d owedDelivery) bool { return !d.mayBeWithheld })
 	for _, d := range f.inDoubt(t) {
 		if !d.expired {
-			if _, err := f.learn(ctx, d.Delivery, budget); err != nil {
+			if _, err := f.learn(ctx, d.Delivery, t); err != nil {
 				return err
 			}
 		}
@@ -191,10 +197,10 @@ func (f *staleFinder) search(ctx context.Context, t *thread) error {
 		fetched = false
 		for _, d := range f.inDoubt(t) {
 			later, found := f.nearestUnknownAfter(t, d.Delivery)
-			if _, known := f.facts[d.GUID]; !known || !found || f.store.isSuperseded(d.GUID) {
+			if _, known := f.facts[d.GUID]; !known || !found || f.isSuperseded(d.GUID) {
 				continue
 			}
-			called, err := f.learn(ctx, later, budget)
+			called, err := f.learn(ctx, later, t)
 			if !called || err != nil {
 				return err
 			}
@@ -214,7 +220,11 @@ func (f *staleFinder) loadFacts(t *thread) error {
 		_, known := f.facts[d.GUID]
 		return known
 	})
-	return f.store.readFacts(unknown, f.facts)
+	indexed, err := f.pass.run.origin.IndexEntries(f.pass.ctx, ledger.GUIDsOf(unknown))
+	for guid, entry := range indexed {
+		f.facts[guid] = entry.Facts
+	}
+	return err
 }
 
 func (f *staleFinder) isFetchable(d ledger.Delivery) bool {
@@ -223,7 +233,7 @@ func (f *staleFinder) isFetchable(d ledger.Delivery) bool {
 }
 
 func (f *staleFinder) nearestUnknownAfter(t *thread, d ledger.Delivery) (ledger.Delivery, bool) {
-	start, _ := slices.BinarySearchFunc(t.arrived, d, compareAge)
+	start, _ := slices.BinarySearchFunc(t.arrived, d, ledger.CompareAge)
 	i := slices.IndexFunc(t.arrived[start:], f.isFetchable)
 	if i < 0 {
 		return ledger.Delivery{}, false
@@ -231,12 +241,12 @@ func (f *staleFinder) nearestUnknownAfter(t *thread, d ledger.Delivery) (ledger.
 	return t.arrived[start+i], true
 }
 
-// learn fetches a delivery's facts if they are unknown and the budget allows, and reports whether it made a call.
-func (f *staleFinder) learn(ctx context.Context, d ledger.Delivery, budget *detailBudget) (called bool, err error) {
-	if !f.isFetchable(d) || !budget.spend() {
+// learn fetches a delivery's facts if they are unknown and the thread has a call left, and reports whether it made a call.
+func (f *staleFinder) learn(ctx context.Context, d ledger.Delivery, t *thread) (called bool, err error) {
+	if !f.isFetchable(d) || !f.spendCall(t) {
 		return false, nil
 	}
-	facts, found, err := f.fetch(ctx, d)
+	facts, found, err := f.pass.fetchFacts(ctx, d)
 	if found {
 		f.facts[d.GUID] = facts
 	} else {
@@ -264,32 +274,36 @@ func (f *staleFinder) judge(t *thread) {
 	}
 	laterOf := subject.Superseded(events)
 	for _, d := range t.owed {
-		if later := laterOf[d.GUID]; later != "" && d.mayBeWithheld && !f.store.isSuperseded(d.GUID) {
-			f.store.markSuperseded(d.GUID, later)
+		if later := laterOf[d.GUID]; later != "" && d.mayBeWithheld && !f.isSuperseded(d.GUID) {
+			stale := f.judged[d.GUID]
+			stale.SupersededBy = later
+			f.put(stale)
 		}
 	}
 }
 
-// detailBudget is the detail calls that a thread has left. Its pending deliveries pool theirs,
-// since one arrival can settle the question for many, and another may take several calls to find.
-type detailBudget struct {
-	store  *supersededStore
-	payers []owedDelivery
-}
-
-func newDetailBudget(t *thread, store *supersededStore) *detailBudget {
-	payers := slices.DeleteFunc(slices.Clone(t.owed), func(d owedDelivery) bool { return !d.mayBeWithheld })
-	return &detailBudget{store: store, payers: payers}
-}
-
-// spend charges one call, and reports false if there is none left. The oldest pay first,
+// spendCall charges one detail call to a thread, and reports false if it has none left. The oldest pay first,
 // since they are sent first and take with them what they have not spent.
-func (b *detailBudget) spend() bool {
-	for len(b.payers) > 0 {
-		if b.store.charge(b.payers[0].Delivery) {
+func (f *staleFinder) spendCall(t *thread) bool {
+	for ; len(t.payers) > 0; t.payers = t.payers[1:] {
+		payer := f.judged[t.payers[0].GUID]
+		if payer.Saved {
+			payer.DetailCalls = max(payer.DetailCalls, 1) // saving its payload took one
+		}
+		if payer.DetailCalls < detailCallsEach {
+			payer.DetailCalls++
+			f.put(payer)
 			return true
 		}
-		b.payers = b.payers[1:]
 	}
 	return false
+}
+
+func (f *staleFinder) isSuperseded(guid string) bool { return f.judged[guid].SupersededBy != "" }
+
+func (f *staleFinder) put(d ledger.Delivery) { f.judged[d.GUID], f.unsaved[d.GUID] = d, d }
+
+func (f *staleFinder) save() error {
+	defer clear(f.unsaved)
+	return f.pass.ledger.SaveSuperseded(f.pass.ctx, slices.Collect(maps.Values(f.unsaved)))
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/view"
@@ -79,13 +78,8 @@ func Dismiss(ctx context.Context, l *ledger.Ledger, request DismissRequest, now 
 		return Dismissed{}, err
 	}
 	dismissal.Note = text.Clean(request.Note)
-	err = sqldb.Of(l).Write(ctx, func(q sqldb.Querier) error {
-		if err := l.Dismiss(q.Joined(), dismissal.Dismissal, now); err != nil {
-			return err
-		}
-		return ledger.SetFactsDismissed(q, dismissal.facts, now, dismissal.Note)
-	})
-	if err != nil {
+	dismissal.Facts = dismissal.facts
+	if err := l.Dismiss(ctx, dismissal.Dismissal, now); err != nil {
 		return Dismissed{}, err
 	}
 	return Dismissed{

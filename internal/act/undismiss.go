@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
@@ -172,38 +171,23 @@ func countItems(items []dismissedItem) Undismissed {
 }
 
 func removeMarks(ctx context.Context, l *ledger.Ledger, items []dismissedItem) error {
-	return sqldb.Of(l).Write(ctx, func(q sqldb.Querier) error {
-		var (
-			deliveryIDs []int64
-			unlogged    []ledger.Fact
-		)
-		for _, item := range items {
-			if item.fact != nil {
-				unlogged = append(unlogged, *item.fact)
-				continue
-			}
-			if item.deliveryID != 0 {
-				deliveryIDs = append(deliveryIDs, item.deliveryID)
-				continue
-			}
-			err := q.Exec(`UPDATE hookmend_blind_gaps SET dismissed_at = 0, note = '' WHERE hook_id = ? AND from_at = ?`,
-				item.blind.HookID, item.blind.From)
-			if err != nil {
-				return err
-			}
+	var marked ledger.Dismissal
+	for _, item := range items {
+		switch {
+		case item.fact != nil:
+			marked.Facts = append(marked.Facts, *item.fact)
+		case item.deliveryID != 0:
+			marked.Deliveries = append(marked.Deliveries, item.deliveryID)
+		default:
+			marked.BlindGaps = append(marked.BlindGaps, item.blind)
 		}
-		for batch := range slices.Chunk(deliveryIDs, sqldb.BatchSize) {
-			if err := q.Exec(`UPDATE hookmend_deliveries SET dismissed_at = 0, note = '' WHERE id IN (?)`, batch); err != nil {
-				return err
-			}
-		}
-		return ledger.SetFactsDismissed(q, unlogged, 0, "")
-	})
+	}
+	return l.Undismiss(ctx, marked)
 }
 
 // undismissWholeLedger takes back the one dismissal that is in force. Earlier ones, and those of single deliveries, were other decisions.
 func undismissWholeLedger(ctx context.Context, l *ledger.Ledger, before ledger.Time, older []dismissedItem) (Undismissed, error) {
-	if err := sqldb.Of(l).Exec(ctx, `DELETE FROM hookmend_dismissals WHERE before_at = ?`, before); err != nil {
+	if err := l.Undismiss(ctx, ledger.Dismissal{Before: before}); err != nil {
 		return Undismissed{}, err
 	}
 	earlier, err := l.DismissedBefore(ctx)

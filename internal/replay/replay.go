@@ -15,12 +15,8 @@ import (
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/signature"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
-
-// downAfter is how many deliveries in a row may find the receiver unavailable before a replay stops.
-const downAfter = 3
 
 // largePayload is the size in bytes above which a payload's copies are worth freeing at once.
 const largePayload = 1 << 20
@@ -47,8 +43,7 @@ func NeedsSecret(ctx context.Context, l *ledger.Ledger, items []Item) (bool, err
 		if item.isFromInbox() {
 			return true, nil // the inbox takes nothing unsigned
 		}
-		headers, err := sqldb.First[ledger.Headers](sqldb.Of(l).Read(ctx),
-			`SELECT headers FROM hookmend_payloads WHERE delivery_id = ?`, item.Delivery.ID)
+		headers, err := l.PayloadHeaders(ctx, item.Delivery.ID)
 		if err != nil {
 			return false, err
 		}
@@ -95,13 +90,12 @@ func (r Replayer) Send(ctx context.Context, items []Item) error {
 	return nil
 }
 
-// isDown reports whether the receiver itself gave none of the latest answers. It may have acted on each that timed out.
 func isDown(failed []*Item) bool {
-	if len(failed) < downAfter {
-		return false
+	answers := make([]answer.Answer, len(failed))
+	for i, item := range failed {
+		answers[i] = item.Result.Answer
 	}
-	receiverAnswered := func(item *Item) bool { return !answer.MeansDown(item.Result.Answer) }
-	return !slices.ContainsFunc(failed[len(failed)-downAfter:], receiverAnswered)
+	return answer.ShowOutage(answers)
 }
 
 func (item *Item) kind() answer.Kind { return answer.Classify(item.Result.Answer, nil) }

@@ -7,9 +7,14 @@ ALTER TABLE hookmend_deliveries ADD COLUMN state TEXT NOT NULL DEFAULT 'delivere
 -- From lapses_at on, the state is lapses_to, even if nothing is written.
 ALTER TABLE hookmend_deliveries ADD COLUMN lapses_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE hookmend_deliveries ADD COLUMN lapses_to TEXT NOT NULL DEFAULT '';
+ALTER TABLE hookmend_deliveries ADD COLUMN redeliverable_until BIGINT NOT NULL DEFAULT 0;
 
 UPDATE hookmend_deliveries SET state = CASE WHEN settled_at = 0 THEN 'pending' ELSE 'recovered' END
 WHERE settled_at = 0 OR requests > refusals OR proof = 'replay';
 
 CREATE INDEX hookmend_deliveries_state ON hookmend_deliveries (state, first_at, first_id);
 CREATE INDEX hookmend_deliveries_repository ON hookmend_deliveries (repository_id, state, first_at, first_id);
+
+-- Counts each hook's unsettled deliveries without reading their rows.
+CREATE INDEX hookmend_deliveries_owed ON hookmend_deliveries (hook_id, state, first_at, lapses_at, lapses_to, redeliverable_until)
+    WHERE proof = '';

@@ -95,3 +95,12 @@ func ParseStatus(typed string) (Status, error) {
 	}
 	return strconv.Itoa(code), nil
 }
+
+// downAfter is how many answers in a row make an outage.
+const downAfter = 3
+
+// ShowOutage reports whether the last of a row of failures show that nobody is there. The receiver may have acted on each that timed out.
+func ShowOutage(failures []Answer) bool {
+	cameFromReceiver := func(a Answer) bool { return !MeansDown(a) }
+	return len(failures) >= downAfter && !slices.ContainsFunc(failures[len(failures)-downAfter:], cameFromReceiver)
+}

@@ -1,12 +1,43 @@
-package reconciler
+package ledger
 
 import (
+	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/ledger"
 )
+
+// Policy is the rules by which a hook's deliveries are judged. A pass leaves
+// its policy in the ledger, so that commands which only read come to the same verdicts.
+type Policy struct {
+	Window          time.Duration `json:"window"` // how long GitHub keeps a delivery
+	Grace           time.Duration `json:"grace"`  // how far the log and the receipts may lag
+	Backoff         time.Duration `json:"backoff"`
+	MaxRedeliveries int           `json:"max_redeliveries"`
+	DownAfter       time.Duration `json:"down_after"`
+	Filter          Filter        `json:"filter"`
+	// Destination is the outbox's name for a receiver that sits behind hookmend's inbox, or empty. A delivery that the
+	// inbox holds is then never requested from GitHub.
+	Destination string `json:"destination,omitempty"`
+}
+
+// DefaultPolicy is the policy for github.com.
+func DefaultPolicy() Policy {
+	return Policy{Window: 72 * time.Hour, Grace: 5 * time.Minute, Backoff: time.Minute, MaxRedeliveries: 10, DownAfter: 30 * time.Minute}
+}
+
+// PolicyOf returns the policy of a hook's last pass, or the default one.
+func PolicyOf(hook Hook) (Policy, error) {
+	policy := DefaultPolicy()
+	if hook.Policy == "" {
+		return policy, nil
+	} else if err := json.Unmarshal([]byte(hook.Policy), &policy); err != nil {
+		return policy, fmt.Errorf("%s: read its policy from the ledger: %w", hook, err)
+	}
+	return policy, nil
+}
 
 // Filter narrows what a pass acts and alerts on. Events are written EVENT or EVENT.ACTION.
 type Filter struct {
@@ -26,12 +57,12 @@ type MaxAge struct {
 }
 
 // includesEvent reports whether a list of EVENT or EVENT.ACTION includes a delivery.
-func includesEvent(events []string, d ledger.Delivery) bool {
+func includesEvent(events []string, d Delivery) bool {
 	return slices.Contains(events, d.Event) || slices.Contains(events, d.Name())
 }
 
-// skips gives the reason to skip a delivery, or "".
-func (f Filter) skips(d ledger.Delivery, now ledger.Time) string {
+// SkipReason gives the reason to skip a delivery, or "".
+func (f Filter) SkipReason(d Delivery, now Time) string {
 	age := f.maxAge(d)
 	// If its first attempt has not been read, a delivery is older than the part of the log that has.
 	isTooOld := age > 0 && (now.Sub(d.FirstAt) > age || !d.FirstRead)
@@ -47,7 +78,7 @@ func (f Filter) skips(d ledger.Delivery, now ledger.Time) string {
 }
 
 // maxAge is the most specific limit on a delivery's age, or zero.
-func (f Filter) maxAge(d ledger.Delivery) time.Duration {
+func (f Filter) maxAge(d Delivery) time.Duration {
 	for _, event := range []string{d.Name(), d.Event, ""} {
 		i := slices.IndexFunc(f.MaxAges, func(m MaxAge) bool { return m.Event == event })
 		if i >= 0 {
@@ -57,9 +88,9 @@ func (f Filter) maxAge(d ledger.Delivery) time.Duration {
 	return 0
 }
 
-// lookBack is how much of the window matters: all of it, unless every event has a maximum age.
-func (p Policy) lookBack() time.Duration {
-	longest := p.Filter.maxAge(ledger.Delivery{})
+// LookBack is how much of the window matters: all of it, unless every event has a maximum age.
+func (p Policy) LookBack() time.Duration {
+	longest := p.Filter.maxAge(Delivery{})
 	if longest == 0 {
 		return p.Window
 	}
@@ -70,4 +101,4 @@ func (p Policy) lookBack() time.Duration {
 }
 
 // Skips reports whether the filters by event and by age leave a delivery out.
-func (f Filter) Skips(d ledger.Delivery, now ledger.Time) bool { return f.skips(d, now) != "" }
+func (f Filter) Skips(d Delivery, now Time) bool { return f.SkipReason(d, now) != "" }

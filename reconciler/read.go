@@ -11,12 +11,39 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// reader lists a hook's log, and keeps track of how much of it has been read.
-type reader struct {
-	client   *ghapi.Client
-	github   ghapi.Hook
-	record   *hookRecord
-	progress *progress
+// wasReadElsewhere reports whether another process has read the whole log since this run began.
+func (p *pass) wasReadElsewhere() bool {
+	covered := p.hook.Reading.Coverage
+	now := p.now()
+	runBegan := now.Add(-time.Since(p.run.began))
+	return p.rules.Since == 0 && covered.To > runBegan && covered.From <= now.Add(-p.rules.LookBack())
+}
+
+// readLog lets the pass go on with what it has read, if GitHub fails only part of the way down the log.
+func (p *pass) readLog(ctx context.Context, shouldYield func() bool) {
+	began := time.Now()
+	read, err := p.scanLog(ctx, shouldYield)
+	if read.reached {
+		read.listed += p.result.read.listed
+		p.result.read = read
+		p.rules.Horizon = read.horizon
+		p.rules.Coverage = p.hook.Reading.Coverage
+		p.toHook.watch.lookedAt = began
+	}
+	if err == nil {
+		return
+	}
+	reached := p.result.read.reached
+	if !reached && p.run.finder.isGone(ctx, p.found.Client, p.found.GitHub, err) {
+		p.presence = gone
+		return
+	}
+	p.result.readErr = err
+	if reached && !errors.Is(err, errStore) && !p.run.stop.explains(err) {
+		p.noteError(err)
+		return
+	}
+	p.fail(err)
 }
 
 // readResult says how far a pass got with the log.
@@ -30,42 +57,40 @@ type readResult struct {
 	horizon ledger.Time
 }
 
-// storePage stores what is new among the attempts of one page.
-type storePage func(attempts []ghapi.Attempt) error
-
 // errStore marks a failure to store a page, after which the pass's idea of its reading must not be saved.
 var errStore = errors.New("store the log")
 
-// readLog brings the ledger up to the log. It may leave the scan unfinished once shouldYield returns true.
-func (r *reader) readLog(ctx context.Context, rules rules, shouldYield func() bool, store storePage) (readResult, error) {
-	now := r.record.clock.now()
-	reading := &r.record.hook.Reading
-	plan := rules.planReading(r.record.hook, now)
+// scanLog brings the ledger up to the log. It may leave the scan unfinished once shouldYield returns true.
+func (p *pass) scanLog(ctx context.Context, shouldYield func() bool) (readResult, error) {
+	now := p.now()
+	reading := &p.hook.Reading
+	plan := p.rules.planReading(p.hook, now)
 	floor := plan.floor
 	unfinished := &reading.Scans
-	if rules.since > 0 {
+	if p.rules.Since > 0 {
 		unfinished = &reading.ScansByHand
 		// --since reads its range afresh, unless it is carrying on a run that was cut short just now.
 		*unfinished = slices.DeleteFunc(*unfinished, func(s ledger.Scan) bool { return now.Sub(s.To) > lateness })
 	}
-	if reading.Accounted == 0 && rules.since == 0 {
+	if reading.Accounted == 0 && p.rules.Since == 0 {
 		// The oldest rows leave the window while a long first scan is on its way down. An hour of that is no gap.
 		reading.Accounted = min(floor.Add(lateness), now)
 	}
 
 	result := readResult{horizon: nothingRead}
 	var last scanner
-	err := r.scan(ctx, newScanner(floor, r.logTime(), *unfinished), shouldYield, func(page scannedPage) error {
+	err := p.scan(ctx, newScanner(floor, p.logTime(), *unfinished), shouldYield, func(page scannedPage) error {
 		last = page.scanner
 		*unfinished = last.unfinished()
-		r.record.hook.ReadAt = now
+		p.hook.ReadAt = now
 		result.reached = true
 		result.listed += len(page.attempts)
-		r.progress.read(r.record.hook.ID, last)
-		return store(page.attempts)
+		p.run.progress.read(p.hook.ID, last)
+		_, err := p.storePage(page.attempts)
+		return err
 	})
 	if errors.Is(err, errStore) {
-		r.record.hook.Reading = r.record.atStart.Reading
+		p.hook.Reading = p.atStart.Reading
 		return result, err
 	}
 	if !result.reached {
@@ -79,16 +104,16 @@ func (r *reader) readLog(ctx context.Context, rules rules, shouldYield func() bo
 		result.whole = true
 		result.horizon = 0
 		result.covered.From = floor
-		err = errors.Join(err, r.extendCoverage(rules, last, plan))
+		err = errors.Join(err, p.extendCoverage(last, plan))
 	}
-	return result, errors.Join(err, r.record.save(nil))
+	return result, errors.Join(err, p.save(nil))
 }
 
 // readHead reads the newest rows of the log.
-func (r *reader) readHead(ctx context.Context, lookBack time.Duration, store storePage) error {
-	top := r.logTime()
+func (p *pass) readHead(ctx context.Context, lookBack time.Duration, store func([]ghapi.Attempt) error) error {
+	top := p.logTime()
 	floor := top.Add(-lookBack - time.Second)
-	return r.scan(ctx, newScanner(floor, top, nil), never, func(page scannedPage) error {
+	return p.scan(ctx, newScanner(floor, top, nil), never, func(page scannedPage) error {
 		return store(page.attempts)
 	})
 }
@@ -96,18 +121,18 @@ func (r *reader) readHead(ctx context.Context, lookBack time.Duration, store sto
 func never() bool { return false }
 
 // extendCoverage moves coverage over a whole scan, once any hole that it leaves behind is on record.
-func (r *reader) extendCoverage(rules rules, s scanner, plan readingPlan) error {
-	now := r.record.clock.now()
-	if err := openBlindGaps(r.record, rules, listed, now); err != nil {
+func (p *pass) extendCoverage(s scanner, plan readingPlan) error {
+	now := p.now()
+	if err := p.openBlindGaps(now); err != nil {
 		return err
 	}
-	reading := &r.record.hook.Reading
-	edge := now.Add(-rules.Window)
-	if rules.since > 0 {
+	reading := &p.hook.Reading
+	edge := now.Add(-p.rules.Window)
+	if p.rules.Since > 0 {
 		reading.ByHand = withRangeByHand(reading.ByHand, s.extend(ledger.Range{}, edge, false))
 		return nil
 	}
-	wantsWholeWindow := rules.lookBack() == rules.Window
+	wantsWholeWindow := p.rules.LookBack() == p.rules.Window
 	reading.Coverage = s.extend(reading.Coverage, edge, wantsWholeWindow)
 	if wantsWholeWindow || reading.Coverage.From <= reading.Accounted {
 		reading.Accounted = reading.Coverage.To
@@ -131,8 +156,8 @@ func withRangeByHand(ranges []ledger.Range, read ledger.Range) []ledger.Range {
 }
 
 // logTime is now, or GitHub's now if that is earlier: coverage must not run ahead of the log.
-func (r *reader) logTime() ledger.Time {
-	return min(r.record.clock.now(), ledger.Now().Add(r.client.Usage().Skew+time.Second))
+func (p *pass) logTime() ledger.Time {
+	return min(p.now(), ledger.Now().Add(p.found.Client.Usage().Skew+time.Second))
 }
 
 // scannedPage is one page of a scan, with the scanner as it stands after it.
@@ -143,18 +168,18 @@ type scannedPage struct {
 }
 
 // scan hands each page to store while the next is being fetched.
-func (r *reader) scan(ctx context.Context, s scanner, shouldYield func() bool, store func(scannedPage) error) error {
+func (p *pass) scan(ctx context.Context, s scanner, shouldYield func() bool, store func(scannedPage) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	pages := make(chan scannedPage, 2)
-	knownHead := r.record.hook.Reading.Head
+	knownHead := p.hook.Reading.Head
 	var fetchErr, storeErr error
 	go func() {
 		defer close(pages)
-		fetchErr = r.fetch(ctx, s, knownHead, shouldYield, pages)
+		fetchErr = p.fetch(ctx, s, knownHead, shouldYield, pages)
 		if errors.Is(fetchErr, ghapi.ErrBadCursor) {
 			s.older = nil
-			fetchErr = r.fetch(ctx, s, ledger.Head{}, shouldYield, pages)
+			fetchErr = p.fetch(ctx, s, ledger.Head{}, shouldYield, pages)
 		}
 	}()
 	for page := range pages {
@@ -162,7 +187,7 @@ func (r *reader) scan(ctx context.Context, s scanner, shouldYield func() bool, s
 			continue
 		}
 		if page.head != nil {
-			r.record.hook.Reading.Head = *page.head
+			p.hook.Reading.Head = *page.head
 		}
 		storeErr = store(page)
 		if storeErr != nil {
@@ -175,8 +200,8 @@ func (r *reader) scan(ctx context.Context, s scanner, shouldYield func() bool, s
 	return fetchErr
 }
 
-func (r *reader) fetch(ctx context.Context, s scanner, head ledger.Head, shouldYield func() bool, pages chan<- scannedPage) error {
-	page, err := r.client.Attempts(ctx, r.github, "", head.ETag)
+func (p *pass) fetch(ctx context.Context, s scanner, head ledger.Head, shouldYield func() bool, pages chan<- scannedPage) error {
+	page, err := p.found.Client.Attempts(ctx, p.found.GitHub, "", head.ETag)
 	if err != nil {
 		return err
 	}
@@ -188,7 +213,7 @@ func (r *reader) fetch(ctx context.Context, s scanner, head ledger.Head, shouldY
 
 	seenLastIDs := map[int64]bool{lastID(page): !page.Unchanged}
 	for !s.whole() && !shouldYield() {
-		page, err = r.client.Attempts(ctx, r.github, s.current.Cursor, "")
+		page, err = p.found.Client.Attempts(ctx, p.found.GitHub, s.current.Cursor, "")
 		if err != nil {
 			return err
 		}

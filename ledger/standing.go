@@ -1,0 +1,207 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/base/text"
+)
+
+// expiringWithin is how near its expiry a pending delivery must be to count as expiring.
+const expiringWithin = 24 * time.Hour
+
+// Standing is what a hook is still owed.
+type Standing struct {
+	Pending  Digest
+	Expiring Digest // the pending that expire within a day
+	Lost     Digest // the deliveries that are open gaps
+	Blind    []BlindGap
+	// Unlogged is what the audit saw happen on GitHub, and can find no delivery of.
+	Unlogged Digest
+	// Stalled is what was first attempted after the hook last settled a delivery. DownSince is set once that has lasted too long.
+	Stalled     Digest
+	DownSince   Time
+	Skipped     int
+	Final       int // those of Skipped whose last answer is one of Filter.FinalStatuses
+	Superseded  int // those of Skipped that a later event supersedes
+	Dismissed   int
+	NewestGap   Time // when a pass last opened one of the open gaps
+	NextRequest Time // when the first wait ends
+}
+
+// Gaps is the number of open gaps.
+func (s Standing) Gaps() int { return s.Lost.Count + len(s.Blind) + s.Unlogged.Count }
+
+func (s *Standing) add(e Entry, r Rules, now Time) {
+	switch e.Summary() {
+	case StateDismissed:
+		s.Dismissed++
+		return
+	case StateSkipped:
+		s.Skipped++
+		if e.LaterGUID != "" || e.Forward.Ending() == endedSuperseded {
+			s.Superseded++
+		} else if r.IsFinal(e.LastAnswer) || e.Forward.Ending() == endedFinal {
+			s.Final++
+		}
+		return
+	case StateGap:
+		s.Lost.add(e)
+		s.NewestGap = max(s.NewestGap, e.GapAt)
+	default:
+		s.Pending.add(e)
+		s.NextRequest = Earliest(s.NextRequest, e.NotBefore)
+		if e.Destination == "" && e.ExpiresAt.Sub(now) < expiringWithin {
+			s.Expiring.add(e)
+		}
+	}
+	if e.FirstAt > r.LastSuccess() && e.Cause != "" {
+		s.Stalled.add(e)
+		s.DownSince = Earliest(s.DownSince, r.downSince(e.FirstAt, now))
+	}
+}
+
+// downSince takes the time of a failure after which nothing has got through. It returns that time if it makes the hook down.
+func (p Policy) downSince(stalledAt, now Time) Time {
+	if now.Sub(stalledAt) < p.DownAfter {
+		return 0
+	}
+	return stalledAt
+}
+
+// Standing judges each of a hook's unsettled deliveries, and adds the blind gaps and those that the audit has found.
+// The rules come from LoadRules. visit, if not nil, sees every unsettled delivery, oldest first.
+func (l *Ledger) Standing(ctx context.Context, r Rules, now Time, visit func(Entry)) (s Standing, err error) {
+	_, err = l.VisitUnsettled(ctx, r, now, func(e Entry) {
+		s.add(e, r, now)
+		if visit != nil {
+			visit(e)
+		}
+	})
+	if err != nil {
+		return s, err
+	}
+	stored, err := l.BlindGaps(ctx, r.hook.ID)
+	if err != nil {
+		return s, err
+	}
+	s.Blind = r.openBlindGaps(stored, now)
+	for _, gap := range s.Blind {
+		s.NewestGap = max(s.NewestGap, gap.OpenedAt)
+	}
+	for fact, err := range cmp.Or(r.Origin, l).FactsWithStatus(ctx, r.hook.ID, FactMissing) {
+		if err != nil {
+			return s, err
+		}
+		s.addUnlogged(fact, r, now)
+	}
+	return s, nil
+}
+
+// addUnlogged applies a pass's range, GUIDs and filters. A reader shows every gap.
+func (s *Standing) addUnlogged(fact Fact, r Rules, now Time) {
+	entry := Entry{Delivery: fact.Delivery()}
+	isLeftOut := r.InPass && (!r.IsInRange(entry.Delivery) || r.SkipReason(entry.Delivery, now) != "")
+	if isLeftOut || fact.IsDismissed(r.dismissal.Before) {
+		return
+	}
+	if r.hook.Kind != RepositoryHook {
+		entry.Repository = fact.Repository
+	}
+	s.Unlogged.add(entry)
+	s.NewestGap = max(s.NewestGap, fact.OpenedAt)
+}
+
+// Digest sums up any number of deliveries in a bounded space.
+type Digest struct {
+	Count          int
+	Saved          int // how many have their payload in the ledger
+	Events         Tally
+	Causes         Tally
+	Repositories   Tally    // as Entry names them
+	GUIDs          []string // the first few
+	EarliestExpiry Time
+}
+
+func (d *Digest) add(e Entry) {
+	one := Digest{
+		Count:          1,
+		Events:         Tally{{Name: e.Event, Count: 1}},
+		Causes:         Tally{{Name: e.Cause, Count: 1}},
+		GUIDs:          []string{e.GUID},
+		EarliestExpiry: e.ExpiresAt,
+	}
+	if e.Destination != "" {
+		one.EarliestExpiry = 0 // the inbox keeps it
+	}
+	one.Repositories.Add(e.Repository, 1)
+	if e.Saved || e.InInbox {
+		one.Saved = 1
+	}
+	d.Merge(one)
+}
+
+// Merge adds another digest to d.
+func (d *Digest) Merge(other Digest) {
+	const mostGUIDs = 5
+	d.Count += other.Count
+	d.Saved += other.Saved
+	d.Events.Merge(other.Events)
+	d.Causes.Merge(other.Causes)
+	d.Repositories.Merge(other.Repositories)
+	fitting := min(len(other.GUIDs), mostGUIDs-len(d.GUIDs))
+	d.GUIDs = append(d.GUIDs, other.GUIDs[:fitting]...)
+	d.EarliestExpiry = Earliest(d.EarliestExpiry, other.EarliestExpiry)
+}
+
+// Tally counts by name. Past fifty names, the rest are counted as "other".
+type Tally []Share
+
+// Share is one name's count.
+type Share struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
+
+// Add counts a name.
+func (t *Tally) Add(name string, count int) {
+	const mostNames = 50
+	if name == "" {
+		return
+	}
+	i := slices.IndexFunc(*t, func(s Share) bool { return s.Name == name })
+	switch {
+	case i >= 0:
+		(*t)[i].Count += count
+	case len(*t) < mostNames || name == "other":
+		*t = append(*t, Share{Name: name, Count: count})
+	default:
+		t.Add("other", count)
+	}
+}
+
+// Merge adds another tally to t.
+func (t *Tally) Merge(other Tally) {
+	for _, share := range other {
+		t.Add(share.Name, share.Count)
+	}
+}
+
+// Sorted returns the shares, largest first.
+func (t Tally) Sorted() []Share {
+	sorted := append([]Share{}, t...)
+	slices.SortFunc(sorted, func(a, b Share) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Name, b.Name)) })
+	return sorted
+}
+
+// String lists the largest shares: "12 push, 3 issues".
+func (t Tally) String() string {
+	var parts []string
+	for _, share := range t.Sorted() {
+		parts = append(parts, fmt.Sprintf("%d %s", share.Count, share.Name))
+	}
+	return text.Some(parts, 5)
+}

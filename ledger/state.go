@@ -1,0 +1,234 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
+
+// Each delivery's State is stored, so that it can be counted and searched for. It is the answer of the rule in decide.go,
+// and every write that can change that answer calls rejudge in its own transaction.
+// The reason and the time at which a delivery is due are not stored, or the end of an outage would rewrite the whole backlog.
+
+// State is where a delivery stands, in the words that users see.
+type State string
+
+// The states.
+const (
+	StateDelivered State = "delivered" // it arrived without hookmend's help
+	StateRecovered State = "recovered"
+	StatePending   State = "pending"
+	StateSkipped   State = "skipped"
+	StateDismissed State = "dismissed"
+	StateGap       State = "gap"
+)
+
+// StoredState is a state, and the next thing that the clock alone will do to it. So it stays true when passes have stopped.
+// Only a pending delivery or a gap lapses, and only to a gap or to skipped.
+type StoredState struct {
+	Stored   State `db:"state"`
+	LapsesAt Time  `db:"lapses_at"` // zero for never
+	LapsesTo State `db:"lapses_to"`
+	// RedeliverableUntil is when GitHub drops an unsettled delivery. It is zero if GitHub cannot help, or need not.
+	RedeliverableUntil Time `db:"redeliverable_until"`
+}
+
+// StateAt is the state at a time.
+func (s StoredState) StateAt(now Time) State {
+	if s.LapsesAt > 0 && s.LapsesAt <= now {
+		return s.LapsesTo
+	}
+	return s.Stored
+}
+
+// stateAt is StateAt in SQL. Its one argument is the time.
+const stateAt = `(CASE WHEN lapses_at BETWEEN 1 AND ? THEN lapses_to ELSE state END)`
+
+func (d Delivery) settledState() State {
+	if d.Recovered() || d.SettledBy == ByReplay {
+		return StateRecovered
+	}
+	return StateDelivered
+}
+
+// stateToStore asks the rule how a delivery stands at a time, and then just after each later limit.
+func (r Rules) stateToStore(d Delivery, found evidence, from Time) StoredState {
+	if d.SettledAt > 0 {
+		return StoredState{Stored: d.settledState()}
+	}
+	decideAt := func(at Time) Entry { return r.decide(d, found.histories[d.ID], found.forwards[d.GUID], at) }
+	first := decideAt(from)
+	stored := StoredState{Stored: first.Summary()}
+	if stored.Stored != StatePending && stored.Stored != StateGap {
+		return stored
+	}
+	if first.State != VerdictExpired && first.Destination == "" {
+		stored.RedeliverableUntil = first.ExpiresAt
+	}
+	for _, limit := range r.limitsOf(first) {
+		if later := decideAt(max(limit+1, from)).Summary(); later != stored.Stored {
+			stored.LapsesAt, stored.LapsesTo = limit+1, later
+			break
+		}
+	}
+	return stored
+}
+
+// beforeEveryLimit has a state stored as it was at first, with its first lapse.
+// That needs no clock, so a command on a machine whose clock is wrong stores nothing wrong.
+const beforeEveryLimit Time = 0
+
+// rejudge stores the states of the deliveries that meet a condition. There should be no more than a batch of them.
+func rejudge(q sqldb.Querier, condition string, args ...any) error {
+	return rejudgeFrom(q, beforeEveryLimit, condition, args...)
+}
+
+func rejudgeFrom(q sqldb.Querier, from Time, condition string, args ...any) error {
+	// The lock comes before all other reading, so that of two transactions the later one sees what the earlier one changed.
+	deliveries, err := sqldb.All[Delivery](q, `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE `+condition+q.OnPostgres(` FOR UPDATE`), args...)
+	if err != nil {
+		return err
+	}
+	byHook := map[int64][]Delivery{}
+	for _, d := range deliveries {
+		byHook[d.HookID] = append(byHook[d.HookID], d)
+	}
+	for _, batch := range byHook {
+		states, err := statesToStore(q, batch, nil, from)
+		if err != nil {
+			return err
+		}
+		if err := storeStates(q, batch, states); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// statesToStore judges a batch of one hook's deliveries. unstored has the histories of any that the ledger lacks.
+func statesToStore(q sqldb.Querier, batch []Delivery, unstored map[int64]History, from Time) (states []StoredState, err error) {
+	var (
+		r     Rules
+		found evidence
+	)
+	if unsettled := slices.DeleteFunc(slices.Clone(batch), func(d Delivery) bool { return d.SettledAt > 0 }); len(unsettled) > 0 {
+		hook, err := sqldb.First[Hook](q, `SELECT `+hookColumns+` FROM hookmend_hooks WHERE id = ?`, batch[0].HookID)
+		if err != nil {
+			return nil, err
+		}
+		if r, err = loadReadersRules(q, hook); err != nil {
+			return nil, err
+		}
+		if found, err = r.loadEvidence(sources{own: q, origin: q}, unsettled, beforeEveryLimit); err != nil {
+			return nil, err
+		}
+	}
+	if unstored != nil {
+		found.histories = unstored
+	}
+	for _, d := range batch {
+		states = append(states, r.stateToStore(d, found, from))
+	}
+	return states, nil
+}
+
+// storeStates writes the states that have changed.
+func storeStates(q sqldb.Querier, deliveries []Delivery, states []StoredState) error {
+	var rows []string
+	for i, s := range states {
+		if s != deliveries[i].StoredState {
+			// These are numbers and our own constants. Binding as many values would take the SQLite driver far longer.
+			rows = append(rows, fmt.Sprintf("(%d, '%s', %d, '%s', %d)", deliveries[i].ID, s.Stored, int64(s.LapsesAt), s.LapsesTo, int64(s.RedeliverableUntil)))
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return q.Exec(`
+		UPDATE hookmend_deliveries SET state = column2, lapses_at = column3, lapses_to = column4, redeliverable_until = column5
+		FROM (VALUES ` + strings.Join(rows, ",") + `) AS judged WHERE id = column1`)
+}
+
+// changeDeliveries runs an UPDATE of a batch of deliveries, given from after SET, and rejudges them. Its last argument is the ids.
+func changeDeliveries(q sqldb.Querier, ids []int64, change string, args ...any) error {
+	if err := q.Exec(`UPDATE hookmend_deliveries SET `+change, append(args, ids)...); err != nil {
+		return err
+	}
+	return rejudge(q, `id IN (?)`, ids)
+}
+
+// changeDeliveries gives each batch its own transaction.
+func (l *Ledger) changeDeliveries(ctx context.Context, ids []int64, change string, args ...any) error {
+	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
+		if err := l.db.Write(ctx, func(q sqldb.Querier) error { return changeDeliveries(q, batch, change, args...) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rejudgeHook rejudges a hook's unsettled deliveries from before a time, after a change that bears on them all.
+func rejudgeHook(q sqldb.Querier, hookID int64, before Time) error {
+	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND first_at < ?`, hookID, before)
+	if err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
+		if err := rejudge(q, `id IN (?)`, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rejudgeForwards rejudges the unsettled deliveries of some received events, after a change to the events or their outbox rows.
+func rejudgeForwards(q sqldb.Querier, eventIDs []int64) error {
+	for batch := range slices.Chunk(eventIDs, sqldb.BatchSize) {
+		if err := rejudge(q, `guid IN (SELECT guid FROM hookmend_events WHERE id IN (?)) AND settled_at + 0 = 0`, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rejudgeGUIDs is rejudgeForwards for a batch of events whose rows have been deleted.
+func rejudgeGUIDs(q sqldb.Querier, guids []string) error {
+	if len(guids) == 0 {
+		return nil
+	}
+	return rejudge(q, `guid IN (?) AND settled_at + 0 = 0`, guids)
+}
+
+// RejudgeAfterPass rejudges the deliveries whose state can follow from more than their own writes: from what else has settled,
+// from the coverage, or from an arrival in the inbox. Given a time that can be trusted, it also stores the lapses up to then.
+func (l *Ledger) RejudgeAfterPass(ctx context.Context, hook Hook, lapsedBy Time) error {
+	policy, err := PolicyOf(hook)
+	if err != nil {
+		return err
+	}
+	return l.rejudgeInBatches(ctx, lapsedBy, `
+		hook_id = ? AND settled_at = 0 AND state <> 'dismissed' AND (requests >= ? OR NOT first_read OR lapses_at BETWEEN 1 AND ? OR ?)`,
+		hook.ID, policy.MaxRedeliveries, lapsedBy, policy.Destination != "")
+}
+
+// rejudgeEveryHook rejudges every unsettled delivery. It can be interrupted and repeated.
+func (l *Ledger) rejudgeEveryHook(ctx context.Context) error {
+	return l.rejudgeInBatches(ctx, beforeEveryLimit, `hook_id IN (SELECT id FROM hookmend_hooks) AND settled_at = 0`)
+}
+
+// rejudgeInBatches gives each batch its own transaction, so that other writers never wait long.
+func (l *Ledger) rejudgeInBatches(ctx context.Context, from Time, condition string, args ...any) error {
+	ids, err := sqldb.All[int64](l.db.Read(ctx), `SELECT id FROM hookmend_deliveries WHERE `+condition, args...)
+	if err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
+		if err := l.db.Write(ctx, func(q sqldb.Querier) error { return rejudgeFrom(q, from, `id IN (?)`, batch) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
