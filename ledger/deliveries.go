@@ -229,3 +229,6 @@ func (l *Ledger) HasUnreadReopening(ctx context.Context, hookID int64, since Tim
 		SELECT TRUE FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at >= ? AND event = 'pull_request' AND action = 'reopened'
 			AND NOT EXISTS (SELECT 1 FROM hookmend_subjects s WHERE s.guid = d.guid) LIMIT 1`, hookID, since)
 }
+
+// BatchSize is the most GUIDs or ids to give a method that takes a batch.
+const BatchSize = sqldb.BatchSize

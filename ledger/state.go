@@ -65,7 +65,8 @@ func (r Rules) stateToStore(d Delivery, found evidence, from Time) StoredState {
 	if stored.Stored != StatePending && stored.Stored != StateGap {
 		return stored
 	}
-	if first.State != VerdictExpired && first.Destination == "" {
+	beganBeforeTheWindow := stored.Stored == StateGap && !d.FirstRead
+	if first.State != VerdictExpired && first.Destination == "" && !beganBeforeTheWindow {
 		stored.RedeliverableUntil = first.ExpiresAt
 	}
 	for _, limit := range r.limitsOf(first) {

@@ -2,6 +2,8 @@ package reconciler_test
 
 import (
 	"context"
+	"database/sql"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -9,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/hookmend/hookmend/internal/base/signature"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -21,6 +25,7 @@ import (
 // behindInbox is a world whose Sink is the destination app. It plays the inbox and the outbox on the fake clock,
 // with their real tables. The command's tests run the real ones.
 type behindInbox struct {
+	db *sql.DB
 	*testworld.World
 	outboxStopped bool
 }
@@ -31,7 +36,7 @@ func eachBehindInbox(t *testing.T, test func(*behindInbox)) {
 		w.Options.AllowMissing = true
 		w.Options.Destination = "app"
 		w.Options.DestinationWants = func(e ledger.Event) bool { return e.Event == "push" }
-		test(&behindInbox{World: w})
+		test(&behindInbox{db: testdb.Open(w.T, w.Location), World: w})
 	})
 }
 
@@ -59,8 +64,16 @@ func (w *behindInbox) pushes(n int, reply fakegithub.Reply) (guids []string) {
 	return guids
 }
 
-func (w *behindInbox) exec(query string, args ...any) {
-	w.Must(sqldb.Of(w.Ledger).Single(w.T.Context()).Exec(query, args...))
+func (w *behindInbox) exec(statement string) {
+	_, err := w.db.ExecContext(w.T.Context(), statement)
+	w.Must(err)
+}
+
+// unsentGUIDs returns the events of the unsent outbox rows, in order.
+func (w *behindInbox) unsentGUIDs() (guids []string) {
+	w.Must(sqlx.NewDb(w.db, "").SelectContext(w.T.Context(), &guids, `
+		SELECT guid FROM hookmend_outbox o JOIN hookmend_events e ON e.id = receipt_id WHERE state = 'unsent' ORDER BY o.id`))
+	return guids
 }
 
 // relay gives the Sink every unsent row, in order.
@@ -68,16 +81,13 @@ func (w *behindInbox) relay() {
 	if w.outboxStopped {
 		return
 	}
-	guids, err := sqldb.All[string](sqldb.Of(w.Ledger).Read(w.T.Context()), `
-		SELECT guid FROM hookmend_outbox o JOIN hookmend_events e ON e.id = receipt_id WHERE state = 'unsent' ORDER BY o.id`)
-	w.Must(err)
-	for _, guid := range guids {
+	for _, guid := range w.unsentGUIDs() {
 		request := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("{}"))
 		request.Header.Set("X-GitHub-Delivery", guid)
 		signature.Sign(request.Header, fakegithub.Secret, []byte("{}"))
 		w.Sink.ServeHTTP(httptest.NewRecorder(), request)
 	}
-	w.exec(`UPDATE hookmend_outbox SET state = 'sent', tried_at = ? WHERE state = 'unsent'`, ledger.Now())
+	w.exec(fmt.Sprintf(`UPDATE hookmend_outbox SET state = 'sent', tried_at = %d WHERE state = 'unsent'`, ledger.Now()))
 }
 
 // relayingReceipts lets the outbox run whenever a pass looks at the receipts.
@@ -181,7 +191,7 @@ func TestForwardsThatGotNo2xxAreNotRepeatedEvenOnceTheirRowsAreGone(t *testing.T
 		w.outboxStopped = true
 		guids := w.pushes(4, fakegithub.Take) // unsent, dead, withheld and final
 		w.exec(`UPDATE hookmend_outbox SET state = CASE WHEN id = 2 THEN 'dead' ELSE 'sent' END WHERE id > 1`)
-		w.exec(`INSERT INTO hookmend_outbox_skips VALUES (3, 'superseded', 'later', 0, 1), (4, 'final', '', 410, 1)`)
+		w.exec(`UPDATE hookmend_outbox SET skip_reason = CASE id WHEN 3 THEN 'superseded' ELSE 'final' END WHERE id > 2`)
 		report := w.passAfter(time.Hour)
 		want.Equal(w.T, "pending", report.Pending.GUIDs, guids[:2])
 		want.Equal(w.T, "forwarded, superseded and final", []int{report.Forwarded, report.Superseded, report.Final}, []int{0, 1, 1})
@@ -204,7 +214,7 @@ func TestAnOriginalThatWasWithheldForItsRebuiltTwinIsNotForwardedAgain(t *testin
 		w.outboxStopped = true
 		w.pushes(1, fakegithub.Take)
 		w.exec(`UPDATE hookmend_outbox SET state = 'sent'`)
-		w.exec(`INSERT INTO hookmend_outbox_skips VALUES (1, 'twin', 'rebuilt', 0, 1)`)
+		w.exec(`UPDATE hookmend_outbox SET skip_reason = 'twin'`)
 		report := w.passAfter(time.Hour)
 		want.Equal(w.T, "forwarded and skipped", []int{report.Forwarded, report.Skipped}, []int{0, 1})
 	})
@@ -218,7 +228,7 @@ func TestSinceRefillsARestoredDatabaseWithWhatTheDestinationMayStillSee(t *testi
 		w.passAfter(0)
 		w.Sink.Lose(guids...)
 		w.exec(`DELETE FROM hookmend_outbox WHERE id = 3`) // pruned
-		w.exec(`UPDATE hookmend_events SET pruned = TRUE, body = NULL WHERE guid = ?`, guids[3])
+		w.exec(`UPDATE hookmend_events SET pruned = TRUE, body = NULL WHERE guid = '` + guids[3] + `'`)
 		w.Options.DestinationWants = func(e ledger.Event) bool { return e.GUID != guids[4] }
 		since := func(o *reconciler.Options) { o.Since = backedUpAt }
 

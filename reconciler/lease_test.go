@@ -22,7 +22,7 @@ import (
 func hookRows(w *world) (lines []string) {
 	db := testdb.Open(w.T, w.Location)
 	defer db.Close()
-	for _, table := range []string{"hooks", "deliveries", "attempts", "requests", "blind_gaps", "payloads", "hook_receipts"} {
+	for _, table := range []string{"hooks", "deliveries", "attempts", "requests", "blind_gaps", "payloads"} {
 		rows, err := sqlx.NewDb(db, "").Queryx(`SELECT * FROM hookmend_` + table + ` ORDER BY 1, 2`)
 		w.Must(err)
 		for rows.Next() {

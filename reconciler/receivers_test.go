@@ -32,17 +32,15 @@ func countRows(w *testworld.World, from string) int {
 	return testdb.Count(w.T, w.Location, "SELECT count(*) FROM "+from)
 }
 
-func TestOnlyAReceiversOwnRunClaimsItsHooksAndRaisesTheFormat(t *testing.T) {
+func TestOnlyAReceiversOwnRunClaimsItsHooks(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Pass(asReceiver("ci"), func(o *reconciler.Options) { o.DryRun = true })
 		w.Pass(asReceiver("ci"), overriding)
 		want.Equal(w.T, "receiver", firstStoredHook(w).Receiver, "")
-		want.Equal(w.T, "raised formats", countRows(w, "hookmend_migrations WHERE version_id = 2"), 0)
 
 		w.Pass(asReceiver("ci"))
 		hook := firstStoredHook(w)
 		want.Equal(w.T, "receiver", []string{hook.Receiver, hook.ConfigFile}, []string{"ci", "my hooks.yaml"})
-		want.Equal(w.T, "raised formats", countRows(w, "hookmend_migrations WHERE version_id = 2"), 1)
 	})
 }
 

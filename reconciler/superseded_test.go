@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
-	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -44,14 +43,12 @@ func TestOnlyWhatALaterArrivalSupersedesIsWithheld(t *testing.T) {
 		dry := w.Pass(skipSuperseded, dryRun)
 		want.Equal(w.T, "due and withheld in a dry run", []int{len(dry.Due), len(dry.Withheld)}, []int{2, 2})
 		want.Text(w.T, dry.Withheld[0].Reason, "superseded by "+live[1])
-		want.Equal(w.T, "the format after a dry run", testdb.Count(w.T, w.Location, "SELECT max(version_id) FROM hookmend_migrations"), 1)
 
 		before := w.GitHub.Calls().Details
 		pass := w.Pass(skipSuperseded)
 		wantCounts(w, pass, counts{Requested: 2, Recovered: 2, Skipped: 2})
 		want.Equal(w.T, "arrivals", takenOf(w, lost), []string{lost[1], lost[3]})
 		want.Equal(w.T, "detail calls", w.GitHub.Calls().Details-before, 6)
-		want.Equal(w.T, "the format", testdb.Count(w.T, w.Location, "SELECT max(version_id) FROM hookmend_migrations"), 2)
 		entry, _ := explain(w, lost[0])
 		want.Text(w.T, entry.Reason, "superseded by "+live[1])
 		totals, err := reconciler.SurveyTotals(w.T.Context(), w.Ledger, []ledger.Hook{pass.Hook}, ledger.Now())

@@ -29,11 +29,8 @@ func receive(w *world, guids ...string) {
 
 func TestARunWithoutTheUsualReceiptsLosesNothing(t *testing.T) {
 	for name, prepare := range map[string]func(*world){
-		"in a ledger of this release": func(*world) {},
-		"with an inbox in front":      func(w *world) { receive(w, w.Sink.Stored()...) },
-		"in a ledger of the first release": func(w *world) {
-			testdb.Exec(w.T, w.Location, `DELETE FROM hookmend_hook_receipts`)
-		},
+		"with no inbox":          func(*world) {},
+		"with an inbox in front": func(w *world) { receive(w, w.Sink.Stored()...) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			testworld.Each(t, func(w *world) {

@@ -12,10 +12,13 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/answer"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
+	"github.com/hookmend/hookmend/reconciler"
 )
 
 // largePayload is the size in bytes above which a payload's copies are worth freeing at once.
@@ -198,4 +201,64 @@ func (r Replayer) compose(item Item, payload ledger.Payload) httpsend.Message {
 		signature.Sign(header, r.Secret, body)
 	}
 	return httpsend.Message{Header: header, Body: body, PrivateAnswer: true}
+}
+
+// Func returns the replay that a pass makes by itself. The pass decides what to send and records the outcome.
+func (r Replayer) Func() reconciler.ReplayFunc {
+	return func(ctx context.Context, hook ledger.Hook, d ledger.Delivery, payload ledger.Payload) (int, error) {
+		if r.Secret == "" && signature.IsSigned(http.Header(payload.Headers)) {
+			return 0, errors.New("GitHub signed this payload, and no webhook secret is set")
+		}
+		result := r.Sender.Send(ctx, http.MethodPost, r.To, r.compose(Item{Hook: hook, Delivery: d}, payload))
+		if result.TimedOut {
+			return 0, fmt.Errorf("%w: %w", result.Err, context.DeadlineExceeded)
+		}
+		return result.Code, result.Err
+	}
+}
+
+// Gap is an unlogged gap. It has no payload until its turn comes, so that what is sent is what GitHub shows at that moment.
+type Gap interface {
+	Subject() subject.Subject
+	Rebuild(context.Context) (Rebuilt, error)
+	// Close records that the receiver has taken the rebuilt event.
+	Close() error
+}
+
+// Rebuilt has a payload if its outcome is Unsent. Otherwise it says why nothing is to be sent.
+type Rebuilt struct {
+	Outcome   Outcome
+	Payload   ledger.Payload
+	LaterGUID string
+	Reason    string
+}
+
+// Take gives the item the outcome of rebuilding it.
+func (item *Item) Take(rebuilt Rebuilt) {
+	item.Outcome = rebuilt.Outcome
+	item.LaterGUID = rebuilt.LaterGUID
+	item.Reason = rebuilt.Reason
+}
+
+// sendRebuilt lets one event that GitHub will not show hold up no other.
+func (r Replayer) sendRebuilt(ctx context.Context, item *Item) error {
+	rebuilt, err := item.Gap.Rebuild(ctx)
+	_, isRefusal := errors.AsType[*ghapi.Error](err)
+	switch {
+	case isRefusal && !errors.Is(err, ghapi.ErrNotSent):
+		item.Outcome = Failed
+		item.Result = httpsend.Result{Err: err}
+		item.IsUnbuilt = true
+		return nil
+	case err != nil:
+		return err
+	}
+	item.Take(rebuilt)
+	if item.Outcome != Unsent {
+		return nil
+	}
+	if !r.post(context.WithoutCancel(ctx), item, rebuilt.Payload) {
+		return nil
+	}
+	return item.Gap.Close()
 }

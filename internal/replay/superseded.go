@@ -2,17 +2,13 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"time"
+	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
-
-// indexingLimit is how long a replay spends on indexing payloads. What is left unindexed supersedes nothing.
-const indexingLimit = time.Minute
 
 // Withhold marks the Unsent items that are superseded. It goes by the ledger alone, and in any doubt leaves an item to be sent.
 func Withhold(ctx context.Context, l *ledger.Ledger, items []Item, choice WhenSuperseded) error {
@@ -41,7 +37,7 @@ type staleFinder struct {
 }
 
 func (f staleFinder) withhold(ctx context.Context, choice WhenSuperseded) error {
-	policy, err := reconciler.PolicyOf(f.hook)
+	policy, err := ledger.PolicyOf(f.hook)
 	if err != nil || choice == SendSuperseded || choice == AsPassesDo && !policy.Filter.SkipSuperseded {
 		return err
 	}
@@ -70,33 +66,14 @@ func (f staleFinder) mark(laterOf map[string]string) {
 	}
 }
 
-// markFoundByPasses leaves out a later event whose receipt has since been lost, as passes do.
-func (f staleFinder) markFoundByPasses(ctx context.Context) error {
-	type row struct {
-		GUID      string `db:"guid"`
-		LaterGUID string `db:"later_guid"`
-	}
-	rows, err := sqldb.All[row](sqldb.Of(f.ledger).Read(ctx), `
-		SELECT guid, superseded_by AS later_guid FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= 0 AND superseded_by <> ''`,
-		f.hook.ID)
-	laterOf := map[string]string{}
-	for _, found := range rows {
-		laterOf[found.GUID] = found.LaterGUID
-	}
-	f.mark(laterOf)
-	return err
-}
-
 // relatedEvents returns the items, and all that is known to bear on them.
 func (f staleFinder) relatedEvents(ctx context.Context) ([]subject.Event, error) {
-	if _, err := f.ledger.CatchUp(ctx, indexingLimit); err != nil {
-		return nil, err
-	}
-	oldest, err := f.oldestOfEachSubject(ctx)
+	entries, err := f.ledger.IndexEntries(ctx, f.guids())
 	if err != nil {
 		return nil, err
 	}
-	events, err := ledger.EventsAround(sqldb.Of(f.ledger).Read(ctx), oldest)
+	oldest := ledger.EarliestOfEachKind(entries)
+	events, err := f.ledger.EventsAround(ctx, oldest)
 	if err != nil {
 		return nil, err
 	}
@@ -105,15 +82,6 @@ func (f staleFinder) relatedEvents(ctx context.Context) ([]subject.Event, error)
 	}
 	doubts, err := f.possibleReopens(ctx, oldest)
 	return append(events, doubts...), err
-}
-
-func (f staleFinder) oldestOfEachSubject(ctx context.Context) ([]subject.Facts, error) {
-	var guids []string
-	for _, item := range f.items {
-		guids = append(guids, item.Delivery.GUID)
-	}
-	entries, err := f.ledger.IndexEntries(ctx, guids)
-	return ledger.EarliestOfEachKind(entries), err
 }
 
 // markArrived leaves out what this replay would send.
@@ -133,7 +101,7 @@ func (f staleFinder) markArrived(ctx context.Context, events []subject.Event) er
 
 // MarkArrived says which events a hook's receiver has, by its settled deliveries, the inbox's receipts and the events that were rebuilt for it.
 func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events []subject.Event) error {
-	policy, err := reconciler.PolicyOf(hook)
+	policy, err := ledger.PolicyOf(hook)
 	if err != nil {
 		return err
 	}
@@ -141,7 +109,7 @@ func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events
 	if err != nil {
 		return err
 	}
-	for batch := range slices.Chunk(events, sqldb.BatchSize) {
+	for batch := range slices.Chunk(events, ledger.BatchSize) {
 		var guids []string
 		for _, event := range batch {
 			guids = append(guids, event.GUID)
@@ -160,12 +128,14 @@ func MarkArrived(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, events
 				arrived = append(arrived, d.GUID)
 			}
 		}
-		rebuilt, err := ledger.SelectFacts(sqldb.Of(l).Read(ctx), `guid IN (?) AND hook_id + 0 = ? AND status || '' = ?`, guids, hook.ID, ledger.FactRebuilt)
+		facts, err := l.Facts(ctx, guids)
 		if err != nil {
 			return err
 		}
-		for _, f := range rebuilt {
-			arrived = append(arrived, f.GUID)
+		for _, f := range facts {
+			if f.HookID == hook.ID && f.Status == ledger.FactRebuilt {
+				arrived = append(arrived, f.GUID)
+			}
 		}
 		for i := range batch {
 			batch[i].Arrived = slices.Contains(arrived, batch[i].GUID)
@@ -187,11 +157,54 @@ func (f staleFinder) possibleReopens(ctx context.Context, oldest []subject.Facts
 	if len(reopens) == 0 {
 		return nil, nil
 	}
-	unread, err := sqldb.First[string](sqldb.Of(f.ledger).Read(ctx), `
-		SELECT guid FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at >= ? AND event = 'pull_request' AND action = 'reopened'
-			AND NOT EXISTS (SELECT 1 FROM hookmend_subjects s WHERE s.guid = d.guid) LIMIT 1`, f.hook.ID, f.items[0].Delivery.FirstAt)
-	if unread == "" {
+	unread, err := f.ledger.HasUnreadReopening(ctx, f.hook.ID, f.items[0].Delivery.FirstAt)
+	if !unread {
 		return nil, err
 	}
 	return reopens, nil
+}
+
+// markFoundByPasses reads the deliveries afresh, since a pass may have judged them after the plan was made.
+func (f staleFinder) markFoundByPasses(ctx context.Context) error {
+	deliveries, err := f.ledger.Deliveries(ctx, f.guids())
+	laterOf := map[string]string{}
+	for _, d := range deliveries {
+		if d.HookID == f.hook.ID && d.SettledAt == 0 {
+			laterOf[d.GUID] = d.SupersededBy
+		}
+	}
+	f.mark(laterOf)
+	return err
+}
+
+func (f staleFinder) guids() (guids []string) {
+	for _, item := range f.items {
+		guids = append(guids, item.Delivery.GUID)
+	}
+	return guids
+}
+
+// WhenSuperseded says what to do with an event after a later one about its subject has arrived.
+type WhenSuperseded string
+
+// The choices. The last two are the values of --superseded.
+const (
+	AsPassesDo     WhenSuperseded = ""
+	SendSuperseded WhenSuperseded = "send"
+	SkipSuperseded WhenSuperseded = "skip"
+)
+
+func (s *WhenSuperseded) String() string { return string(*s) }
+
+// Type implements pflag.Value.
+func (*WhenSuperseded) Type() string { return "send|skip" }
+
+// Set implements pflag.Value.
+func (s *WhenSuperseded) Set(value string) error {
+	chosen := WhenSuperseded(strings.ToLower(strings.TrimSpace(value)))
+	if chosen != SendSuperseded && chosen != SkipSuperseded {
+		return errors.New("write send or skip")
+	}
+	*s = chosen
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -33,5 +32,5 @@ func UnloggedIssue(hookID int64, number int, ago time.Duration) ledger.Fact {
 // AddFacts stores facts as the audit would.
 func (w *World) AddFacts(found ...ledger.Fact) {
 	w.T.Helper()
-	w.Must(sqldb.Of(w.Ledger).Write(w.T.Context(), func(q sqldb.Querier) error { return ledger.AddFacts(q, found...) }))
+	w.Must(w.Ledger.AddFacts(w.T.Context(), found...))
 }

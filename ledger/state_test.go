@@ -1,0 +1,181 @@
+package ledger_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
+)
+
+// Survey asks the rule about every delivery, so it is the reference for the stored states and for what is counted from them.
+func TestStoredStatesAndTotalsAgreeWithTheRule(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, location string) {
+		l, err := ledger.Open(t.Context(), location)
+		want.NoError(t, err)
+		defer l.Close()
+		r := randomLedger{T: t, ledger: l, location: location, dice: rand.New(rand.NewPCG(1, 0)), now: ledger.Now()}
+		for id := range int64(24) {
+			r.addHook(id + 1)
+		}
+
+		// Deliveries lie on whole hours, so the first two times put some of them on each side of every limit.
+		r.compare(r.now)
+		r.compare(r.now.Add(time.Millisecond))
+		dismissal := ledger.Dismissal{Before: r.hoursAgo(50)}
+		want.NoError(t, l.Dismiss(t.Context(), dismissal, r.now))
+		r.compare(r.now.Add(30 * time.Hour))
+		want.NoError(t, l.Undismiss(t.Context(), dismissal))
+		r.compare(r.now.Add(31 * time.Hour))
+		r.compare(r.now.Add(100 * time.Hour))
+	})
+}
+
+func (r *randomLedger) compare(now ledger.Time) {
+	hooks, err := r.ledger.Hooks(r.Context())
+	want.NoError(r, err)
+	for _, hook := range hooks {
+		// Only one lapse is stored. A --max-age beyond the window makes a second, which takes a pass.
+		if policy, _ := ledger.PolicyOf(hook); policy.Filter.MaxAges != nil && policy.Filter.MaxAges[0].Age > policy.Window {
+			want.NoError(r, r.ledger.RejudgeAfterPass(r.Context(), hook, now))
+		}
+	}
+	totals, err := r.ledger.Totals(r.Context(), hooks, now)
+	want.NoError(r, err)
+	for i, hook := range hooks {
+		what := fmt.Sprintf("hook %d with %s, %s later", hook.ID, hook.Policy, now.Sub(r.now))
+		var gapExpiry ledger.Time
+		s, err := r.ledger.Survey(r.Context(), hook, now, func(e ledger.Entry) {
+			want.Equal(r, what+": the state of "+e.GUID, e.StateAt(now), e.Summary())
+			if e.GapKind() != "" && e.State != ledger.VerdictExpired && e.FirstRead && e.ExpiresAt >= now {
+				gapExpiry = ledger.Earliest(gapExpiry, e.ExpiresAt)
+			}
+		})
+		want.NoError(r, err)
+		want.Equal(r, what, totals[i], ledger.Totals{
+			Pending: s.Pending.Count, Gaps: s.Gaps(), Skipped: s.Skipped, Dismissed: s.Dismissed,
+			EarliestExpiry: s.Pending.EarliestExpiry, GapExpiry: gapExpiry, DownSince: s.DownSince,
+		})
+	}
+}
+
+// randomLedger fills a ledger with hooks whose deliveries come in a few kinds and many ages.
+type randomLedger struct {
+	*testing.T
+	ledger   *ledger.Ledger
+	location string
+	dice     *rand.Rand
+	now      ledger.Time
+	lastID   int64
+}
+
+func oneOf[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+
+func (r *randomLedger) hoursAgo(n int) ledger.Time { return r.now.Add(-time.Duration(n) * time.Hour) }
+
+func (r *randomLedger) addHook(id int64) {
+	policy := ledger.DefaultPolicy()
+	policy.MaxRedeliveries = oneOf(r.dice, 1, 2, 10)
+	policy.DownAfter = oneOf(r.dice, time.Hour, 40*time.Hour)
+	policy.Filter.Events = oneOf(r.dice, nil, nil, []string{"issues", "ping"})
+	policy.Filter.SkipEvents = oneOf(r.dice, nil, []string{"issues.closed"})
+	policy.Filter.MaxAges = oneOf(r.dice, nil, []ledger.MaxAge{{Event: "issues", Age: 20 * time.Hour}}, []ledger.MaxAge{{Age: 80 * time.Hour}})
+	policy.Filter.FinalStatuses = oneOf(r.dice, nil, []string{"403"}, []string{"502", "timeout"})
+	encoded, err := json.Marshal(policy)
+	want.NoError(r, err)
+	hook, err := r.ledger.SaveHook(r.Context(), ledger.Hook{GitHubID: id})
+	want.NoError(r, err)
+	want.Equal(r, "the hook's id", hook.ID, id)
+	hook.Policy = string(encoded)
+	hook.Reading.Coverage = ledger.Range{From: r.hoursAgo(oneOf(r.dice, 90, 60)), To: r.hoursAgo(30)}
+	if id%4 == 0 {
+		gap := ledger.BlindGap{HookID: id, Range: ledger.Range{From: r.hoursAgo(200), To: r.hoursAgo(190)}, OpenedAt: r.now}
+		want.NoError(r, r.ledger.SaveBlindGap(r.Context(), gap))
+	}
+
+	var findings []ledger.Finding
+	for _, age := range []int{99, 45 + r.dice.IntN(40), 2 + r.dice.IntN(70)} {
+		settled := ledger.Delivery{HookID: id, Event: "push", FirstRead: true, SettledAt: r.hoursAgo(age), SettledBy: ledger.ByLog}
+		findings = append(findings, r.attempted(settled, age, 200))
+	}
+	for range 12 {
+		kind := r.anyKindOfDelivery(id)
+		for range 8 {
+			findings = append(findings, r.attempted(kind, r.dice.IntN(100), oneOf(r.dice, 502, 502, 403, 504)))
+		}
+	}
+	r.store(hook, findings)
+	if id%7 == 0 {
+		want.NoError(r, r.ledger.SetTrouble(r.Context(), &hook, ledger.Gone, "", r.hoursAgo(5)))
+	}
+}
+
+func (r *randomLedger) anyKindOfDelivery(hookID int64) ledger.Delivery {
+	d := ledger.Delivery{
+		HookID:       hookID,
+		Event:        oneOf(r.dice, "issues", "issues", "push", "ping"),
+		Action:       oneOf(r.dice, "opened", "closed"),
+		FirstRead:    oneOf(r.dice, true, true, true, false),
+		Redeliveries: oneOf(r.dice, 0, 0, 1, 2),
+		Gap:          oneOf(r.dice, "", "", "", "", ledger.Expired, ledger.Exhausted),
+		DismissedAt:  oneOf(r.dice, 0, 0, 0, 0, 0, r.now),
+		OKAt:         oneOf(r.dice, 0, 0, 0, r.now),
+	}
+	d.Missing = d.OKAt > 0 && r.dice.IntN(2) == 0
+	return d
+}
+
+// attempted gives a delivery its first attempt, and a later attempt for each of its redeliveries.
+func (r *randomLedger) attempted(d ledger.Delivery, age, firstCode int) ledger.Finding {
+	if d.OKAt > 0 {
+		firstCode = 200
+	}
+	statuses := map[int]string{200: "OK", 403: "Invalid HTTP Response: 403", 502: "Invalid HTTP Response: 502", 504: "timed out"}
+	f := ledger.Finding{Delivery: d}
+	f.FirstID, f.GUID = r.lastID+1, fmt.Sprint("guid-", r.lastID+1)
+	f.FirstAt = r.hoursAgo(age)
+	switch {
+	case d.Missing:
+		f.Cause = "no receipt"
+	case firstCode != 200:
+		f.Cause = statuses[firstCode]
+	}
+	for n, code := 0, firstCode; n <= d.Redeliveries; n, code = n+1, oneOf(r.dice, 502, 403, 504) {
+		r.lastID++
+		f.AttemptID, f.LastAt = r.lastID, r.hoursAgo(age*(3-n)/3)
+		f.Attempts = append(f.Attempts, ledger.Attempt{ID: f.AttemptID, At: f.LastAt, Redelivery: n > 0, Code: code, Status: statuses[code]})
+	}
+	return f
+}
+
+// store makes the writes that passes and operators would have made.
+func (r *randomLedger) store(hook ledger.Hook, findings []ledger.Finding) {
+	ctx, lease := r.Context(), ledger.Lease{HookID: hook.ID, Holder: "test"}
+	_, _, err := r.ledger.Acquire(ctx, lease, r.now)
+	want.NoError(r, err)
+	want.NoError(r, r.ledger.Record(ctx, lease, hook, findings))
+	for _, f := range findings {
+		stored, err := r.ledger.HookDeliveries(ctx, hook.ID, []string{f.GUID})
+		want.NoError(r, err)
+		d := stored[0]
+		if d.SettledAt > 0 && r.dice.IntN(4) == 0 {
+			want.NoError(r, r.ledger.Reopen(ctx, lease, []int64{d.ID}, ledger.CauseMissing))
+		}
+		if f.Gap != "" {
+			want.NoError(r, r.ledger.OpenGaps(ctx, f.Gap, []int64{d.ID}, r.now))
+		}
+		if f.DismissedAt > 0 {
+			want.NoError(r, r.ledger.Dismiss(ctx, ledger.Dismissal{Deliveries: []int64{d.ID}}, r.now))
+		}
+	}
+	// Each redelivery was asked for, so that it can count toward --max-redeliveries.
+	testdb.Exec(r, r.location, fmt.Sprintf(`UPDATE hookmend_deliveries SET requests = redeliveries WHERE hook_id = %d`, hook.ID), fmt.Sprintf(`
+		INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message)
+		SELECT d.id, a.at, a.id - d.first_id - 1, 'accepted', '' FROM hookmend_deliveries d JOIN hookmend_attempts a ON a.delivery_id = d.id
+		WHERE d.hook_id = %d AND a.redelivery`, hook.ID))
+	want.NoError(r, r.ledger.RejudgeAfterPass(ctx, hook, 0))
+}
