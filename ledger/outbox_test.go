@@ -165,8 +165,8 @@ func TestAnIndexEntryGoesWithTheLastOfItsEventAndItsDelivery(t *testing.T) {
 		for id, guid := range map[int]string{1: "logged", 2: "delivery-goes-first", 3: "event-goes-first"} {
 			testdb.Exec(t, location, fmt.Sprintf(`
 				INSERT INTO hookmend_deliveries (id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-					last_at, ok_at, redeliveries, cause, missing, settled_at)
-				VALUES (%d, 1, '%s', 'push', '', 1, 1, 1, 1, TRUE, 1, 1, 0, '', FALSE, 1)`, id, guid))
+					last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
+				VALUES (%d, 1, '%s', 'push', '', 1, 1, 1, 1, TRUE, 1, 1, 0, '', FALSE, 1, 'log')`, id, guid))
 		}
 		want.NoError(t, l.Forget(ctx, 1, []int64{1, 2}, now))
 		want.Equal(t, "after two deliveries went", indexed(), []string{"delivery-goes-first", "event-goes-first", "received"})

@@ -135,11 +135,7 @@ func (e *eventFlags) registerServer(flags *pflag.FlagSet) {
 
 func (e *eventFlags) filter() (filter events.Filter, err error) {
 	filter.Since = ledger.At(e.since)
-	for _, sender := range e.senders {
-		if sender = strings.TrimPrefix(strings.TrimSpace(sender), "@"); sender != "" {
-			filter.IgnoreSenders = append(filter.IgnoreSenders, sender)
-		}
-	}
+	filter.IgnoreSenders = parseLogins(e.senders)
 	for _, typed := range e.where {
 		condition, err := events.ParseCondition(typed)
 		if err != nil {
@@ -157,6 +153,15 @@ func (e *eventFlags) filter() (filter events.Filter, err error) {
 	}
 	err = e.addSubjects(&filter)
 	return filter, err
+}
+
+func parseLogins(typed []string) (logins []string) {
+	for _, login := range typed {
+		if login = strings.TrimPrefix(strings.TrimSpace(login), "@"); login != "" {
+			logins = append(logins, login)
+		}
+	}
+	return logins
 }
 
 func (e *eventFlags) addSubjects(filter *events.Filter) error {

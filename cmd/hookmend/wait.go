@@ -19,8 +19,6 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-var errMatched = errors.New("matched")
-
 type waitCommand struct {
 	eventFlags
 	cursor  int64
@@ -81,9 +79,9 @@ func (w *waitCommand) run(ctx context.Context, source events.Source, filter even
 	}
 	var match events.Event
 	if err == nil {
-		err = source.Stream(ctx, filter, w.cursor, true, func(e events.Event) error { match = e; return errMatched })
+		err = source.Stream(ctx, filter, w.cursor, true, func(e events.Event) error { match = e; return events.ErrLimitReached })
 	}
-	if errors.Is(err, errMatched) {
+	if errors.Is(err, events.ErrLimitReached) {
 		return w.printEvent(ctx, match)
 	} else if ctx.Err() != nil {
 		return fmt.Errorf("no matching event came: %w", context.Cause(ctx))
@@ -196,9 +194,7 @@ func (f *waitForm) completeConversation(cmd *cobra.Command) *cobra.Command {
 		}
 		f.goal.Since = ledger.At(since)
 		f.goal.HasCursor = flags.Changed("cursor")
-		for _, sender := range senders {
-			f.goal.IgnoreSenders = append(f.goal.IgnoreSenders, strings.TrimPrefix(strings.TrimSpace(sender), "@"))
-		}
+		f.goal.IgnoreSenders = parseLogins(senders)
 		f.goal.Conversation, err = f.parseNumber(args[0], subject.Number)
 		return err
 	})

@@ -27,8 +27,8 @@ type Filter struct {
 	PullRequest   int64             // the number of a pull request, in any repository; zero for no such limit
 }
 
-// Named reports whether any of names, each EVENT or EVENT.ACTION, stands for an event.
-func Named(names []string, e ledger.Event) bool {
+// isNamed reports whether any of names, each EVENT or EVENT.ACTION, stands for an event.
+func isNamed(names []string, e ledger.Event) bool {
 	isPRComment := e.PullRequest || e.Event == "pull_request_review_comment" || e.Event == "pull_request_review"
 	return slices.ContainsFunc(names, func(name string) bool {
 		event, action, hasAction := strings.Cut(name, ".")
@@ -57,15 +57,15 @@ func (f Filter) MayMatch(e ledger.Event) bool {
 	if len(f.Repositories) > 0 && !containsName(f.Repositories, e.Repository) {
 		return false
 	}
-	if len(f.Events) > 0 && !Named(f.Events, e) {
+	if len(f.Events) > 0 && !isNamed(f.Events, e) {
 		return false
 	}
-	return !f.ignoresSender(e.Sender)
+	return !IsAmong(f.IgnoreSenders, e.Sender)
 }
 
-// ignoresSender also accepts an App's login without its [bot], which people leave off.
-func (f Filter) ignoresSender(login string) bool {
-	return containsName(f.IgnoreSenders, login) || containsName(f.IgnoreSenders, strings.TrimSuffix(login, "[bot]"))
+// IsAmong reports whether a sender is one of some logins. It also accepts an App's login without its [bot], which people leave off.
+func IsAmong(logins []string, sender string) bool {
+	return containsName(logins, sender) || containsName(logins, strings.TrimSuffix(sender, "[bot]"))
 }
 
 func (f Filter) hasSubject() bool { return len(f.Subjects) > 0 || f.PullRequest > 0 }

@@ -30,30 +30,30 @@ func TestGitHubsPublishedExamplesGiveWholeFacts(t *testing.T) {
 			_, thing := indexed.Subject.Split()
 			number := gjson.Parse(thing).Int()
 			topic := wait.Topic{Commit: indexed.After, Branch: thing, PullRequest: number, Conversation: number}
-			facts := topic.FactsOf(wait.Event{Name: name, Payload: payload})
-			if !facts.IsEmpty() {
+			reports := topic.ReportsIn(wait.Event{Name: name, Payload: payload})
+			if !reports.IsEmpty() {
 				withFacts[name] = true
 			}
-			if !areWhole(facts) {
-				t.Errorf("%s.%s: %+v", name, indexed.Action, facts)
+			if !areWhole(reports) {
+				t.Errorf("%s.%s: %+v", name, indexed.Action, reports)
 			}
 		}
 	}
-	want.Equal(t, "the kinds of event that gave facts", len(withFacts), 8)
+	want.Equal(t, "the kinds of event that gave reports", len(withFacts), 8)
 }
 
-func areWhole(facts wait.Facts) bool {
+func areWhole(reports wait.Reports) bool {
 	whole := true
-	for _, c := range facts.Checks {
+	for _, c := range reports.Checks {
 		whole = whole && c.ID > 0 && c.Name != "" && len(c.Commit) == 40 && c.ChangedAt > 0 && (c.Suite > 0 || c.Kind == wait.Status)
 	}
-	for _, h := range facts.Heads {
+	for _, h := range reports.Heads {
 		whole = whole && len(h.Commit) == 40 && h.At > 0
 	}
-	for _, p := range facts.PullRequests {
+	for _, p := range reports.PullRequests {
 		whole = whole && p.State != "" && p.URL != ""
 	}
-	for _, c := range facts.Comments {
+	for _, c := range reports.Comments {
 		whole = whole && c.ID > 0 && c.Author != "" && c.URL != "" && c.At > 0
 	}
 	return whole

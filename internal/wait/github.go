@@ -32,27 +32,27 @@ type Asker struct {
 }
 
 // Ask implements GitHub.
-func (a *Asker) Ask(ctx context.Context, goal Goal) (Facts, error) {
+func (a *Asker) Ask(ctx context.Context, goal Goal) (Reports, error) {
 	if a.client == nil {
 		credentials, err := a.Connect()
 		if err != nil {
-			return Facts{}, RefusedError{Cause: err}
+			return Reports{}, RefusedError{Cause: err}
 		}
 		account, name, _ := strings.Cut(goal.Repository, "/")
 		a.client, err = credentials.For(ctx, ghapi.Owner{Account: account, Repository: name})
 		if err != nil {
-			return Facts{}, explain(err, "the App's installation", "Metadata")
+			return Reports{}, explain(err, "the App's installation", "Metadata")
 		}
 	}
 	a.commentsSince = cmp.Or(a.commentsSince, ledger.Earliest(goal.Since, ledger.Now().Add(-latestRedelivery)))
-	facts, err := a.facts(ctx, goal)
+	reports, err := a.reports(ctx, goal)
 	if err != nil {
 		a.client = nil
 	}
-	return facts, err
+	return reports, err
 }
 
-func (a *Asker) facts(ctx context.Context, goal Goal) (Facts, error) {
+func (a *Asker) reports(ctx context.Context, goal Goal) (Reports, error) {
 	r := repository{client: a.client, name: goal.Repository}
 	switch goal.Form {
 	case ForRun:
@@ -138,99 +138,99 @@ func (r repository) list(ctx context.Context, at route) ([]gjson.Result, error) 
 
 func isCompleted(run gjson.Result) bool { return run.Get("status").Str == "completed" }
 
-func (r repository) run(ctx context.Context, id int64) (Facts, error) {
+func (r repository) run(ctx context.Context, id int64) (Reports, error) {
 	run, err := r.object(ctx, route{path: fmt.Sprint("actions/runs/", id), permission: "Actions", field: "status"})
-	return Facts{Checks: []Check{ParseRun(run, isCompleted(run))}}, err
+	return Reports{Checks: []Check{parseRun(run, isCompleted(run))}}, err
 }
 
-func (r repository) pullRequest(ctx context.Context, number int64) (Facts, error) {
+func (r repository) pullRequest(ctx context.Context, number int64) (Reports, error) {
 	pull, err := r.object(ctx, route{path: fmt.Sprint("pulls/", number), permission: "Pull requests", field: "head.sha"})
-	return ParsePullRequest(pull), err
+	return parsePullRequest(pull), err
 }
 
-func (r repository) head(ctx context.Context, topic Topic) (Facts, error) {
+func (r repository) head(ctx context.Context, topic Topic) (Reports, error) {
 	switch {
 	case topic.PullRequest != 0:
 		return r.pullRequest(ctx, topic.PullRequest)
 	case topic.Branch != "":
 		branch := strings.ReplaceAll(url.PathEscape(topic.Branch), "%2F", "/")
 		ref, err := r.object(ctx, route{path: "git/ref/heads/" + branch, permission: "Contents", field: "object.sha"})
-		return Facts{Heads: []Head{{Commit: ref.Get("object.sha").Str}}}, err
+		return Reports{Heads: []Head{{Commit: ref.Get("object.sha").Str}}}, err
 	}
-	return Facts{Heads: []Head{{Commit: topic.Commit}}}, nil
+	return Reports{Heads: []Head{{Commit: topic.Commit}}}, nil
 }
 
-func (r repository) checksOfHead(ctx context.Context, topic Topic) (Facts, error) {
-	facts, err := r.head(ctx, topic)
+func (r repository) checksOfHead(ctx context.Context, topic Topic) (Reports, error) {
+	reports, err := r.head(ctx, topic)
 	if err != nil {
-		return facts, err
+		return reports, err
 	}
-	commit := facts.Heads[0].Commit
+	commit := reports.Heads[0].Commit
 	lists := []struct {
 		route route
 		parse func(gjson.Result) Check
 	}{
 		{
 			route: route{path: "commits/" + commit + "/check-runs", permission: "Checks", field: "check_runs"},
-			parse: func(run gjson.Result) Check { return ParseCheckRun(run, isCompleted(run)) },
+			parse: func(run gjson.Result) Check { return parseCheckRun(run, isCompleted(run)) },
 		},
 		{
 			route: route{path: "commits/" + commit + "/status", permission: "Commit statuses", field: "statuses"},
-			parse: func(status gjson.Result) Check { return ParseStatus(status, commit) },
+			parse: func(status gjson.Result) Check { return parseStatus(status, commit) },
 		},
 		{
 			// The runs come last. One that starts a job between these calls is then still seen as unfinished, or as failed.
 			route: route{path: "actions/runs", query: url.Values{"head_sha": {commit}}, permission: "Actions", field: "workflow_runs"},
-			parse: func(run gjson.Result) Check { return ParseRun(run, isCompleted(run)) },
+			parse: func(run gjson.Result) Check { return parseRun(run, isCompleted(run)) },
 		},
 	}
 	for _, list := range lists {
 		items, err := r.list(ctx, list.route)
 		if err != nil {
-			return facts, err
+			return reports, err
 		}
 		for _, item := range items {
 			check := list.parse(item)
 			if check.ID == 0 || check.Commit == "" {
-				return facts, r.fail(list.route, errShape)
+				return reports, r.fail(list.route, errShape)
 			}
-			facts.Checks = append(facts.Checks, check)
+			reports.Checks = append(reports.Checks, check)
 		}
 	}
-	return facts, nil
+	return reports, nil
 }
 
-func (r repository) conversation(ctx context.Context, number int64, since ledger.Time) (Facts, error) {
+func (r repository) conversation(ctx context.Context, number int64, since ledger.Time) (Reports, error) {
 	recent := url.Values{"since": {since.UTC().Format(time.RFC3339)}}
-	facts, err := r.comments(ctx, IssueComment, route{path: fmt.Sprintf("issues/%d/comments", number), query: recent, permission: "Issues"})
+	reports, err := r.comments(ctx, IssueComment, route{path: fmt.Sprintf("issues/%d/comments", number), query: recent, permission: "Issues"})
 	if err != nil {
-		return facts, err
+		return reports, err
 	}
 	reviews, err := r.reviews(ctx, number)
 	if statusOf(err) == http.StatusNotFound {
-		return facts, nil // It is an issue.
+		return reports, nil // It is an issue.
 	}
 	if err != nil {
-		return facts, err
+		return reports, err
 	}
-	facts.Append(reviews)
+	reports.Append(reviews)
 	onLines, err := r.comments(ctx, ReviewComment, route{path: fmt.Sprintf("pulls/%d/comments", number), query: recent, permission: "Pull requests"})
-	facts.Append(onLines)
-	return facts, err
+	reports.Append(onLines)
+	return reports, err
 }
 
-func (r repository) reviews(ctx context.Context, number int64) (Facts, error) {
+func (r repository) reviews(ctx context.Context, number int64) (Reports, error) {
 	return r.comments(ctx, Review, route{path: fmt.Sprintf("pulls/%d/reviews", number), permission: "Pull requests"})
 }
 
-func (r repository) comments(ctx context.Context, kind string, at route) (Facts, error) {
+func (r repository) comments(ctx context.Context, kind string, at route) (Reports, error) {
 	items, err := r.list(ctx, at)
-	var facts Facts
+	var reports Reports
 	for _, item := range items {
-		comment := ParseComment(kind, item)
+		comment := parseComment(kind, item)
 		if comment.State != "pending" { // That is the credential's own draft of a review.
-			facts.Comments = append(facts.Comments, comment)
+			reports.Comments = append(reports.Comments, comment)
 		}
 	}
-	return facts, err
+	return reports, err
 }

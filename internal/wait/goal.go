@@ -63,7 +63,7 @@ func (g Goal) needs() [][]string {
 	case ForRun:
 		return [][]string{{WorkflowRun}}
 	case ForComment:
-		return [][]string{CommentEvents}
+		return [][]string{commentEvents}
 	case ForReview:
 		return [][]string{{Review}}
 	case ForMerge:
@@ -142,7 +142,7 @@ type Topic struct {
 // The kinds of event that tell of a commit's checks, and of a conversation.
 var (
 	CheckEvents   = []string{WorkflowRun, CheckRun, Status}
-	CommentEvents = []string{IssueComment, ReviewComment, Review}
+	commentEvents = []string{IssueComment, ReviewComment, Review}
 )
 
 // Events returns the kinds of event that can tell of the topic.
@@ -160,7 +160,7 @@ func (t Topic) Events() []string {
 		kinds = append(kinds, PullRequestEvent)
 	}
 	if t.Conversation != 0 {
-		kinds = append(kinds, CommentEvents...)
+		kinds = append(kinds, commentEvents...)
 	}
 	return kinds
 }
@@ -173,11 +173,11 @@ type Event struct {
 	ReceivedAt ledger.Time
 }
 
-// FactsOf returns what an event says about the topic, which may be nothing.
+// ReportsIn returns what an event says about the topic, which may be nothing.
 // It goes by the event's action, because the status in a payload can disagree with that.
-func (t Topic) FactsOf(e Event) Facts {
+func (t Topic) ReportsIn(e Event) Reports {
 	if !slices.Contains(t.Events(), e.Name) {
-		return Facts{}
+		return Reports{}
 	}
 	payload := gjson.ParseBytes(e.Payload)
 	switch e.Name {
@@ -191,67 +191,67 @@ func (t Topic) FactsOf(e Event) Facts {
 	return t.commentIn(e, payload)
 }
 
-func (t Topic) checkIn(event string, payload gjson.Result) Facts {
+func (t Topic) checkIn(event string, payload gjson.Result) Reports {
 	action := payload.Get("action").Str
 	var check Check
 	switch {
 	case event == WorkflowRun:
-		check = ParseRun(payload.Get("workflow_run"), action == "completed")
+		check = parseRun(payload.Get("workflow_run"), action == "completed")
 	case event == Status:
-		check = ParseStatus(payload, textAt(payload, "sha"))
+		check = parseStatus(payload, textAt(payload, "sha"))
 	case action == "created" || action == "completed":
-		check = ParseCheckRun(payload.Get("check_run"), action == "completed")
+		check = parseCheckRun(payload.Get("check_run"), action == "completed")
 	}
 	isOfCommit := t.Commit != "" && check.Commit == t.Commit
 	isTheRun := t.Run != 0 && check.Kind == WorkflowRun && check.ID == t.Run
 	if !isOfCommit && !isTheRun {
-		return Facts{}
+		return Reports{}
 	}
-	return Facts{Checks: []Check{check}}
+	return Reports{Checks: []Check{check}}
 }
 
-func (t Topic) pushIn(payload gjson.Result) Facts {
+func (t Topic) pushIn(payload gjson.Result) Reports {
 	if payload.Get("ref").Str != "refs/heads/"+t.Branch {
-		return Facts{}
+		return Reports{}
 	}
 	head := Head{Commit: textAt(payload, "after"), Before: textAt(payload, "before"), At: timeAt(payload, "repository.pushed_at")}
 	if strings.Trim(head.Commit, "0") == "" {
 		head.Commit = ""
 	}
-	return Facts{Heads: []Head{head}}
+	return Reports{Heads: []Head{head}}
 }
 
-func (t Topic) pullRequestIn(payload gjson.Result) Facts {
+func (t Topic) pullRequestIn(payload gjson.Result) Reports {
 	pull := payload.Get("pull_request")
 	if pull.Get("number").Int() != t.PullRequest {
-		return Facts{}
+		return Reports{}
 	}
-	facts := ParsePullRequest(pull)
-	facts.Heads[0].Before = textAt(payload, "before")
-	return facts
+	reports := parsePullRequest(pull)
+	reports.Heads[0].Before = textAt(payload, "before")
+	return reports
 }
 
-func (t Topic) commentIn(e Event, payload gjson.Result) Facts {
+func (t Topic) commentIn(e Event, payload gjson.Result) Reports {
 	numberPath := "pull_request.number"
 	if e.Name == IssueComment {
 		numberPath = "issue.number"
 	}
 	if payload.Get(numberPath).Int() != t.Conversation {
-		return Facts{}
+		return Reports{}
 	}
 	var comment Comment
 	switch action := payload.Get("action").Str; {
 	case e.Name != Review && action == "created":
-		comment = ParseComment(e.Name, payload.Get("comment"))
+		comment = parseComment(e.Name, payload.Get("comment"))
 	case e.Name == Review && action == "submitted":
-		comment = ParseComment(Review, payload.Get("review"))
+		comment = parseComment(Review, payload.Get("review"))
 	case e.Name == Review && action == "dismissed":
-		comment = ParseComment(Review, payload.Get("review"))
+		comment = parseComment(Review, payload.Get("review"))
 		comment.State = Dismissed
 	default:
-		return Facts{}
+		return Reports{}
 	}
 	comment.Cursor = e.Cursor
 	comment.ReceivedAt = e.ReceivedAt
-	return Facts{Comments: []Comment{comment}}
+	return Reports{Comments: []Comment{comment}}
 }

@@ -54,7 +54,7 @@ func (in LedgerInbox) awaitEvent(ctx context.Context, query Query, after int64) 
 	defer cancel()
 	filter := events.Filter{Repositories: []string{query.Repository}, Events: query.Events()}
 	err := in.Reader.Stream(limited, filter, after, true, func(e events.Event) error {
-		if query.FactsOf(Event{Name: e.Event, Payload: e.Payload}).IsEmpty() {
+		if query.ReportsIn(Event{Name: e.Event, Payload: e.Payload}).IsEmpty() {
 			return nil
 		}
 		return errRelevant
@@ -65,7 +65,7 @@ func (in LedgerInbox) awaitEvent(ctx context.Context, query Query, after int64) 
 	return err
 }
 
-// read returns the facts of the events after the query's cursor, up to the newest.
+// read returns the reports of the events after the query's cursor, up to the newest.
 func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page, error) {
 	page := Page{Cursor: query.After}
 	checks, others, err := in.search(ctx, query, newest)
@@ -76,7 +76,7 @@ func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page
 		return page, err
 	}
 	for load := range events.Loads(slices.Concat(checks, others), func(e ledger.FoundEvent) (id, size int64) { return e.ID, e.Size }) {
-		loaded, err := in.addFacts(ctx, &page, query, load.IDs)
+		loaded, err := in.addReports(ctx, &page, query, load.IDs)
 		if err != nil {
 			return page, err
 		}
@@ -89,7 +89,7 @@ func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page
 			}
 		}
 	}
-	page.Checks = LatestChecks(page.Checks)
+	page.Checks = latestChecks(page.Checks)
 	return page, nil
 }
 
@@ -114,7 +114,7 @@ func (in LedgerInbox) search(ctx context.Context, query Query, newest int64) (ch
 		{isWanted: query.Run != 0, thing: fmt.Sprint("/runs/", query.Run), search: of(WorkflowRun), find: l.EventsAbout},
 		{isWanted: query.Branch != "", thing: "@refs/heads/" + query.Branch, search: of(Push), find: l.NewestEventsAbout},
 		{isWanted: query.PullRequest != 0, thing: fmt.Sprint("#", query.PullRequest), search: of(PullRequestEvent), find: l.NewestEventsAbout},
-		{isWanted: query.Conversation != 0, thing: fmt.Sprint("#", query.Conversation), search: of(CommentEvents...), find: l.EventsAbout},
+		{isWanted: query.Conversation != 0, thing: fmt.Sprint("#", query.Conversation), search: of(commentEvents...), find: l.EventsAbout},
 	}
 	for _, s := range subjects {
 		if !s.isWanted {
@@ -131,7 +131,7 @@ func (in LedgerInbox) search(ctx context.Context, query Query, newest int64) (ch
 
 // receivedKinds returns the kinds of event that waiting reads and that the inbox has had from a repository.
 func (in LedgerInbox) receivedKinds(ctx context.Context, repository string) (received []string, err error) {
-	for _, kind := range slices.Concat(CheckEvents, CommentEvents, []string{Push, PullRequestEvent}) {
+	for _, kind := range slices.Concat(CheckEvents, commentEvents, []string{Push, PullRequestEvent}) {
 		found, err := in.Reader.Ledger.HasReceived(ctx, repository, kind)
 		if err != nil {
 			return nil, err
@@ -143,8 +143,8 @@ func (in LedgerInbox) receivedKinds(ctx context.Context, repository string) (rec
 	return received, nil
 }
 
-// addFacts loads some events, and returns the ids of those that still have their payloads.
-func (in LedgerInbox) addFacts(ctx context.Context, page *Page, query Query, ids []int64) (loaded []int64, err error) {
+// addReports loads some events, and returns the ids of those that still have their payloads.
+func (in LedgerInbox) addReports(ctx context.Context, page *Page, query Query, ids []int64) (loaded []int64, err error) {
 	whole, err := in.Reader.Ledger.WholeEvents(ctx, ids)
 	if err != nil {
 		return nil, err
@@ -155,16 +155,16 @@ func (in LedgerInbox) addFacts(ctx context.Context, page *Page, query Query, ids
 		if !strings.EqualFold(e.Repository, query.Repository) {
 			continue
 		}
-		facts := query.FactsOf(Event{Name: e.Event, Payload: e.Payload(), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
-		if facts.IsEmpty() {
+		reports := query.ReportsIn(Event{Name: e.Event, Payload: e.Payload(), Cursor: e.ID, ReceivedAt: e.ReceivedAt})
+		if reports.IsEmpty() {
 			continue
 		}
-		if query.TextAfter == NoText || e.ID <= query.TextAfter || e.ReceivedAt < query.TextSince {
-			for i := range facts.Comments {
-				facts.Comments[i].Text = ""
+		if query.TextAfter == noText || e.ID <= query.TextAfter || e.ReceivedAt < query.TextSince {
+			for i := range reports.Comments {
+				reports.Comments[i].Text = ""
 			}
 		}
-		page.Append(facts)
+		page.Append(reports)
 		page.Cursor = max(page.Cursor, e.ID)
 	}
 	return loaded, nil

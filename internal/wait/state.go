@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 // Page is what an inbox has on a topic.
 type Page struct {
-	Facts
+	Reports
 	// Cursor is that of the last event that was read for the page. The next page goes on from it.
 	Cursor int64 `json:"cursor,string"`
 	// Received is the kinds of event that the inbox has had from the repository, among those that waiting reads. Only a first page has it.
@@ -22,13 +23,13 @@ type Page struct {
 	PrunedAttempt int64 `json:"pruned_attempt,omitempty"`
 }
 
-// State collects the facts about a goal.
+// State collects the reports about a goal.
 type State struct {
 	goal          Goal
 	hasCredential bool
 	startedAt     ledger.Time
 
-	facts         Facts
+	reports       Reports
 	prunedCommits map[string]bool
 	prunedAttempt int64
 	hasPage       bool
@@ -36,7 +37,7 @@ type State struct {
 
 	hasAnswer bool
 	// answer is GitHub's latest. headHasMoved is set if an event since then has named another head.
-	answer       Facts
+	answer       Reports
 	headHasMoved bool
 	// listedAtStart is the comments that GitHub already had when the wait began.
 	listedAtStart map[commentKey]bool
@@ -76,17 +77,17 @@ func (s *State) AddPage(page Page) {
 		s.prunedCommits[s.Topic().Commit] = true
 	}
 	s.prunedAttempt = max(s.prunedAttempt, page.PrunedAttempt)
-	headBefore := latestHead(s.facts.Heads)
-	s.facts.Append(page.Facts)
-	s.facts.Checks = LatestChecks(s.facts.Checks)
-	headNow := latestHead(s.facts.Heads)
+	headBefore := latestHead(s.reports.Heads)
+	s.reports.Append(page.Reports)
+	s.reports.Checks = latestChecks(s.reports.Checks)
+	headNow := latestHead(s.reports.Heads)
 	if s.hasAnswer && s.goal.followsHead() && headNow != headBefore && headNow != s.head() {
 		s.headHasMoved = true
 	}
 }
 
 // AddAnswer adds what GitHub says of the goal.
-func (s *State) AddAnswer(answer Facts) {
+func (s *State) AddAnswer(answer Reports) {
 	for _, comment := range answer.Comments {
 		if !s.hasAnswer && comment.At < s.startedAt {
 			s.listedAtStart[comment.key()] = true
@@ -96,8 +97,8 @@ func (s *State) AddAnswer(answer Facts) {
 	s.answer = answer
 	s.headHasMoved = false
 	answer.Heads = nil // GitHub's head has no time that could be compared with an event's.
-	s.facts.Append(answer)
-	s.facts.Checks = LatestChecks(s.facts.Checks)
+	s.reports.Append(answer)
+	s.reports.Checks = latestChecks(s.reports.Checks)
 }
 
 // Result judges the goal by all that is known. It leaves two things to Waiter, which has the clock:
@@ -123,7 +124,7 @@ func (s *State) head() string {
 	if s.hasAnswer {
 		return latestHead(s.answer.Heads)
 	}
-	return latestHead(s.facts.Heads)
+	return latestHead(s.reports.Heads)
 }
 
 // latestHead goes by time, and within one second by which move led to which. It is empty if even that cannot tell.
@@ -152,10 +153,10 @@ func latestHead(heads []Head) string {
 
 // judgeMerge takes a merge as final. A pull request that was closed and open within one second counts as open.
 func (s *State) judgeMerge(result Result) Result {
-	if len(s.facts.PullRequests) == 0 {
+	if len(s.reports.PullRequests) == 0 {
 		return result
 	}
-	latest := slices.MaxFunc(s.facts.PullRequests, func(a, b PullRequest) int {
+	latest := slices.MaxFunc(s.reports.PullRequests, func(a, b PullRequest) int {
 		return cmp.Or(
 			compareBools(a.State == Merged, b.State == Merged),
 			cmp.Compare(a.At, b.At),
@@ -180,7 +181,7 @@ func (s *State) judgeMerge(result Result) Result {
 // run is the latest attempt of the goal's run, or the zero Check.
 func (s *State) run() Check {
 	var latest Check
-	for _, check := range s.facts.Checks {
+	for _, check := range s.reports.Checks {
 		if check.Kind == WorkflowRun && check.ID == s.goal.Run && compareVersions(check, latest) > 0 {
 			latest = check
 		}
@@ -268,7 +269,7 @@ func (s *State) doubtAbout(result Result) Reason {
 func (s *State) checksOf(commit string) []Check {
 	var checks []Check
 	runsBySuite := map[int64]Check{}
-	for _, check := range s.facts.Checks {
+	for _, check := range s.reports.Checks {
 		if check.Commit != commit {
 			continue
 		}
@@ -339,7 +340,7 @@ func (s *State) distinctComments() []Comment {
 		)
 	}
 	distinct := map[commentKey]Comment{}
-	for _, comment := range slices.SortedFunc(slices.Values(s.facts.Comments), inOrder) {
+	for _, comment := range slices.SortedFunc(slices.Values(s.reports.Comments), inOrder) {
 		first, known := distinct[comment.key()]
 		if !known {
 			first = comment
@@ -366,12 +367,7 @@ func (s *State) isNew(c Comment) bool {
 	return !s.listedAtStart[c.key()]
 }
 
-// isIgnored also accepts an App's login without its [bot], which people leave off.
-func (s *State) isIgnored(c Comment) bool {
-	return slices.ContainsFunc(s.goal.IgnoreSenders, func(login string) bool {
-		return strings.EqualFold(login, c.Author) || strings.EqualFold(login+"[bot]", c.Author)
-	})
-}
+func (s *State) isIgnored(c Comment) bool { return events.IsAmong(s.goal.IgnoreSenders, c.Author) }
 
 // judgeComments gives the first new comment, so that a loop which passes on the cursor skips none.
 func (s *State) judgeComments(result Result) Result {

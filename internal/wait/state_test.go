@@ -74,7 +74,7 @@ func pageOf(topic wait.Topic, after int64, events []wait.Event) wait.Page {
 	for _, e := range events {
 		page.Cursor++
 		e.Cursor = page.Cursor
-		page.Append(topic.FactsOf(e))
+		page.Append(topic.ReportsIn(e))
 	}
 	return page
 }
@@ -213,7 +213,7 @@ func TestALateEventOfACommentThatGitHubListedAtTheStartIsOld(t *testing.T) {
 	old := comment(1, "created", "ann", "one")
 	state := wait.NewState(goal, true, ledger.Now())
 	state.AddPage(wait.Page{})
-	state.AddAnswer(goal.FactsOf(old))
+	state.AddAnswer(goal.ReportsIn(old))
 	state.AddPage(pageOf(goal.Topic, 0, events{old}))
 	want.Equal(t, "verdict", verdict(state.Result()), "pending")
 }

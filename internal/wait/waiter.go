@@ -24,15 +24,15 @@ const (
 	firstGitHubRetry = 2 * time.Second
 )
 
-// NoText is the Query.TextAfter that leaves out the text of every comment.
-const NoText = -1
+// noText is the Query.TextAfter that leaves out the text of every comment.
+const noText = -1
 
 // Query asks an inbox about a topic.
 type Query struct {
 	Topic
 	// After is the cursor of the previous page, or zero for the latest state.
 	After int64
-	// Wait is how long to wait for a fact if there is none.
+	// Wait is how long to wait for a report if there is none.
 	Wait time.Duration
 	// The comments up to TextAfter, and those received before TextSince, come without their text.
 	TextAfter int64
@@ -46,7 +46,7 @@ type Inbox interface {
 
 // GitHub tells how a goal's subject stands now.
 type GitHub interface {
-	Ask(ctx context.Context, goal Goal) (Facts, error)
+	Ask(ctx context.Context, goal Goal) (Reports, error)
 }
 
 // RefusedError is an error of an Inbox or of GitHub that trying again will not cure.
@@ -55,7 +55,8 @@ type RefusedError struct{ Cause error }
 func (e RefusedError) Error() string { return e.Cause.Error() }
 func (e RefusedError) Unwrap() error { return e.Cause }
 
-func isRefused(err error) bool {
+// IsRefused reports whether err is a RefusedError.
+func IsRefused(err error) bool {
 	_, refused := errors.AsType[RefusedError](err)
 	return refused
 }
@@ -214,7 +215,7 @@ func (w *waiting) ask(ctx context.Context) error {
 	began := time.Now()
 	answer, err := w.GitHub.Ask(call, w.goal)
 	w.triedAt = time.Now()
-	if isRefused(err) || ctx.Err() != nil {
+	if IsRefused(err) || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
 	}
 	w.githubIsDown = err != nil
@@ -236,7 +237,7 @@ func (w *waiting) ask(ctx context.Context) error {
 // follow is read for an inbox that has answered before. It returns an error only if the inbox refuses, or ctx has ended.
 func (w *waiting) follow(ctx context.Context, wait time.Duration) error {
 	_, err := w.read(ctx, wait)
-	if err == nil || isRefused(err) || ctx.Err() != nil {
+	if err == nil || IsRefused(err) || ctx.Err() != nil {
 		w.inboxIsDown = false
 		return err
 	}
@@ -255,7 +256,7 @@ func (w *waiting) read(ctx context.Context, wait time.Duration) (Page, error) {
 		query.Wait = 0
 	}
 	if !w.state.hasPage && !w.goal.reachesBack() {
-		query.TextAfter = NoText
+		query.TextAfter = noText
 	}
 	ctx, cancel := context.WithTimeout(ctx, query.Wait+answerTime)
 	defer cancel()

@@ -63,13 +63,13 @@ func (w *world) State(ctx context.Context, query wait.Query) (wait.Page, error) 
 }
 
 // Ask shows each check, and the head, as its last event left it.
-func (w *world) Ask(_ context.Context, goal wait.Goal) (wait.Facts, error) {
+func (w *world) Ask(_ context.Context, goal wait.Goal) (wait.Reports, error) {
 	w.questions++
 	if w.isDown(w.githubDown) {
-		return wait.Facts{}, errors.New("GitHub is down")
+		return wait.Reports{}, errors.New("GitHub is down")
 	}
 	past := w.soFar(w.happened)
-	var answer wait.Facts
+	var answer wait.Reports
 	if heads := pageOf(goal.Topic, 0, past).Heads; len(heads) > 0 {
 		goal.Commit = heads[len(heads)-1].Commit
 		answer.Heads = []wait.Head{{Commit: goal.Commit}}

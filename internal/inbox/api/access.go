@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,12 +26,6 @@ func expiredRefusal(token ledger.Token) refusal {
 	return refusal{status: http.StatusUnauthorized, message: message}
 }
 
-// authenticate returns what the token in a request's Authorization header may read.
-func (s server) authenticate(ctx context.Context, r *http.Request) (ledger.Token, error) {
-	_, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return s.useToken(ctx, ledger.HashOf(secret))
-}
-
 // useToken returns a refusal unless the token is good now.
 func (s server) useToken(ctx context.Context, hash string) (ledger.Token, error) {
 	token, err := s.ledger.Token(ctx, hash)
@@ -48,13 +41,7 @@ func (s server) useToken(ctx context.Context, hash string) (ledger.Token, error)
 	return token, nil
 }
 
-// checkNotRevoked returns a refusal if the token has been revoked, or has expired, since the request began.
-func (s server) checkNotRevoked(ctx context.Context, r request) error {
-	_, err := s.useToken(ctx, r.token.Hash)
-	return err
-}
-
-// checkSameGrant is checkNotRevoked, and also returns errGrantChanged.
+// checkSameGrant returns a refusal if the token has been revoked or has expired since the request began, or else errGrantChanged.
 func (s server) checkSameGrant(ctx context.Context, r request) error {
 	token, err := s.useToken(ctx, r.token.Hash)
 	if err == nil && !slices.Equal(token.Repositories, r.token.Repositories) {

@@ -36,14 +36,6 @@ type Client struct {
 	Patient bool
 }
 
-// refusedError is an answer that asking again will not change.
-type refusedError struct{ error }
-
-func isRefused(err error) bool {
-	_, refused := errors.AsType[refusedError](err)
-	return refused
-}
-
 // get calls a route, and gives the body of a 200 to read.
 func (c Client) get(ctx context.Context, route string, values url.Values, read func(io.Reader) error) error {
 	target := *c.Server
@@ -80,7 +72,7 @@ func errorFromAnswer(host string, resp *http.Response) error {
 	if status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
 		return err
 	}
-	return refusedError{error: err}
+	return wait.RefusedError{Cause: err}
 }
 
 // Latest implements events.Source.
@@ -88,7 +80,7 @@ func (c Client) Latest(ctx context.Context) (int64, error) {
 	for {
 		var latest cursorBody
 		err := c.get(ctx, "cursor", nil, func(body io.Reader) error { return json.NewDecoder(body).Decode(&latest) })
-		if err == nil || isRefused(err) || !c.Patient {
+		if err == nil || wait.IsRefused(err) || !c.Patient {
 			return latest.Cursor, err
 		}
 		interrupted := pause.For(ctx, retryInterval)
@@ -126,7 +118,7 @@ func (c Client) Stream(ctx context.Context, filter events.Filter, after int64, f
 			})
 		})
 		hangUp()
-		if !follow || !mayReconnect || isRefused(err) || visitErr != nil || ctx.Err() != nil {
+		if !follow || !mayReconnect || wait.IsRefused(err) || visitErr != nil || ctx.Err() != nil {
 			return err
 		}
 		if err != nil {
@@ -150,7 +142,7 @@ func readStream(body io.Reader, visit func(events.Event) error) error {
 			return fmt.Errorf("the server's stream broke off: %w", err)
 		}
 		if line.endReason != "" {
-			return refusedError{error: fmt.Errorf("the server ended the stream: %s", text.Clean(line.endReason))}
+			return wait.RefusedError{Cause: fmt.Errorf("the server ended the stream: %s", text.Clean(line.endReason))}
 		}
 		if err := visit(line.event); err != nil {
 			return err
@@ -199,8 +191,5 @@ func (c Client) State(ctx context.Context, query wait.Query) (wait.Page, error) 
 		}
 		return nil
 	})
-	if isRefused(err) {
-		return wait.Page{}, wait.RefusedError{Cause: err}
-	}
 	return answer.Page, err
 }

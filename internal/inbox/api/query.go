@@ -16,7 +16,7 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// query is the parameters of every route. They are named as the commands' flags are.
+// query is the parameters of every route but state. They are named as the commands' flags are.
 type query struct {
 	filter    events.Filter
 	by        events.Grouping
@@ -27,21 +27,28 @@ type query struct {
 	timeout   time.Duration
 }
 
-// parseQuery refuses a parameter that it does not know: a misspelt filter would match everything.
-func parseQuery(raw string) (query, error) {
-	q := query{by: events.ByEvent, timeout: time.Minute}
+// eachParameter refuses a parameter that set does not know: a misspelt filter would match everything.
+func eachParameter(raw string, mayRepeat bool, set func(name, value string) error) error {
 	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return q, fmt.Errorf("%w: escape each value", err)
+		return fmt.Errorf("%w: escape each value", err)
 	}
 	for name, list := range values {
+		if len(list) > 1 && !mayRepeat {
+			return fmt.Errorf("%.40q: give it once", name)
+		}
 		for _, value := range list {
-			if err := q.set(name, value); err != nil {
-				return q, fmt.Errorf("%.40q: %w", name, err)
+			if err := set(name, value); err != nil {
+				return fmt.Errorf("%.40q: %w", name, err)
 			}
 		}
 	}
-	return q, nil
+	return nil
+}
+
+func readEventQuery(r *request, raw string) error {
+	r.query = query{by: events.ByEvent, timeout: time.Minute}
+	return eachParameter(raw, true, r.set)
 }
 
 func (q *query) set(name, value string) (err error) {
@@ -104,7 +111,7 @@ func addNames(to *[]string, list string, slashes int) error {
 	return nil
 }
 
-// filterToQuery is the reverse of parseQuery, for the filter alone.
+// filterToQuery is the reverse of readEventQuery, for the filter alone.
 func filterToQuery(f events.Filter) url.Values {
 	values := url.Values{"repo": f.Repositories, "event": f.Events, "ignore-sender": f.IgnoreSenders}
 	for _, condition := range f.Where {
@@ -122,24 +129,13 @@ func filterToQuery(f events.Filter) url.Values {
 	return values
 }
 
-func parseStateQuery(raw string) (wait.Query, error) {
-	var query wait.Query
-	values, err := url.ParseQuery(raw)
-	if err != nil {
-		return query, fmt.Errorf("%w: escape each value", err)
+func readStateQuery(r *request, raw string) error {
+	query := &r.stateQuery
+	err := eachParameter(raw, false, func(name, value string) error { return setStateParameter(query, name, text.Clean(value)) })
+	if err == nil && (strings.Count(query.Repository, "/") != 1 || len(query.Events()) == 0) {
+		return errors.New("give repo as OWNER/NAME, and at least one of run, sha, branch, pr and comments")
 	}
-	for name, list := range values {
-		if len(list) > 1 {
-			return query, fmt.Errorf("%.40q: give it once", name)
-		}
-		if err := setStateParameter(&query, name, text.Clean(list[0])); err != nil {
-			return query, fmt.Errorf("%.40q: %w", name, err)
-		}
-	}
-	if strings.Count(query.Repository, "/") != 1 || len(query.Events()) == 0 {
-		return query, errors.New("give repo as OWNER/NAME, and at least one of run, sha, branch, pr and comments")
-	}
-	return query, nil
+	return err
 }
 
 func setStateParameter(query *wait.Query, name, value string) (err error) {
@@ -172,7 +168,7 @@ func setStateParameter(query *wait.Query, name, value string) (err error) {
 	return err
 }
 
-// stateValues is the reverse of parseStateQuery.
+// stateValues is the reverse of readStateQuery.
 func stateValues(query wait.Query) url.Values {
 	values := url.Values{"repo": {query.Repository}, "timeout": {query.Wait.String()}}
 	numbers := map[string]int64{

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"strings"
 
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/wait"
@@ -28,13 +29,20 @@ type server struct {
 // request is a call whose token and query have been read.
 type request struct {
 	query
-	token  ledger.Token
-	reader events.Reader
-	slots  *tokenSlots
+	// stateQuery takes the place of query for the state route, which has parameters of its own.
+	stateQuery wait.Query
+	token      ledger.Token
+	reader     events.Reader
+	slots      *tokenSlots
 }
 
-// route answers a request. It returns an error only if it has written nothing.
-type route func(context.Context, http.ResponseWriter, request) error
+// route is one path of the API.
+type route struct {
+	// readQuery fills in the request's parameters.
+	readQuery func(r *request, raw string) error
+	// answer returns an error only if it has written nothing.
+	answer func(context.Context, http.ResponseWriter, request) error
+}
 
 // refusal is an error whose status and message are shown to the client.
 type refusal struct {
@@ -43,6 +51,8 @@ type refusal struct {
 }
 
 func (r refusal) Error() string { return r.message }
+
+func badRequest(err error) error { return refusal{status: http.StatusBadRequest, message: err.Error()} }
 
 type errorBody struct {
 	Error string `json:"error"`
@@ -63,29 +73,29 @@ func Handler(closing context.Context, l *ledger.Ledger, log *slog.Logger) http.H
 		uses:     &useRecorder{ledger: l, log: log, triedAt: map[string]ledger.Time{}},
 	}
 	mux := http.NewServeMux()
-	for name, handler := range s.routes() {
-		mux.Handle("GET "+Prefix+name, handler)
+	for name, route := range s.routes() {
+		mux.Handle("GET "+Prefix+name, s.handler(route))
 	}
 	return mux
 }
 
 // routes are described in docs/openapi.yaml.
-func (s server) routes() map[string]http.Handler {
-	return map[string]http.Handler{
-		"cursor": s.handler(s.cursor),
-		"events": s.handler(s.events),
-		"wait":   s.handler(s.wait),
-		"stats":  s.handler(s.stats),
-		"state":  s.stateHandler(),
+func (s server) routes() map[string]route {
+	return map[string]route{
+		"cursor": {readQuery: readEventQuery, answer: s.cursor},
+		"events": {readQuery: readEventQuery, answer: s.events},
+		"wait":   {readQuery: readEventQuery, answer: s.wait},
+		"stats":  {readQuery: readEventQuery, answer: s.stats},
+		"state":  {readQuery: readStateQuery, answer: s.state},
 	}
 }
 
 // handler adds what every route needs: headers, the checks of serve, and an answer to each error.
-func (s server) handler(answer route) http.Handler {
+func (s server) handler(route route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		err := s.serve(w, r, answer)
+		err := s.serve(w, r, route)
 		refused, isRefusal := errors.AsType[refusal](err)
 		clientLeft := r.Context().Err() != nil
 		switch {
@@ -100,13 +110,13 @@ func (s server) handler(answer route) http.Handler {
 }
 
 // serve calls a route if the token and the query are good, and there is room for another reader.
-func (s server) serve(w http.ResponseWriter, r *http.Request, answer route) error {
+func (s server) serve(w http.ResponseWriter, r *http.Request, route route) error {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	stopWatching := context.AfterFunc(s.closing, cancel)
 	defer stopWatching()
 
-	call, err := s.readRequest(ctx, r)
+	call, err := s.readRequest(ctx, r, route)
 	if err != nil {
 		return err
 	}
@@ -116,34 +126,34 @@ func (s server) serve(w http.ResponseWriter, r *http.Request, answer route) erro
 	}
 	defer s.slots.release(call.token.Hash)
 	if call.token.ExpiresAt == 0 {
-		return answer(ctx, w, call)
+		return route.answer(ctx, w, call)
 	}
 
 	expired := expiredRefusal(call.token)
 	untilExpiry, stopTimer := context.WithDeadlineCause(ctx, call.token.ExpiresAt.UTC(), expired)
 	defer stopTimer()
-	err = answer(untilExpiry, w, call)
+	err = route.answer(untilExpiry, w, call)
 	if err != nil && errors.Is(context.Cause(untilExpiry), expired) {
 		return expired
 	}
 	return err
 }
 
-func (s server) readRequest(ctx context.Context, r *http.Request) (request, error) {
-	token, err := s.authenticate(ctx, r)
+func (s server) readRequest(ctx context.Context, r *http.Request, route route) (request, error) {
+	_, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token, err := s.useToken(ctx, ledger.HashOf(secret))
 	if err != nil {
 		return request{}, err
 	}
-	parsed, err := parseQuery(r.URL.RawQuery)
-	if err != nil {
-		return request{}, refusal{status: http.StatusBadRequest, message: err.Error()}
+	call := request{token: token, reader: events.Reader{Ledger: s.ledger, Grant: token, Follower: s.follower}}
+	if err := route.readQuery(&call, r.URL.RawQuery); err != nil {
+		return request{}, badRequest(err)
 	}
-	reader := events.Reader{Ledger: s.ledger, Grant: token, Follower: s.follower}
-	err = reader.Check(ctx, parsed.after)
+	err = call.reader.Check(ctx, call.after)
 	if errors.Is(err, events.ErrCursor) {
-		return request{}, refusal{status: http.StatusBadRequest, message: err.Error()}
+		return request{}, badRequest(err)
 	}
-	return request{query: parsed, token: token, reader: reader}, err
+	return call, err
 }
 
 func (server) cursor(ctx context.Context, w http.ResponseWriter, r request) error {
@@ -170,37 +180,21 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	_ = json.NewEncoder(w).Encode(body) // The client may have gone.
 }
 
-// stateHandler serves what the inbox has on a run, a commit, a branch, a pull request or a conversation.
-// The route has parameters of its own, so the shared handler is shown none of them.
-func (s server) stateHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		rawQuery := r.URL.RawQuery
-		r = r.Clone(r.Context())
-		r.URL.RawQuery = ""
-		s.handler(func(ctx context.Context, w http.ResponseWriter, call request) error {
-			return s.state(ctx, w, call, rawQuery)
-		}).ServeHTTP(w, r)
-	})
-}
-
-func (s server) state(ctx context.Context, w http.ResponseWriter, r request, rawQuery string) error {
-	query, err := parseStateQuery(rawQuery)
-	if err != nil {
-		return refusal{status: http.StatusBadRequest, message: err.Error()}
-	}
-	page, err := wait.LedgerInbox{Reader: r.reader}.State(ctx, query)
+// state serves what the inbox has on a run, a commit, a branch, a pull request or a conversation.
+func (s server) state(ctx context.Context, w http.ResponseWriter, r request) error {
+	page, err := wait.LedgerInbox{Reader: r.reader}.State(ctx, r.stateQuery)
 	switch {
 	case errors.Is(err, wait.ErrNotGranted):
 		return refusal{status: http.StatusForbidden, message: err.Error()}
 	case errors.Is(err, events.ErrCursor):
-		return refusal{status: http.StatusBadRequest, message: err.Error()}
+		return badRequest(err)
 	case s.closing.Err() != nil:
 		return refusal{status: http.StatusServiceUnavailable, message: "the server is stopping"}
 	case err != nil:
 		return err
 	}
-	err = s.checkNotRevoked(ctx, r)
-	if err != nil {
+	// The token may have been revoked, or have expired, during the wait.
+	if _, err := s.useToken(ctx, r.token.Hash); err != nil {
 		return err
 	}
 	writeJSON(w, http.StatusOK, page)

@@ -1,7 +1,8 @@
 // Package wait decides how a run, a commit's checks, a conversation or a pull request has ended.
 //
-// Events and GitHub's answers both become Facts. A State collects them, and gives a Result that does not depend on
-// their order or on repeats. All of that is pure. Only Waiter has a clock, and it reads through the Inbox and GitHub interfaces.
+// Events and GitHub's answers both become Reports. A State collects them, and gives a Result that does not depend on
+// their order or on repeats. All of that is pure. Only Waiter has a clock. It reads through the Inbox and GitHub
+// interfaces, which LedgerInbox and Asker implement.
 package wait
 
 import (
@@ -13,24 +14,24 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// Facts is the little that waiting needs from some events, or from GitHub's answers.
-type Facts struct {
+// Reports is the little that waiting needs from some events, or from GitHub's answers.
+type Reports struct {
 	Checks       []Check       `json:"checks,omitempty"`
 	Heads        []Head        `json:"heads,omitempty"`
 	PullRequests []PullRequest `json:"pull_requests,omitempty"`
 	Comments     []Comment     `json:"comments,omitempty"`
 }
 
-// Append adds more facts.
-func (f *Facts) Append(more Facts) {
+// Append adds more reports.
+func (f *Reports) Append(more Reports) {
 	f.Checks = append(f.Checks, more.Checks...)
 	f.Heads = append(f.Heads, more.Heads...)
 	f.PullRequests = append(f.PullRequests, more.PullRequests...)
 	f.Comments = append(f.Comments, more.Comments...)
 }
 
-// IsEmpty reports whether there is no fact at all.
-func (f Facts) IsEmpty() bool {
+// IsEmpty reports whether there is no report at all.
+func (f Reports) IsEmpty() bool {
 	return len(f.Checks)+len(f.Heads)+len(f.PullRequests)+len(f.Comments) == 0
 }
 
@@ -119,8 +120,8 @@ func compareBools(a, b bool) int {
 	return -1
 }
 
-// LatestChecks keeps the latest report of each check.
-func LatestChecks(checks []Check) []Check {
+// latestChecks keeps the latest report of each check.
+func latestChecks(checks []Check) []Check {
 	var latest []Check
 	positions := map[checkKey]int{}
 	for _, check := range checks {
@@ -180,8 +181,8 @@ type Comment struct {
 
 // GitHub writes these objects alike in a webhook and in an answer of its API, so one parser serves both.
 
-// ParseRun reads a workflow run.
-func ParseRun(run gjson.Result, finished bool) Check {
+// parseRun reads a workflow run.
+func parseRun(run gjson.Result, finished bool) Check {
 	return Check{
 		Kind:       WorkflowRun,
 		ID:         run.Get("id").Int(),
@@ -196,8 +197,8 @@ func ParseRun(run gjson.Result, finished bool) Check {
 	}
 }
 
-// ParseCheckRun reads a check run.
-func ParseCheckRun(run gjson.Result, finished bool) Check {
+// parseCheckRun reads a check run.
+func parseCheckRun(run gjson.Result, finished bool) Check {
 	check := Check{
 		Kind:       CheckRun,
 		ID:         run.Get("id").Int(),
@@ -215,8 +216,8 @@ func ParseCheckRun(run gjson.Result, finished bool) Check {
 	return check
 }
 
-// ParseStatus reads a status of a commit.
-func ParseStatus(status gjson.Result, commit string) Check {
+// parseStatus reads a status of a commit.
+func parseStatus(status gjson.Result, commit string) Check {
 	check := Check{
 		Kind:      Status,
 		ID:        status.Get("id").Int(),
@@ -233,21 +234,21 @@ func ParseStatus(status gjson.Result, commit string) Check {
 	return check
 }
 
-// ParsePullRequest reads a pull request's state and its head.
-func ParsePullRequest(pull gjson.Result) Facts {
+// parsePullRequest reads a pull request's state and its head.
+func parsePullRequest(pull gjson.Result) Reports {
 	state := textAt(pull, "state")
 	if pull.Get("merged").Bool() || pull.Get("merged_at").Str != "" {
 		state = Merged
 	}
 	at := timeAt(pull, "updated_at")
-	return Facts{
+	return Reports{
 		PullRequests: []PullRequest{{State: state, URL: textAt(pull, "html_url"), At: at}},
 		Heads:        []Head{{Commit: textAt(pull, "head.sha"), At: at}},
 	}
 }
 
-// ParseComment reads a comment or a review of the given kind.
-func ParseComment(kind string, comment gjson.Result) Comment {
+// parseComment reads a comment or a review of the given kind.
+func parseComment(kind string, comment gjson.Result) Comment {
 	return Comment{
 		Kind:   kind,
 		ID:     comment.Get("id").Int(),
@@ -267,7 +268,7 @@ func conclusionOf(run gjson.Result, finished bool) string {
 	return cmp.Or(textAt(run, "conclusion"), "unknown")
 }
 
-// textAt copies the text, so that facts do not keep a whole payload alive.
+// textAt copies the text, so that reports do not keep a whole payload alive.
 func textAt(object gjson.Result, path string) string { return strings.Clone(object.Get(path).Str) }
 
 // timeAt reads a time. A push has seconds since 1970 where everything else has RFC 3339.
