@@ -165,12 +165,3 @@ destinations:
 	want.Text(t, s.run("outbox", "--dead"), "wrong", "answered 400")
 	want.Eventually(t, "Probot's handler", func() bool { return strings.Count(accepted.String(), guid) == 1 })
 }
-
-func TestOnlyOrderingOrSkippingRaisesTheLedgersFormat(t *testing.T) {
-	t.Parallel()
-	for key, raised := range map[string]int{"order: subject": 1, "superseded: skip": 1, "secret: its-own": 0} {
-		s := newStage(t, testdb.SQLite(t))
-		s.serve("127.0.0.1:0", "--config", s.destinationsFile("destinations: {bot: {url: %s, %s}}", s.sink.URL, key))
-		want.Equal(t, key, s.count("hookmend_migrations WHERE version_id = 2"), raised)
-	}
-}

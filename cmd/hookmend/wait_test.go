@@ -274,7 +274,7 @@ func TestWaitOnALedgerDistrustsPrunedEvents(t *testing.T) {
 	})
 }
 
-func TestTheStateRouteGivesFactsWithoutPayloadsAndRefusesBadQuestions(t *testing.T) {
+func TestTheStateRouteGivesReportsWithoutPayloadsAndRefusesBadQuestions(t *testing.T) {
 	t.Parallel()
 	w := newWaitStage(newStage(t, testdb.SQLite(t)))
 	w.emit(w.repository.AddComment(fakegithub.Comment{Number: 42, Author: "ann", Text: strings.Repeat("long ", 10_000)}))

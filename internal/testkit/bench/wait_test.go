@@ -105,7 +105,6 @@ func BenchmarkWaitOnALargeInbox(b *testing.B) {
 		testdb.Exec(r, large.location, numbers+fmt.Sprintf(`
 			INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
 			SELECT 'hook:1', 'g' || n, 1, 'check_run', 'completed', 'acme/api', 'a-bot', FALSE, 2, %d, '{}', '{}' FROM numbers`, time.Now().UnixMilli()))
-		testdb.Exec(r, large.location, `UPDATE hookmend_subject_progress SET indexed_event_id = (SELECT max(id) FROM hookmend_events)`)
 		r.aroundAnalyze([]string{small.location, large.location}, func(when string) {
 			// The two take turns, so that both meet the same load on the machine.
 			var baselines []time.Duration

@@ -73,8 +73,6 @@ func fillForWaiters(r rig, location string) (secret string) {
 		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers)
 		WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		SELECT 'hook', 'g' || i, 1, 'push', '', 'acme/api', '', FALSE, 0, %d, '{}' FROM n`, storedEvents, int64(ledger.Now())),
-		// Without this, serve would spend the run filling in the subjects of these events.
-		fmt.Sprint(`UPDATE hookmend_subject_progress SET indexed_event_id = `, storedEvents),
 		`ANALYZE`)
 	secret, hash := ledger.NewSecret()
 	_, err := l.CreateToken(r.Context(), ledger.Token{Name: "team", Hash: hash, Repositories: []string{"acme/*"}})
