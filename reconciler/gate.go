@@ -101,13 +101,11 @@ func (g *gate) hasUnknown() bool { return slices.ContainsFunc(g.unproven, (*try)
 // choose picks the delivery for the next try. It changes nothing.
 func (g *gate) choose(q *queue, now ledger.Time) (candidate, bool) {
 	sent := len(g.unproven)
-	oldestExpired, hasExpired := q.firstOf(&q.expired)
+	_, hasExpired := q.firstOf(&q.expired)
 	isLastProbe := sent >= probeAllowance-1
 	switch {
-	case g.isUp() && sent < drainAllowance:
+	case g.isUp() && sent < drainAllowance, !isLastProbe && hasExpired:
 		return q.first()
-	case !isLastProbe && hasExpired:
-		return oldestExpired, true
 	case !isLastProbe:
 		return q.firstTelling()
 	case g.unproven[sent-1].route == post:
@@ -116,7 +114,10 @@ func (g *gate) choose(q *queue, now ledger.Time) (candidate, bool) {
 	rank := g.rankForLastProbe(q)
 	all := slices.AppendSeq(slices.Clone(q.waiting), maps.Values(q.overflow))
 	unlike, found := q.best(slices.Values(all), func(a, b candidate) int { return rank(a).compare(rank(b)) })
-	if found && g.mayBreakOrder(unlike, now) {
+	switch {
+	case !found:
+		return q.first()
+	case g.mayBreakOrder(unlike, now):
 		return unlike, true
 	}
 	return q.firstTelling()

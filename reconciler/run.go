@@ -1,7 +1,8 @@
-// Package reconciler compares hooks' logs with the ledger and gets back what is
-// owed. A pass over a hook reads, judges, plans, acts and confirms. Judging and
-// planning are pure: facts and the time go in, and decisions with reasons come
-// out. docs/reference/passes.md gives the rules and why they are so.
+// Package reconciler compares hooks' logs with the ledger and gets back what is owed.
+// A pass over a hook reads the log, settles what has arrived, queues what is due, and sends it.
+// docs/reference/passes.md gives the rules and why they are so.
+//
+// Later releases keep the names that the Examples use. Every other exported name may change.
 package reconciler
 
 import (
