@@ -21,7 +21,7 @@ import (
 type role int
 
 const (
-	ordinary role = iota
+	_ role = iota // most settings have none
 	// choosesHooks settings come from the file if there is one. Their flags can then only narrow.
 	choosesHooks
 	// credential settings come whole from one place.
