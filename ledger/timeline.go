@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
@@ -89,4 +90,41 @@ func (l *Ledger) Outages(ctx context.Context, hookID int64, limit int) ([]Outage
 			(SELECT cause FROM hookmend_deliveries WHERE hook_id = ? AND cause <> '' AND first_at BETWEEN start AND last
 				GROUP BY cause ORDER BY count(*) DESC, cause LIMIT 1) AS cause
 		FROM chosen`, hookID, limit+1, hookID, hookID)
+}
+
+// failedDeliveries selects from one hook by way of the small index of troubled deliveries.
+const failedDeliveries = ` FROM hookmend_deliveries d WHERE hook_id = ? AND cause <> '' AND event <> 'ping' `
+
+// Failure is the time of a failed delivery, with the time at which its hook next settled one.
+type Failure struct {
+	At          Time `db:"first_at"`
+	NextSuccess Time `db:"next_success"`
+}
+
+// Failures yields in batches, oldest first, a hook's failures in a range and the nearest one on each side of it.
+func (l *Ledger) Failures(ctx context.Context, hookID int64, r Range) iter.Seq2[[]Failure, error] {
+	return inBatches(func(last Failure) ([]Failure, error) {
+		return sqldb.All[Failure](l.db.Read(ctx), `
+			SELECT first_at, COALESCE((
+				SELECT settled_at FROM hookmend_deliveries WHERE hook_id = d.hook_id AND settled_at > d.first_at ORDER BY settled_at LIMIT 1
+			), 0) AS next_success`+failedDeliveries+`
+			AND first_at >= COALESCE(NULLIF(CAST(? AS BIGINT), 0) + 1, (SELECT first_at`+failedDeliveries+`AND first_at < ? ORDER BY first_at DESC LIMIT 1), ?)
+			AND first_at <= COALESCE((SELECT first_at`+failedDeliveries+`AND first_at > ? ORDER BY first_at LIMIT 1), ?)
+			ORDER BY first_at LIMIT ?`, hookID, last.At, hookID, r.From, r.From, hookID, r.To, r.To, sqldb.BatchSize)
+	})
+}
+
+// FailedDeliveries yields in batches, oldest first, those of a hook that first failed in a range and have settled, or have not.
+func (l *Ledger) FailedDeliveries(ctx context.Context, hookID int64, r Range, settled bool) iter.Seq2[[]Delivery, error] {
+	return inBatches(func(last Delivery) ([]Delivery, error) {
+		from := max(last.FirstAt, r.From)
+		return sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+failedDeliveries+`
+			AND (settled_at > 0) = ? AND first_at BETWEEN ? AND ? AND (first_at > ? OR id > ?) ORDER BY first_at, id LIMIT ?`,
+			hookID, settled, from, r.To, from, last.ID, sqldb.BatchSize)
+	})
+}
+
+// FirstSettled returns the time of the first attempt of a hook's first delivery to settle, of those that the ledger still has.
+func (l *Ledger) FirstSettled(ctx context.Context, hookID int64) (Time, error) {
+	return sqldb.First[Time](l.db.Read(ctx), `SELECT first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at > 0 ORDER BY settled_at LIMIT 1`, hookID)
 }

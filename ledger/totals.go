@@ -144,3 +144,19 @@ func timesOfOwed(q sqldb.Querier, counts map[int64]Totals, now Time) (map[int64]
 	}
 	return byHook, err
 }
+
+// Add adds the figures of other hooks.
+func (t *Totals) Add(other Totals) {
+	t.Pending += other.Pending
+	t.Gaps += other.Gaps
+	t.Skipped += other.Skipped
+	t.Dismissed += other.Dismissed
+	t.EarliestExpiry = Earliest(t.EarliestExpiry, other.EarliestExpiry)
+	t.GapExpiry = Earliest(t.GapExpiry, other.GapExpiry)
+	t.DownSince = Earliest(t.DownSince, other.DownSince)
+}
+
+// IsExpiring reports whether GitHub drops a pending delivery within a day.
+func (t Totals) IsExpiring(now Time) bool {
+	return t.EarliestExpiry > 0 && t.EarliestExpiry.Sub(now) < expiringWithin
+}

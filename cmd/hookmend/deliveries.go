@@ -20,13 +20,8 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	// deliveriesOnAScreen is the default --limit for text. An export has none.
-	deliveriesOnAScreen = 50
-	// A list waits only briefly for subjects to be filled in. A search needs them, and waits longer.
-	indexingBeforeList   = 200 * time.Millisecond
-	indexingBeforeSearch = 10 * time.Second
-)
+// deliveriesOnAScreen is the default --limit for text. An export has none.
+const deliveriesOnAScreen = 50
 
 type deliveriesCommand struct {
 	*app
@@ -99,7 +94,7 @@ func (d *deliveriesCommand) parse(flags *pflag.FlagSet) (err error) {
 		d.query.Receivers = append(d.query.Receivers, strings.TrimSpace(name))
 	}
 	for _, typed := range d.states {
-		state, err := view.ParseDeliveryState(typed)
+		state, err := view.ParseState(typed)
 		if err != nil {
 			return err
 		}
@@ -120,16 +115,6 @@ func (d *deliveriesCommand) parse(flags *pflag.FlagSet) (err error) {
 }
 
 func (d *deliveriesCommand) run(ctx context.Context, l *ledger.Ledger) error {
-	needsSubjects := d.query.Subject != "" || d.details || d.limit == 0
-	indexingTime := indexingBeforeList
-	if needsSubjects {
-		indexingTime = indexingBeforeSearch
-	}
-	indexed, err := l.CatchUp(ctx, indexingTime)
-	if err != nil {
-		// The list is still of use when, for example, the disk is full.
-		d.complain(fmt.Errorf("fill in subjects: %w", err))
-	}
 	list, err := view.ListDeliveries(ctx, l, d.query, ledger.Now())
 	if err != nil {
 		return err
@@ -138,7 +123,7 @@ func (d *deliveriesCommand) run(ctx context.Context, l *ledger.Ledger) error {
 	if d.details {
 		detailsErr = list.FetchSubjects(ctx, d.limit, d.credentialsOfHooks())
 	}
-	notes := report.DeliveryNotes{Indexing: needsSubjects && !indexed, Fetched: d.details}
+	notes := report.DeliveryNotes{Fetched: d.details}
 	return errors.Join(d.printList(ctx, list, notes), detailsErr)
 }
 

@@ -5,17 +5,13 @@
 package alert
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -23,63 +19,45 @@ import (
 // Raise fires what a run has found and resolves what has ended, for the hooks of the run's own receiver.
 // The channels must be that receiver's. A run by hand changes no alert.
 func Raise(ctx context.Context, l *ledger.Ledger, channels []string, options reconciler.Options, run reconciler.Report, now ledger.Time) error {
-	receiver := options.Receiver
-	if len(channels) == 0 || receiver.ByHand || options.DryRun {
+	if len(channels) == 0 || options.Receiver.ByHand || options.DryRun {
 		return nil
 	}
-	if receiver.Name != "" {
-		// A run that could not begin has not done this, and the first release would resolve the receiver's alerts.
-		log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-		if err := sqldb.Of(l).RequireNewFormat(ctx, log, "named receivers"); err != nil {
-			return err
-		}
-	}
-	r := round{receiver: receiver, channels: channels, now: now, runOwner: ownerOfRun(options)}
-	backlogs, err := l.Backlogs(ctx)
-	if err != nil {
-		return err
-	}
-	r.conditions, err = deadLetters(ctx, l, backlogs, receiver.Name)
-	if err != nil {
+	r := round{receiver: options.Receiver, channels: channels, now: now, runOwner: ownerOfRun(options)}
+	if err := r.addDestinations(ctx, l); err != nil {
 		return err
 	}
 	r.conditions = append(r.conditions, runFailure(run, r.runOwner, options.DownAfter)...)
 	if err := r.addHooks(ctx, l, run); err != nil {
 		return err
 	}
-	return l.ChangeAlerts(ctx, r.decide)
+	return r.commit(ctx, l)
 }
 
-// addHooks notes who owns each hook's alerts, and adds the conditions of the receiver's own hooks.
-func (r *round) addHooks(ctx context.Context, l *ledger.Ledger, run reconciler.Report) error {
-	hooks, err := l.Hooks(ctx)
-	if err != nil {
+// RaiseForServe fires and resolves the alerts about destinations. It leaves named receivers' channels to those receivers.
+// It judges by the ledger alone, so replicas agree even while their settings differ.
+func RaiseForServe(ctx context.Context, l *ledger.Ledger, channels []string, now ledger.Time) error {
+	if len(channels) == 0 {
+		return nil
+	}
+	r := round{channels: channels, now: now, isServe: true}
+	if err := r.addDestinations(ctx, l); err != nil {
 		return err
 	}
-	passes := make(map[int64]*reconciler.HookReport, len(run.Hooks))
-	for i := range run.Hooks {
-		passes[run.Hooks[i].Hook.ID] = &run.Hooks[i]
+	return r.commit(ctx, l)
+}
+
+// commit changes the alerts, and queues the messages that tell of that.
+// Most rounds tell nothing, so what a message needs is read only once a try has asked for it, and outside the transaction.
+func (r round) commit(ctx context.Context, l *ledger.Ledger) error {
+	for {
+		try := r
+		if err := l.ChangeAlerts(ctx, try.decide); err != nil || len(try.lackDetails) == 0 {
+			return err
+		}
+		if err := readDetails(ctx, l, try.lackDetails, r.now); err != nil {
+			return err
+		}
 	}
-	r.hookOwners = make(map[string]owner, len(hooks))
-	for _, hook := range hooks {
-		r.hookOwners[subjectOf(hook)], err = ownerOfHook(hook)
-		if err != nil {
-			return err
-		}
-		if hook.Receiver != r.receiver.Name {
-			continue
-		}
-		standing, err := health.Of(ctx, l, hook, r.now, nil)
-		if err != nil {
-			return err
-		}
-		unlogged, err := firstUnlogged(ctx, l, standing)
-		if err != nil {
-			return err
-		}
-		r.conditions = append(r.conditions, hookConditions(standing, unlogged, passes[hook.ID])...)
-	}
-	return nil
 }
 
 // stuckAfter is how long a message may wait in the outbox before its channel is taken to be failing.

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -32,7 +31,19 @@ const (
 	DestinationDown Kind = "destination_down"
 )
 
-// condition is a cause for alarm that holds now, by the ledger.
+// kindOfProblem has the kinds of problem that become alerts once they have lasted.
+var kindOfProblem = map[view.ProblemKind]Kind{
+	view.ProblemHookDown:        Down,
+	view.ProblemUnreadable:      Unreadable,
+	view.ProblemDisabled:        Unreadable,
+	view.ProblemGone:            Unreadable,
+	view.ProblemExpiring:        Expiring,
+	view.ProblemGaps:            Gap,
+	view.ProblemDeadLetters:     DeadLetters,
+	view.ProblemDestinationDown: DestinationDown,
+}
+
+// condition is a cause for alarm that holds now: a problem that has lasted, or the failure of this run.
 type condition struct {
 	kind          Kind
 	subject, name string
@@ -42,47 +53,100 @@ type condition struct {
 	// mayFire is set if this run looked at the subject and, through its own filters, saw the condition too.
 	mayFire bool
 
-	hook        health.Hook            // unless it is about a destination or a scope
-	destination view.DestinationHealth // for DestinationDown
-	digest      reconciler.Digest
-	unlogged    []view.AuditedEvent // for Gap, the first few of that kind
+	hook        ledger.Hook // unless it is about a destination or a scope
+	policy      ledger.Policy
+	destination view.Destination
+	details     *details // nil until a message needs them
+}
+
+// details is what a message says of a condition, beyond that it holds.
+type details struct {
+	digest   ledger.Digest       // of what the condition is about
+	standing ledger.Standing     // of its hook
+	unlogged []view.AuditedEvent // for Gap, the first few of that kind
 }
 
 func (c *condition) key() key { return key{subject: c.subject, kind: c.kind} }
 
-func (c *condition) hasHook() bool { return c.hook.Hook.ID != 0 }
+func (c *condition) hasHook() bool { return c.hook.ID != 0 }
 
-func subjectOf(hook ledger.Hook) string { return fmt.Sprint("hook ", hook.ID) }
+func subjectOf(hook *ledger.Hook) string { return fmt.Sprint("hook ", hook.ID) }
 
-// hookConditions returns what holds for a hook. pass is this run's report on it, or nil if the run did not look at it.
-func hookConditions(h health.Hook, unlogged []view.AuditedEvent, pass *reconciler.HookReport) (conditions []condition) {
-	var seen reconciler.Standing
-	if pass != nil {
-		seen = pass.Standing
+// addHooks notes who owns each hook's alerts, and adds the conditions of the receiver's own hooks.
+func (r *round) addHooks(ctx context.Context, l *ledger.Ledger, run reconciler.Report) error {
+	fleet, err := view.ReadFleet(ctx, l, view.Scope{}, r.now)
+	if err != nil {
+		return err
 	}
-	add := func(c condition) {
-		c.subject = subjectOf(h.Hook)
-		c.name = h.Hook.String()
-		c.hook = h
-		conditions = append(conditions, c)
+	newestGaps, err := l.NewestGaps(ctx, r.now)
+	passes := make(map[int64]*reconciler.HookReport, len(run.Hooks))
+	for i := range run.Hooks {
+		passes[run.Hooks[i].Hook.ID] = &run.Hooks[i]
 	}
-	if h.DownSince > 0 {
-		add(condition{kind: Down, digest: h.Stalled, mayFire: seen.DownSince > 0})
-	}
-	if h.Troubled() {
-		trouble := condition{kind: Unreadable, digest: h.Pending, mayFire: pass != nil, since: h.Hook.TroubleSince}
-		if h.Hook.Trouble == ledger.Unreadable {
-			trouble.cause = h.Hook.TroubleDetail
+	r.hookOwners = make(map[string]owner, len(fleet.Hooks))
+	for _, h := range fleet.Hooks {
+		r.hookOwners[subjectOf(h.Record)] = ownerOfHook(h)
+		for _, p := range h.Problems {
+			if p.HasLasted && h.Receiver == r.receiver.Name {
+				r.conditions = append(r.conditions, hookCondition(h, p, newestGaps[h.Record.ID], passes[h.Record.ID]))
+			}
 		}
-		add(trouble)
 	}
-	if h.Expiring.Count > 0 {
-		add(condition{kind: Expiring, digest: h.Expiring, mayFire: seen.Expiring.Count > 0})
+	return err
+}
+
+// hookCondition takes this run's report on the hook, or nil if the run did not look at it.
+func hookCondition(h *view.Hook, p view.Problem, newestGap ledger.Time, pass *reconciler.HookReport) condition {
+	c := condition{kind: kindOfProblem[p.Kind], subject: subjectOf(h.Record), name: h.String(), cause: p.Cause, hook: *h.Record, policy: h.Policy}
+	switch c.kind {
+	case Down:
+		c.since = p.Since
+		c.mayFire = pass != nil && pass.DownSince > 0
+	case Expiring:
+		c.mayFire = pass != nil && pass.Expiring.Count > 0
+	case Gap:
+		c.since = newestGap
+		c.mayFire = pass != nil && pass.Gaps() > 0 && newestGap > 0
+	default:
+		c.since = h.Record.TroubleSince
+		c.mayFire = pass != nil
 	}
-	if h.Gaps() > 0 {
-		add(condition{kind: Gap, digest: h.Lost, unlogged: unlogged, mayFire: seen.Gaps() > 0 && h.NewestGap > 0, since: h.NewestGap})
+	return c
+}
+
+// downSubject starts the subject of a destination_down alert.
+const downSubject = "sending to "
+
+// addDestinations adds the dead letters of a named receiver's own channels, or else those of every other destination.
+// For serve, it also adds the destinations that are down.
+func (r *round) addDestinations(ctx context.Context, l *ledger.Ledger) error {
+	destinations, err := view.ReadDestinations(ctx, l, r.now)
+	var down []condition
+	for _, d := range destinations {
+		for _, p := range d.Problems() {
+			c := condition{kind: kindOfProblem[p.Kind], name: d.Name, since: p.Since, destination: d}
+			switch h := d.Health; {
+			case c.kind == DestinationDown && r.isServe && !channel.IsAlert(d.Name):
+				// A pause starts no incident and ends none. After it, the destination gets another try before anybody is paged.
+				isConfirmed := h.LastErrorAt >= h.DownAt || h.HeldUntil > 0
+				c.subject = downSubject + d.Name
+				c.mayFire = h.PausedSince == 0 && isConfirmed
+				down = append(down, c)
+			case c.kind == DeadLetters && channel.ReceiverOf(d.Name) == r.receiver.Name:
+				c.subject = "destination " + d.Name
+				c.mayFire = true
+				// A channel's dead letters are told only once, because each message about them could become another.
+				if !channel.IsAlert(d.Name) {
+					if c.since, err = l.NewestDeadLetterAt(ctx, d.Name); err != nil {
+						return err
+					}
+				}
+				r.conditions = append(r.conditions, c)
+			}
+		}
 	}
-	return conditions
+	r.conditions = append(r.conditions, down...)
+	return err
 }
 
 const scopeSubject = "scope "
@@ -127,119 +191,76 @@ func runFailure(run reconciler.Report, runOwner owner, after time.Duration) []co
 	}}
 }
 
-func digestOf(letter ledger.Letter) reconciler.Digest {
-	d := reconciler.Digest{Events: reconciler.Tally{{Name: letter.Event, Count: 1}}, Causes: reconciler.Tally{{Name: letter.LastError, Count: 1}}}
-	if letter.GUID != "" {
-		d.GUIDs = []string{letter.GUID}
+// readDetails gives each condition its details. The hooks share their queries.
+func readDetails(ctx context.Context, l *ledger.Ledger, conditions []*condition, now ledger.Time) error {
+	hooks := map[int64]ledger.Hook{}
+	for _, c := range conditions {
+		if c.hasHook() {
+			hooks[c.hook.ID] = c.hook
+		}
 	}
-	return d
-}
-
-// downSubject starts the subject of a destination_down alert.
-const downSubject = "sending to "
-
-// RaiseForServe fires and resolves the alerts about destinations. It leaves named receivers' channels to those receivers.
-// It judges by the ledger alone, so replicas agree even while their settings differ.
-func RaiseForServe(ctx context.Context, l *ledger.Ledger, channels []string, now ledger.Time) error {
-	if len(channels) == 0 {
-		return nil
-	}
-	backlogs, err := l.Backlogs(ctx)
+	standings, err := l.SurveyHooks(ctx, slices.Collect(maps.Values(hooks)), now, nil)
 	if err != nil {
 		return err
 	}
-	dead, err := deadLetters(ctx, l, backlogs, "")
-	if err != nil {
-		return err
+	for _, c := range conditions {
+		c.details = &details{}
+		if c.hasHook() {
+			c.details.standing = *standings[c.hook.ID]
+		}
+		if err := c.completeDetails(ctx, l); err != nil {
+			return err
+		}
 	}
-	down, err := destinationsDown(ctx, l, backlogs, now)
-	if err != nil {
-		return err
-	}
-	r := round{conditions: append(dead, down...), channels: channels, now: now, isServe: true}
-	return l.ChangeAlerts(ctx, r.decide)
+	return nil
 }
 
-// destinationsDown returns a condition for each destination that has taken nothing for its down-after.
-func destinationsDown(ctx context.Context, l *ledger.Ledger, backlogs []ledger.Backlog, now ledger.Time) ([]condition, error) {
-	healthOf, err := view.HealthOfDestinations(ctx, l, backlogs, now)
-	if err != nil {
-		return nil, err
+func (c *condition) completeDetails(ctx context.Context, l *ledger.Ledger) (err error) {
+	d := c.details
+	switch c.kind {
+	case Down:
+		d.digest = d.standing.Stalled
+	case Expiring:
+		d.digest = d.standing.Expiring
+	case Gap:
+		d.digest = d.standing.Lost
+		d.unlogged, err = describeFacts(ctx, l, c.hook.ID, d.standing.Unlogged.GUIDs)
+	case DestinationDown:
+		d.digest.Count = c.destination.Depth + c.destination.Dead
+		d.digest.Saved = d.digest.Count
+	case DeadLetters:
+		d.digest, err = sampleDeadLetters(ctx, l, c.name)
+		d.digest.Count = c.destination.Dead
+		d.digest.Saved = d.digest.Count
+	default:
+		d.digest = d.standing.Pending
 	}
-	var conditions []condition
-	for _, backlog := range backlogs {
-		name := backlog.Destination
-		h := healthOf[name]
-		if !h.IsDown || channel.IsAlert(name) {
-			continue
-		}
-		// A pause starts no incident and ends none. After it, the destination gets another try before anybody is paged.
-		isConfirmed := h.LastErrorAt >= h.DownAt || h.HeldUntil > 0
-		c := condition{
-			kind:        DestinationDown,
-			subject:     downSubject + name,
-			name:        name,
-			since:       h.FailingSince,
-			mayFire:     h.PausedSince == 0 && isConfirmed,
-			destination: h,
-		}
-		c.digest.Count = backlog.Depth + backlog.Dead
-		c.digest.Saved = c.digest.Count
-		conditions = append(conditions, c)
-	}
-	return conditions, nil
+	return err
 }
 
-// deadLetters returns a condition for each of a named receiver's own channels that has dead letters.
-// With no name, it does so for every other destination.
-func deadLetters(ctx context.Context, l *ledger.Ledger, backlogs []ledger.Backlog, receiver string) ([]condition, error) {
-	var conditions []condition
-	for _, backlog := range backlogs {
-		if backlog.Dead == 0 || channel.ReceiverOf(backlog.Destination) != receiver {
-			continue
-		}
-		c, err := deadLettersOf(ctx, l, backlog)
-		if err != nil {
-			return nil, fmt.Errorf("read the dead letters: %w", err)
-		}
-		conditions = append(conditions, c)
-	}
-	return conditions, nil
-}
-
-func deadLettersOf(ctx context.Context, l *ledger.Ledger, backlog ledger.Backlog) (condition, error) {
-	name := backlog.Destination
-	c := condition{kind: DeadLetters, subject: "destination " + name, name: name, mayFire: true}
-	for letters, err := range l.DeadLetters(ctx, name) {
-		if err != nil {
-			return c, err
-		}
-		for _, letter := range letters {
-			c.digest.Merge(digestOf(letter))
-		}
-		break // the first batch is sample enough
-	}
-	c.digest.Count = backlog.Dead
-	c.digest.Saved = backlog.Dead
-	if channel.IsAlert(name) {
-		// Its dead letters are told only once, because each message about them could become another.
-		return c, nil
-	}
-	var err error
-	c.since, err = sqldb.First[ledger.Time](sqldb.Of(l).Read(ctx), `
-		SELECT COALESCE(max(tried_at), 0) FROM hookmend_outbox WHERE state = 'dead' AND destination = ?`, name)
-	return c, err
-}
-
-// firstUnlogged describes the first few of a hook's unlogged gaps.
-func firstUnlogged(ctx context.Context, l *ledger.Ledger, h health.Hook) ([]view.AuditedEvent, error) {
-	found, err := l.Facts(ctx, h.Unlogged.GUIDs)
+// describeFacts describes a hook's facts with these GUIDs, oldest first.
+func describeFacts(ctx context.Context, l *ledger.Ledger, hookID int64, guids []string) (events []view.AuditedEvent, err error) {
+	found, err := l.Facts(ctx, guids)
 	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.GUID, b.GUID)) })
-	var events []view.AuditedEvent
 	for _, f := range found {
-		if f.HookID == h.Hook.ID {
+		if f.HookID == hookID {
 			events = append(events, view.AuditedEventOf(f, ledger.Dismissal{}))
 		}
 	}
 	return events, err
+}
+
+// sampleDeadLetters sums up the first batch of a destination's dead letters, which is sample enough.
+func sampleDeadLetters(ctx context.Context, l *ledger.Ledger, destination string) (digest ledger.Digest, err error) {
+	for letters, err := range l.DeadLetters(ctx, destination) {
+		for _, letter := range letters {
+			digest.Events.Add(letter.Event, 1)
+			digest.Causes.Add(letter.LastError, 1)
+			if letter.GUID != "" {
+				digest.Merge(ledger.Digest{GUIDs: []string{letter.GUID}})
+			}
+		}
+		return digest, err
+	}
+	return digest, nil
 }

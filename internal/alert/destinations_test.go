@@ -36,8 +36,9 @@ func (p *pager) expectOfServe(wanted ...string) (last alert.Message) {
 func (p *pager) failAfter(wait time.Duration) {
 	p.Wait(wait)
 	testdb.Exec(p.T, p.Location, fmt.Sprintf(`
-		INSERT INTO hookmend_destinations (name, failing_since, failed_at, error, answer) VALUES ('app', %d, %[1]d, 'answered 500', 'a stack trace')
-		ON CONFLICT (name) DO UPDATE SET failed_at = excluded.failed_at`, int64(ledger.Now())))
+		INSERT INTO hookmend_destinations AS d (name, failing_since, failed_at, error, answer) VALUES ('app', %d, %[1]d, 'answered 500', 'a stack trace')
+		ON CONFLICT (name) DO UPDATE SET failed_at = excluded.failed_at, error = excluded.error, answer = excluded.answer,
+			failing_since = COALESCE(NULLIF(d.failing_since, 0), excluded.failing_since)`, int64(ledger.Now())))
 }
 
 const addUnsentRow = "INSERT INTO hookmend_outbox (destination, event) VALUES ('app', 'push')"

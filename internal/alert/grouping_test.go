@@ -19,7 +19,7 @@ func TestAHookJoinsOnlyAnIncidentWithItsCauseThatBeganNearIt(t *testing.T) {
 	index.add(&ledger.Alert{Cause: "401", Incident: "early", NewsAt: minute(120)})
 	for began, wanted := range map[int]string{69: "none", 70: "early", 150: "early", 151: "none", 300: "none", 470: "late", 530: "late", 531: "none"} {
 		c := &condition{cause: "401", since: minute(began)}
-		c.hook.Policy.DownAfter = 30 * time.Minute
+		c.policy.DownAfter = 30 * time.Minute
 		joined := "none"
 		if sibling := index.beganWith(c); sibling != nil {
 			joined = sibling.Incident

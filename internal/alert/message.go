@@ -26,27 +26,27 @@ const namedHooks = 20
 
 // Message is what the generic webhook gets, and what the other channels are worded from.
 type Message struct {
-	Incident    string             `json:"incident"` // the same in every message about it
-	Kind        Kind               `json:"kind"`
-	Status      Status             `json:"status"`
-	Receiver    string             `json:"receiver,omitempty"`
-	Time        ledger.Time        `json:"time"`
-	Summary     string             `json:"summary"`
-	Text        string             `json:"text"` // all of the below, in lines for people
-	Hooks       []view.HookRef     `json:"hooks"`
-	HookCount   int                `json:"hook_count"`
-	Destination string             `json:"destination"`
-	Count       int                `json:"count"`
-	BlindGaps   int                `json:"blind_gaps"`
-	Events      []reconciler.Share `json:"events"`
-	GUIDs       []string           `json:"guids"`
-	Deadline    ledger.Time        `json:"deadline"`
-	Saved       int                `json:"payloads_saved"`
-	Cause       string             `json:"cause"`
-	Next        string             `json:"next"`
+	Incident    string         `json:"incident"` // the same in every message about it
+	Kind        Kind           `json:"kind"`
+	Status      Status         `json:"status"`
+	Receiver    string         `json:"receiver,omitempty"`
+	Time        ledger.Time    `json:"time"`
+	Summary     string         `json:"summary"`
+	Text        string         `json:"text"` // all of the below, in lines for people
+	Hooks       []view.HookRef `json:"hooks"`
+	HookCount   int            `json:"hook_count"`
+	Destination string         `json:"destination"`
+	Count       int            `json:"count"`
+	BlindGaps   int            `json:"blind_gaps"`
+	Events      []ledger.Share `json:"events"`
+	GUIDs       []string       `json:"guids"`
+	Deadline    ledger.Time    `json:"deadline"`
+	Saved       int            `json:"payloads_saved"`
+	Cause       string         `json:"cause"`
+	Next        string         `json:"next"`
 
 	// Repositories is set for organization and App hooks, whose own names do not say what is affected.
-	Repositories []reconciler.Share `json:"repositories,omitempty"`
+	Repositories []ledger.Share `json:"repositories,omitempty"`
 
 	// UnloggedGaps counts the gaps that the audit found, which Count leaves out. Unlogged has the first few.
 	UnloggedGaps int                 `json:"unlogged_gaps,omitempty"`
@@ -56,7 +56,7 @@ type Message struct {
 func newMessage(kind Kind, status Status, incident, summary string) Message {
 	return Message{
 		Incident: incident, Kind: kind, Status: status, Summary: summary, Text: summary,
-		Hooks: []view.HookRef{}, Events: []reconciler.Share{}, GUIDs: []string{},
+		Hooks: []view.HookRef{}, Events: []ledger.Share{}, GUIDs: []string{},
 	}
 }
 
@@ -87,60 +87,57 @@ func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 }
 
 // describe words one message for conditions of one kind.
-func describe(group []*condition, incident string, receiver reconciler.Receiver) Message {
+func describe(group []*condition, incident string, receiver reconciler.Receiver, now ledger.Time) Message {
 	var (
 		first  = group[0]
 		m      = newMessage(first.kind, Firing, incident, "")
-		digest reconciler.Digest
+		digest ledger.Digest
 		names  []string
 	)
 	for _, c := range group {
-		digest.Merge(c.digest)
+		digest.Merge(c.details.digest)
 		names = append(names, c.name)
 		if c.kind == Gap {
-			m.BlindGaps += len(c.hook.Blind)
-			m.UnloggedGaps += c.hook.Unlogged.Count
-			m.Unlogged = append(m.Unlogged, c.unlogged[:min(len(c.unlogged), namedUnlogged-len(m.Unlogged))]...)
-			digest.Merge(c.hook.Unlogged)
+			m.BlindGaps += len(c.details.standing.Blind)
+			m.UnloggedGaps += c.details.standing.Unlogged.Count
+			m.Unlogged = append(m.Unlogged, c.details.unlogged[:min(len(c.details.unlogged), namedUnlogged-len(m.Unlogged))]...)
+			digest.Merge(c.details.standing.Unlogged)
 		}
 		if c.hasHook() && len(m.Hooks) < namedHooks {
 			m.HookCount = len(group)
-			m.Hooks = append(m.Hooks, view.RefOf(c.hook.Hook))
+			m.Hooks = append(m.Hooks, view.RefOf(c.hook))
 		}
-		m.Deadline = ledger.Earliest(m.Deadline, c.deadline())
+		m.Deadline = ledger.Earliest(m.Deadline, c.deadline(now))
 	}
 	m.Count = digest.Count - m.UnloggedGaps
 	m.Saved = digest.Saved
 	m.Events = digest.Events.Sorted()
 	m.Repositories = digest.Repositories.Sorted()
 	m.GUIDs = append(m.GUIDs, digest.GUIDs...)
-	m.Cause = text.Clean(cmp.Or(first.cause, first.hook.Hook.TroubleDetail, digest.Causes.String()))
+	m.Cause = text.Clean(cmp.Or(first.cause, first.hook.TroubleDetail, digest.Causes.String()))
 	if m.Kind == DeadLetters || m.Kind == DestinationDown {
 		m.Destination = first.name
 	}
 	if m.Kind == DestinationDown {
 		// The answer's body stays in the ledger. An application's error page is not for a chat room.
-		m.Cause = text.Clean(first.destination.LastError)
+		m.Cause = text.Clean(first.destination.Health.LastError)
 	}
 	m.Summary = text.Clean(headline(names, receiver) + ": " + m.problem(first))
-	m.Next = m.nextCommand(first, receiver)
+	m.Next = m.nextCommand(first, receiver, now)
 	m.Text = m.lines(digest)
 	return m
 }
 
 // deadline is when the first thing that can still be saved is lost.
-func (c *condition) deadline() ledger.Time {
-	h := c.hook
-	switch c.kind {
-	case Unreadable:
-		return ledger.Earliest(h.Pending.EarliestExpiry, cmp.Or(h.Hook.Reading.Coverage.To, h.Hook.TroubleSince).Add(h.Policy.Window))
-	case Gap:
-		if c.digest.EarliestExpiry > h.Now {
-			return c.digest.EarliestExpiry
-		}
-	default:
+func (c *condition) deadline(now ledger.Time) ledger.Time {
+	ofPending := c.details.standing.Pending.EarliestExpiry
+	switch {
+	case c.kind == Unreadable:
+		return ledger.Earliest(ofPending, cmp.Or(c.hook.Reading.Coverage.To, c.hook.TroubleSince).Add(c.policy.Window))
+	case c.kind == Gap && c.details.digest.EarliestExpiry > now:
+		return c.details.digest.EarliestExpiry
 	}
-	return h.Pending.EarliestExpiry
+	return ofPending
 }
 
 // problem says in a few words what is wrong.
@@ -148,12 +145,12 @@ func (m Message) problem(first *condition) string {
 	deliveries := text.Count(m.Count, "delivery")
 	switch m.Kind {
 	case Down:
-		return fmt.Sprintf("down since %s, with %s unsettled", first.hook.DownSince, deliveries)
+		return fmt.Sprintf("down since %s, with %s unsettled", first.since, deliveries)
 	case Unreadable:
 		if !first.hasHook() {
 			return "runs keep failing, so deliveries may be going unrecovered"
 		}
-		return fmt.Sprintf("%s since %s", first.hook.Hook.Trouble, first.hook.Hook.TroubleSince)
+		return fmt.Sprintf("%s since %s", first.hook.Trouble, first.hook.TroubleSince)
 	case DestinationDown:
 		return fmt.Sprintf("destination down since %s, with %s not taken", first.since, text.Count(m.Count, "event"))
 	case Expiring:
@@ -169,7 +166,7 @@ func (m Message) problem(first *condition) string {
 	}
 }
 
-func (m Message) lines(digest reconciler.Digest) string {
+func (m Message) lines(digest ledger.Digest) string {
 	lines := []string{m.Summary}
 	add := func(label, value string) {
 		if value != "" {
@@ -199,9 +196,9 @@ func (m Message) lines(digest reconciler.Digest) string {
 
 // nextCommand is what to run about a message, whose first condition is given.
 // For a named receiver it names the file, which brings the ledger, the receipts and the filters.
-func (m Message) nextCommand(first *condition, receiver reconciler.Receiver) string {
+func (m Message) nextCommand(first *condition, receiver reconciler.Receiver, now ledger.Time) string {
 	// A condition without a hook still has its receiver.
-	owned := first.hook.Hook
+	owned := first.hook
 	owned.Receiver = receiver.Name
 	owned.ConfigFile = receiver.ConfigFile
 	suggest := func(command string, args ...string) string {
@@ -224,7 +221,7 @@ func (m Message) nextCommand(first *condition, receiver reconciler.Receiver) str
 		return suggest("status")
 	}
 	redeliver := suggest("reconcile", "--retry-now")
-	if lost := first.hook.Lost; lost.Saved > 0 && lost.EarliestExpiry > 0 && lost.EarliestExpiry < first.hook.Now {
+	if lost := first.details.standing.Lost; lost.Saved > 0 && lost.EarliestExpiry > 0 && lost.EarliestExpiry < now {
 		// What has expired is older than anything that GitHub still has, so it goes first.
 		return suggest("replay", "--gaps", "--to", "RECEIVER_URL") + "; " + redeliver
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/channel"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -16,7 +17,7 @@ import (
 //
 // A named receiver is known by its name. Runs that have only flags have no name, so they are known by the flags that decide
 // what they can see: the filter for an alert about a hook, and the scope for one about the run itself.
-// The ledger stores the owner, so those two are still written as the first release wrote them.
+// The ledger stores the owner, so a change to how those two are written would leave open alerts without one.
 type owner string
 
 // serveOwner owns the alerts for destinations that are down.
@@ -32,17 +33,16 @@ func namedOwner(receiver string) owner { return owner(channel.AlertOwner(receive
 
 func storedOwner(a *ledger.Alert) owner { return owner(a.View) }
 
-func ownerOfHook(hook ledger.Hook) (owner, error) {
+func ownerOfHook(hook *view.Hook) owner {
 	if hook.Receiver != "" {
-		return namedOwner(hook.Receiver), nil
+		return namedOwner(hook.Receiver)
 	}
-	policy, err := reconciler.PolicyOf(hook)
-	filter := policy.Filter
+	filter := hook.Policy.Filter
 	written := fmt.Sprintf("{%v %v %v}", filter.Events, filter.SkipEvents, filter.MaxAges)
 	if len(filter.FinalStatuses) > 0 {
 		written += fmt.Sprint(filter.FinalStatuses)
 	}
-	return owner(written), err
+	return owner(written)
 }
 
 func ownerOfRun(options reconciler.Options) owner {

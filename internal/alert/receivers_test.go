@@ -2,6 +2,7 @@ package alert_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/url"
 	"testing"
@@ -148,10 +149,10 @@ func TestAnAlertIsAdoptedEvenAsItsFormerReceiverIsForgotten(t *testing.T) {
 		p.expect(0)
 		incident := p.expect(time.Minute, "unreadable firing")[0].Incident
 		p.GitHub.Set(func(*fakegithub.Settings) { p.Hook.Disabled = false })
-		testdb.Exec(p.T, p.Location, "INSERT INTO hookmend_run_errors (receiver, ended_at, message) VALUES ('old', 1, 'it failed')")
+		p.Must(p.Ledger.RecordRunError(p.T.Context(), "old", 1, errors.New("it failed")))
 		p.become("new", "api")
 		want.Equal(p.T, "incident", p.expect(15*24*time.Hour, "unreadable resolved", "gap firing")[0].Incident, incident)
-		want.Equal(p.T, "receivers", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_receivers"), 1)
-		want.Equal(p.T, "errors of runs", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_run_errors"), 0)
+		want.Equal(p.T, "receivers", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_receivers WHERE name <> ''"), 1)
+		want.Equal(p.T, "errors of runs", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_receivers WHERE error <> ''"), 0)
 	})
 }

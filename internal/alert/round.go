@@ -35,6 +35,7 @@ type round struct {
 	alerts      []*ledger.Alert
 	alertOf     map[key]*ledger.Alert
 	rows        []ledger.OutboxRow
+	lackDetails []*condition // of those that it would tell of
 }
 
 // key names a condition, and the alert that records it.
@@ -48,6 +49,7 @@ func keyOf(a *ledger.Alert) key { return key{subject: a.Subject, kind: Kind(a.Ki
 func incidentOf(a *ledger.Alert) string { return a.Incident }
 
 // decide returns the alerts that hold from now on, and the messages that tell of the change.
+// It changes nothing if it lacks the details for one of those.
 func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRow) {
 	r.conditionOf = make(map[key]*condition, len(r.conditions))
 	r.alertOf = make(map[key]*ledger.Alert, len(before))
@@ -66,12 +68,27 @@ func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRo
 	r.resolve(own)
 	r.repeat()
 	r.start()
+	if len(r.lackDetails) > 0 {
+		return before, nil
+	}
 
 	after := others
 	for _, a := range r.alerts {
 		after = append(after, *a)
 	}
 	return after, r.rows
+}
+
+// tell sends one message about conditions of one kind.
+func (r *round) tell(group []*condition, incident string, channels []string) {
+	for _, c := range group {
+		if c.details == nil {
+			r.lackDetails = append(r.lackDetails, c)
+		}
+	}
+	if len(r.lackDetails) == 0 {
+		r.send(describe(group, incident, r.receiver, r.now), channels)
+	}
 }
 
 func (r *round) send(m Message, channels []string) {
@@ -109,7 +126,8 @@ func (r *round) resolve(before []ledger.Alert) {
 			ended = append(ended, a)
 			continue
 		}
-		if r.conditionOf[keyOf(&a)] != nil && r.shouldUpdateSeenAt(&a) {
+		// serve looks every few seconds, and has no flags that could hide a condition, so it need not write that one still holds.
+		if r.conditionOf[keyOf(&a)] != nil && !r.isServe {
 			a.SeenAt = r.now
 			a.View = string(r.ownerOf(a.Subject))
 		}
@@ -121,12 +139,6 @@ func (r *round) resolve(before []ledger.Alert) {
 			r.sendResolved(incident)
 		}
 	}
-}
-
-// shouldUpdateSeenAt reports whether to record that an alert still holds. serve looks every few seconds, so it writes
-// only often enough to keep a run of the first release from resolving a kind of alert that it does not know.
-func (r *round) shouldUpdateSeenAt(a *ledger.Alert) bool {
-	return !r.isServe || Kind(a.Kind) == DestinationDown && r.now.Sub(a.SeenAt) >= otherFlagsWaitFor/4
 }
 
 // sendResolved tells of the end of an incident, if anybody was told of its start.
@@ -181,7 +193,7 @@ func (r *round) repeatIncident(incident []*ledger.Alert) {
 	if len(group) == 0 || len(recipients) == 0 {
 		return
 	}
-	r.send(describe(group, incident[0].Incident, r.receiver), recipients)
+	r.tell(group, incident[0].Incident, recipients)
 	for _, a := range incident {
 		a.Channels = strings.Join(everyone, " ")
 	}
@@ -214,7 +226,7 @@ func (r *round) start() {
 		for _, c := range group {
 			r.record(c, ledger.Alert{Incident: incident, StartedAt: r.now, Channels: strings.Join(r.channels, " ")})
 		}
-		r.send(describe(group, incident, r.receiver), r.channels)
+		r.tell(group, incident, r.channels)
 	}
 }
 
@@ -267,7 +279,7 @@ func (index causeIndex) add(a *ledger.Alert) {
 // The condition then joins that alert's incident.
 func (index causeIndex) beganWith(c *condition) *ledger.Alert {
 	sameCause := index[c.cause]
-	margin := c.hook.Policy.DownAfter
+	margin := c.policy.DownAfter
 	i, _ := slices.BinarySearchFunc(sameCause, c.since.Add(-margin), compareNews)
 	if i < len(sameCause) && sameCause[i].NewsAt <= c.since.Add(margin) {
 		return sameCause[i]
@@ -281,7 +293,7 @@ type urlKey struct {
 	kind Kind
 }
 
-func urlKeyOf(c *condition) urlKey { return urlKey{url: c.hook.Hook.URL, kind: c.kind} }
+func urlKeyOf(c *condition) urlKey { return urlKey{url: c.hook.URL, kind: c.kind} }
 
 // urlAlerts sums up the alerts under one urlKey.
 type urlAlerts struct {
@@ -299,7 +311,7 @@ func (r *round) alertsByURL() map[urlKey]urlAlerts {
 	byURL := map[urlKey]urlAlerts{}
 	for _, a := range r.alerts {
 		c := r.conditionOf[keyOf(a)]
-		if c == nil || c.kind == Unreadable || c.hook.Hook.URL == "" {
+		if c == nil || c.kind == Unreadable || c.hook.URL == "" {
 			continue
 		}
 		sum := byURL[urlKeyOf(c)]

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -38,7 +37,7 @@ func TestAnUnloggedGapIsToldWithItsSubjectAndResolvesOnceClosed(t *testing.T) {
 
 			for _, fact := range []ledger.Fact{issue, forgotten} {
 				fact.Status = ledger.FactSuperseded
-				p.Must(ledger.UpdateFact(sqldb.Of(p.Ledger).Single(p.T.Context()), fact, ledger.FactMissing))
+				p.Must(p.Ledger.UpdateFacts(p.T.Context(), ledger.FactChange{Fact: fact, Had: ledger.FactMissing}))
 			}
 			p.expect(time.Minute, "gap resolved")
 		})

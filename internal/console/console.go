@@ -1,4 +1,4 @@
-// Package console is the web console for the person on call. It renders package ops on the server, and acts through package actions.
+// Package console is the web console for the person on call. It renders package view on the server, and acts through package actions.
 // Every link is relative, so it works under any path prefix.
 package console
 

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/base/text"
@@ -18,11 +17,7 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	deliveriesOnAPage = 50
-	// indexingTime is how long a search waits for subjects to be filled in.
-	indexingTime = time.Second
-)
+const deliveriesOnAPage = 50
 
 type deliveriesPage struct {
 	Filter    filter
@@ -34,7 +29,7 @@ type deliveriesPage struct {
 	Choices      []link
 	IsUnresolved bool
 
-	Rows         []view.ListedDelivery
+	Rows         []view.Item
 	Unsearchable view.Unsearchable
 	OlderURL     string
 	IsFirstPage  bool
@@ -79,9 +74,6 @@ func (c *Console) deliveries(v *visit) (deliveriesPage, error) {
 }
 
 func (c *Console) resolveSearch(v *visit, p *deliveriesPage) (err error) {
-	if v.isSignedIn() {
-		_, _ = c.Ledger.CatchUp(v.Context(), indexingTime) // the list says how many subjects are unknown
-	}
 	p.Choices, err = c.search(v, p.Search, p.Filter)
 	if err == nil && len(p.Choices) == 1 {
 		return redirection{to: p.Choices[0].URL}
@@ -108,7 +100,7 @@ func (c *Console) listDeliveries(v *visit, p *deliveriesPage) error {
 		return err
 	}
 	p.Rows = v.visibleRows(found.Deliveries)
-	p.IsFirstPage = after == view.DeliveryCursor{}
+	p.IsFirstPage = after == ledger.Cursor{}
 	if found.More {
 		p.OlderURL = p.Filter.Link("deliveries", "after", formatCursor(found.Next))
 	}
@@ -118,14 +110,14 @@ func (c *Console) listDeliveries(v *visit, p *deliveriesPage) error {
 }
 
 // visibleRows removes what only a person who has signed in may read.
-func (v *visit) visibleRows(rows []view.ListedDelivery) []view.ListedDelivery {
+func (v *visit) visibleRows(rows []view.Item) []view.Item {
 	if v.isSignedIn() {
 		return rows
 	}
 	for i := range rows {
 		rows[i].Subject = ""
 		rows[i].URL = ""
-		if rows[i].State == view.StateDismissed {
+		if rows[i].State == ledger.StateDismissed {
 			rows[i].Reason = "" // it is the note, which can say anything
 		}
 	}
@@ -133,9 +125,9 @@ func (v *visit) visibleRows(rows []view.ListedDelivery) []view.ListedDelivery {
 }
 
 // bulkActions offers what can be done for some row of the page. The action itself takes every match of the filter.
-func bulkActions(v *visit, f filter, rows []view.ListedDelivery) (offered []link) {
+func bulkActions(v *visit, f filter, rows []view.Item) (offered []link) {
 	for _, kind := range []actions.Kind{actions.Replay, actions.Rebuild, actions.Redeliver, actions.Dismiss, actions.Undo} {
-		if slices.ContainsFunc(rows, func(d view.ListedDelivery) bool { return slices.Contains(actions.KindsFor(d), kind) }) {
+		if slices.ContainsFunc(rows, func(d view.Item) bool { return slices.Contains(actions.KindsFor(d), kind) }) {
 			offered = append(offered, actionLink(kind, f))
 		}
 	}
@@ -232,7 +224,7 @@ func (c *Console) searchNames(v *visit, words string, rest filter) (choices []li
 		candidates = append(candidates, subject.Subject(repository+thing))
 	}
 	if v.isSignedIn() {
-		known, err := view.KnownSubjects(v.Context(), c.Ledger, candidates)
+		known, err := c.Ledger.KnownSubjects(v.Context(), candidates)
 		if err != nil {
 			return nil, err
 		}

@@ -46,7 +46,7 @@ func (p deliveryPage) title() string { return text.Clean(p.Name) + " " + p.GUID 
 
 // standing is where an event stands on one hook, and what can be done about it.
 type standing struct {
-	State   view.DeliveryState
+	State   ledger.State
 	Reason  string
 	Next    string
 	Actions []link
@@ -57,7 +57,7 @@ type story struct {
 	Hook        view.HookRef
 	Lines       []report.HistoryLine
 	Earlier     int // lines that are left out
-	ReplayTries view.ReplayTries
+	ReplayTries ledger.ReplayStory
 }
 
 type auditStory struct {
@@ -114,7 +114,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	listed, err := list.Page(v.Context(), view.DeliveryCursor{}, deliveriesOnAPage)
+	listed, err := list.Page(v.Context(), ledger.Cursor{}, deliveriesOnAPage)
 	if err != nil {
 		return p, err
 	}
@@ -133,7 +133,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	return p, nil
 }
 
-func describeDelivery(v *visit, e view.Explanation, rows []view.ListedDelivery) deliveryPage {
+func describeDelivery(v *visit, e view.Explanation, rows []view.Item) deliveryPage {
 	p := deliveryPage{GUID: e.GUID}
 	if v.isSignedIn() {
 		p.Subject = e.Subject
@@ -162,18 +162,18 @@ func describeDelivery(v *visit, e view.Explanation, rows []view.ListedDelivery) 
 }
 
 // standingOn returns the zero standing if the event is not listed for the hook.
-func standingOn(hook view.HookRef, rows []view.ListedDelivery) standing {
-	i := slices.IndexFunc(rows, func(row view.ListedDelivery) bool { return row.HookID == hook.ID && row.LedgerHookID() != 0 })
+func standingOn(hook view.HookRef, rows []view.Item) standing {
+	i := slices.IndexFunc(rows, func(row view.Item) bool { return row.HookID == hook.ID && row.LedgerHookID() != 0 })
 	if i < 0 {
 		return standing{}
 	}
 	row := rows[i]
 	s := standing{State: row.State, Reason: row.Reason}
-	if row.State == view.StateGap {
+	if row.State == ledger.StateGap {
 		words := report.WordStep(row.Next)
 		s.Next = words.Why + " " + words.Advice + "."
 	}
-	if len(row.Unforwarded) > 0 && row.State != view.StateGap {
+	if len(row.Unforwarded) > 0 && row.State != ledger.StateGap {
 		s.Next = "It has reached the inbox, but not every destination. See its forwards below."
 	}
 	only := filter{Values: url.Values{"guid": {row.GUID}, "hook": {strconv.FormatInt(hook.ID, 10)}}}

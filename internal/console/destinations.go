@@ -35,7 +35,7 @@ type destinationPage struct {
 	IsAlertChannel bool
 	Problems       problemList
 	DeadLetters    []ledger.Letter
-	Waiting        []view.UnsentRow
+	Waiting        []ledger.WaitingLetter
 }
 
 func (p destinationPage) title() string { return "Destination " + p.Name }
@@ -88,7 +88,7 @@ func (c *Console) destination(v *visit) (p destinationPage, err error) {
 	for i, letter := range p.DeadLetters {
 		p.DeadLetters[i].LastError = v.visibleError(letter.LastError)
 	}
-	p.Waiting, err = view.OldestUnsent(v.Context(), c.Ledger, name)
+	p.Waiting, err = c.Ledger.OldestUnsent(v.Context(), name, view.UnsentShown)
 	for i, row := range p.Waiting {
 		p.Waiting[i].LastError = v.visibleError(row.LastError)
 	}

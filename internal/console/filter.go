@@ -90,7 +90,7 @@ func (f filter) parse(v *visit) (query view.DeliveryQuery, err error) {
 		return query, usage.Errorf("next: write replay, rebuild, redeliver or none")
 	}
 	for _, name := range f.list("state") {
-		state, err := view.ParseDeliveryState(name)
+		state, err := view.ParseState(name)
 		if err != nil {
 			return query, err
 		}
@@ -119,7 +119,7 @@ func (f filter) parseTimes(_ *visit, query *view.DeliveryQuery) (err error) {
 func (f filter) parseHooks(v *visit, query *view.DeliveryQuery) error {
 	query.Receivers = f.list("receiver")
 	for _, name := range query.Receivers {
-		if !slices.ContainsFunc(v.snapshot.Receivers, func(r view.ReceiverOverview) bool { return r.Name == name }) {
+		if !slices.ContainsFunc(v.snapshot.Receivers, func(r view.Receiver) bool { return r.Name == name }) {
 			return fmt.Errorf("no receiver called %.63q has run on this ledger", name)
 		}
 	}
@@ -151,11 +151,11 @@ func (f filter) parseEvents(v *visit, query *view.DeliveryQuery) (err error) {
 	return err
 }
 
-func formatCursor(c view.DeliveryCursor) string {
+func formatCursor(c ledger.Cursor) string {
 	return fmt.Sprintf("%d.%d.%d.%s", int64(c.Time), c.AttemptID, c.RowID, c.GUID)
 }
 
-func parseCursor(formatted string) (c view.DeliveryCursor, err error) {
+func parseCursor(formatted string) (c ledger.Cursor, err error) {
 	if formatted == "" {
 		return c, nil
 	}

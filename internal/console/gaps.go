@@ -54,7 +54,7 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 			return p, errUnknownHook
 		}
 	}
-	withGaps := v.snapshot.hooksWhere(func(h *view.HookOverview) bool {
+	withGaps := v.snapshot.hooksWhere(func(h *view.Hook) bool {
 		return h.Gaps > 0 && (len(scope.HookIDs) == 0 || slices.Contains(scope.HookIDs, h.ID)) &&
 			(len(scope.Receivers) == 0 || slices.Contains(scope.Receivers, h.Receiver))
 	})
@@ -62,11 +62,11 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 		p.Total += hook.Gaps
 	}
 	// The order leaves out health and counts, so that it holds while somebody works through the list.
-	slices.SortFunc(withGaps, func(a, b *view.HookOverview) int {
+	slices.SortFunc(withGaps, func(a, b *view.Hook) int {
 		return cmp.Or(view.CompareDeadlines(a.GapExpiry, b.GapExpiry), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	withGaps, p.Pager = pageOf(v, withGaps, hooksWithGapsOnAPage)
-	grouped, err := v.snapshot.Directory.GroupGaps(v.Context(), c.Ledger, withGaps, listedGaps, ledger.Now())
+	grouped, err := v.snapshot.Directory.Select(c.Ledger, withGaps).GroupGaps(v.Context(), listedGaps, ledger.Now())
 	for _, ofHook := range grouped {
 		shown := hookGaps{Hook: ofHook.Hook}
 		for _, group := range ofHook.Groups {

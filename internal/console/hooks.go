@@ -25,7 +25,7 @@ const (
 var errUnknownHook = notFound("No pass has read a hook with that id into this ledger.")
 
 type hookTable struct {
-	Hooks []*view.HookOverview
+	Hooks []*view.Hook
 	Pager pager
 }
 
@@ -37,19 +37,14 @@ type hooksPage struct {
 func (hooksPage) title() string { return "Hooks" }
 
 // hooksWhere returns the snapshot's hooks that are wanted, worst first.
-func (s *snapshot) hooksWhere(isWanted func(*view.HookOverview) bool) (wanted []*view.HookOverview) {
-	for i := range s.Hooks {
-		if isWanted(&s.Hooks[i]) {
-			wanted = append(wanted, &s.Hooks[i])
-		}
-	}
-	return wanted
+func (s *snapshot) hooksWhere(isWanted func(*view.Hook) bool) []*view.Hook {
+	return slices.DeleteFunc(slices.Clone(s.WorstFirst), func(h *view.Hook) bool { return !isWanted(h) })
 }
 
 func (c *Console) hooks(v *visit) (hooksPage, error) {
 	p := hooksPage{Name: strings.TrimSpace(v.URL.Query().Get("name"))}
 	name := strings.ToLower(p.Name)
-	matching := v.snapshot.hooksWhere(func(h *view.HookOverview) bool {
+	matching := v.snapshot.hooksWhere(func(h *view.Hook) bool {
 		return name == "" || strings.Contains(strings.ToLower(h.Name), name) || strconv.FormatInt(h.ID, 10) == name
 	})
 	p.Table.Hooks, p.Table.Pager = pageOf(v, matching, hooksOnAPage)
@@ -92,11 +87,11 @@ func (p hookPage) title() string { return p.Hook.String() }
 
 func (c *Console) hook(v *visit) (hookPage, error) {
 	id, _ := strconv.ParseInt(v.PathValue("id"), 10, 64) // no hook has the id 0
-	found := v.snapshot.hooksWhere(func(h *view.HookOverview) bool { return h.ID == id })
+	found := v.snapshot.hooksWhere(func(h *view.Hook) bool { return h.ID == id })
 	if len(found) == 0 {
 		return hookPage{}, errUnknownHook
 	}
-	statuses, err := v.snapshot.Directory.ReadHooks(v.Context(), c.Ledger, found[:1], chartTime())
+	statuses, err := v.snapshot.Statuses(v.Context(), c.Ledger, found[:1], chartTime())
 	if err != nil {
 		return hookPage{}, err
 	}
@@ -109,7 +104,7 @@ func (c *Console) hook(v *visit) (hookPage, error) {
 }
 
 type receiverPage struct {
-	Receiver view.ReceiverOverview
+	Receiver view.Receiver
 	Problems problemList
 	History  history
 	Charted  int
@@ -120,7 +115,7 @@ func (p receiverPage) title() string { return "Receiver " + p.Receiver.Name }
 
 func (c *Console) receiver(v *visit) (receiverPage, error) {
 	name := v.PathValue("name")
-	i := slices.IndexFunc(v.snapshot.Receivers, func(r view.ReceiverOverview) bool { return r.Name == name })
+	i := slices.IndexFunc(v.snapshot.Receivers, func(r view.Receiver) bool { return r.Name == name })
 	if i < 0 {
 		return receiverPage{}, notFound("No receiver with that name has run on this ledger.")
 	}
@@ -129,7 +124,7 @@ func (c *Console) receiver(v *visit) (receiverPage, error) {
 	p.Problems = listProblems(v, own).withoutLinksTo(v)
 	p.Table.Hooks, p.Table.Pager = pageOf(v, p.Receiver.WorstFirst, hooksOnAPage)
 
-	statuses, err := v.snapshot.Directory.ReadHooks(v.Context(), c.Ledger, firstOf(p.Receiver.WorstFirst, chartedHooks), chartTime())
+	statuses, err := v.snapshot.Statuses(v.Context(), c.Ledger, firstOf(p.Receiver.WorstFirst, chartedHooks), chartTime())
 	if err != nil || len(statuses) == 0 {
 		return p, err
 	}

@@ -39,13 +39,13 @@ type problemList struct {
 
 type overviewPage struct {
 	Problems     problemList
-	Receivers    []view.ReceiverOverview
+	Receivers    []view.Receiver
 	Destinations []view.Destination
 	Hooks        []view.HookStatus
 	HookCount    int
 }
 
-// title is that of the first release's page, which probes may look for.
+// title is fixed, since probes may look for it.
 func (overviewPage) title() string { return "hookmend status" }
 
 func (c *Console) overview(v *visit) (overviewPage, error) {

@@ -15,6 +15,8 @@ const (
 	renewAfter     = 20
 	discardAfter   = 200
 	oldestSnapshot = 30 * time.Second
+	// quickRead is the longest that a page should wait for a snapshot. One that takes longer is renewed even while nobody looks.
+	quickRead = 25 * time.Millisecond
 	// longestRead bounds the reading of a snapshot, and the building of a page.
 	longestRead = 25 * time.Second
 	// hooksOnOverview is how many hooks the overview draws.
@@ -23,7 +25,7 @@ const (
 
 // snapshot is the state of the whole ledger. All tabs share it, and nothing changes it.
 type snapshot struct {
-	*view.Overview
+	view.Snapshot
 	worstHooks []view.HookStatus
 	gaps       int
 	// repositories are read only once somebody searches.
@@ -39,6 +41,9 @@ type reading struct {
 	cost     time.Duration
 }
 
+// shownFor is how long after its end a reading may be shown.
+func (r *reading) shownFor() time.Duration { return min(discardAfter*r.cost, oldestSnapshot) }
+
 // snapshots keeps the cost of a page from growing with the fleet, and the ledger's load from growing with the tabs.
 type snapshots struct {
 	ledger   *ledger.Ledger
@@ -49,6 +54,7 @@ type snapshots struct {
 	mu       sync.Mutex
 	latest   *reading // nil unless the last read succeeded
 	underWay *reading
+	renewal  *time.Timer
 }
 
 func newSnapshots(l *ledger.Ledger) *snapshots {
@@ -74,7 +80,7 @@ func (s *snapshots) choose() *reading {
 		return s.begin()
 	}
 	age := time.Since(s.latest.endedAt)
-	if age > min(discardAfter*s.latest.cost, oldestSnapshot) {
+	if age > s.latest.shownFor() {
 		return s.begin()
 	}
 	if age > min(renewAfter*s.latest.cost, oldestSnapshot/2) {
@@ -109,8 +115,24 @@ func (s *snapshots) keep(ended *reading) {
 	}
 	s.underWay = nil
 	s.latest = nil
-	if ended.err == nil {
-		s.latest = ended
+	if ended.err != nil {
+		return
+	}
+	s.latest = ended
+	if s.renewal != nil {
+		s.renewal.Stop()
+	}
+	if ended.cost > quickRead && renewAfter*ended.cost < oldestSnapshot {
+		s.renewal = time.AfterFunc(ended.shownFor()*2/3, s.renew)
+	}
+}
+
+// renew reads before the latest reading is too old to show, so that the first page after a quiet spell does not wait.
+func (s *snapshots) renew() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lifetime.Err() == nil {
+		s.begin()
 	}
 }
 
@@ -123,30 +145,28 @@ func (s *snapshots) forget() {
 }
 
 func (s *snapshots) close() {
+	s.mu.Lock() // so that renew begins nothing from here on
 	s.stop()
+	s.mu.Unlock()
 	s.reads.Wait()
 }
 
 func (s *snapshots) read() (*snapshot, error) {
 	ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
 	defer cancel()
-	overview, err := view.ReadOverview(ctx, s.ledger, ledger.Now())
+	whole, err := view.ReadSnapshot(ctx, s.ledger, ledger.Now())
 	if err != nil {
 		return nil, err
 	}
-	read := &snapshot{Overview: overview}
-	var worst []*view.HookOverview
-	for i := range overview.Hooks {
-		read.gaps += overview.Hooks[i].Gaps
-		if i < hooksOnOverview {
-			worst = append(worst, &overview.Hooks[i])
-		}
+	read := &snapshot{Snapshot: whole}
+	for _, h := range whole.Hooks {
+		read.gaps += h.Gaps
 	}
 	read.repositories = sync.OnceValues(func() ([]string, error) {
 		ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
 		defer cancel()
-		return overview.Directory.Repositories(ctx, s.ledger)
+		return s.ledger.KnownRepositories(ctx)
 	})
-	read.worstHooks, err = overview.Directory.ReadHooks(ctx, s.ledger, worst, overview.Time)
+	read.worstHooks, err = whole.Statuses(ctx, s.ledger, firstOf(whole.WorstFirst, hooksOnOverview), whole.Time)
 	return read, err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/view/health"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -52,22 +52,14 @@ func (s *Snapshot) gauge(name, help string, value float64, labels ...label) {
 
 // Read takes a Snapshot.
 func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Snapshot, err error) {
-	run, err := l.LastRun(ctx)
-	if err != nil {
-		return nil, err
-	}
-	hooks, err := health.SumUp(ctx, l, now)
-	if err != nil {
-		return nil, err
-	}
-	receivers, err := health.ReceiverRuns(ctx, l)
+	fleet, err := view.ReadFleet(ctx, l, view.Scope{}, now)
 	if err != nil {
 		return nil, err
 	}
 	backlogs, err := l.Backlogs(ctx)
-	s.addRun(run)
-	s.addHooks(hooks.Total(), now)
-	s.addReceivers(receivers, hooks, now)
+	s.addRun(fleet.LastRun)
+	s.addHooks(fleet.Hooks, now)
+	s.addReceivers(fleet.Receivers, now)
 	s.addOutbox(backlogs, now)
 	return s, err
 }
@@ -84,21 +76,38 @@ func (s *Snapshot) addRun(run ledger.LastRun) {
 	}
 }
 
-func secondsToExpiry(sum health.Sum, now ledger.Time) float64 {
+func secondsToExpiry(sum ledger.Totals, now ledger.Time) float64 {
 	if sum.Pending == 0 {
 		return math.Inf(1)
 	}
 	return sum.EarliestExpiry.Sub(now).Seconds()
 }
 
-func (s *Snapshot) addHooks(sum health.Sum, now ledger.Time) {
-	s.gauge("hooks", "Hooks in the ledger.", float64(sum.Hooks))
-	s.gauge("hooks_down", "Hooks that have settled nothing for --down-after while deliveries failed.", float64(sum.Down))
-	s.gauge("hooks_unreadable", "Hooks that have been unreadable, disabled or gone for --down-after.", float64(sum.Troubled))
+// countWith counts the hooks that have had a problem of one of these kinds for long enough to alert.
+func countWith(hooks []*view.Hook, kinds ...view.ProblemKind) (count float64) {
+	for _, h := range hooks {
+		if slices.ContainsFunc(h.Problems, func(p view.Problem) bool { return p.HasLasted && slices.Contains(kinds, p.Kind) }) {
+			count++
+		}
+	}
+	return count
+}
+
+func (s *Snapshot) addHooks(hooks []*view.Hook, now ledger.Time) {
+	var sum ledger.Totals
+	var recovered int64
+	for _, h := range hooks {
+		sum.Add(h.Totals)
+		recovered += h.Record.Recovered
+	}
+	troubled := countWith(hooks, view.ProblemUnreadable, view.ProblemDisabled, view.ProblemGone)
+	s.gauge("hooks", "Hooks in the ledger.", float64(len(hooks)))
+	s.gauge("hooks_down", "Hooks that have settled nothing for --down-after while deliveries failed.", countWith(hooks, view.ProblemHookDown))
+	s.gauge("hooks_unreadable", "Hooks that have been unreadable, disabled or gone for --down-after.", troubled)
 	s.gauge("pending_deliveries", "Deliveries that are unsettled, and not skipped, dismissed or a gap.", float64(sum.Pending))
 	s.gauge("earliest_expiry_seconds", "Time until the first pending delivery expires; +Inf with none.", secondsToExpiry(sum, now))
 	s.gauge("open_gaps", "Open gaps: expired, exhausted, blind and unlogged.", float64(sum.Gaps))
-	s.add(prometheus.CounterValue, "recovered_total", "Deliveries that settled after a request of hookmend's.", float64(sum.Recovered))
+	s.add(prometheus.CounterValue, "recovered_total", "Deliveries that settled after a request of hookmend's.", float64(recovered))
 }
 
 func (s *Snapshot) addOutbox(backlogs []ledger.Backlog, now ledger.Time) {
@@ -132,42 +141,40 @@ const (
 const removedAfter = 72 * time.Hour
 
 // addReceivers adds series for each named receiver. A ledger without any gets none.
-func (s *Snapshot) addReceivers(receivers []ledger.ReceiverRun, sums health.Sums, now ledger.Time) {
-	shown := min(len(receivers), mostReceivers)
-	for _, run := range receivers[:shown] {
-		s.addReceiver(run, sums[run.Name], now)
+func (s *Snapshot) addReceivers(receivers []view.Receiver, now ledger.Time) {
+	named := slices.DeleteFunc(slices.Clone(receivers), func(r view.Receiver) bool { return r.Name == "" })
+	slices.SortFunc(named, func(a, b view.Receiver) int { return cmp.Compare(a.Name, b.Name) })
+	if len(named) > mostReceivers {
+		named = append(named[:mostReceivers], together(named[mostReceivers:], now))
 	}
-	others := receivers[shown:]
-	if len(others) == 0 {
-		return
+	for _, r := range named {
+		s.addReceiver(r, now)
 	}
-	var sum health.Sum
-	for _, run := range others {
-		sum.Add(sums[run.Name])
-	}
-	run := longestWithoutSuccess(others, now)
-	run.Name = otherReceivers
-	s.addReceiver(run, sum, now)
 }
 
-// longestWithoutSuccess picks the run that is most worth an alert. A removed receiver must not hide one that is failing.
-func longestWithoutSuccess(receivers []ledger.ReceiverRun, now ledger.Time) ledger.ReceiverRun {
-	removed := func(run ledger.ReceiverRun) bool { return run.EndedAt > 0 && now.Sub(run.EndedAt) > removedAfter }
-	current := slices.DeleteFunc(slices.Clone(receivers), removed)
-	if len(current) == 0 {
-		return receivers[0]
+// together sums up receivers, with the run that is most worth an alert. A removed receiver must not hide one that is failing.
+func together(receivers []view.Receiver, now ledger.Time) view.Receiver {
+	worst := receivers[0]
+	removed := func(r view.Receiver) bool { return r.LastRun > 0 && now.Sub(r.LastRun) > removedAfter }
+	if current := slices.DeleteFunc(slices.Clone(receivers), removed); len(current) > 0 {
+		worst = slices.MinFunc(current, func(a, b view.Receiver) int { return cmp.Compare(a.LastSuccess, b.LastSuccess) })
 	}
-	return slices.MinFunc(current, func(a, b ledger.ReceiverRun) int { return cmp.Compare(a.SucceededAt, b.SucceededAt) })
+	sum := view.Receiver{Name: otherReceivers, LastRun: worst.LastRun, LastSuccess: worst.LastSuccess}
+	for _, r := range receivers {
+		sum.Add(r.Totals)
+		sum.WorstFirst = append(sum.WorstFirst, r.WorstFirst...)
+	}
+	return sum
 }
 
-func (s *Snapshot) addReceiver(run ledger.ReceiverRun, sum health.Sum, now ledger.Time) {
+func (s *Snapshot) addReceiver(r view.Receiver, now ledger.Time) {
 	gauge := func(name, help string, value float64) {
-		s.gauge("receiver_"+name, help, value, label{name: "receiver", value: run.Name})
+		s.gauge("receiver_"+name, help, value, label{name: "receiver", value: r.Name})
 	}
-	gauge("last_success_timestamp_seconds", "When a run of the receiver last ended without errors; 0 before the first.", run.SucceededAt.Sub(0).Seconds())
-	gauge("last_run_timestamp_seconds", "When a run of the receiver last ended; 0 before the first.", run.EndedAt.Sub(0).Seconds())
-	gauge("hooks_down", "The receiver's hooks that are down.", float64(sum.Down))
-	gauge("pending_deliveries", "The receiver's pending deliveries.", float64(sum.Pending))
-	gauge("earliest_expiry_seconds", "Time until the receiver's first pending delivery expires; +Inf with none.", secondsToExpiry(sum, now))
-	gauge("open_gaps", "The receiver's open gaps.", float64(sum.Gaps))
+	gauge("last_success_timestamp_seconds", "When a run of the receiver last ended without errors; 0 before the first.", r.LastSuccess.Sub(0).Seconds())
+	gauge("last_run_timestamp_seconds", "When a run of the receiver last ended; 0 before the first.", r.LastRun.Sub(0).Seconds())
+	gauge("hooks_down", "The receiver's hooks that are down.", countWith(r.WorstFirst, view.ProblemHookDown))
+	gauge("pending_deliveries", "The receiver's pending deliveries.", float64(r.Pending))
+	gauge("earliest_expiry_seconds", "Time until the receiver's first pending delivery expires; +Inf with none.", secondsToExpiry(r.Totals, now))
+	gauge("open_gaps", "The receiver's open gaps.", float64(r.Gaps))
 }

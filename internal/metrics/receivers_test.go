@@ -9,23 +9,20 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/testkit/want"
-	"github.com/hookmend/hookmend/internal/view/health"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
 func TestReceiversPastTheLimitShareOneLabelThatShowsTheirWorstRun(t *testing.T) {
 	now := ledger.Time(0).Add(100 * time.Hour)
-	var receivers []ledger.ReceiverRun
-	sums := health.Sums{}
+	var receivers []view.Receiver
 	for i := range mostReceivers + 10 {
-		name := fmt.Sprint("r", i)
-		receivers = append(receivers, ledger.ReceiverRun{Name: name, EndedAt: now, SucceededAt: now})
-		sums[name] = health.Sum{Gaps: 1}
+		receivers = append(receivers, view.Receiver{Name: fmt.Sprint("r", i), LastRun: now, LastSuccess: now, Totals: ledger.Totals{Gaps: 1}})
 	}
-	receivers = append(receivers, ledger.ReceiverRun{Name: "removed", EndedAt: 1000, SucceededAt: 1000}, ledger.ReceiverRun{Name: "failing", EndedAt: now, SucceededAt: 5000})
+	receivers = append(receivers, view.Receiver{Name: "removed", LastRun: 1000, LastSuccess: 1000}, view.Receiver{Name: "uneasy", LastRun: now, LastSuccess: 5000})
 
 	var snapshot Snapshot
-	snapshot.addReceivers(receivers, sums, now)
+	snapshot.addReceivers(receivers, now)
 	file := filepath.Join(t.TempDir(), "metrics")
 	want.NoError(t, snapshot.WriteFile(file))
 	written, err := os.ReadFile(file)

@@ -9,11 +9,12 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // Deliveries is one page of the list of deliveries.
 type Deliveries struct {
-	Rows []view.ListedDelivery
+	Rows []view.Item
 	// IsFirst is set for the page that has the heading.
 	IsFirst bool
 }
@@ -41,9 +42,9 @@ func (d Deliveries) Text(p *Page) {
 	}
 }
 
-func deliveryReason(row view.ListedDelivery) string {
+func deliveryReason(row view.Item) string {
 	parts := []string{row.Reason}
-	if row.State == view.StateRecovered && row.Cause != "" {
+	if row.State == ledger.StateRecovered && row.Cause != "" {
 		parts = append(parts, "at first: "+row.Cause)
 	}
 	for _, forward := range row.Unforwarded {
@@ -64,8 +65,6 @@ type DeliveryNotes struct {
 	view.Unsearchable
 	Listed int
 	Cut    bool // older deliveries match too
-	// Indexing is set if the ledger holds payloads whose subjects have yet to be filled in.
-	Indexing bool
 	// Fetched is set if --details was given.
 	Fetched bool
 }
@@ -82,9 +81,6 @@ func (n DeliveryNotes) Text(p *Page) {
 	if n.UnnamedRepositories > 0 {
 		p.Line("--repo cannot match the deliveries of %s with no known name. --details learns names from the payloads that GitHub still has.",
 			text.Count(n.UnnamedRepositories, "repository"))
-	}
-	if n.Indexing {
-		p.Line("The subjects of some stored payloads are not filled in yet. Run this again as a user who may write to the ledger.")
 	}
 }
 

@@ -6,12 +6,11 @@ import (
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/internal/view/health"
 )
 
 func TestTheHeadlineDoesNotSayOKWhileADestinationIsDown(t *testing.T) {
 	headlineWith := func(h view.DestinationHealth) string {
-		return report.Status{Hooks: []view.HookStatus{{Health: health.OK}}, Outbox: []view.Destination{{Name: "bot", Health: h}}}.Headline()
+		return report.Status{Hooks: []view.HookStatus{{Health: view.HealthOK}}, Outbox: []view.Destination{{Name: "bot", Health: h}}}.Headline()
 	}
 	want.Text(t, headlineWith(view.DestinationHealth{State: view.DestinationOK}), "1 hook: 1 ok.")
 	for state, start := range map[view.DestinationState]string{
@@ -26,6 +25,6 @@ func TestTheHeadlineDoesNotSayOKWhileADestinationIsDown(t *testing.T) {
 
 func TestTheHeadlineNamesTheDeadLettersOfADestinationThatWorksAgain(t *testing.T) {
 	recovered := view.Destination{Name: "bot", Dead: 11, Health: view.DestinationHealth{State: view.DestinationOK}}
-	status := report.Status{Hooks: []view.HookStatus{{Health: health.OK}}, Outbox: []view.Destination{recovered}}
+	status := report.Status{Hooks: []view.HookStatus{{Health: view.HealthOK}}, Outbox: []view.Destination{recovered}}
 	want.Text(t, status.Headline(), "Destination bot has 11 dead letters. 1 hook")
 }

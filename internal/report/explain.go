@@ -13,7 +13,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // Explanation renders the result of explain.
@@ -74,7 +73,7 @@ func HistoryOf(s view.Story) (lines []HistoryLine) {
 			redeliveries++
 		}
 		line.order = 2 * redeliveries
-		if i := slices.IndexFunc(s.Responses, func(r view.Response) bool { return r.AttemptID == a.ID }); i >= 0 {
+		if i := slices.IndexFunc(s.Responses, func(r ledger.Response) bool { return r.AttemptID == a.ID }); i >= 0 {
 			line.Body = s.Responses[i].Body
 		}
 		lines = append(lines, line)
@@ -118,17 +117,17 @@ func (s deliveryStory) next(p *Page) string {
 	switch {
 	case s.Gap != "":
 		return "an open gap: " + p.hookCommand(s.Hook, s.Cure)
-	case s.Destination != "" && s.State != reconciler.Skipped:
+	case s.Destination != "" && s.State != ledger.VerdictSkipped:
 		return s.nextForward(p) + "; the inbox holds it, so it does not expire"
-	case s.Trouble != "" && (s.State == reconciler.Due || s.State == reconciler.Waiting):
+	case s.Trouble != "" && (s.State == ledger.VerdictDue || s.State == ledger.VerdictWaiting):
 		return "nothing while the hook is " + string(s.Trouble) + expires
-	case s.State == reconciler.Due:
+	case s.State == ledger.VerdictDue:
 		return "the next pass requests it, as its allowance permits" + expires
-	case s.State == reconciler.Waiting && s.NotBefore == 0:
+	case s.State == ledger.VerdictWaiting && s.NotBefore == 0:
 		return "a pass requests it once another delivery gets through, or with --retry-now" + expires
-	case s.State == reconciler.Waiting:
+	case s.State == ledger.VerdictWaiting:
 		return "a pass requests it again after " + p.when(s.NotBefore) + expires
-	case s.State == reconciler.Unjudged:
+	case s.State == ledger.VerdictUnjudged:
 		return "the next pass judges it" + expires
 	case s.Recovered:
 		return "nothing: it was recovered, and is never sent again"
@@ -138,9 +137,9 @@ func (s deliveryStory) next(p *Page) string {
 
 func (s deliveryStory) nextForward(p *Page) string {
 	switch {
-	case s.State == reconciler.Due:
+	case s.State == ledger.VerdictDue:
 		return "the next pass has it forwarded to " + s.Destination + " again, as its probes permit"
-	case s.State == reconciler.Unjudged:
+	case s.State == ledger.VerdictUnjudged:
 		return "the next pass looks for its receipt"
 	case s.NotBefore > 0:
 		return "a pass has it forwarded to " + s.Destination + " again after " + p.when(s.NotBefore)

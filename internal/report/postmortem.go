@@ -11,7 +11,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // The most that the Markdown shows. It says what it leaves out, and the JSON has all of it.
@@ -234,9 +233,6 @@ func (m Postmortem) writeUnknowns(p *Page) {
 		if unknown.Count > unknown.AtGitHub {
 			p.Line("  - GitHub has dropped %s.", text.Count(unknown.Count-unknown.AtGitHub, "payload"))
 		}
-		if m.IndexBehind {
-			p.Line("  - The ledger may hold some that are not indexed yet. Run this report again, as a database user who may write.")
-		}
 	}
 	if m.Unattributed > 0 {
 		p.Line("- Left out, since the name of their repository is unknown: %s. `--details` fills in those that GitHub still has.",
@@ -275,7 +271,7 @@ func listFates(f view.Fates) string {
 	return strings.Join(parts, ", ")
 }
 
-func listShares(tally reconciler.Tally) string {
+func listShares(tally ledger.Tally) string {
 	var parts []string
 	for _, share := range tally {
 		parts = append(parts, fmt.Sprintf("%s (%s)", codeSpan(share.Name), withCommas(share.Count)))

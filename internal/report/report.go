@@ -1,5 +1,5 @@
 // Package report renders results as text for people, JSON for scripts and an HTML page.
-// It reads nothing and decides nothing. Most documents are a result of package ops with a Text
+// It reads nothing and decides nothing. Most documents are a result of package view or act with a Text
 // method added, so a conversion makes one: report.Gaps(gaps). Their text is free to change.
 package report
 

@@ -15,7 +15,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -69,7 +68,7 @@ func (s Status) table(p *Page) {
 			p.wrapped("%s is down since %s.", h.HookRef, h.DownSince)
 		case h.Detail != "":
 			p.wrapped("%s is %s: %s.", h.HookRef, h.Trouble, h.Detail)
-		case h.Health == health.Stale:
+		case h.Health == view.HealthStale:
 			p.wrapped("%s is stale: no scheduled pass has read it lately.", h.HookRef)
 		}
 	}
@@ -100,12 +99,12 @@ func (s Status) rows(p *Page, receiver string) {
 	}
 }
 
-func (s Status) receiverLine(r view.ReceiverStatus) string {
+func (s Status) receiverLine(r view.Receiver) string {
 	return fmt.Sprintf("Receiver %s: %s. %s", r.Name, r.Health, s.LastRunOf(r))
 }
 
 // LastRunOf says how a receiver's last run went.
-func (s Status) LastRunOf(r view.ReceiverStatus) string {
+func (s Status) LastRunOf(r view.Receiver) string {
 	ago := func(t ledger.Time) string { return text.Span(s.Time.Sub(t)) + " ago" }
 	switch {
 	case r.LastRun == 0:
@@ -151,7 +150,7 @@ func (s Status) runTroubles() string {
 // Headline counts the hooks by health, and the deliveries by what became of them.
 func (s Status) Headline() string {
 	var counts []string
-	for _, kind := range health.WorstFirst {
+	for _, kind := range view.HealthsWorstFirst {
 		if n := len(slices.DeleteFunc(slices.Clone(s.Hooks), func(h view.HookStatus) bool { return h.Health != kind })); n > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", n, s.wordFor(kind)))
 		}
@@ -183,12 +182,12 @@ func (s Status) Headline() string {
 }
 
 // wordFor is how the headline calls a hook's health. It does not say ok while events stop at the outbox.
-func (s Status) wordFor(kind health.Health) string {
+func (s Status) wordFor(kind view.Health) string {
 	anyDown := slices.ContainsFunc(s.Outbox, func(d view.Destination) bool { return d.Health.IsDown })
 	switch {
-	case kind == health.Gap:
+	case kind == view.HealthGap:
 		return "with gaps"
-	case kind == health.OK && anyDown:
+	case kind == view.HealthOK && anyDown:
 		return "with nothing to recover from GitHub"
 	}
 	return string(kind)
@@ -310,7 +309,7 @@ func WriteStatusPage(w io.Writer, s view.Status) error {
 		OutboxHeadings []string
 	}{Status: Status(s), Verdict: VerdictOf(s.Problems, s.Time), Leading: s.Problems[:min(len(s.Problems), listedProblems)], OutboxHeadings: outboxHeadings}
 	for _, h := range s.Hooks {
-		if len(s.Hooks) <= mostHooksShownInFull || h.Health != health.OK && h.Health != health.Stale || len(h.Outages) > 0 {
+		if len(s.Hooks) <= mostHooksShownInFull || h.Health != view.HealthOK && h.Health != view.HealthStale || len(h.Outages) > 0 {
 			page.Told = append(page.Told, h)
 		} else {
 			page.Quiet = append(page.Quiet, h)

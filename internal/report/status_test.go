@@ -19,7 +19,6 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -113,9 +112,9 @@ func TestARunByHandHidesNoDeadScheduler(t *testing.T) {
 		w.Wait(71 * time.Hour)
 		w.Seed(w.Hook, 300, 200, 10*time.Hour) // more than one page, so that the run does not see the log to its end
 		w.Pass(func(o *reconciler.Options) { o.Since = time.Now().Add(-time.Hour) })
-		want.Equal(w.T, "health", hookStatus(w).Health, health.Stale)
+		want.Equal(w.T, "health", hookStatus(w).Health, view.HealthStale)
 		w.Wait(2 * time.Hour)
-		want.Equal(w.T, "health, past the window", hookStatus(w).Health, health.Gap)
+		want.Equal(w.T, "health, past the window", hookStatus(w).Health, view.HealthGap)
 	})
 }
 

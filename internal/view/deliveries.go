@@ -9,35 +9,30 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// DeliveryState is where a delivery stands, in an operator's words.
-type DeliveryState string
-
-// The states of a listed delivery.
 const (
-	StateDelivered DeliveryState = "delivered" // it arrived without hookmend's help
-	StateRecovered DeliveryState = "recovered" // it arrived after hookmend asked for it again, replayed it or rebuilt it
-	StatePending   DeliveryState = "pending"
-	StateSkipped   DeliveryState = "skipped"
-	StateDismissed DeliveryState = "dismissed"
-	StateGap       DeliveryState = "gap"
+	// rowsAtOnce bounds the memory of a list.
+	rowsAtOnce = 500
+	// mostChecked bounds the rows that Unsearchable reads, so that it costs the same on a ledger of any size.
+	mostChecked = 2000
 )
 
-var deliveryStates = []DeliveryState{StateDelivered, StateRecovered, StatePending, StateSkipped, StateDismissed, StateGap}
+var allStates = []ledger.State{
+	ledger.StateDelivered, ledger.StateRecovered, ledger.StatePending, ledger.StateSkipped, ledger.StateDismissed, ledger.StateGap,
+}
 
-// ParseDeliveryState reads a state as a person types it.
-func ParseDeliveryState(typed string) (DeliveryState, error) {
-	state := DeliveryState(strings.ToLower(strings.TrimSpace(typed)))
+// ParseState reads a state as a person types it.
+func ParseState(typed string) (ledger.State, error) {
+	state := ledger.State(strings.ToLower(strings.TrimSpace(typed)))
 	if state == "gaps" {
-		return StateGap, nil
+		return ledger.StateGap, nil
 	}
-	if !slices.Contains(deliveryStates, state) {
+	if !slices.Contains(allStates, state) {
 		return "", usage.Errorf("--state %.63q: write delivered, recovered, pending, skipped, dismissed or gap", text.Redact(typed))
 	}
 	return state, nil
@@ -51,98 +46,35 @@ type DeliveryQuery struct {
 	Subject      subject.Subject
 	Receivers    []string
 	HookIDs      []int64 // GitHub's
-	States       []DeliveryState
+	States       []ledger.State
 	OnlyFailed   bool // at first, whatever became of them
 	GUID         string
 	Next         NextStep // only the gaps with this next step
 }
 
-// ListedDelivery is one event for one hook. It comes from GitHub's log, or from the inbox if no pass has read it there,
-// or from the audit if no delivery of it can be found.
-type ListedDelivery struct {
-	GUID       string          `json:"guid"`
-	Time       ledger.Time     `json:"time"`
-	Repository string          `json:"repository"`
-	Event      string          `json:"event"`
-	Action     string          `json:"action"`
-	Subject    subject.Subject `json:"subject"`
-	// SubjectKnown tells an event that has no subject from one whose payload has not been seen.
-	SubjectKnown bool          `json:"subject_known"`
-	State        DeliveryState `json:"state"`
-	Reason       string        `json:"reason"`
-	Cause        string        `json:"cause"` // what first went wrong, if anything did
-	HookID       int64         `json:"hook_id,string"`
-	Receiver     string        `json:"receiver"`
-	// Unforwarded has the destinations that have not taken the inbox's copy.
-	Unforwarded []Unforwarded `json:"unforwarded"`
-	// Unlogged is set for what the audit found. Only that has a URL, of its page on GitHub.
-	Unlogged bool   `json:"unlogged,omitempty"`
-	URL      string `json:"url,omitempty"`
-
-	// Next is set for a gap.
-	Next NextStep `json:"-"`
-
-	row         deliveryRow
-	inboxSource ledger.Source // how the inbox knows the hook of a logged delivery
-	expired     bool          // GitHub no longer has it
+func (q DeliveryQuery) wantsHook(h *ledger.Hook) bool {
+	return (len(q.Receivers) == 0 || slices.Contains(q.Receivers, h.Receiver)) && (len(q.HookIDs) == 0 || slices.Contains(q.HookIDs, h.GitHubID))
 }
 
-// Name is the event with its action.
-func (d ListedDelivery) Name() string {
-	return ledger.Delivery{Event: d.Event, Action: d.Action}.Name()
-}
-
-// LedgerHookID is the ledger's id of its hook, or zero for an event that only the inbox knows.
-func (d ListedDelivery) LedgerHookID() int64 { return d.row.HookID }
-
-// IsAtGitHub reports whether GitHub can still redeliver it.
-func (d ListedDelivery) IsAtGitHub() bool { return d.inboxSource != "" && !d.Unlogged && !d.expired }
-
-// IsSaved reports whether a pass has saved its payload.
-func (d ListedDelivery) IsSaved() bool { return d.row.Saved }
-
-// Unforwarded is a forward that is still unsent, or is a dead letter.
-type Unforwarded struct {
-	Destination string `json:"destination"`
-	Dead        bool   `json:"dead"`
-}
-
-// DeliveryCursor is a place in the list. The zero cursor is its start.
-type DeliveryCursor struct {
-	Time      ledger.Time
-	AttemptID int64  // orders the deliveries that share a second
-	RowID     int64  // for an unlogged event, that of its hook
-	GUID      string // only of an unlogged event
-}
-
-func (c DeliveryCursor) compare(other DeliveryCursor) int {
-	return cmp.Or(
-		cmp.Compare(c.Time, other.Time),
-		cmp.Compare(c.AttemptID, other.AttemptID),
-		cmp.Compare(c.RowID, other.RowID),
-		cmp.Compare(c.GUID, other.GUID),
-	)
+func (q DeliveryQuery) wantsState(state ledger.State) bool {
+	return (len(q.States) == 0 || slices.Contains(q.States, state)) && (q.Next == "" || state == ledger.StateGap)
 }
 
 // DeliveryPage is part of the list, newest first.
 type DeliveryPage struct {
-	Deliveries []ListedDelivery
+	Deliveries []Item
 	// More is set if older deliveries match. They come after Next.
 	More bool
-	Next DeliveryCursor
+	Next ledger.Cursor
 }
 
 // DeliveryList answers one query. It holds no connection between pages.
 type DeliveryList struct {
 	ledger    *ledger.Ledger
-	query     DeliveryQuery
-	now       ledger.Time
 	directory *Directory
-	// chosenHooks are those that the query's receivers and hooks leave.
-	chosenHooks []ledger.Hook
-	sources     []deliverySource
-	// listsFacts adds the unlogged events to what the sources give.
-	listsFacts bool
+	query     ledger.ListQuery
+	next      NextStep // which the ledger does not store
+	rows      *ledger.List
 }
 
 // ListDeliveries prepares a query. It writes nothing.
@@ -155,74 +87,95 @@ func ListDeliveries(ctx context.Context, l *ledger.Ledger, query DeliveryQuery, 
 }
 
 // ListDeliveries prepares a query about the directory's hooks and the inbox.
-func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query DeliveryQuery, now ledger.Time) (list *DeliveryList, err error) {
-	if query.Until > 0 && query.Until < query.Since {
-		return nil, usage.Errorf("--until (%s) is before --since (%s)", query.Until, query.Since)
-	}
-	list = &DeliveryList{ledger: l, query: query, now: now, directory: d, chosenHooks: d.hooks, listsFacts: true}
-	if list.choosesHooks() {
-		list.chosenHooks = filterHooks(d.hooks, query.wantsHook)
-	}
-	if err := list.checkNames(ctx); err != nil {
+func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query DeliveryQuery, now ledger.Time) (*DeliveryList, error) {
+	if err := d.check(ctx, l, query); err != nil {
 		return nil, err
 	}
-	list.sources, err = list.findSources(ctx)
-	return list, err
+	stored := ledger.ListQuery{
+		Since:        query.Since,
+		Until:        query.Until,
+		States:       slices.DeleteFunc(slices.Clone(allStates), func(state ledger.State) bool { return !query.wantsState(state) }),
+		Now:          now,
+		Receivers:    query.Receivers,
+		HookIDs:      query.HookIDs,
+		Hooks:        d.hooks,
+		GUID:         query.GUID,
+		Repositories: query.Repositories,
+		Events:       query.Events,
+		Subject:      query.Subject,
+		OnlyFailed:   query.OnlyFailed,
+	}
+	stored.FactStatuses = factStatusesIn(stored.States)
+	if len(query.Receivers)+len(query.HookIDs) > 0 {
+		stored.Hooks = filterHooks(d.hooks, query.wantsHook)
+	}
+	return DeliveryList{ledger: l, directory: d, next: query.Next}.with(ctx, stored)
 }
 
-// checkNames refuses a receiver or hook that the ledger lacks, since an empty list would be false comfort.
-func (list *DeliveryList) checkNames(ctx context.Context) error {
-	for _, name := range list.query.Receivers {
-		if !slices.ContainsFunc(list.directory.hooks, func(h ledger.Hook) bool { return h.Receiver == name }) {
-			return usage.Errorf("--receiver: no hook in the ledger %s belongs to %.63q; hookmend status lists the receivers that have run", list.ledger, name)
+// with returns a list that is like this one, but answers another query.
+func (list DeliveryList) with(ctx context.Context, query ledger.ListQuery) (_ *DeliveryList, err error) {
+	list.query = query
+	list.rows, err = list.ledger.List(ctx, query)
+	return &list, err
+}
+
+// check refuses a receiver or hook that the ledger lacks, since an empty list would be false comfort.
+func (d *Directory) check(ctx context.Context, l *ledger.Ledger, query DeliveryQuery) error {
+	if query.Until > 0 && query.Until < query.Since {
+		return usage.Errorf("--until (%s) is before --since (%s)", query.Until, query.Since)
+	}
+	for _, name := range query.Receivers {
+		if !slices.ContainsFunc(d.hooks, func(h ledger.Hook) bool { return h.Receiver == name }) {
+			return usage.Errorf("--receiver: no hook in the ledger %s belongs to %.63q; hookmend status lists the receivers that have run", l, name)
 		}
 	}
-	for _, id := range list.query.HookIDs {
-		if _, isKnown := list.directory.HookOnGitHub(id); isKnown {
+	for _, id := range query.HookIDs {
+		if _, isKnown := d.HookOnGitHub(id); isKnown {
 			continue
 		}
-		received, err := sqldb.First[int](sqldb.Of(list.ledger).Read(ctx),
-			`SELECT 1 FROM hookmend_events WHERE source IN (?) LIMIT 1`, sourcesOfID(id))
-		if err != nil {
-			return err
-		}
-		if received == 0 {
-			return unknownIDError(fmt.Sprint("hook ", id), list.ledger)
+		if received, err := l.HasReceivedFrom(ctx, id); err != nil || !received {
+			return cmp.Or(err, unknownIDError(fmt.Sprint("hook ", id), l))
 		}
 	}
 	return nil
 }
 
 // Page returns up to size deliveries that come after a cursor. size must be at least 1.
-func (list *DeliveryList) Page(ctx context.Context, after DeliveryCursor, size int) (DeliveryPage, error) {
+func (list *DeliveryList) Page(ctx context.Context, after ledger.Cursor, size int) (DeliveryPage, error) {
 	// One more than the page shows whether there is another.
-	var found []ListedDelivery
-	for batchSize := min(size+1, sqldb.BatchSize); len(found) <= size; batchSize = sqldb.BatchSize {
-		rows, err := list.readRows(ctx, after, batchSize)
+	var found []Item
+	for batchSize := min(size+1, rowsAtOnce); len(found) <= size; batchSize = rowsAtOnce {
+		rows, err := list.rows.Rows(ctx, after, batchSize)
 		if err != nil {
 			return DeliveryPage{}, err
 		}
-		described, err := list.describe(ctx, rows)
+		items, err := list.directory.describe(ctx, list.ledger, rows, list.query.Now)
 		if err != nil {
 			return DeliveryPage{}, err
 		}
-		found = append(found, slices.DeleteFunc(described, list.leavesOut)...)
+		found = append(found, slices.DeleteFunc(items, list.leavesOut)...)
 		if len(rows) < batchSize {
 			break
 		}
-		after = rows[len(rows)-1].cursor()
+		after = rows[len(rows)-1].Cursor()
 	}
-	if len(found) <= size {
-		return DeliveryPage{Deliveries: found}, nil
+	page := DeliveryPage{Deliveries: found}
+	if len(found) > size {
+		page = DeliveryPage{Deliveries: found[:size], More: true, Next: found[size-1].row.Cursor()}
 	}
-	return DeliveryPage{Deliveries: found[:size], More: true, Next: found[size-1].row.cursor()}, nil
+	return page, addUnforwarded(ctx, list.ledger, page.Deliveries)
+}
+
+// leavesOut applies what the ledger cannot: a gap's next step, and whether a fact is dismissed.
+func (list *DeliveryList) leavesOut(it Item) bool {
+	return !slices.Contains(list.query.States, it.State) || list.next != "" && it.Next != list.next
 }
 
 // Pages yields the newest limit deliveries a page at a time, or all of them if limit is 0. It yields at least one page.
 func (list *DeliveryList) Pages(ctx context.Context, limit int) iter.Seq2[DeliveryPage, error] {
-	const largestPage = sqldb.BatchSize - 1 // so that one batch also shows whether there is more
+	const largestPage = rowsAtOnce - 1 // so that one batch also shows whether there is more
 	return func(yield func(DeliveryPage, error) bool) {
-		var after DeliveryCursor
+		var after ledger.Cursor
 		for left := cmp.Or(limit, math.MaxInt); left > 0; {
 			page, err := list.Page(ctx, after, min(left, largestPage))
 			if !yield(page, err) || !page.More {
@@ -234,14 +187,50 @@ func (list *DeliveryList) Pages(ctx context.Context, limit int) iter.Seq2[Delive
 	}
 }
 
-func (list *DeliveryList) leavesOut(d ListedDelivery) bool {
-	return !list.wantsState(d.State) || list.query.Next != "" && d.Next != list.query.Next
+// Unsearchable is what a query could not look at, because the ledger does not know enough.
+type Unsearchable struct {
+	// NoSubject counts the deliveries in range that could be about the query's subject, and have no known subject.
+	NoSubject int
+	// Partial is set if only the newest deliveries were counted.
+	Partial bool
+	// UnnamedRepositories counts those that could be one of the query's repositories.
+	UnnamedRepositories int
 }
 
-func (list *DeliveryList) wantsState(states ...DeliveryState) bool {
-	if list.query.Next != "" && !slices.Contains(states, StateGap) {
-		return false
+// Unsearchable says what may be missing from the list.
+func (list *DeliveryList) Unsearchable(ctx context.Context) (found Unsearchable, err error) {
+	unnamed, err := list.unnamedRepositories(ctx)
+	if len(list.query.Repositories) > 0 {
+		found.UnnamedRepositories = len(unnamed)
 	}
-	isWanted := func(state DeliveryState) bool { return slices.Contains(list.query.States, state) }
-	return len(list.query.States) == 0 || slices.ContainsFunc(states, isWanted)
+	if err != nil || list.query.Subject == "" {
+		return found, err
+	}
+	candidates, err := list.candidates(ctx, unnamed)
+	if err != nil {
+		return found, err
+	}
+	found.NoSubject, found.Partial, err = candidates.rows.CountUnindexed(ctx, mostChecked)
+	return found, err
+}
+
+// unnamedRepositories returns the ids of the repositories that the query might match, if their names were known.
+func (list *DeliveryList) unnamedRepositories(ctx context.Context) ([]int64, error) {
+	q := list.query
+	if len(q.Repositories) == 0 && q.Subject == "" || !slices.ContainsFunc(q.Hooks, ledger.Hook.IsShared) {
+		return nil, nil
+	}
+	return list.ledger.UnnamedRepositories(ctx)
+}
+
+// candidates lists the deliveries that could be about the query's subject, going by their repository and event.
+func (list *DeliveryList) candidates(ctx context.Context, unnamed []int64) (*DeliveryList, error) {
+	q := list.query
+	kind, _ := q.Subject.Split()
+	q.Kinds = kind.Events()
+	q.Repositories = []string{q.Subject.Repository()}
+	q.RepositoryIDs = unnamed
+	q.Subject = ""
+	q.FactStatuses = nil // their subjects are known
+	return list.with(ctx, q)
 }

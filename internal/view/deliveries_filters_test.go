@@ -57,11 +57,11 @@ func oneOrNone[T any](random *rand.Rand, choices ...T) []T {
 	return []T{choices[random.IntN(len(choices))]}
 }
 
-func randomQuery(random *rand.Rand, hookIDs []int64, whole []view.ListedDelivery) view.DeliveryQuery {
+func randomQuery(random *rand.Rand, hookIDs []int64, whole []view.Item) view.DeliveryQuery {
 	query := view.DeliveryQuery{
 		Receivers: oneOrNone(random, "ci", "bots"),
 		HookIDs:   oneOrNone(random, hookIDs...),
-		States:    oneOrNone(random, view.StateDelivered, view.StateRecovered, view.StatePending, view.StateGap),
+		States:    oneOrNone(random, ledger.StateDelivered, ledger.StateRecovered, ledger.StatePending, ledger.StateGap),
 		Next:      cmp.Or(oneOrNone(random, view.NextReplay, view.NextRebuild)...),
 	}
 	// A GUID takes the place of the filters that describe an event.
@@ -79,7 +79,7 @@ func isAllowed[T comparable](filter []T, value T) bool {
 	return len(filter) == 0 || slices.Contains(filter, value)
 }
 
-func matchesQuery(d view.ListedDelivery, query view.DeliveryQuery) bool {
+func matchesQuery(d view.Item, query view.DeliveryQuery) bool {
 	return isAllowed(query.Receivers, d.Receiver) &&
 		isAllowed(query.HookIDs, d.HookID) &&
 		isAllowed(query.States, d.State) &&
@@ -101,7 +101,7 @@ func TestAnyMixOfFiltersListsWhatMatchesEvenIfThatIsNothing(t *testing.T) {
 		empty := 0
 		for range queries {
 			query := randomQuery(random, hookIDs, whole)
-			wanted := slices.DeleteFunc(slices.Clone(whole), func(d view.ListedDelivery) bool { return !matchesQuery(d, query) })
+			wanted := slices.DeleteFunc(slices.Clone(whole), func(d view.Item) bool { return !matchesQuery(d, query) })
 			list := prepareList(w, query)
 			want.Equal(w.T, fmt.Sprintf("%+v", query), listedGUIDs(pageThrough(w, list, 5)), listedGUIDs(wanted))
 			_, err := list.Unsearchable(w.T.Context())

@@ -17,25 +17,25 @@ import (
 )
 
 // checkAgainstWholeList compares a query, which may take a shortcut in SQL, with the rows of the whole list that it should keep.
-func checkAgainstWholeList(w *testworld.World, query view.DeliveryQuery, least int, keeps func(view.ListedDelivery) bool) {
+func checkAgainstWholeList(w *testworld.World, query view.DeliveryQuery, least int, keeps func(view.Item) bool) {
 	w.T.Helper()
-	wanted := slices.DeleteFunc(pageThrough(w, prepareList(w, view.DeliveryQuery{}), 400), func(d view.ListedDelivery) bool { return !keeps(d) })
+	wanted := slices.DeleteFunc(pageThrough(w, prepareList(w, view.DeliveryQuery{}), 400), func(d view.Item) bool { return !keeps(d) })
 	want.Between(w.T, "matches", len(wanted), least, 1000)
 	want.Equal(w.T, fmt.Sprintf("%+v", query), listedGUIDs(pageThrough(w, prepareList(w, query), 7)), listedGUIDs(wanted))
 }
 
 func TestGapsAndDismissalsAreListedBeforeAPassHasMarkedThem(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
-		inState := func(state view.DeliveryState, least int) {
-			query := view.DeliveryQuery{States: []view.DeliveryState{state}}
-			checkAgainstWholeList(w, query, least, func(d view.ListedDelivery) bool { return d.State == state })
+		inState := func(state ledger.State, least int) {
+			query := view.DeliveryQuery{States: []ledger.State{state}}
+			checkAgainstWholeList(w, query, least, func(d view.Item) bool { return d.State == state })
 		}
 		w.Incident(4 * time.Hour)
 		w.Wait(30 * time.Hour)
-		inState(view.StateGap, 8)
+		inState(ledger.StateGap, 8)
 		_, err := act.Dismiss(w.T.Context(), w.Ledger, act.DismissRequest{Before: time.Now().Add(-40 * time.Hour)}, ledger.Now())
 		w.Must(err)
-		inState(view.StateDismissed, 16)
+		inState(ledger.StateDismissed, 16)
 	})
 }
 
@@ -56,6 +56,6 @@ func TestAReceiverWithAFleetListsOnlyItsOwnHooks(t *testing.T) {
 			received := ledger.Event{GUID: fmt.Sprint("received-", i), Source: ledger.SourceOf(hook.Kind, hook.GitHubID), Event: "star", ReceivedAt: ledger.Now()}
 			w.Must(w.Ledger.Receive(w.T.Context(), []ledger.Arrival{{Event: received}}))
 		}
-		checkAgainstWholeList(w, view.DeliveryQuery{Receivers: []string{"ci"}}, 27, func(d view.ListedDelivery) bool { return d.Receiver == "ci" })
+		checkAgainstWholeList(w, view.DeliveryQuery{Receivers: []string{"ci"}}, 27, func(d view.Item) bool { return d.Receiver == "ci" })
 	})
 }

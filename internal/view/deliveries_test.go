@@ -24,7 +24,7 @@ func prepareList(w *testworld.World, query view.DeliveryQuery) *view.DeliveryLis
 	return list
 }
 
-func pageThrough(w *testworld.World, list *view.DeliveryList, size int) (all []view.ListedDelivery) {
+func pageThrough(w *testworld.World, list *view.DeliveryList, size int) (all []view.Item) {
 	for page := (view.DeliveryPage{More: true}); page.More; {
 		var err error
 		page, err = list.Page(w.T.Context(), page.Next, size)
@@ -34,7 +34,7 @@ func pageThrough(w *testworld.World, list *view.DeliveryList, size int) (all []v
 	return all
 }
 
-func listedGUIDs(deliveries []view.ListedDelivery) string {
+func listedGUIDs(deliveries []view.Item) string {
 	var guids []string
 	for _, d := range deliveries {
 		guids = append(guids, d.GUID)
@@ -75,10 +75,10 @@ func TestEachFilterPagesThroughItsPartOfTheWholeList(t *testing.T) {
 		w.Must(fetchSubjects(w, prepareList(w, view.DeliveryQuery{})))
 		whole := pageThrough(w, prepareList(w, view.DeliveryQuery{}), 100)
 		want.Equal(w.T, "deliveries", len(whole), 72)
-		want.Equal(w.T, "newest first", slices.IsSortedFunc(whole, func(a, b view.ListedDelivery) int { return int(b.Time - a.Time) }), true)
+		want.Equal(w.T, "newest first", slices.IsSortedFunc(whole, func(a, b view.Item) int { return int(b.Time - a.Time) }), true)
 
 		from, to := ledger.At(start.Add(time.Minute)), ledger.At(start.Add(3*time.Minute))
-		type row = view.ListedDelivery
+		type row = view.Item
 		type filter struct {
 			query view.DeliveryQuery
 			keeps func(row) bool
@@ -97,7 +97,7 @@ func TestEachFilterPagesThroughItsPartOfTheWholeList(t *testing.T) {
 			{query: view.DeliveryQuery{Events: []string{"issues.opened", "star"}}, keeps: func(d row) bool { return d.Event != "push" }},
 			{query: view.DeliveryQuery{HookIDs: []int64{w.Hook.ID, 99}}, keeps: func(d row) bool { return d.HookID != organization.ID }},
 			{query: view.DeliveryQuery{HookIDs: []int64{organization.ID}}, keeps: func(d row) bool { return d.HookID == organization.ID }},
-			{query: view.DeliveryQuery{States: []view.DeliveryState{view.StatePending}}, keeps: func(d row) bool { return d.State == view.StatePending }},
+			{query: view.DeliveryQuery{States: []ledger.State{ledger.StatePending}}, keeps: func(d row) bool { return d.State == ledger.StatePending }},
 			onMain,
 		} {
 			check(f)

@@ -30,15 +30,15 @@ type CredentialsOf func(ledger.Hook) (*ghapi.Credentials, error)
 // One hook's failure stops no other.
 func (list *DeliveryList) FetchSubjects(ctx context.Context, limit int, credentialsOf CredentialsOf) error {
 	f := &subjectFetcher{list: list, credentialsOf: credentialsOf, hooks: map[int64]*hookFetcher{}}
-	if list.query.Subject != "" || len(list.query.Repositories) > 0 {
-		if err := f.nameRepositories(ctx); err != nil {
-			return err
-		}
+	if err := f.nameRepositories(ctx); err != nil {
+		return err
 	}
 	wanted := list
 	if list.query.Subject != "" {
-		var err error
-		wanted, err = list.candidates(ctx)
+		unnamed, err := list.unnamedRepositories(ctx)
+		if err == nil {
+			wanted, err = list.candidates(ctx, unnamed)
+		}
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (list *DeliveryList) FetchSubjects(ctx context.Context, limit int, credenti
 		if err != nil {
 			return err
 		}
-		unknown := slices.DeleteFunc(page.Deliveries, func(d ListedDelivery) bool { return d.SubjectKnown })
+		unknown := slices.DeleteFunc(page.Deliveries, func(d Item) bool { return d.SubjectKnown })
 		if err := f.fetchAll(ctx, unknown); err != nil {
 			return err
 		}
@@ -63,12 +63,14 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 	if err != nil || len(unnamed) == 0 {
 		return err
 	}
-	var samples []ListedDelivery
+	var samples []Item
 	for _, id := range unnamed {
-		ofRepository := DeliveryList{ledger: list.ledger, now: list.now, directory: list.directory}
-		source := deliverySource{table: loggedTable}.and(`repository_id + 0 = ?`, id).ofHooks(list.chosenHooks)
-		ofRepository.sources = ofRepository.splitByOutcome(source)
-		newest, err := ofRepository.Page(ctx, DeliveryCursor{}, 1)
+		ofRepository := ledger.ListQuery{States: allStates, Now: list.query.Now, Hooks: list.query.Hooks, RepositoryIDs: []int64{id}}
+		sample, err := DeliveryList{ledger: list.ledger, directory: list.directory}.with(ctx, ofRepository)
+		if err != nil {
+			return err
+		}
+		newest, err := sample.Page(ctx, ledger.Cursor{}, 1)
 		if err != nil {
 			return err
 		}
@@ -78,7 +80,7 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 				continue
 			}
 			// Its payload is in the index already.
-			record := ledger.Repository{API: list.hookWithID(d.row.HookID).API, ID: id, Name: d.Repository}
+			record := ledger.Repository{API: d.hook.API, ID: id, Name: d.Repository}
 			if err := list.ledger.SaveRepository(ctx, record); err != nil {
 				return err
 			}
@@ -87,7 +89,7 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 	if err := f.fetchAll(ctx, samples); err != nil {
 		return err
 	}
-	list.sources, err = list.findSources(ctx)
+	list.rows, err = list.ledger.List(ctx, list.query)
 	return err
 }
 
@@ -111,34 +113,28 @@ type hookFetcher struct {
 }
 
 // fetchAll returns only the ledger's errors, and an interruption.
-func (f *subjectFetcher) fetchAll(ctx context.Context, deliveries []ListedDelivery) error {
+func (f *subjectFetcher) fetchAll(ctx context.Context, deliveries []Item) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(detailsAtOnce)
 	started := map[string]bool{} // hooks share an event's GUID
 	for _, d := range deliveries {
-		if d.expired || d.row.Source != "" || started[d.GUID] {
+		if !d.isAtGitHub || started[d.GUID] {
 			continue
 		}
-		hook := f.hookOf(ctx, d.row.HookID)
+		hook := f.hookOf(ctx, *d.hook)
 		started[d.GUID] = hook.client != nil
 		group.Go(func() error { return f.fetch(groupCtx, hook, d) })
 	}
 	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-func (f *subjectFetcher) hookOf(ctx context.Context, id int64) *hookFetcher {
-	if f.hooks[id] == nil {
-		h := &hookFetcher{hook: f.list.hookWithID(id)}
+func (f *subjectFetcher) hookOf(ctx context.Context, hook ledger.Hook) *hookFetcher {
+	if f.hooks[hook.ID] == nil {
+		h := &hookFetcher{hook: hook}
 		h.client, h.lastErr = f.clientOf(ctx, h)
-		f.hooks[id] = h
+		f.hooks[hook.ID] = h
 	}
-	return f.hooks[id]
-}
-
-// hookWithID is for the hook of a delivery that the list has given.
-func (list *DeliveryList) hookWithID(id int64) ledger.Hook {
-	hook, _ := list.directory.Hook(id)
-	return hook
+	return f.hooks[hook.ID]
 }
 
 func (f *subjectFetcher) clientOf(ctx context.Context, h *hookFetcher) (*ghapi.Client, error) {
@@ -153,7 +149,7 @@ func (f *subjectFetcher) clientOf(ctx context.Context, h *hookFetcher) (*ghapi.C
 	return credentials.For(ctx, h.hook.OnGitHub().Owner)
 }
 
-func (f *subjectFetcher) fetch(ctx context.Context, h *hookFetcher, d ListedDelivery) error {
+func (f *subjectFetcher) fetch(ctx context.Context, h *hookFetcher, d Item) error {
 	if !h.mayCall() {
 		return nil
 	}
@@ -168,7 +164,7 @@ func (f *subjectFetcher) fetch(ctx context.Context, h *hookFetcher, d ListedDeli
 		return nil //nolint:nilerr // failures reports it
 	}
 	l := f.list.ledger
-	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload.JSON), IndexedAt: int64(f.list.now)}
+	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload.JSON), IndexedAt: int64(f.list.query.Now)}
 	if err := l.Index(ctx, entry); err != nil {
 		return err
 	}

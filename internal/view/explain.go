@@ -3,15 +3,12 @@ package view
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // Explanation is the result of Explain: a GUID's story on each hook that has it.
@@ -29,16 +26,16 @@ type Story struct {
 	Hook   HookRef `json:"hook"`
 	Event  string  `json:"event"`
 	Action string  `json:"action"`
-	reconciler.Decision
+	ledger.Decision
 	ledger.History
 	SettledAt ledger.Time    `json:"settled_at"`
 	Recovered bool           `json:"recovered"`
 	Gap       ledger.GapKind `json:"gap"`
 	Saved     bool           `json:"payload_saved"`
 
-	Repository  string      `json:"repository,omitempty"` // for an organization's or App's hook
-	Responses   []Response  `json:"responses,omitempty"`
-	ReplayTries ReplayTries `json:"replay_tries,omitzero"`
+	Repository  string             `json:"repository,omitempty"` // for an organization's or App's hook
+	Responses   []ledger.Response  `json:"responses,omitempty"`
+	ReplayTries ledger.ReplayStory `json:"replay_tries,omitzero"`
 
 	InInbox bool           `json:"-"` // that is where its payload is saved
 	Cure    string         `json:"-"` // the command that closes it, if it is a gap
@@ -93,66 +90,60 @@ func Explain(ctx context.Context, l *ledger.Ledger, scope Scope, guid string, no
 	if len(stories) == 0 && len(explanation.Receipts) == 0 {
 		return Explanation{}, chosen.UnknownIDError(guid)
 	}
-	facts, err := chosen.readFacts(ctx, guid, explanation.event())
-	explanation.Subject = facts.Subject
+	indexed, err := l.IndexEntries(ctx, []string{guid})
+	explanation.Subject = indexed[guid].Subject
 	for i, story := range stories {
 		if story.Hook.Kind != ledger.RepositoryHook {
-			stories[i].Repository = cmp.Or(facts.Repository, story.Repository)
+			stories[i].Repository = cmp.Or(indexed[guid].Repository, story.Repository)
 		}
 	}
 	return explanation, err
 }
 
-func (e Explanation) event() string {
-	if len(e.Deliveries) > 0 {
-		return e.Deliveries[0].Event
-	}
-	return e.Receipts[0].Event
-}
-
 func (s Selection) stories(ctx context.Context, guid string, now ledger.Time) ([]Story, error) {
-	deliveries, err := s.ledger.Deliveries(ctx, []string{guid})
+	deliveries, err := s.FindDeliveries(ctx, []string{guid})
 	if err != nil {
 		return nil, err
 	}
-	stories := []Story{}
-	for _, hook := range s.hooks {
-		i := slices.IndexFunc(deliveries, func(d ledger.Delivery) bool { return d.HookID == hook.ID })
-		if i < 0 {
-			continue
-		}
-		entry, history, err := reconciler.Explain(ctx, s.ledger, hook, deliveries[i], now)
+	places := s.hookIndexes()
+	slices.SortFunc(deliveries, func(a, b ledger.Delivery) int { return cmp.Compare(places[a.HookID], places[b.HookID]) })
+	stories := make([]Story, len(deliveries))
+	for i, d := range deliveries {
+		stories[i], err = s.story(ctx, s.hooks[places[d.HookID]], d, now)
 		if err != nil {
 			return nil, err
 		}
-		responses, err := readResponses(ctx, s.ledger, entry.Delivery)
-		if err != nil {
-			return nil, err
-		}
-		replayTries, err := readReplayTries(ctx, s.ledger, entry.Delivery)
-		if err != nil {
-			return nil, err
-		}
-		history.Requests = ListOrEmpty(history.Requests)
-		stories = append(stories, Story{
-			Hook:        s.RefOf(hook),
-			Event:       entry.Event,
-			Action:      entry.Action,
-			Decision:    entry.Decision,
-			History:     history,
-			SettledAt:   entry.SettledAt,
-			Recovered:   entry.Recovered(),
-			Gap:         entry.GapKind(),
-			Saved:       entry.Saved || entry.InInbox,
-			InInbox:     entry.InInbox,
-			Repository:  entry.Repository,
-			Responses:   responses,
-			ReplayTries: replayTries,
-			Cure:        cure(s.RefOf(hook), entry),
-			Trouble:     hook.Trouble,
-		})
 	}
 	return stories, nil
+}
+
+func (s Selection) story(ctx context.Context, hook ledger.Hook, d ledger.Delivery, now ledger.Time) (Story, error) {
+	entry, history, err := s.ledger.Explain(ctx, hook, d, now)
+	if err != nil {
+		return Story{}, err
+	}
+	history.Requests = ListOrEmpty(history.Requests)
+	it := s.directory.loggedItem(entry, now)
+	story := Story{
+		Hook:       s.RefOf(hook),
+		Event:      d.Event,
+		Action:     d.Action,
+		Decision:   entry.Decision,
+		History:    history,
+		SettledAt:  d.SettledAt,
+		Recovered:  d.Recovered(),
+		Gap:        it.gapKind,
+		Saved:      d.Saved || entry.InInbox,
+		InInbox:    entry.InInbox,
+		Repository: entry.Repository,
+		Cure:       it.Next.cure(s.RefOf(hook), d.GUID),
+		Trouble:    hook.Trouble,
+	}
+	story.Responses, err = s.ledger.Responses(ctx, d.ID)
+	if err == nil && d.SettledAt == 0 {
+		story.ReplayTries, err = s.ledger.ReplayStory(ctx, d.ID)
+	}
+	return story, err
 }
 
 // mayHaveReceived reports whether a receipt can have come from a hook that has the GUID.
@@ -244,64 +235,13 @@ func (s Selection) auditStories(ctx context.Context, guid string) ([]AuditStory,
 			OtherGUID:    f.OtherGUID,
 			OpenedAt:     f.OpenedAt,
 			ClosedAt:     f.ClosedAt,
-			Cure:         cureOfFact(hook, f),
+			Cure:         nextStepOfFact(f).cure(hook, f.GUID),
 		}
 		if stories[i].IsOpenGap() {
 			stories[i].Gap = ledger.Unlogged
 		}
 	}
 	return stories, nil
-}
-
-// Response is the start of the body that the receiver answered an attempt with, redacted.
-type Response struct {
-	AttemptID int64  `db:"attempt_id" json:"attempt_id,string"`
-	Body      string `db:"excerpt" json:"body"`
-}
-
-// ReplayTries is how passes have fared with replaying a delivery by themselves.
-type ReplayTries struct {
-	LastAt   ledger.Time `db:"last_at" json:"last_at"`
-	LastCode int         `db:"last_code" json:"last_status_code"` // of the last failure; zero if there was no answer
-	Refusals int         `db:"refusals" json:"refusals"`          // failures while the receiver was up
-	Timeouts int         `db:"timeouts" json:"timeouts"`
-}
-
-// unlessNewTable lets explain go on for a user who can read only the previous release's tables.
-func unlessNewTable(err error) error {
-	if errors.Is(err, sqldb.ErrNewTable) {
-		return nil
-	}
-	return err
-}
-
-func readResponses(ctx context.Context, l *ledger.Ledger, d ledger.Delivery) ([]Response, error) {
-	responses, err := sqldb.All[Response](sqldb.Of(l).Read(ctx),
-		`SELECT id AS attempt_id, response AS excerpt FROM hookmend_attempts WHERE delivery_id = ? AND response <> '' ORDER BY id`, d.ID)
-	return responses, unlessNewTable(err)
-}
-
-// readReplayTries finds nothing for a settled delivery, whose row a pass may or may not have deleted yet.
-func readReplayTries(ctx context.Context, l *ledger.Ledger, d ledger.Delivery) (ReplayTries, error) {
-	if d.SettledAt > 0 {
-		return ReplayTries{}, nil
-	}
-	tries, err := sqldb.First[ReplayTries](sqldb.Of(l).Read(ctx),
-		`SELECT replayed_at AS last_at, replay_code AS last_code, replay_refusals AS refusals, replay_timeouts AS timeouts FROM hookmend_deliveries WHERE id = ?`, d.ID)
-	return tries, unlessNewTable(err)
-}
-
-// readFacts asks the index, and else reads a payload that is not in it yet. It writes nothing.
-func (s Selection) readFacts(ctx context.Context, guid, event string) (subject.Facts, error) {
-	indexed, err := s.ledger.IndexEntries(ctx, []string{guid})
-	if err != nil {
-		return subject.Facts{}, err
-	}
-	if entry, found := indexed[guid]; found {
-		return entry.Facts, nil
-	}
-	payload, err := s.heldPayload(ctx, guid)
-	return subject.Of(event, payload), err
 }
 
 // ReadPayload returns an event's JSON, from the inbox or as a pass saved it. If hookmend has none, the error says where to find it.

@@ -7,9 +7,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // Gaps is the result of ReadGaps.
@@ -55,75 +53,102 @@ func ReadGaps(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Tim
 	return chosen.Gaps(ctx, now)
 }
 
+// Gaps lists the open gaps of the chosen hooks, oldest first for each hook and kind.
 func (s Selection) Gaps(ctx context.Context, now ledger.Time) (Gaps, error) {
-	openFacts := map[int64][]NamedFact{}
+	gaps, _, err := s.surveyGaps(ctx, now, func(Item) bool { return true })
+	if err != nil {
+		return Gaps{}, err
+	}
 	for f, err := range s.NamedFacts(ctx, 0, 0) {
 		if err != nil {
 			return Gaps{}, err
 		}
-		if !f.Described.Dismissed && (f.Status == ledger.FactMissing || f.Status == ledger.FactUncertain) {
-			openFacts[f.HookID] = append(openFacts[f.HookID], f)
+		if f.Status == ledger.FactUncertain && !f.Described.Dismissed {
+			putUnderBlindGap(gaps[f.HookID], f.Described)
 		}
 	}
 	found := Gaps{Gaps: []Gap{}}
 	for _, hook := range s.hooks {
-		var lost []reconciler.Entry
-		standing, err := health.Of(ctx, s.ledger, hook, now, func(entry reconciler.Entry) {
-			if entry.GapKind() != "" {
-				lost = append(lost, entry)
-			}
-		})
-		if err != nil {
-			return Gaps{}, err
-		}
-		gaps, err := s.describeGaps(ctx, standing, lost)
-		if err != nil {
-			return Gaps{}, err
-		}
-		found.Gaps = append(found.Gaps, withFacts(gaps, s.RefOf(hook), openFacts[hook.ID])...)
+		found.Gaps = append(found.Gaps, gaps[hook.ID]...)
 	}
 	return found, nil
 }
 
-// withFacts adds a hook's unlogged gaps to its others, and puts each uncertain event under its blind gap.
-func withFacts(gaps []Gap, hook HookRef, open []NamedFact) []Gap {
-	var unlogged []Gap
-	firstBlind := slices.IndexFunc(gaps, func(g Gap) bool { return g.Kind == ledger.Blind })
-	for _, f := range open {
-		if f.Status == ledger.FactMissing {
-			unlogged = append(unlogged, unloggedGap(hook, f.Fact))
-			continue
-		}
-		if firstBlind < 0 {
-			continue
-		}
-		blind := gaps[firstBlind:]
-		if i := slices.IndexFunc(blind, func(g Gap) bool { return g.Time <= f.At && f.At <= g.Until }); i >= 0 {
-			blind[i].Uncertain = append(blind[i].Uncertain, f.Described)
+func putUnderBlindGap(gaps []Gap, uncertain AuditedEvent) {
+	for i := range gaps {
+		if gap := &gaps[i]; gap.Kind == ledger.Blind && gap.Time <= uncertain.Time && uncertain.Time <= gap.Until {
+			gap.Uncertain = append(gap.Uncertain, uncertain)
+			return
 		}
 	}
-	return append(gaps, unlogged...)
 }
 
-// describeGaps describes these lost deliveries of a hook, and then all of its blind gaps.
-func (s Selection) describeGaps(ctx context.Context, h health.Hook, lost []reconciler.Entry) ([]Gap, error) {
-	var gaps []Gap
-	hook := s.RefOf(h.Hook)
-	for _, entry := range lost {
-		gap := deliveryGap(hook, entry)
-		if entry.Saved && hook.Kind != ledger.RepositoryHook {
-			name, err := s.ledger.PayloadRepository(ctx, entry.ID)
-			if err != nil {
-				return nil, err
-			}
-			gap.Repository = cmp.Or(name, gap.Repository)
+// surveyGaps is survey for a caller that lists gaps. visit sees every item, and says whether there is room to list it if it is a gap.
+// The gaps are by the ledger's id of their hook: its deliveries, then all of its blind gaps, and then its unlogged events.
+func (s Selection) surveyGaps(ctx context.Context, now ledger.Time, visit func(Item) bool) (map[int64][]Gap, map[int64]*ledger.Standing, error) {
+	gaps, unlogged := map[int64][]Gap{}, map[int64][]Gap{}
+	standings, err := s.survey(ctx, now, func(it Item) {
+		switch hasRoom, id := visit(it), it.row.HookID; {
+		case !hasRoom || it.State != ledger.StateGap:
+		case it.Unlogged:
+			unlogged[id] = append(unlogged[id], it.gap(s.RefOf(*it.hook)))
+		default:
+			gaps[id] = append(gaps[id], it.gap(s.RefOf(*it.hook)))
 		}
-		gaps = append(gaps, gap)
+	})
+	if err != nil {
+		return nil, nil, err
 	}
-	for _, blind := range h.Blind {
-		gaps = append(gaps, blindGap(hook, blind))
+	for _, hook := range s.hooks {
+		if err := s.nameFromPayloads(ctx, hook, gaps[hook.ID]); err != nil {
+			return nil, nil, err
+		}
+		for _, blind := range standings[hook.ID].Blind {
+			gaps[hook.ID] = append(gaps[hook.ID], blindGap(s.RefOf(hook), blind))
+		}
+		gaps[hook.ID] = append(gaps[hook.ID], unlogged[hook.ID]...)
 	}
-	return gaps, nil
+	return gaps, standings, nil
+}
+
+// nameFromPayloads gives the gaps of a shared hook the repositories that their saved payloads name.
+func (s Selection) nameFromPayloads(ctx context.Context, hook ledger.Hook, gaps []Gap) error {
+	for i, gap := range gaps {
+		if gap.Delivery.Saved && hook.IsShared() {
+			name, err := s.ledger.PayloadRepository(ctx, gap.Delivery.ID)
+			if err != nil {
+				return err
+			}
+			gaps[i].Repository = cmp.Or(name, gap.Repository)
+		}
+	}
+	return nil
+}
+
+// gap describes an item that is an open gap.
+func (it Item) gap(hook HookRef) Gap {
+	gap := Gap{
+		ID:         it.GUID,
+		Kind:       it.gapKind,
+		Hook:       hook,
+		GUID:       it.GUID,
+		Time:       it.Time,
+		Repository: it.Repository,
+		Event:      it.Event,
+		Action:     it.Action,
+		Saved:      it.row.Saved || it.inInbox,
+		Reason:     it.Reason,
+		Cure:       it.Next.cure(hook, it.GUID),
+		Subject:    it.Subject,
+		URL:        it.URL,
+		Next:       it.Next,
+		Delivery:   it.row.Delivery,
+		InInbox:    it.inInbox,
+	}
+	if it.Unlogged {
+		gap.Obstacle = it.row.Fact.Obstacle
+	}
+	return gap
 }
 
 func blindGap(hook HookRef, blind ledger.BlindGap) Gap {
@@ -134,83 +159,25 @@ func blindGap(hook HookRef, blind ledger.BlindGap) Gap {
 		Time:   blind.From,
 		Until:  blind.To,
 		Reason: "no pass read " + text.Span(blind.To.Sub(blind.From)) + " of the log before GitHub dropped it",
-		Cure:   hook.Suggest("dismiss", blind.ID()),
+		Cure:   NextUnknown.cure(hook, blind.ID()),
 		Next:   NextUnknown,
 		Blind:  blind,
 	}
 }
 
-func deliveryGap(hook HookRef, e reconciler.Entry) Gap {
-	gap := Gap{
-		ID:         e.GUID,
-		Kind:       e.GapKind(),
-		Hook:       hook,
-		GUID:       e.GUID,
-		Time:       e.FirstAt,
-		Event:      e.Event,
-		Action:     e.Action,
-		Saved:      e.Saved || e.InInbox,
-		Repository: e.Repository,
-		InInbox:    e.InInbox,
-		Reason:     e.Reason,
-		Cure:       cure(hook, e),
-		Next:       nextStepOf(e),
-		Delivery:   e.Delivery,
-	}
-	if hook.Kind == ledger.RepositoryHook {
-		gap.Repository = hook.Name
-	}
-	return gap
-}
-
-// cure is the hookmend command that closes a gap, best first: GitHub's own bytes, then the saved payload.
-func cure(hook HookRef, e reconciler.Entry) string {
-	guid := text.Quote(e.GUID)
-	switch nextStepOf(e) {
+// cure is the hookmend command that takes the step for the gap with this id.
+func (n NextStep) cure(hook HookRef, id string) string {
+	id = text.Quote(id)
+	switch n {
 	case NextRedeliver:
-		return hook.Suggest("reconcile", "--guid", guid, "--retry-now")
+		return hook.Suggest("reconcile", "--guid", id, "--retry-now")
 	case NextReplay:
-		return hook.Suggest("replay", guid, "--to", "RECEIVER_URL")
+		return hook.Suggest("replay", id, "--to", "RECEIVER_URL")
+	case NextRebuild:
+		return hook.Suggest("replay", id, "--rebuilt", "--to", "RECEIVER_URL")
 	default:
-		return hook.Suggest("dismiss", guid)
+		return hook.Suggest("dismiss", id)
 	}
-}
-
-// NextStep is the best way left to close a gap.
-type NextStep string
-
-// The next steps.
-const (
-	NextReplay    NextStep = "replay"    // GitHub has dropped it, and hookmend holds its payload
-	NextRebuild   NextStep = "rebuild"   // GitHub never sent it, and its API shows enough
-	NextRedeliver NextStep = "redeliver" // GitHub still has it
-	NextNone      NextStep = "none"      // it is lost
-	NextUnknown   NextStep = "unknown"   // a blind gap, in which nobody knows what failed
-)
-
-// NextSteps is every step, in the order to take them: what has expired is older than what GitHub still has.
-var NextSteps = []NextStep{NextReplay, NextRebuild, NextRedeliver, NextNone, NextUnknown}
-
-// Recovers reports whether the step brings the event back.
-func (n NextStep) Recovers() bool { return n == NextReplay || n == NextRebuild || n == NextRedeliver }
-
-// nextStepOf is for a delivery that is a gap.
-func nextStepOf(e reconciler.Entry) NextStep {
-	switch {
-	case e.State != reconciler.Expired:
-		return NextRedeliver
-	case e.Saved, e.InInbox:
-		return NextReplay
-	}
-	return NextNone
-}
-
-// nextStepOfFact is for a fact that is a gap.
-func nextStepOfFact(obstacle ledger.Obstacle) NextStep {
-	if obstacle != "" {
-		return NextNone
-	}
-	return NextRebuild
 }
 
 // HookGaps is a hook's open gaps, grouped by their next step.
@@ -226,50 +193,31 @@ type GapGroup struct {
 	Oldest []Gap // a few of them
 }
 
-// GroupGaps groups the gaps of each hook. It counts them all, and lists at most so many of each group.
-func (d *Directory) GroupGaps(ctx context.Context, l *ledger.Ledger, hooks []*HookOverview, listed int, now ledger.Time) ([]HookGaps, error) {
-	chosen := d.selectionOf(l)
-	grouped := make([]HookGaps, len(hooks))
-	for i, h := range hooks {
-		chosen.hooks = append(chosen.hooks, *h.hook)
-		grouped[i].Hook = h.HookRef
-		standing, err := health.Of(ctx, l, *h.hook, now, func(entry reconciler.Entry) {
-			if entry.GapKind() != "" {
-				grouped[i].add(deliveryGap(h.HookRef, entry), listed)
+// GroupGaps groups the gaps of each chosen hook. It counts them all, and lists at most so many of each group.
+func (s Selection) GroupGaps(ctx context.Context, listed int, now ledger.Time) ([]HookGaps, error) {
+	type groupKey struct {
+		hookID int64
+		next   NextStep
+	}
+	counts := map[groupKey]int{}
+	gaps, standings, err := s.surveyGaps(ctx, now, func(it Item) bool {
+		key := groupKey{hookID: it.row.HookID, next: it.Next}
+		counts[key]++
+		return counts[key] <= listed
+	})
+	if err != nil {
+		return nil, err
+	}
+	grouped := make([]HookGaps, len(s.hooks))
+	for i, hook := range s.hooks {
+		grouped[i].Hook = s.RefOf(hook)
+		counts[groupKey{hookID: hook.ID, next: NextUnknown}] = len(standings[hook.ID].Blind)
+		for _, next := range NextSteps {
+			oldest := slices.DeleteFunc(slices.Clone(gaps[hook.ID]), func(gap Gap) bool { return gap.Next != next })
+			if count := counts[groupKey{hookID: hook.ID, next: next}]; count > 0 {
+				grouped[i].Groups = append(grouped[i].Groups, GapGroup{Next: next, Count: count, Oldest: oldest[:min(len(oldest), listed)]})
 			}
-		})
-		if err != nil {
-			return nil, err
 		}
-		for _, blind := range standing.Blind {
-			grouped[i].add(blindGap(h.HookRef, blind), listed)
-		}
-	}
-	places := chosen.hookIndexes()
-	for f, err := range chosen.NamedFacts(ctx, 0, 0) {
-		if err != nil {
-			return nil, err
-		}
-		if f.Described.IsOpenGap() {
-			ofHook := &grouped[places[f.HookID]]
-			ofHook.add(unloggedGap(ofHook.Hook, f.Fact), listed)
-		}
-	}
-	for _, ofHook := range grouped {
-		slices.SortFunc(ofHook.Groups, func(a, b GapGroup) int { return slices.Index(NextSteps, a.Next) - slices.Index(NextSteps, b.Next) })
 	}
 	return grouped, nil
-}
-
-func (h *HookGaps) add(gap Gap, listed int) {
-	i := slices.IndexFunc(h.Groups, func(g GapGroup) bool { return g.Next == gap.Next })
-	if i < 0 {
-		i = len(h.Groups)
-		h.Groups = append(h.Groups, GapGroup{Next: gap.Next})
-	}
-	group := &h.Groups[i]
-	group.Count++
-	if len(group.Oldest) < listed {
-		group.Oldest = append(group.Oldest, gap)
-	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // HookRef names a hook in a result.
@@ -115,7 +114,7 @@ func (r HookRef) scopeFlags() []string {
 
 // policyFlags give a pass the policy of the hook's last one. They leave out what is the default.
 func (r HookRef) policyFlags() []string {
-	policy, err := reconciler.PolicyOf(r.hook())
+	policy, err := ledger.PolicyOf(r.hook())
 	if err != nil {
 		return []string{"--dry-run"} // nothing shows what is safe to send
 	}
@@ -138,7 +137,7 @@ func (r HookRef) policyFlags() []string {
 			flags = append(flags, flag, exactDuration(value))
 		}
 	}
-	usual := reconciler.Defaults()
+	usual := ledger.DefaultPolicy()
 	if strings.HasSuffix(r.API, "/api/v3") {
 		usual.Window = 0 // Enterprise Server has a default of its own, so the window is always named
 	}
@@ -152,7 +151,7 @@ func (r HookRef) policyFlags() []string {
 	return flags
 }
 
-func maxAgeValues(maxAges []reconciler.MaxAge) []string {
+func maxAgeValues(maxAges []ledger.MaxAge) []string {
 	var values []string
 	for _, maxAge := range maxAges {
 		value := exactDuration(maxAge.Age)

@@ -3,206 +3,259 @@ package view
 import (
 	"cmp"
 	"context"
-	"iter"
-	"net/url"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const noDeliveryFound = "no delivery of it can be found"
+// Item is one event for one hook. It comes from GitHub's log, or from the inbox if no pass has read it there,
+// or from the audit if no delivery of it can be found.
+type Item struct {
+	GUID       string          `json:"guid"`
+	Time       ledger.Time     `json:"time"`
+	Repository string          `json:"repository"`
+	Event      string          `json:"event"`
+	Action     string          `json:"action"`
+	Subject    subject.Subject `json:"subject"`
+	// SubjectKnown tells an event that has no subject from one whose payload has not been seen.
+	SubjectKnown bool         `json:"subject_known"`
+	State        ledger.State `json:"state"`
+	Reason       string       `json:"reason"`
+	Cause        string       `json:"cause"` // what first went wrong, if anything did
+	HookID       int64        `json:"hook_id,string"`
+	Receiver     string       `json:"receiver"`
+	// Unforwarded has the destinations that have not taken the inbox's copy.
+	Unforwarded []ledger.Unforwarded `json:"unforwarded"`
+	// Unlogged is set for what the audit found. Only that has a URL, of its page on GitHub.
+	Unlogged bool   `json:"unlogged,omitempty"`
+	URL      string `json:"url,omitempty"`
 
-// AuditedEvent is something that the audit saw happen on GitHub, and what became of it for one hook.
-type AuditedEvent struct {
-	GUID       string            `json:"guid"`
-	Time       ledger.Time       `json:"time"`
-	Repository string            `json:"repository"`
-	Event      string            `json:"event"`
-	Action     string            `json:"action"`
-	Subject    subject.Subject   `json:"subject"`
-	URL        string            `json:"url,omitempty"`
-	Status     ledger.FactStatus `json:"status"`
-	Obstacle   ledger.Obstacle   `json:"obstacle,omitempty"` // why it cannot be rebuilt
-	Dismissed  bool              `json:"dismissed,omitempty"`
-	Reason     string            `json:"reason"`
+	// Next is set for a gap.
+	Next NextStep `json:"-"`
+
+	row           ledger.ListRow
+	hook          *ledger.Hook // nil for an event that only the inbox has
+	gapKind       ledger.GapKind
+	isAtGitHub    bool
+	inInbox       bool // its payload is there, and is not saved
+	isPullRequest bool
 }
 
 // Name is the event with its action.
-func (e AuditedEvent) Name() string { return ledger.Delivery{Event: e.Event, Action: e.Action}.Name() }
+func (it Item) Name() string { return ledger.Delivery{Event: it.Event, Action: it.Action}.Name() }
 
-// IsOpenGap reports whether the event counts as a gap.
-func (e AuditedEvent) IsOpenGap() bool { return e.Status == ledger.FactMissing && !e.Dismissed }
+// LedgerHookID is the ledger's id of its hook, or zero for an event that only the inbox has.
+func (it Item) LedgerHookID() int64 { return it.row.HookID }
 
-// AuditedEventOf describes a fact, given the dismissal that holds for the whole ledger.
-func AuditedEventOf(f ledger.Fact, wholeLedger ledger.Dismissal) AuditedEvent {
-	e := AuditedEvent{
-		GUID:       f.GUID,
-		Time:       f.At,
-		Repository: f.Repository,
-		Event:      f.Event,
-		Action:     f.Action,
-		Subject:    f.Subject,
-		URL:        webLink(f.URL),
-		Status:     f.Status,
-		Obstacle:   f.Obstacle,
-		Dismissed:  CanBeDismissed(f) && f.IsDismissed(wholeLedger.Before),
+// IsAtGitHub reports whether GitHub can still redeliver it.
+func (it Item) IsAtGitHub() bool { return it.isAtGitHub }
+
+// IsSaved reports whether a pass has saved its payload.
+func (it Item) IsSaved() bool { return it.row.Saved }
+
+func (it Item) hasRepositoryName() bool { return strings.Contains(it.Repository, "/") }
+
+// source is how the inbox knows the item's hook.
+func (it Item) source() ledger.Source {
+	if it.hook == nil {
+		return it.row.Source
 	}
+	return ledger.SourceOf(it.hook.Kind, it.hook.GitHubID)
+}
+
+// NextStep is the best way left to close a gap.
+type NextStep string
+
+// The next steps.
+const (
+	NextReplay    NextStep = "replay"    // GitHub has dropped it, and hookmend holds its payload
+	NextRebuild   NextStep = "rebuild"   // GitHub never sent it, and its API shows enough
+	NextRedeliver NextStep = "redeliver" // GitHub still has it
+	NextNone      NextStep = "none"      // it is lost
+	NextUnknown   NextStep = "unknown"   // a blind gap, in which nobody knows what failed
+)
+
+// NextSteps is every step, in the order to take them: what has expired is older than what GitHub still has.
+var NextSteps = []NextStep{NextReplay, NextRebuild, NextRedeliver, NextNone, NextUnknown}
+
+// Recovers reports whether the step brings the event back.
+func (n NextStep) Recovers() bool { return n == NextReplay || n == NextRebuild || n == NextRedeliver }
+
+// newItem fills in what every row has. The directory must have the row's hook, if it has one.
+func (d *Directory) newItem(row ledger.ListRow) Item {
+	it := Item{GUID: row.GUID, Time: row.FirstAt, Event: row.Event, Action: row.Action, Cause: row.Cause, row: row}
+	if row.HookID != 0 {
+		it.hook = &d.hooks[d.byID[row.HookID]]
+		it.HookID = it.hook.GitHubID
+		it.Receiver = it.hook.Receiver
+	}
+	return it
+}
+
+// loggedItem takes the state from the ledger, and only the reason and the next step from the rule.
+func (d *Directory) loggedItem(e ledger.Entry, now ledger.Time) Item {
+	it := d.newItem(ledger.ListRow{Delivery: e.Delivery})
+	it.State = e.StateAt(now)
+	it.Reason = e.Reason
+	it.Repository = e.Repository
+	if !it.hook.IsShared() {
+		it.Repository = it.hook.Name
+	}
+	it.isAtGitHub = e.ExpiresAt > now
+	it.inInbox = e.InInbox
+	if it.State != ledger.StateGap {
+		return it
+	}
+	it.gapKind = e.GapKind()
 	switch {
-	case !e.Dismissed:
-		e.Reason = reasonOfFact(f)
-	case f.DismissedAt > 0:
-		e.Reason = cmp.Or(f.Note, "dismissed")
+	case e.State != ledger.VerdictExpired:
+		it.Next = NextRedeliver
+	case e.Saved, e.InInbox:
+		it.Next = NextReplay
 	default:
-		e.Reason = cmp.Or(wholeLedger.Note, "older than "+wholeLedger.Before.String())
+		it.Next = NextNone
 	}
-	return e
+	return it
 }
 
-// CanBeDismissed reports whether a fact has been named and has not ended.
-func CanBeDismissed(f ledger.Fact) bool {
-	return f.OpenedAt > 0 && (f.Status == ledger.FactMissing || f.Status == ledger.FactSkipped || f.Status == ledger.FactUncertain)
-}
-
-// isListed reports whether a fact belongs among the deliveries. An uncertain one does not, since it may have arrived.
-func isListed(f ledger.Fact) bool { return f.OpenedAt > 0 && f.Status != ledger.FactUncertain }
-
-// state is where a listed event stands.
-func (e AuditedEvent) state() DeliveryState {
-	switch {
-	case e.Dismissed:
-		return StateDismissed
-	case e.Status == ledger.FactMissing:
-		return StateGap
-	case e.Status == ledger.FactRebuilt:
-		return StateRecovered
+func (d *Directory) receivedItem(row ledger.ListRow) Item {
+	it := d.newItem(row)
+	kind, id, _ := strings.Cut(string(row.Source), ":")
+	it.HookID, _ = strconv.ParseInt(id, 10, 64) // the inbox wrote it
+	it.Repository = row.Repository
+	it.State = ledger.StateDelivered
+	it.Reason = "received by the inbox"
+	if hook, isKnown := d.HookOnGitHub(it.HookID); isKnown && (hook.Kind == ledger.AppHook) == (kind == "app") {
+		it.Receiver = hook.Receiver
 	}
-	return StateSkipped
+	return it
 }
 
-func reasonOfFact(f ledger.Fact) string {
-	obstacle := ""
+func (d *Directory) unloggedItem(f NamedFact) Item {
+	it := d.newItem(f.ListRow())
+	it.State = f.Described.state()
+	it.Reason = f.Described.Reason
+	it.Cause = string(ledger.Unlogged)
+	it.Unlogged = true
+	it.Repository = f.Repository
+	it.Subject = f.Subject
+	it.SubjectKnown = true
+	it.URL = f.Described.URL
+	if it.State == ledger.StateGap {
+		it.gapKind = ledger.Unlogged
+		it.Next = nextStepOfFact(f.Fact)
+	}
+	return it
+}
+
+func nextStepOfFact(f ledger.Fact) NextStep {
 	if f.Obstacle != "" {
-		obstacle = "; it cannot be rebuilt, because " + f.Obstacle.Reason()
+		return NextNone
 	}
-	switch f.Status {
-	case ledger.FactWaiting:
-		return "its delivery may still come"
-	case ledger.FactPaired:
-		return "going by its time, it is the delivery " + f.OtherGUID
-	case ledger.FactMatched:
-		return "it is the delivery " + f.OtherGUID
-	case ledger.FactIgnored:
-		return "no delivery of it was due, or the evidence is gone"
-	case ledger.FactUncertain:
-		return "it happened in a blind gap, and may have arrived" + obstacle
-	case ledger.FactRebuilt:
-		return "the receiver took a rebuilt event"
-	case ledger.FactSuperseded:
-		return "superseded by " + f.OtherGUID + ", which has already arrived"
-	case ledger.FactOutdated:
-		return noDeliveryFound + ", but it is outdated, because " + f.Obstacle.Reason()
-	case ledger.FactSkipped:
-		return noDeliveryFound + ", but the hook's filters leave it out"
-	default:
-		return noDeliveryFound + obstacle
-	}
+	return NextRebuild
 }
 
-// linkEscapes covers what url.URL.String leaves in a query, and what would end a link in Markdown or Slack.
-var linkEscapes = strings.NewReplacer(" ", "%20", "<", "%3C", ">", "%3E", `"`, "%22", "`", "%60", "|", "%7C", `\`, "%5C")
-
-// webLink returns an http or https URL in a form that is safe to make a link of, and "" for anything else.
-func webLink(raw string) string {
-	u, err := url.Parse(text.Clean(raw))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
-		return ""
+// describe says what each of a batch of rows is about, and where it stands. It keeps their order.
+// It leaves out the rows of a hook that a pass has added since the directory was read.
+func (d *Directory) describe(ctx context.Context, l *ledger.Ledger, rows []ledger.ListRow, now ledger.Time) ([]Item, error) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row ledger.ListRow) bool {
+		_, isKnown := d.byID[row.HookID]
+		return row.HookID != 0 && !isKnown
+	})
+	entries, err := d.judgeLogged(ctx, l, rows, now)
+	if err != nil {
+		return nil, err
 	}
-	return linkEscapes.Replace(u.String())
-}
-
-// cureOfFact is the hookmend command that ends an open fact.
-func cureOfFact(hook HookRef, f ledger.Fact) string {
-	if f.Obstacle != "" {
-		return hook.Suggest("dismiss", text.Quote(f.GUID))
+	var wholeLedger ledger.Dismissal
+	if slices.ContainsFunc(rows, func(row ledger.ListRow) bool { return row.Fact != nil }) {
+		if wholeLedger, err = l.DismissedBefore(ctx); err != nil {
+			return nil, err
+		}
 	}
-	return hook.Suggest("replay", text.Quote(f.GUID), "--rebuilt", "--to", "RECEIVER_URL")
-}
-
-// unloggedGap describes a fact that is an open gap.
-func unloggedGap(hook HookRef, f ledger.Fact) Gap {
-	return Gap{
-		ID:         f.GUID,
-		Kind:       ledger.Unlogged,
-		Hook:       hook,
-		GUID:       f.GUID,
-		Time:       f.At,
-		Repository: f.Repository,
-		Event:      f.Event,
-		Action:     f.Action,
-		Reason:     reasonOfFact(f),
-		Cure:       cureOfFact(hook, f),
-		Subject:    f.Subject,
-		URL:        webLink(f.URL),
-		Obstacle:   f.Obstacle,
-		Next:       nextStepOfFact(f.Obstacle),
-		Delivery:   f.Delivery(),
+	items := make([]Item, len(rows))
+	for i, row := range rows {
+		switch {
+		case row.Fact != nil:
+			items[i] = d.unloggedItem(NamedFact{Fact: *row.Fact, Described: AuditedEventOf(*row.Fact, wholeLedger)})
+		case row.Source != "":
+			items[i] = d.receivedItem(row)
+		default:
+			items[i], entries = d.loggedItem(entries[0], now), entries[1:]
+		}
 	}
+	return items, addSubjects(ctx, l, items)
 }
 
-// NamedFact is a fact that the audit has named, with its description.
-type NamedFact struct {
-	ledger.Fact
-	Described AuditedEvent
+func (d *Directory) judgeLogged(ctx context.Context, l *ledger.Ledger, rows []ledger.ListRow, now ledger.Time) ([]ledger.Entry, error) {
+	logged := make([]ledger.Delivery, 0, len(rows))
+	hooks := map[int64]ledger.Hook{}
+	for _, row := range rows {
+		if row.Fact == nil && row.Source == "" {
+			logged = append(logged, row.Delivery)
+			hooks[row.HookID], _ = d.Hook(row.HookID)
+		}
+	}
+	return l.Judge(ctx, slices.Collect(maps.Values(hooks)), logged, now)
 }
 
-// NamedFacts yields the chosen hooks' named facts from since to until, oldest first. An until of zero is no limit.
-func (s Selection) NamedFacts(ctx context.Context, since, until ledger.Time) iter.Seq2[NamedFact, error] {
-	return func(yield func(NamedFact, error) bool) {
-		wholeLedger, err := s.ledger.DismissedBefore(ctx)
+func guidsOf(items []Item) []string {
+	guids := make([]string, len(items))
+	for i := range items {
+		guids[i] = items[i].GUID
+	}
+	return guids
+}
+
+func addSubjects(ctx context.Context, l *ledger.Ledger, items []Item) error {
+	entries, err := l.IndexEntries(ctx, guidsOf(items))
+	for i := range items {
+		it := &items[i]
+		if it.Unlogged {
+			continue
+		}
+		entry, indexed := entries[it.GUID]
+		it.Subject = entry.Subject
+		it.SubjectKnown = indexed || !subject.CanHaveOne(it.Event)
+		it.isPullRequest = entry.PullRequest
+		if !it.hasRepositoryName() {
+			it.Repository = cmp.Or(entry.Repository, it.Repository)
+		}
+	}
+	return err
+}
+
+// addUnforwarded keeps "delivered" from hiding that an event has got no further than the inbox.
+func addUnforwarded(ctx context.Context, l *ledger.Ledger, items []Item) error {
+	forwards, err := l.Unforwarded(ctx, guidsOf(items))
+	byGUID := map[string][]ledger.Unforwarded{}
+	for _, f := range forwards {
+		byGUID[f.GUID] = append(byGUID[f.GUID], f)
+	}
+	for i := range items {
+		it := &items[i]
+		it.Unforwarded = slices.DeleteFunc(ListOrEmpty(byGUID[it.GUID]), func(f ledger.Unforwarded) bool { return f.Source != it.source() })
+	}
+	return err
+}
+
+// survey shows visit each chosen hook's unsettled deliveries, and then each listed fact, oldest first.
+// It returns the standing of each hook, by the ledger's id.
+func (s Selection) survey(ctx context.Context, now ledger.Time, visit func(Item)) (map[int64]*ledger.Standing, error) {
+	standings, err := s.ledger.SurveyHooks(ctx, s.hooks, now, func(e ledger.Entry) { visit(s.directory.loggedItem(e, now)) })
+	if err != nil {
+		return nil, err
+	}
+	for f, err := range s.NamedFacts(ctx, 0, 0) {
 		if err != nil {
-			yield(NamedFact{}, err)
-			return
+			return nil, err
 		}
-		places := s.hookIndexes()
-		for f, err := range s.ledger.NamedFacts(ctx, since, until) {
-			if _, isChosen := places[f.HookID]; err == nil && !isChosen {
-				continue
-			}
-			if !yield(NamedFact{Fact: f, Described: AuditedEventOf(f, wholeLedger)}, err) {
-				return
-			}
+		if isListed(f.Fact) {
+			visit(s.directory.unloggedItem(f))
 		}
 	}
-}
-
-// hookIndexes gives the index in s.hooks of each hook's id in the ledger.
-func (s Selection) hookIndexes() map[int64]int {
-	places := make(map[int64]int, len(s.hooks))
-	for i, hook := range s.hooks {
-		places[hook.ID] = i
-	}
-	return places
-}
-
-// factsWithGUIDs returns the chosen hooks' facts with these GUIDs, named or not.
-func (s Selection) factsWithGUIDs(ctx context.Context, guids []string) ([]ledger.Fact, error) {
-	found, err := s.ledger.Facts(ctx, guids)
-	places := s.hookIndexes()
-	return slices.DeleteFunc(found, func(f ledger.Fact) bool {
-		_, isChosen := places[f.HookID]
-		return !isChosen
-	}), err
-}
-
-// SplitOffFacts returns the facts that these GUIDs name, and the GUIDs that name none.
-func (s Selection) SplitOffFacts(ctx context.Context, guids []string) (found []ledger.Fact, others []string, err error) {
-	found, err = s.factsWithGUIDs(ctx, guids)
-	isFact := map[string]bool{}
-	for _, f := range found {
-		isFact[f.GUID] = true
-	}
-	return found, slices.DeleteFunc(slices.Clone(guids), func(guid string) bool { return isFact[guid] }), err
+	return standings, nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -36,64 +35,73 @@ type Destination struct {
 
 // ReadOutbox describes each destination that has a backlog or recent tries, or is paused or held.
 func ReadOutbox(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Outbox, error) {
-	backlogs, err := l.Backlogs(ctx)
+	all, err := ReadDestinations(ctx, l, now)
 	if err != nil {
 		return Outbox{}, err
 	}
+	active, err := withTraffic(ctx, l, all, now)
+	return Outbox{Destinations: active}, err
+}
+
+// withTraffic returns the destinations that ReadOutbox does, given all.
+func withTraffic(ctx context.Context, l *ledger.Ledger, all []Destination, now ledger.Time) ([]Destination, error) {
 	allTraffic, err := l.Traffic(ctx, now.Add(-trafficSpan))
-	if err != nil {
-		return Outbox{}, err
+	byName := map[string]Destination{}
+	for _, d := range all {
+		byName[d.Name] = d
 	}
-	byName := destinationsWithBacklogs(backlogs, now)
 	for _, traffic := range allTraffic {
-		d := byName[traffic.Destination]
-		d.Name = traffic.Destination
+		d := cmp.Or(byName[traffic.Destination], Destination{Name: traffic.Destination, Health: DestinationHealth{State: DestinationUnknown}})
 		d.Tries = traffic.Tries
 		d.FailureRate = float64(traffic.Failures) / float64(traffic.Tries)
 		d.MeanLatency = traffic.Total / int64(traffic.Tries)
 		d.MaxLatency = traffic.Longest
 		byName[d.Name] = d
 	}
-	if err := addHealth(ctx, l, byName, backlogs, now); err != nil {
-		return Outbox{}, err
+	active := []Destination{}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if d := byName[name]; d.Depth+d.Dead+d.Tries > 0 || d.Health.PausedSince > 0 || d.Health.HeldUntil > 0 {
+			active = append(active, d)
+		}
 	}
-	destinations := slices.SortedFunc(maps.Values(byName), func(a, b Destination) int { return cmp.Compare(a.Name, b.Name) })
-	return Outbox{Destinations: ListOrEmpty(destinations)}, nil
+	return active, err
 }
 
-func destinationsWithBacklogs(backlogs []ledger.Backlog, now ledger.Time) map[string]Destination {
-	byName := map[string]Destination{}
+// ReadDestinations describes every destination that the ledger knows, by name, without the figures of its tries.
+func ReadDestinations(ctx context.Context, l *ledger.Ledger, now ledger.Time) ([]Destination, error) {
+	backlogs, err := l.Backlogs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records, err := l.Destinations(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	recordOf, backlogOf := map[string]ledger.Destination{}, map[string]ledger.Backlog{}
 	for _, backlog := range backlogs {
-		age := now.Sub(cmp.Or(backlog.Oldest, now))
-		byName[backlog.Destination] = Destination{
-			Name:      backlog.Destination,
+		backlogOf[backlog.Destination] = backlog
+		recordOf[backlog.Destination] = ledger.Destination{}
+	}
+	for _, record := range records {
+		recordOf[record.Name] = record
+	}
+	var destinations []Destination
+	for _, name := range slices.Sorted(maps.Keys(recordOf)) {
+		record, backlog := recordOf[name], backlogOf[name]
+		rows, err := l.DestinationRows(ctx, name, max(record.LastSuccess, record.LastErrorAt))
+		if err != nil {
+			return nil, err
+		}
+		destinations = append(destinations, Destination{
+			Name:      name,
 			Depth:     backlog.Depth,
 			OldestAt:  backlog.Oldest,
-			OldestAge: int(age.Seconds()),
+			OldestAge: int(now.Sub(cmp.Or(backlog.Oldest, now)).Seconds()),
 			Dead:      backlog.Dead,
-		}
+			Health:    judgeDestination(record, backlog, rows, now),
+		})
 	}
-	return byName
-}
-
-// addHealth gives each destination its health, and adds those that are paused or held with nothing to send.
-func addHealth(ctx context.Context, l *ledger.Ledger, byName map[string]Destination, backlogs []ledger.Backlog, now ledger.Time) error {
-	healthOf, err := HealthOfDestinations(ctx, l, backlogs, now)
-	if err != nil {
-		return err
-	}
-	for name, h := range healthOf {
-		if h.PausedSince > 0 || h.HeldUntil > 0 {
-			d := byName[name]
-			d.Name = name
-			byName[name] = d
-		}
-	}
-	for name, d := range byName {
-		d.Health = cmp.Or(healthOf[name], DestinationHealth{State: DestinationUnknown})
-		byName[name] = d
-	}
-	return nil
+	return destinations, nil
 }
 
 // DeadLetters is the result of ReadDeadLetters.
@@ -159,42 +167,7 @@ type DestinationHealth struct {
 // IsZero leaves the health out of the JSON of a destination that has nothing but dead letters to show.
 func (h DestinationHealth) IsZero() bool { return h.onlyDeadLetters }
 
-// HealthOfDestinations judges every destination that the ledger knows, by name. backlogs are the ledger's current ones.
-func HealthOfDestinations(ctx context.Context, l *ledger.Ledger, backlogs []ledger.Backlog, now ledger.Time) (map[string]DestinationHealth, error) {
-	records, err := l.Destinations(ctx, now)
-	if err != nil {
-		return nil, err
-	}
-	downAfter, err := l.DownAfters(ctx)
-	if err != nil {
-		return nil, err
-	}
-	recordOf := map[string]ledger.Destination{}
-	for _, record := range records {
-		recordOf[record.Name] = record
-	}
-	backlogOf := map[string]ledger.Backlog{}
-	for _, backlog := range backlogs {
-		backlogOf[backlog.Destination] = backlog
-	}
-
-	healthOf := map[string]DestinationHealth{}
-	names := slices.Collect(maps.Keys(recordOf))
-	names = slices.AppendSeq(names, maps.Keys(backlogOf))
-	names = slices.AppendSeq(names, maps.Keys(downAfter))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		record := recordOf[name]
-		rows, err := l.DestinationRows(ctx, name, max(record.LastSuccess, record.LastErrorAt))
-		if err != nil {
-			return nil, err
-		}
-		healthOf[name] = judgeDestination(record, backlogOf[name], rows, cmp.Or(downAfter[name], ledger.DefaultDownAfter), now)
-	}
-	return healthOf, nil
-}
-
-func judgeDestination(record ledger.Destination, backlog ledger.Backlog, rows ledger.DestinationRows, downAfter time.Duration, now ledger.Time) DestinationHealth {
+func judgeDestination(record ledger.Destination, backlog ledger.Backlog, rows ledger.DestinationRows, now ledger.Time) DestinationHealth {
 	h := DestinationHealth{
 		PausedSince: record.PausedSince,
 		HeldUntil:   record.HeldUntil,
@@ -208,7 +181,7 @@ func judgeDestination(record ledger.Destination, backlog ledger.Backlog, rows le
 	isOwed := backlog.Depth+backlog.Dead > 0
 	if record.FailingSince > 0 && isOwed {
 		h.FailingSince = record.FailingSince
-		h.DownAt = record.FailingSince.Add(downAfter)
+		h.DownAt = record.FailingSince.Add(cmp.Or(record.DownAfter, ledger.DefaultDownAfter))
 		h.IsDown = now >= h.DownAt
 	}
 	switch {
@@ -246,45 +219,25 @@ type Unsent struct {
 // UnsentRow is a waiting row, with what keeps it from going besides its own schedule.
 type UnsentRow struct {
 	ledger.Letter
-	Paused    bool        `db:"-" json:"paused,omitempty"`
-	HeldUntil ledger.Time `db:"-" json:"held_until,omitzero"`
+	Paused    bool        `json:"paused,omitempty"`
+	HeldUntil ledger.Time `json:"held_until,omitzero"`
 	// AwaitsTurn is true if an earlier row of its subject or series is unsent.
-	AwaitsTurn bool `db:"awaits_turn" json:"awaits_turn,omitempty"`
+	AwaitsTurn bool `json:"awaits_turn,omitempty"`
 }
 
 // ReadUnsent lists the oldest waiting rows of each destination.
 func ReadUnsent(ctx context.Context, l *ledger.Ledger) (Unsent, error) {
-	backlogs, err := l.Backlogs(ctx)
-	if err != nil {
-		return Unsent{}, err
-	}
-	healthOf, err := HealthOfDestinations(ctx, l, backlogs, ledger.Now())
-	if err != nil {
-		return Unsent{}, err
-	}
+	destinations, err := ReadDestinations(ctx, l, ledger.Now())
 	unsent := Unsent{Rows: []UnsentRow{}}
-	for _, backlog := range backlogs {
-		unsent.Total += backlog.Depth
-		rows, err := OldestUnsent(ctx, l, backlog.Destination)
+	for _, d := range destinations {
+		unsent.Total += d.Depth
+		rows, err := l.OldestUnsent(ctx, d.Name, UnsentShown)
 		if err != nil {
 			return Unsent{}, err
 		}
-		h := healthOf[backlog.Destination]
 		for _, row := range rows {
-			row.Paused = h.PausedSince > 0
-			row.HeldUntil = h.HeldUntil
-			unsent.Rows = append(unsent.Rows, row)
+			unsent.Rows = append(unsent.Rows, UnsentRow{Letter: row.Letter, Paused: d.Health.PausedSince > 0, HeldUntil: d.Health.HeldUntil, AwaitsTurn: row.AwaitsTurn})
 		}
 	}
-	return unsent, nil
-}
-
-// OldestUnsent lists the oldest waiting rows of one destination.
-func OldestUnsent(ctx context.Context, l *ledger.Ledger, destination string) ([]UnsentRow, error) {
-	return sqldb.All[UnsentRow](sqldb.Of(l).Read(ctx), `
-		SELECT id, destination, event, event_id, state, created_at, CASE WHEN due_at > 0 THEN due_at ELSE 0 END AS due_at,
-			due_at < 0 AS awaits_turn,
-			COALESCE((SELECT guid FROM hookmend_events WHERE id = o.receipt_id), '') AS guid,
-			COALESCE((SELECT error FROM hookmend_tries WHERE outbox_id = o.id ORDER BY at DESC LIMIT 1), '') AS last_error
-		FROM hookmend_outbox o WHERE state = 'unsent' AND destination = ? ORDER BY id LIMIT ?`, destination, UnsentShown)
+	return unsent, err
 }

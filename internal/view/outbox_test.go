@@ -25,13 +25,15 @@ func TestASuccessDoesNotMakeADestinationOKWhileEventsFailOrAreDeclined(t *testin
 				(1, 'poisoned', 'push', %[1]d, 'unsent', %[2]d), (2, 'poisoned', 'push', %[1]d, 'unsent', -1),
 				(3, 'abandoned', 'push', %[1]d, 'unsent', %[1]d),
 				(4, 'declining', 'push', %[1]d, 'sent', 0), (5, 'well', 'push', %[1]d, 'sent', 0)`, earlier, now.Add(time.Hour)),
-			fmt.Sprintf(`INSERT INTO hookmend_outbox_skips (outbox_id, reason, later_guid, code, at)
-				VALUES (4, 'final', '', 403, %d), (5, 'final', '', 403, %d)`, later, earlier))
+			fmt.Sprintf(`UPDATE hookmend_outbox SET skip_reason = 'final', skip_code = 403, skipped_at = CASE id WHEN 4 THEN %d ELSE %d END
+				WHERE id IN (4, 5)`, later, earlier))
 
-		backlogs, err := l.Backlogs(t.Context())
+		destinations, err := view.ReadDestinations(t.Context(), l, now)
 		want.NoError(t, err)
-		healthOf, err := view.HealthOfDestinations(t.Context(), l, backlogs, now)
-		want.NoError(t, err)
+		healthOf := map[string]view.DestinationHealth{}
+		for _, d := range destinations {
+			healthOf[d.Name] = d.Health
+		}
 		want.Equal(t, "a retry that is not due", healthOf["poisoned"].State, view.DestinationRetrying)
 		want.Equal(t, "a retry that is long overdue", healthOf["abandoned"].State, view.DestinationStalled)
 		want.Equal(t, "a final answer after the success", healthOf["declining"].State, view.DestinationUnknown)

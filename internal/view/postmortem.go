@@ -9,14 +9,10 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/group"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
-
-// postmortemIndexingTime bounds the wait for the subjects of payloads that the previous release stored.
-const postmortemIndexingTime = 10 * time.Second
 
 // PostmortemQuery selects the deliveries of a post-mortem, by the time of their first attempt.
 type PostmortemQuery struct {
@@ -42,7 +38,7 @@ type Postmortem struct {
 
 	Totals          Fates           `json:"totals"`
 	UnknownSubjects UnknownSubjects `json:"unknown_subjects"`
-	// IndexBehind says that the ledger may hold payloads whose subjects have not been read yet.
+	// IndexBehind is always false, since each payload is indexed as it is stored. Scripts may still read it.
 	IndexBehind bool `json:"index_behind"`
 	// Unattributed counts the failed deliveries that Repositories left out although their repository's name is unknown.
 	Unattributed int `json:"unattributed"`
@@ -56,27 +52,22 @@ type Postmortem struct {
 // ReadPostmortem describes each outage in a range of time, and what became of its deliveries.
 func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery, now ledger.Time) (Postmortem, error) {
 	query.Until = ledger.Earliest(query.Until, now)
-	hooks, err := postmortemHooks(ctx, l, query)
-	if err != nil {
-		return Postmortem{}, err
-	}
-	isIndexed, err := l.CatchUp(ctx, postmortemIndexingTime)
+	chosen, err := query.resolve(ctx, l)
 	if err != nil {
 		return Postmortem{}, err
 	}
 	p := Postmortem{
-		IndexBehind:  !isIndexed,
 		Time:         now,
 		Since:        query.Since,
 		Until:        query.Until,
 		Receivers:    ListOrEmpty(query.Receivers),
 		Repositories: ListOrEmpty(query.Repositories),
-		Hooks:        len(hooks),
+		Hooks:        len(chosen.hooks),
 		Outages:      []*Outage{},
 		BlindSpots:   []BlindSpot{},
 	}
-	counter := &failureCounter{ledger: l, query: query, now: now}
-	for _, group := range groupByReceiver(hooks) {
+	counter := &failureCounter{chosen: chosen, query: query, now: now}
+	for _, group := range groupByReceiver(chosen.hooks) {
 		outages, err := findOutages(ctx, l, group, query)
 		if err != nil {
 			return Postmortem{}, err
@@ -91,22 +82,19 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 	p.Unattributed = counter.unattributed
 	slices.SortStableFunc(p.Outages, func(a, b *Outage) int { return cmp.Compare(a.Start, b.Start) })
 
-	for _, hook := range hooks {
+	for _, hook := range chosen.hooks {
 		spots, err := blindSpotsOf(ctx, l, hook, query)
 		if err != nil {
 			return Postmortem{}, err
 		}
 		p.BlindSpots = append(p.BlindSpots, spots...)
 	}
-	p.Unlogged, err = Selection{ledger: l, hooks: hooks}.unloggedEvents(ctx, query)
+	p.Unlogged, err = chosen.unloggedEvents(ctx, query)
 	return p, err
 }
 
 // FetchPostmortemSubjects fetches the payloads that would fill in a post-mortem's unknown subjects, at one call each.
 func FetchPostmortemSubjects(ctx context.Context, l *ledger.Ledger, query PostmortemQuery, now ledger.Time, credentialsOf CredentialsOf) error {
-	if _, err := l.CatchUp(ctx, postmortemIndexingTime); err != nil {
-		return err
-	}
 	failed := DeliveryQuery{Since: query.Since, Until: query.Until, Receivers: query.Receivers, Repositories: query.Repositories, OnlyFailed: true}
 	list, err := ListDeliveries(ctx, l, failed, now)
 	if err != nil {
@@ -128,26 +116,27 @@ func (p *Postmortem) addOutages(outages []*Outage) {
 	}
 }
 
-// postmortemHooks refuses a name that selects nothing, since "no outage" would be false comfort.
-func postmortemHooks(ctx context.Context, l *ledger.Ledger, query PostmortemQuery) ([]ledger.Hook, error) {
-	chosen, err := Scope{Receivers: query.Receivers}.Resolve(ctx, l)
+// resolve refuses a name that selects nothing, since "no outage" would be false comfort.
+func (q PostmortemQuery) resolve(ctx context.Context, l *ledger.Ledger) (Selection, error) {
+	chosen, err := Scope{Receivers: q.Receivers}.Resolve(ctx, l)
 	if err != nil {
-		return nil, err
+		return chosen, err
 	}
-	hooks := chosen.hooks
-	if len(hooks) == 0 {
-		return nil, fmt.Errorf("the ledger %s has no hooks to report on: check --ledger, or run reconcile to read their logs", l)
+	if len(chosen.hooks) == 0 {
+		return chosen, fmt.Errorf("the ledger %s has no hooks to report on: check --ledger, or run reconcile to read their logs", l)
 	}
-	for _, name := range query.Repositories {
-		if !slices.ContainsFunc(hooks, func(h ledger.Hook) bool { return mayDeliverFor(h, name) }) {
-			return nil, usage.Errorf("--repo: none of the hooks delivers events of %s: see hookmend status", text.Quote(name))
+	for _, name := range q.Repositories {
+		if !slices.ContainsFunc(chosen.hooks, func(h ledger.Hook) bool { return mayDeliverFor(h, name) }) {
+			return chosen, usage.Errorf("--repo: none of the hooks delivers events of %s: see hookmend status", text.Quote(name))
 		}
 	}
-	return slices.DeleteFunc(hooks, func(h ledger.Hook) bool {
-		isChosen := slices.ContainsFunc(query.Repositories, func(name string) bool { return mayDeliverFor(h, name) })
-		return len(query.Repositories) > 0 && !isChosen
-	}), nil
+	chosen.hooks = filterHooks(chosen.hooks, func(h *ledger.Hook) bool {
+		return len(q.Repositories) == 0 || slices.ContainsFunc(q.Repositories, func(name string) bool { return mayDeliverFor(*h, name) })
+	})
+	return chosen, nil
 }
+
+func (q PostmortemQuery) times() ledger.Range { return ledger.Range{From: q.Since, To: q.Until} }
 
 func mayDeliverFor(hook ledger.Hook, repository string) bool {
 	account, _, _ := strings.Cut(repository, "/")
@@ -280,15 +269,14 @@ func blindSpotsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query
 	}
 
 	// Coverage starts anew after a blind gap, so the oldest delivery shows how far back earlier passes read.
-	oldest, err := sqldb.First[ledger.Time](sqldb.Of(l).Read(ctx),
-		`SELECT first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at > 0 ORDER BY settled_at LIMIT 1`, hook.ID)
+	oldest, err := l.FirstSettled(ctx, hook.ID)
 	if err != nil {
 		return nil, err
 	}
 	if len(gaps) > 0 && oldest > 0 {
 		explained = append(explained, ledger.Range{From: oldest, To: hook.Reading.Accounted})
 	}
-	for _, unread := range rangesOutside(explained, ledger.Range{From: query.Since, To: query.Until}) {
+	for _, unread := range rangesOutside(explained, query.times()) {
 		isUsualLag := unread.From > query.Since && unread.To == query.Until && unread.To.Sub(unread.From) <= usualReadingLag
 		if !isUsualLag {
 			add(BlindSpotUnread, unread)

@@ -3,15 +3,11 @@ package view
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // mostAffectedSubjects bounds the memory of a post-mortem.
@@ -19,7 +15,7 @@ const mostAffectedSubjects = 20_000
 
 // failureCounter reads failed deliveries a batch at a time, and adds each to its outage.
 type failureCounter struct {
-	ledger *ledger.Ledger
+	chosen Selection
 	query  PostmortemQuery
 	now    ledger.Time
 
@@ -27,155 +23,63 @@ type failureCounter struct {
 	unattributed int
 }
 
-// failedDelivery is a delivery with what the ledger knows of its payload.
-type failedDelivery struct {
-	reconciler.Entry
-	facts      subject.Facts
-	hasFacts   bool
-	repository string // empty if its name is unknown, or there is none
-	superseded bool
-	atGitHub   bool
-}
-
 func (c *failureCounter) countHook(ctx context.Context, hook ledger.Hook, outages []*Outage) error {
-	if len(outages) == 0 {
-		return nil
-	}
-	countBatch := func(entries []reconciler.Entry) error {
-		described, err := c.describe(ctx, hook, entries)
-		for _, d := range described {
-			c.count(d, outageAt(outages, d.FirstAt))
-		}
+	policy, err := ledger.PolicyOf(hook)
+	if err != nil || len(outages) == 0 {
 		return err
 	}
-	if err := c.eachUnsettledBatch(ctx, hook, countBatch); err != nil {
-		return err
+	l := c.chosen.ledger
+	// What has not come back goes first, so that its subjects are the ones that fit in the report.
+	for _, settled := range []bool{false, true} {
+		for batch, err := range l.FailedDeliveries(ctx, hook.ID, c.query.times(), settled) {
+			if err != nil {
+				return err
+			}
+			rows := make([]ledger.ListRow, len(batch))
+			for i, d := range batch {
+				rows[i].Delivery = d
+			}
+			items, err := c.chosen.directory.describe(ctx, l, rows, c.now)
+			if err != nil {
+				return err
+			}
+			for _, it := range items {
+				canBeFetched := hook.Trouble != ledger.Gone && c.now.Sub(it.row.LastAt) < policy.Window
+				c.count(it, canBeFetched, outageAt(outages, it.Time))
+			}
+		}
 	}
-	return c.eachSettledBatch(ctx, hook, countBatch)
+	return nil
 }
 
-// eachUnsettledBatch takes each state from the planner, so that the report agrees with status and gaps.
-func (c *failureCounter) eachUnsettledBatch(ctx context.Context, hook ledger.Hook, visit func([]reconciler.Entry) error) error {
-	var (
-		batch    []reconciler.Entry
-		visitErr error
-	)
-	_, err := reconciler.Survey(ctx, c.ledger, hook, c.now, func(e reconciler.Entry) {
-		if visitErr != nil || e.Cause == "" || e.Event == "ping" || e.FirstAt < c.query.Since || e.FirstAt > c.query.Until {
-			return
-		}
-		batch = append(batch, e)
-		if len(batch) == sqldb.BatchSize {
-			visitErr = visit(batch)
-			batch = nil
-		}
-	})
-	if err != nil || visitErr != nil || len(batch) == 0 {
-		return cmp.Or(err, visitErr)
-	}
-	return visit(batch)
-}
-
-func (c *failureCounter) eachSettledBatch(ctx context.Context, hook ledger.Hook, visit func([]reconciler.Entry) error) error {
-	last := ledger.Delivery{FirstAt: c.query.Since}
-	for {
-		// The + 0 keeps the database's query planner off the index of all settled deliveries.
-		rows, err := sqldb.All[ledger.Delivery](sqldb.Of(c.ledger).Read(ctx), `
-			SELECT id, hook_id, guid, event, action, repository_id, attempt_id, first_at, last_at, ok_at, redeliveries, cause, settled_at, proof, saved`+
-			failedDeliveries+`AND settled_at + 0 > 0 AND first_at BETWEEN ? AND ? AND (first_at > ? OR id > ?)
-			ORDER BY first_at, id LIMIT ?`, hook.ID, last.FirstAt, c.query.Until, last.FirstAt, last.ID, sqldb.BatchSize)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		batch := make([]reconciler.Entry, len(rows))
-		for i, row := range rows {
-			batch[i] = reconciler.Entry{Delivery: row, Decision: reconciler.Decision{State: reconciler.Settled}}
-		}
-		if err := visit(batch); err != nil {
-			return err
-		}
-		last = rows[len(rows)-1]
-	}
-}
-
-// describe works on a ledger that lacks the new tables, and then knows no subject.
-func (c *failureCounter) describe(ctx context.Context, hook ledger.Hook, entries []reconciler.Entry) ([]failedDelivery, error) {
-	policy, err := reconciler.PolicyOf(hook)
-	if err != nil {
-		return nil, err
-	}
-	var (
-		guids         []string
-		repositoryIDs []int64
-	)
-	for _, e := range entries {
-		guids = append(guids, e.GUID)
-		repositoryIDs = append(repositoryIDs, e.RepositoryID)
-	}
-	names, err := c.ledger.RepositoryNames(ctx, hook.API, repositoryIDs)
-	if err != nil {
-		return nil, err
-	}
-	q := sqldb.Of(c.ledger).Read(ctx)
-	indexed, err := ledger.IndexEntriesIn(q, guids)
-	if err != nil {
-		return nil, err
-	}
-	superseded, err := sqldb.All[string](q, `SELECT guid FROM hookmend_deliveries WHERE hook_id + 0 = ? AND guid IN (?) AND superseded_by <> ''`, hook.ID, guids)
-	if err != nil && !errors.Is(err, sqldb.ErrNewTable) {
-		return nil, err
-	}
-	described := make([]failedDelivery, len(entries))
-	for i, e := range entries {
-		entry, hasFacts := indexed[e.GUID]
-		described[i] = failedDelivery{
-			Entry:      e,
-			facts:      entry.Facts,
-			hasFacts:   hasFacts,
-			repository: cmp.Or(names[e.RepositoryID].Name, entry.Repository),
-			superseded: slices.Contains(superseded, e.GUID),
-			atGitHub:   hook.Trouble != ledger.Gone && c.now.Sub(e.LastAt) < policy.Window,
-		}
-		if hook.Kind == ledger.RepositoryHook {
-			described[i].repository = hook.Name
-		}
-	}
-	return described, nil
-}
-
-func (c *failureCounter) count(d failedDelivery, outage *Outage) {
+func (c *failureCounter) count(it Item, canBeFetched bool, outage *Outage) {
 	if outage == nil {
 		return
 	}
-	hasOnlyID := d.repository == "" && d.RepositoryID != 0
-	if !c.query.wantsRepository(d.repository) {
-		if hasOnlyID {
+	if !c.query.wantsRepository(it.Repository) {
+		if it.Repository != "" && !it.hasRepositoryName() {
 			c.unattributed++
 		}
 		return
 	}
-	if hasOnlyID {
-		d.repository = fmt.Sprintf("id %d", d.RepositoryID)
-	}
-	fate := d.fate()
+	fate := it.fate()
 	outage.merge(fate)
-	countName(&outage.Causes, d.Cause)
-	countName(&outage.Events, d.Event)
-	repository := outage.repository(d.repository)
+	outage.Causes.Add(it.Cause, 1)
+	outage.Events.Add(it.Event, 1)
+	repository := outage.repository(it.Repository)
 	repository.merge(fate)
-
-	if !d.hasFacts && subject.CanHaveOne(d.Event) {
+	if !it.SubjectKnown {
 		repository.UnknownSubjects++
 		outage.UnknownSubjects.Count++
-		if d.atGitHub {
+		if canBeFetched {
 			outage.UnknownSubjects.AtGitHub++
 		}
 	}
-	c.countSubject(repository, d.facts, fate)
+	c.countSubject(repository, it, fate)
 }
 
-func (c *failureCounter) countSubject(repository *AffectedRepository, facts subject.Facts, fate Fates) {
-	affected := affectedSubjectOf(facts)
+func (c *failureCounter) countSubject(repository *AffectedRepository, it Item, fate Fates) {
+	affected := affectedSubjectOf(it)
 	if affected == nil {
 		return
 	}
@@ -194,34 +98,28 @@ func (c *failureCounter) countSubject(repository *AffectedRepository, facts subj
 	}
 }
 
-func (d failedDelivery) fate() Fates {
+// fate is what became of a delivery that failed at first.
+func (it Item) fate() Fates {
 	fate := Fates{Failed: 1}
-	switch {
+	switch d := it.row; {
 	case d.SettledBy == ledger.ByReplay:
 		fate.Replayed = 1
 	case d.SettledBy == ledger.ByReceipt && (d.Redeliveries == 0 || d.OKAt == 0):
 		fate.Held = 1
-	case d.State == reconciler.Settled:
+	case d.SettledAt > 0:
 		fate.Redelivered = 1
-	case d.State == reconciler.Dismissed:
+	case it.State == ledger.StateDismissed:
 		fate.Dismissed = 1
-	case d.State == reconciler.Skipped && d.superseded:
+	case it.State == ledger.StateSkipped && d.SupersededBy != "":
 		fate.Superseded = 1
-	case d.State == reconciler.Skipped:
+	case it.State == ledger.StateSkipped:
 		fate.Skipped = 1
-	case d.GapKind() != "":
+	case it.State == ledger.StateGap:
 		fate.Gaps = 1
 	default:
 		fate.Pending = 1
 	}
 	return fate
-}
-
-// countName goes by way of a Digest, which keeps a Tally to a bounded number of names.
-func countName(tally *reconciler.Tally, name string) {
-	digest := reconciler.Digest{Events: *tally}
-	digest.Merge(reconciler.Digest{Events: reconciler.Tally{{Name: name, Count: 1}}})
-	*tally = digest.Events
 }
 
 // Fates counts failed deliveries by what became of them. Failed is the sum of the others.
@@ -304,9 +202,9 @@ const (
 var affectedKindsInOrder = []AffectedKind{AffectedBranch, AffectedTag, AffectedRef, AffectedPullRequest, AffectedIssue}
 
 // affectedSubjectOf returns nil for a subject that is not listed.
-func affectedSubjectOf(facts subject.Facts) *AffectedSubject {
-	kind, name := facts.Subject.Split()
-	affected := &AffectedSubject{Subject: facts.Subject, Name: name}
+func affectedSubjectOf(it Item) *AffectedSubject {
+	kind, name := it.Subject.Split()
+	affected := &AffectedSubject{Subject: it.Subject, Name: name}
 	switch {
 	case kind == subject.Branch:
 		affected.Kind = AffectedBranch
@@ -314,7 +212,7 @@ func affectedSubjectOf(facts subject.Facts) *AffectedSubject {
 		affected.Kind = AffectedTag
 	case kind == subject.Ref:
 		affected.Kind = AffectedRef
-	case kind == subject.Number && facts.PullRequest:
+	case kind == subject.Number && it.isPullRequest:
 		affected.Kind = AffectedPullRequest
 	case kind == subject.Number:
 		affected.Kind = AffectedIssue
@@ -335,8 +233,8 @@ func (o *Outage) repository(name string) *AffectedRepository {
 
 // sortAffected puts first whatever is still owed something.
 func (o *Outage) sortAffected() {
-	o.Causes = reconciler.Tally(o.Causes.Sorted())
-	o.Events = reconciler.Tally(o.Events.Sorted())
+	o.Causes = ledger.Tally(o.Causes.Sorted())
+	o.Events = ledger.Tally(o.Events.Sorted())
 	slices.SortFunc(o.Repositories, func(a, b *AffectedRepository) int {
 		return cmp.Or(OwedFirst(a.Fates, b.Fates), cmp.Compare(a.Name, b.Name))
 	})

@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // longestPauseInOutage is the longest pause between two failures of one outage, if a delivery got through between them.
@@ -28,9 +26,9 @@ type Outage struct {
 	BeganEarlier bool `json:"began_earlier"`
 	WentOnLater  bool `json:"went_on_later"`
 
-	Hooks  []OutageHook     `json:"hooks"`
-	Causes reconciler.Tally `json:"causes"`
-	Events reconciler.Tally `json:"events"`
+	Hooks  []OutageHook `json:"hooks"`
+	Causes ledger.Tally `json:"causes"`
+	Events ledger.Tally `json:"events"`
 	Fates
 	UnknownSubjects UnknownSubjects       `json:"unknown_subjects"`
 	Repositories    []*AffectedRepository `json:"repositories"`
@@ -117,57 +115,22 @@ func newOutage(first ledger.Hook, whole failureRun, runs []failureRun, query Pos
 	return outage
 }
 
-// failure is a failed delivery's time, and the time at which its hook next settled one.
-type failure struct {
-	At          ledger.Time `db:"first_at"`
-	NextSuccess ledger.Time `db:"next_success"`
-}
-
-// failedDeliveries selects from one hook by way of the small index of troubled deliveries.
-const failedDeliveries = ` FROM hookmend_deliveries d WHERE hook_id = ? AND cause <> '' AND event <> 'ping' `
-
-const selectFailures = `
-	SELECT first_at, COALESCE((
-		SELECT settled_at FROM hookmend_deliveries WHERE hook_id = d.hook_id AND settled_at > d.first_at ORDER BY settled_at LIMIT 1
-	), 0) AS next_success` + failedDeliveries
-
 // failureRunsOf also reads the nearest failure on each side of the range, to tell whether the range cuts an outage.
-func failureRunsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query PostmortemQuery) ([]failureRun, error) {
-	q := sqldb.Of(l).Read(ctx)
-	before, err := sqldb.First[ledger.Time](q, `SELECT first_at`+failedDeliveries+`AND first_at < ? ORDER BY first_at DESC LIMIT 1`, hook.ID, query.Since)
-	if err != nil {
-		return nil, err
-	}
-	after, err := sqldb.First[ledger.Time](q, `SELECT first_at`+failedDeliveries+`AND first_at > ? ORDER BY first_at LIMIT 1`, hook.ID, query.Until)
-	if err != nil {
-		return nil, err
-	}
-	var runs []failureRun
-	from, to := cmp.Or(before, query.Since), cmp.Or(after, query.Until)
-	for {
-		failures, err := sqldb.All[failure](q, selectFailures+`AND first_at BETWEEN ? AND ? ORDER BY first_at LIMIT ?`, hook.ID, from, to, sqldb.BatchSize)
+func failureRunsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query PostmortemQuery) (runs []failureRun, err error) {
+	for failures, err := range l.Failures(ctx, hook.ID, query.times()) {
 		if err != nil {
 			return nil, err
 		}
 		for _, f := range failures {
-			runs = extendRuns(runs, hook, f)
-			from = f.At + 1
-		}
-		if len(failures) < sqldb.BatchSize {
-			break
+			if len(runs) == 0 || !runs[len(runs)-1].reaches(f.At) {
+				runs = append(runs, failureRun{hook: RefOf(hook), start: f.At})
+			}
+			current := &runs[len(runs)-1]
+			current.last = f.At
+			current.end = f.NextSuccess
 		}
 	}
 	return slices.DeleteFunc(runs, func(r failureRun) bool { return r.last < query.Since || r.start > query.Until }), nil
-}
-
-func extendRuns(runs []failureRun, hook ledger.Hook, f failure) []failureRun {
-	if len(runs) == 0 || !runs[len(runs)-1].reaches(f.At) {
-		runs = append(runs, failureRun{hook: RefOf(hook), start: f.At})
-	}
-	current := &runs[len(runs)-1]
-	current.last = f.At
-	current.end = f.NextSuccess
-	return runs
 }
 
 // outageAt returns nil for a failure that a pass has recorded since the outages were found.

@@ -6,17 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	// expiringWithin is how near its expiry a pending delivery must be to need a person.
-	expiringWithin = 24 * time.Hour
-	// mostSeparateProblems is how many of a receiver's hooks may each have their own problem of one kind. More share one.
-	mostSeparateProblems = 5
-)
+// This file alone says what is wrong. Health is the worst problem, and an alert is a problem that has lasted.
+
+// mostSeparateProblems is how many of a receiver's hooks may each have their own problem of one kind. More share one.
+const mostSeparateProblems = 5
 
 // ProblemKind is what is wrong.
 type ProblemKind int
@@ -60,73 +56,131 @@ type Problem struct {
 	// Cause is GitHub's status of an attempt, or an error. An error can have several lines, and quote the body of an answer.
 	// A destination's is in its health.
 	Cause string
+	// HasLasted is set once the problem is worth an alert.
+	HasLasted bool
 
-	hookID int64 // the ledger's
+	// isHidden keeps a problem off a list, because another says as much, or nothing is left to lose.
+	isHidden bool
+	hookID   int64 // the ledger's
 }
 
 // NeedsPerson is false for what hookmend can still put right by itself, and for what somebody chose.
 func (p Problem) NeedsPerson() bool { return p.Kind < ProblemPending }
 
-func mostUrgentFirst(a, b Problem) int {
-	if a.NeedsPerson() != b.NeedsPerson() {
-		return cmp.Compare(a.Kind, b.Kind)
-	}
-	return cmp.Or(CompareDeadlines(a.LossAt, b.LossAt), cmp.Compare(a.Kind, b.Kind))
+// Health names the worst problem of a hook, or of a receiver.
+type Health string
+
+// The kinds of health.
+const (
+	HealthDown       Health = "down"
+	HealthUnreadable Health = "unreadable"
+	HealthGap        Health = "gap"
+	HealthDisabled   Health = "disabled"
+	HealthGone       Health = "gone"
+	HealthPending    Health = "pending"
+	HealthStale      Health = "stale" // coverage has not moved for --down-after
+	HealthOK         Health = "ok"
+
+	// Only a receiver has these.
+	HealthFailing Health = "failing" // its last run had an error, or was interrupted
+	HealthEmpty   Health = "empty"   // it has no hook
+)
+
+// HealthsWorstFirst is every Health.
+var HealthsWorstFirst = []Health{
+	HealthDown, HealthUnreadable, HealthGap, HealthDisabled, HealthGone, HealthFailing, HealthPending, HealthStale, HealthEmpty, HealthOK,
 }
 
-func (o *Overview) findProblems(ctx context.Context, l *ledger.Ledger) ([]Problem, error) {
-	failures, err := l.RunFailures(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var problems []Problem
-	for _, receiver := range o.Receivers {
-		problems = append(problems, receiver.problemsOfRuns(failures, o.Time)...)
-		problems = append(problems, receiver.problemsOfHooks(o.Time)...)
-	}
-	for _, destination := range o.Destinations {
-		problems = append(problems, problemsOfDestination(destination)...)
-	}
-	if len(o.Receivers) == 0 {
-		problems = append(problems, Problem{Kind: ProblemNothingRead})
-	}
-	return rankProblems(ctx, l, problems)
+var healthOfKind = map[ProblemKind]Health{
+	ProblemHookDown:    HealthDown,
+	ProblemUnreadable:  HealthUnreadable,
+	ProblemGaps:        HealthGap,
+	ProblemDisabled:    HealthDisabled,
+	ProblemGone:        HealthGone,
+	ProblemRunFailed:   HealthFailing,
+	ProblemExpiring:    HealthPending,
+	ProblemPending:     HealthPending,
+	ProblemStale:       HealthStale,
+	ProblemRunsStopped: HealthStale,
+	ProblemNoHooks:     HealthEmpty,
 }
 
-// ProblemsOfHook lists one hook's problems, with those of the runs that read it.
-func (o *Overview) ProblemsOfHook(ctx context.Context, l *ledger.Ledger, hook *HookOverview) ([]Problem, error) {
-	problems := hook.problems(o.Time)
-	for _, p := range o.Problems {
-		if p.Receiver == hook.Receiver && (p.Kind == ProblemRunFailed || p.Kind == ProblemRunsStopped) {
-			problems = append(problems, p)
-		}
+func healthOf(problems []Problem) Health {
+	worst := HealthOK
+	for _, p := range problems {
+		worst = worse(worst, healthOfKind[p.Kind])
 	}
-	return rankProblems(ctx, l, problems)
+	return worst
 }
 
-// rankProblems sorts problems, and gives those about failed deliveries their cause.
-func rankProblems(ctx context.Context, l *ledger.Ledger, problems []Problem) (_ []Problem, err error) {
-	for i, p := range problems {
-		if p.Kind != ProblemHookDown && p.Kind != ProblemExpiring && p.Kind != ProblemPending {
-			continue
-		}
-		problems[i].Cause, err = latestCause(ctx, l, p.hookID)
-		if err != nil {
-			return nil, err
-		}
+// compareHealth orders the worse Health first.
+func compareHealth(a, b Health) int {
+	return cmp.Compare(slices.Index(HealthsWorstFirst, a), slices.Index(HealthsWorstFirst, b))
+}
+
+func worse(a, b Health) Health { return slices.MinFunc([]Health{a, b}, compareHealth) }
+
+func (h *Hook) findProblems(now ledger.Time) (problems []Problem) {
+	add := func(p Problem) {
+		p.Receiver = h.Receiver
+		p.Hook = h.HookRef
+		p.hookID = h.Record.ID
+		problems = append(problems, p)
 	}
-	slices.SortStableFunc(problems, mostUrgentFirst)
-	return problems, nil
+	isDown := h.DownSince > 0
+	if isDown {
+		add(Problem{Kind: ProblemHookDown, Count: h.Pending, Since: h.DownSince, LossAt: h.NextExpiry(), HasLasted: true})
+	}
+	if h.Record.Trouble != "" {
+		add(h.trouble(now))
+	} else if h.isStale(now) {
+		add(Problem{Kind: ProblemStale, Since: h.readUpTo(), LossAt: h.unreadExpiry()})
+	}
+	if h.IsExpiring(now) {
+		add(Problem{Kind: ProblemExpiring, Count: h.Pending, LossAt: h.EarliestExpiry, HasLasted: true, isHidden: isDown})
+	} else if h.Pending > 0 && !isDown {
+		add(Problem{Kind: ProblemPending, Count: h.Pending, LossAt: h.EarliestExpiry})
+	}
+	if h.Gaps > 0 {
+		add(Problem{Kind: ProblemGaps, Count: h.Gaps, LossAt: h.GapExpiry, HasLasted: true})
+	}
+	return problems
 }
 
-// latestCause returns what went wrong with the newest of a hook's unsettled deliveries.
-func latestCause(ctx context.Context, l *ledger.Ledger, hookID int64) (string, error) {
-	return sqldb.First[string](sqldb.Of(l).Read(ctx), `
-		SELECT cause FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND cause || '' <> ''
-		ORDER BY first_at DESC LIMIT 1`, hookID)
+// trouble is the problem of a hook that is unreadable, disabled or gone.
+// Its alert ends one window after the hook went, or after passes stopped looking for it: nothing is then left to lose.
+func (h *Hook) trouble(now ledger.Time) Problem {
+	hook := h.Record
+	p := Problem{Kind: ProblemDisabled, Since: hook.TroubleSince}
+	switch hook.Trouble {
+	case ledger.Unreadable:
+		p = Problem{Kind: ProblemUnreadable, Since: hook.TroubleSince, LossAt: h.unreadExpiry(), Cause: hook.TroubleDetail}
+	case ledger.Gone:
+		p = Problem{Kind: ProblemGone, Since: hook.GoneAt, isHidden: now.Sub(hook.GoneAt) >= h.Policy.Window}
+	default:
+	}
+	p.HasLasted = now.Sub(hook.TroubleSince) >= h.Policy.DownAfter && now.Sub(hook.PassedAt) < h.Policy.Window && !p.isHidden
+	return p
 }
 
-func (r ReceiverOverview) problemsOfRuns(failures map[string]ledger.RunFailure, now ledger.Time) (problems []Problem) {
+// staleAfter is how long passes may stay away before that counts against a hook or a receiver.
+func staleAfter(policy ledger.Policy) time.Duration { return max(policy.DownAfter, policy.Grace) }
+
+// readUpTo is how far scheduled passes have read the hook's log.
+func (h *Hook) readUpTo() ledger.Time { return cmp.Or(h.Record.Reading.Coverage.To, h.Record.PassedAt) }
+
+func (h *Hook) isStale(now ledger.Time) bool { return now.Sub(h.readUpTo()) > staleAfter(h.Policy) }
+
+// unreadExpiry is when GitHub starts to drop the part of the log that no pass has read.
+func (h *Hook) unreadExpiry() ledger.Time {
+	covered := h.Record.Reading.Coverage.To
+	if covered == 0 || h.Record.Trouble == ledger.Gone {
+		return 0
+	}
+	return covered.Add(h.Policy.Window)
+}
+
+func (r Receiver) findProblems(failure ledger.RunFailure, now ledger.Time) (problems []Problem) {
 	var lossAt ledger.Time
 	for _, hook := range r.WorstFirst {
 		if r.LastOld || hook.isStale(now) {
@@ -135,8 +189,8 @@ func (r ReceiverOverview) problemsOfRuns(failures map[string]ledger.RunFailure, 
 	}
 	if r.LastFailed {
 		failed := Problem{Kind: ProblemRunFailed, Receiver: r.Name, Since: r.LastSuccess, LossAt: lossAt}
-		// The previous release records a run without its error, so an older error is not this run's.
-		if failure := failures[r.Name]; failure.EndedAt == r.LastRun {
+		// A run and its error are recorded one after the other, so an older error is not this run's.
+		if failure.EndedAt == r.LastRun {
 			failed.Cause = failure.Message
 		}
 		problems = append(problems, failed)
@@ -150,12 +204,36 @@ func (r ReceiverOverview) problemsOfRuns(failures map[string]ledger.RunFailure, 
 	return problems
 }
 
-func (r ReceiverOverview) problemsOfHooks(now ledger.Time) (problems []Problem) {
+// Problems says what is wrong with a destination.
+func (d Destination) Problems() (problems []Problem) {
+	add := func(p Problem) {
+		p.Destination = d
+		problems = append(problems, p)
+	}
+	switch state := d.Health.State; {
+	case d.Health.IsDown:
+		add(Problem{Kind: ProblemDestinationDown, Count: d.Depth, Since: d.Health.FailingSince, HasLasted: true, isHidden: d.Depth == 0})
+	case state == DestinationStalled:
+		add(Problem{Kind: ProblemStalled, Count: d.Depth, Since: d.OldestAt})
+	case d.Depth > 0 && (state == DestinationFailing || state == DestinationRetrying || state == DestinationHeld):
+		add(Problem{Kind: ProblemDestinationFailing, Count: d.Depth, Since: d.Health.FailingSince})
+	}
+	if d.Health.PausedSince > 0 {
+		add(Problem{Kind: ProblemPaused, Count: d.Depth, Since: d.Health.PausedSince})
+	}
+	if d.Dead > 0 {
+		add(Problem{Kind: ProblemDeadLetters, Count: d.Dead, HasLasted: true})
+	}
+	return problems
+}
+
+// problemsOfHooks gathers the problems that many of a receiver's hooks have alike.
+func (r Receiver) problemsOfHooks() (problems []Problem) {
 	var byKind [ProblemNothingRead][]Problem
 	for _, hook := range r.WorstFirst {
-		for _, p := range hook.problems(now) {
+		for _, p := range hook.Problems {
 			// When runs have stopped, every hook is stale, and that has been said.
-			if p.Kind != ProblemStale || !r.LastOld {
+			if !p.isHidden && (p.Kind != ProblemStale || !r.LastOld) {
 				byKind[p.Kind] = append(byKind[p.Kind], p)
 			}
 		}
@@ -176,68 +254,36 @@ func (r ReceiverOverview) problemsOfHooks(now ledger.Time) (problems []Problem) 
 	return problems
 }
 
-func (h *HookOverview) problems(now ledger.Time) (problems []Problem) {
-	add := func(p Problem) {
-		p.Receiver = h.Receiver
-		p.Hook = h.HookRef
-		p.hookID = h.hook.ID
-		problems = append(problems, p)
+// ProblemsOfHook lists one hook's problems, with those of the runs that read it, the most urgent first.
+func (f Fleet) ProblemsOfHook(ctx context.Context, l *ledger.Ledger, hook *Hook) ([]Problem, error) {
+	problems := slices.Clone(hook.Problems)
+	for _, receiver := range f.Receivers {
+		if receiver.Name == hook.Receiver {
+			problems = append(problems, receiver.Problems...)
+		}
 	}
-	switch {
-	case h.DownSince > 0:
-		add(Problem{Kind: ProblemHookDown, Count: h.Pending, Since: h.DownSince, LossAt: h.NextExpiry()})
-	case h.EarliestExpiry > 0 && h.EarliestExpiry.Sub(now) < expiringWithin:
-		add(Problem{Kind: ProblemExpiring, Count: h.Pending, LossAt: h.EarliestExpiry})
-	case h.Pending > 0:
-		add(Problem{Kind: ProblemPending, Count: h.Pending, LossAt: h.EarliestExpiry})
-	}
-	if h.Gaps > 0 {
-		add(Problem{Kind: ProblemGaps, Count: h.Gaps, LossAt: h.GapExpiry})
-	}
-	hook := h.hook
-	switch {
-	case hook.Trouble == ledger.Unreadable:
-		add(Problem{Kind: ProblemUnreadable, Since: hook.TroubleSince, LossAt: h.unreadExpiry(), Cause: hook.TroubleDetail})
-	case hook.Trouble == ledger.Disabled:
-		add(Problem{Kind: ProblemDisabled, Since: hook.TroubleSince})
-	case hook.Trouble == ledger.Gone && now.Sub(hook.GoneAt) < h.policy.Window:
-		add(Problem{Kind: ProblemGone, Since: hook.GoneAt})
-	case h.isStale(now):
-		add(Problem{Kind: ProblemStale, Since: health.ReadUpTo(*hook), LossAt: h.unreadExpiry()})
-	}
-	return problems
+	return rankProblems(ctx, l, problems)
 }
 
-func (h *HookOverview) isStale(now ledger.Time) bool {
-	return h.hook.Trouble != ledger.Gone && health.IsStale(*h.hook, h.policy, now)
+// rankProblems sorts the problems that are worth showing, and gives those about failed deliveries their cause.
+func rankProblems(ctx context.Context, l *ledger.Ledger, problems []Problem) (_ []Problem, err error) {
+	problems = slices.DeleteFunc(problems, func(p Problem) bool { return p.isHidden })
+	for i, p := range problems {
+		if p.Kind != ProblemHookDown && p.Kind != ProblemExpiring && p.Kind != ProblemPending {
+			continue
+		}
+		problems[i].Cause, err = l.LatestCause(ctx, p.hookID)
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(problems, mostUrgentFirst)
+	return problems, nil
 }
 
-// unreadExpiry is when GitHub starts to drop the part of the log that no pass has read.
-func (h *HookOverview) unreadExpiry() ledger.Time {
-	covered := h.hook.Reading.Coverage.To
-	if covered == 0 || h.hook.Trouble == ledger.Gone {
-		return 0
+func mostUrgentFirst(a, b Problem) int {
+	if a.NeedsPerson() != b.NeedsPerson() {
+		return cmp.Compare(a.Kind, b.Kind)
 	}
-	return covered.Add(h.policy.Window)
-}
-
-func problemsOfDestination(d Destination) (problems []Problem) {
-	add := func(kind ProblemKind, count int, since ledger.Time) {
-		problems = append(problems, Problem{Kind: kind, Destination: d, Count: count, Since: since})
-	}
-	switch state := d.Health.State; {
-	case d.Health.IsDown && d.Depth > 0:
-		add(ProblemDestinationDown, d.Depth, d.Health.FailingSince)
-	case state == DestinationStalled:
-		add(ProblemStalled, d.Depth, d.OldestAt)
-	case d.Depth > 0 && (state == DestinationFailing || state == DestinationRetrying || state == DestinationHeld):
-		add(ProblemDestinationFailing, d.Depth, d.Health.FailingSince)
-	}
-	if d.Health.PausedSince > 0 {
-		add(ProblemPaused, d.Depth, d.Health.PausedSince)
-	}
-	if d.Dead > 0 {
-		add(ProblemDeadLetters, d.Dead, 0)
-	}
-	return problems
+	return cmp.Or(CompareDeadlines(a.LossAt, b.LossAt), cmp.Compare(a.Kind, b.Kind))
 }

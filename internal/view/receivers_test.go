@@ -13,7 +13,6 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -82,18 +81,18 @@ func TestACureCoversOnlyItsOwnHookBesideNamedReceivers(t *testing.T) {
 
 func TestAReceiverIsOKOnlyAfterARecentRunThatSucceeded(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
-		healthIs := func(when string, wanted health.Health) {
+		healthIs := func(when string, wanted view.Health) {
 			passOf(w, "ci", "api") // so that its hook is ok
 			status, err := view.ReadStatus(w.T.Context(), w.Ledger, view.Scope{}, ledger.Now())
 			w.Must(err)
 			want.Equal(w.T, when, status.Receivers[0].Health, wanted)
 		}
-		healthIs("before a run has ended", health.Stale)
+		healthIs("before a run has ended", view.HealthStale)
 		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: ledger.Now(), SucceededAt: ledger.Now()}))
-		healthIs("after a success", health.OK)
+		healthIs("after a success", view.HealthOK)
 		w.Wait(time.Hour)
-		healthIs("an hour later", health.Stale)
+		healthIs("an hour later", view.HealthStale)
 		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: ledger.Now()}))
-		healthIs("after a failure", health.Failing)
+		healthIs("after a failure", view.HealthFailing)
 	})
 }

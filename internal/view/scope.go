@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -55,8 +53,7 @@ func (s Scope) Resolve(ctx context.Context, l *ledger.Ledger) (Selection, error)
 			return Selection{}, err
 		}
 	}
-	chosen := directory.selectionOf(l, directory.hooks...)
-	chosen.scope = s
+	chosen := Selection{ledger: l, scope: s, directory: directory, hooks: directory.hooks, receivers: directory.receivers}
 	if err := chosen.keepReceivers(s.Receivers); err != nil {
 		return Selection{}, err
 	}
@@ -105,6 +102,7 @@ func (s *Selection) keepHooks(ids []int64) error {
 	return nil
 }
 
+// RefOf names a hook, with all that Suggest needs.
 func (s Selection) RefOf(hook ledger.Hook) HookRef { return s.directory.Ref(hook) }
 
 // FindDeliveries returns the chosen hooks' deliveries with these GUIDs.
@@ -138,6 +136,7 @@ func (s Selection) Deliveries(ctx context.Context, guids []string) ([]ledger.Del
 	return deliveries, nil
 }
 
+// UnknownIDError is the error for an id that none of the chosen hooks has.
 func (s Selection) UnknownIDError(id string) error {
 	if s.scope.Narrows() {
 		return fmt.Errorf("%s is not in the ledger %s for %s: check it, or run reconcile to read the log", id, s.ledger, s.scope)
@@ -161,7 +160,6 @@ type Directory struct {
 	receivers []ledger.ReceiverRun
 	// These give the index in hooks of each id in the ledger, and of each id on GitHub.
 	byID, byGitHubID map[int64]int
-	gapBounds        func() gapBounds
 }
 
 // ReadDirectory reads every hook and named receiver.
@@ -170,7 +168,7 @@ func ReadDirectory(ctx context.Context, l *ledger.Ledger) (*Directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	receivers, err := health.ReceiverRuns(ctx, l)
+	receivers, err := l.ReceiverRuns(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +181,6 @@ func newDirectory(hooks []ledger.Hook, receivers []ledger.ReceiverRun) *Director
 		d.byID[hook.ID] = i
 		d.byGitHubID[hook.GitHubID] = i
 	}
-	d.gapBounds = sync.OnceValue(func() gapBounds { return findGapBounds(hooks) })
 	return d
 }
 
@@ -213,9 +210,13 @@ func (d *Directory) Ref(hook ledger.Hook) HookRef {
 	return ref
 }
 
-// selectionOf returns the Selection of just these hooks.
-func (d *Directory) selectionOf(l *ledger.Ledger, hooks ...ledger.Hook) Selection {
-	return Selection{ledger: l, directory: d, hooks: hooks, receivers: d.receivers}
+// Select returns the Selection of just these hooks.
+func (d *Directory) Select(l *ledger.Ledger, hooks []*Hook) Selection {
+	chosen := Selection{ledger: l, directory: d, receivers: d.receivers}
+	for _, h := range hooks {
+		chosen.hooks = append(chosen.hooks, *h.Record)
+	}
+	return chosen
 }
 
 // filterHooks returns a new list of the hooks that are wanted.
@@ -231,4 +232,30 @@ func filterHooks(hooks []ledger.Hook, isWanted func(*ledger.Hook) bool) []ledger
 		wanted[i] = hooks[place]
 	}
 	return wanted
+}
+
+// ScopeOfGUID returns the scope of every hook that may have a GUID, and whether the ledger has the GUID at all.
+// Questions about one event are much quicker with it than with the scope of a whole fleet.
+func (d *Directory) ScopeOfGUID(ctx context.Context, l *ledger.Ledger, guid string) (scope Scope, isKnown bool, err error) {
+	hookIDs, err := l.HooksWithGUID(ctx, guid)
+	if err != nil {
+		return Scope{}, false, err
+	}
+	var hooks []ledger.Hook
+	for _, id := range hookIDs {
+		hook, isListed := d.Hook(id)
+		if isListed {
+			hooks = append(hooks, hook)
+		}
+	}
+	return newDirectory(hooks, d.receivers).Scope(), len(hookIDs) > 0, nil
+}
+
+// hookIndexes gives the index in s.hooks of each hook's id in the ledger.
+func (s Selection) hookIndexes() map[int64]int {
+	places := make(map[int64]int, len(s.hooks))
+	for i, hook := range s.hooks {
+		places[hook.ID] = i
+	}
+	return places
 }

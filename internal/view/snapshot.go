@@ -3,98 +3,184 @@ package view
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
-// Overview is how everything in a ledger is doing. Unlike Status, it reads no hook's deliveries one by one.
-type Overview struct {
-	Time         ledger.Time
-	Directory    *Directory
-	Problems     []Problem      // the most urgent first
-	Hooks        []HookOverview // worst first
-	Receivers    []ReceiverOverview
-	Destinations []Destination // without the figures of their tries
+// Fleet is how the chosen hooks and their receivers are doing at one time.
+// It is counted from the stored states, so it reads no hook's deliveries one by one. Nothing changes it, and it is safe to share.
+type Fleet struct {
+	Time       ledger.Time
+	Directory  *Directory
+	LastRun    ledger.LastRun // of any receiver
+	Hooks      []*Hook        // by name
+	WorstFirst []*Hook
+	Receivers  []Receiver // worst first
 }
 
-// HookOverview is one hook's health and counts.
-type HookOverview struct {
+// Snapshot is a Fleet together with the outbox, and all that is wrong with either.
+type Snapshot struct {
+	Fleet
+	// Destinations leaves out the alert channels that have nothing to send, and the figures of tries.
+	Destinations []Destination
+	Problems     []Problem // those worth showing, the most urgent first
+}
+
+// Hook is how one hook is doing, by the policy of its last pass.
+type Hook struct {
 	HookRef
-	reconciler.Totals
-	Health health.Health
-	ReadAt ledger.Time
-
-	hook   *ledger.Hook
-	policy reconciler.Policy
-}
-
-// ReceiverOverview sums up a receiver's hooks. The hooks that have no named receiver are under the empty name.
-type ReceiverOverview struct {
-	ReceiverStatus
-	Pending, Gaps int
-	WorstFirst    []*HookOverview
-}
-
-// ReadOverview describes the whole ledger.
-func ReadOverview(ctx context.Context, l *ledger.Ledger, now ledger.Time) (*Overview, error) {
-	chosen, err := Scope{}.Resolve(ctx, l)
-	if err != nil {
-		return nil, err
-	}
-	return chosen.overview(ctx, now)
-}
-
-func (s Selection) overview(ctx context.Context, now ledger.Time) (o *Overview, err error) {
-	o = &Overview{Time: now, Directory: s.directory}
-	o.Hooks, err = s.hookOverviews(ctx, now)
-	if err != nil {
-		return nil, err
-	}
-	o.Receivers, err = s.receiverOverviews(ctx, o.Hooks, now)
-	if err != nil {
-		return nil, err
-	}
-	o.Destinations, err = readDestinations(ctx, s.ledger, now)
-	if err != nil {
-		return nil, err
-	}
-	o.Problems, err = o.findProblems(ctx, s.ledger)
-	return o, err
-}
-
-func (s Selection) hookOverviews(ctx context.Context, now ledger.Time) ([]HookOverview, error) {
-	totals, err := reconciler.SurveyTotals(ctx, s.ledger, s.hooks, now)
-	if err != nil {
-		return nil, err
-	}
-	overviews := make([]HookOverview, len(s.hooks))
-	for i, hook := range s.hooks {
-		policy, err := reconciler.PolicyOf(hook)
-		if err != nil {
-			return nil, err
-		}
-		overviews[i] = HookOverview{
-			HookRef: s.RefOf(hook),
-			Totals:  totals[i],
-			Health:  health.OfTotals(hook, policy, totals[i], now),
-			ReadAt:  hook.ReadAt,
-			hook:    &s.hooks[i],
-			policy:  policy,
-		}
-	}
-	slices.SortStableFunc(overviews, func(a, b HookOverview) int {
-		return cmp.Or(health.Compare(a.Health, b.Health), CompareDeadlines(a.NextExpiry(), b.NextExpiry()), cmp.Compare(b.Gaps, a.Gaps))
-	})
-	return overviews, nil
+	ledger.Totals
+	Health   Health
+	Problems []Problem
+	Record   *ledger.Hook
+	Policy   ledger.Policy
 }
 
 // NextExpiry is when GitHub next drops a delivery that the hook is owed, or zero.
-func (h HookOverview) NextExpiry() ledger.Time { return ledger.Earliest(h.EarliestExpiry, h.GapExpiry) }
+func (h *Hook) NextExpiry() ledger.Time { return ledger.Earliest(h.EarliestExpiry, h.GapExpiry) }
+
+// Receiver is how a receiver and its runs are doing. The hooks that have no named receiver are under the empty name.
+type Receiver struct {
+	Name        string      `json:"name"`
+	Health      Health      `json:"health"` // the worst of its hooks and its runs
+	Hooks       int         `json:"hooks"`
+	LastRun     ledger.Time `json:"last_run"`
+	LastSuccess ledger.Time `json:"last_success"`
+	LastFailed  bool        `json:"last_run_failed"` // it had an error, or was interrupted
+	LastOld     bool        `json:"last_run_old"`    // no run has ended for --down-after
+
+	ledger.Totals `json:"-"`
+	WorstFirst    []*Hook   `json:"-"`
+	Problems      []Problem `json:"-"` // of its runs
+}
+
+// ReadSnapshot describes the whole ledger.
+func ReadSnapshot(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Snapshot, error) {
+	fleet, err := ReadFleet(ctx, l, Scope{}, now)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	destinations, err := ReadDestinations(ctx, l, now)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return fleet.with(ctx, l, destinations)
+}
+
+func (f Fleet) with(ctx context.Context, l *ledger.Ledger, destinations []Destination) (s Snapshot, err error) {
+	s = Snapshot{Fleet: f}
+	var problems []Problem
+	for _, receiver := range f.Receivers {
+		problems = slices.Concat(problems, receiver.Problems, receiver.problemsOfHooks())
+	}
+	for _, d := range destinations {
+		if !channel.IsAlert(d.Name) || d.Depth+d.Dead > 0 {
+			s.Destinations = append(s.Destinations, d)
+			problems = append(problems, d.Problems()...)
+		}
+	}
+	if len(f.Receivers) == 0 {
+		problems = append(problems, Problem{Kind: ProblemNothingRead})
+	}
+	s.Problems, err = rankProblems(ctx, l, problems)
+	return s, err
+}
+
+// ReadFleet describes the hooks and receivers of a scope.
+func ReadFleet(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Time) (Fleet, error) {
+	chosen, err := scope.Resolve(ctx, l)
+	if err != nil {
+		return Fleet{}, err
+	}
+	f := Fleet{Time: now, Directory: chosen.directory}
+	f.Hooks, err = chosen.assessHooks(ctx, now)
+	if err != nil {
+		return Fleet{}, err
+	}
+	f.WorstFirst = slices.SortedStableFunc(slices.Values(f.Hooks), func(a, b *Hook) int {
+		return cmp.Or(compareHealth(a.Health, b.Health), CompareDeadlines(a.NextExpiry(), b.NextExpiry()), cmp.Compare(b.Gaps, a.Gaps))
+	})
+	f.LastRun, err = l.LastRun(ctx)
+	if err != nil {
+		return Fleet{}, err
+	}
+	failures, err := l.RunFailures(ctx)
+	f.addReceivers(chosen.receivers, failures)
+	return f, err
+}
+
+func (s Selection) assessHooks(ctx context.Context, now ledger.Time) ([]*Hook, error) {
+	totals, err := s.ledger.Totals(ctx, s.hooks, now)
+	if err != nil {
+		return nil, err
+	}
+	hooks := make([]*Hook, len(s.hooks))
+	for i, record := range s.hooks {
+		h := &Hook{HookRef: s.RefOf(record), Totals: totals[i], Record: &s.hooks[i]}
+		h.Policy, err = ledger.PolicyOf(record)
+		if err != nil {
+			return nil, err
+		}
+		h.Problems = h.findProblems(now)
+		h.Health = healthOf(h.Problems)
+		hooks[i] = h
+	}
+	return hooks, nil
+}
+
+func (f *Fleet) addReceivers(named []ledger.ReceiverRun, failures map[string]ledger.RunFailure) {
+	hooksOf := map[string][]*Hook{}
+	for _, h := range f.WorstFirst {
+		hooksOf[h.Receiver] = append(hooksOf[h.Receiver], h)
+	}
+	for _, run := range slices.Concat(named, f.unnamedRun(hooksOf[""], failures[""])) {
+		hooks := hooksOf[run.Name]
+		r := Receiver{
+			Name:        run.Name,
+			Hooks:       len(hooks),
+			LastRun:     run.EndedAt,
+			LastSuccess: run.SucceededAt,
+			LastFailed:  run.EndedAt > run.SucceededAt,
+			LastOld:     f.Time.Sub(run.EndedAt) > staleAfter(latestPolicy(hooks)),
+			WorstFirst:  hooks,
+		}
+		r.Problems = r.findProblems(failures[run.Name], f.Time)
+		r.Health = healthOf(r.Problems)
+		for _, h := range hooks {
+			r.Add(h.Totals)
+			r.Health = worse(r.Health, h.Health)
+		}
+		f.Receivers = append(f.Receivers, r)
+	}
+	slices.SortStableFunc(f.Receivers, func(a, b Receiver) int { return compareHealth(a.Health, b.Health) })
+}
+
+// unnamedRun returns the last run of the receiver that flags alone describe, if there is such a receiver.
+func (f *Fleet) unnamedRun(hooks []*Hook, failure ledger.RunFailure) []ledger.ReceiverRun {
+	switch {
+	case len(f.Directory.receivers) == 0 && f.LastRun.EndedAt > 0:
+		return []ledger.ReceiverRun{{EndedAt: f.LastRun.EndedAt, SucceededAt: f.LastRun.SucceededAt}}
+	case len(hooks) == 0:
+		return nil
+	case failure.Message != "":
+		return []ledger.ReceiverRun{{EndedAt: failure.EndedAt}}
+	}
+	// The ledger's last run may be a named receiver's, so this goes by the passes over the hooks.
+	passedAt := slices.MaxFunc(hooks, byLastPass).Record.PassedAt
+	return []ledger.ReceiverRun{{EndedAt: passedAt, SucceededAt: passedAt}}
+}
+
+func byLastPass(a, b *Hook) int { return cmp.Compare(a.Record.PassedAt, b.Record.PassedAt) }
+
+// latestPolicy returns the policy of the latest pass over any of the hooks, or with no hook the default one.
+func latestPolicy(hooks []*Hook) ledger.Policy {
+	if len(hooks) == 0 {
+		return ledger.DefaultPolicy()
+	}
+	return slices.MaxFunc(hooks, byLastPass).Policy
+}
 
 // CompareDeadlines puts the earlier time first, and zero, which is never, last.
 func CompareDeadlines(a, b ledger.Time) int {
@@ -102,152 +188,4 @@ func CompareDeadlines(a, b ledger.Time) int {
 		return cmp.Compare(b, a)
 	}
 	return cmp.Compare(a, b)
-}
-
-func (s Selection) receiverOverviews(ctx context.Context, hooks []HookOverview, now ledger.Time) ([]ReceiverOverview, error) {
-	hooksOf := map[string][]*HookOverview{}
-	for i := range hooks {
-		hooksOf[hooks[i].Receiver] = append(hooksOf[hooks[i].Receiver], &hooks[i])
-	}
-	allRuns, err := s.runsWithUnnamed(ctx, len(hooksOf[""]) > 0)
-	if err != nil {
-		return nil, err
-	}
-	var receivers []ReceiverOverview
-	for _, run := range allRuns {
-		receiver := ReceiverOverview{WorstFirst: hooksOf[run.Name]}
-		var ofHooks []health.Health
-		for _, hook := range receiver.WorstFirst {
-			receiver.Pending += hook.Pending
-			receiver.Gaps += hook.Gaps
-			ofHooks = append(ofHooks, hook.Health)
-		}
-		receiver.ReceiverStatus, err = s.receiverStatus(run, ofHooks, now)
-		if err != nil {
-			return nil, err
-		}
-		receivers = append(receivers, receiver)
-	}
-	slices.SortStableFunc(receivers, func(a, b ReceiverOverview) int { return health.Compare(a.Health, b.Health) })
-	return receivers, nil
-}
-
-// readDestinations describes every destination that the ledger knows, except alert channels with nothing to send.
-func readDestinations(ctx context.Context, l *ledger.Ledger, now ledger.Time) ([]Destination, error) {
-	backlogs, err := l.Backlogs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	healthOf, err := HealthOfDestinations(ctx, l, backlogs, now)
-	if err != nil {
-		return nil, err
-	}
-	byName := destinationsWithBacklogs(backlogs, now)
-	var destinations []Destination
-	for _, name := range slices.Sorted(maps.Keys(healthOf)) {
-		d := byName[name]
-		d.Name = name
-		d.Health = healthOf[name]
-		if !channel.IsAlert(name) || d.Depth+d.Dead > 0 {
-			destinations = append(destinations, d)
-		}
-	}
-	return destinations, nil
-}
-
-// ReadHooks describes the window of each of these hooks, as ReadStatus does.
-func (d *Directory) ReadHooks(ctx context.Context, l *ledger.Ledger, hooks []*HookOverview, now ledger.Time) ([]HookStatus, error) {
-	chosen := d.selectionOf(l)
-	for _, h := range hooks {
-		chosen.hooks = append(chosen.hooks, *h.hook)
-	}
-	return chosen.hookStatuses(ctx, now)
-}
-
-// ReceiverStatus is how a named receiver and its runs are doing.
-type ReceiverStatus struct {
-	Name        string        `json:"name"`
-	Health      health.Health `json:"health"` // the worst of its hooks and its last run
-	Hooks       int           `json:"hooks"`
-	LastRun     ledger.Time   `json:"last_run"`
-	LastSuccess ledger.Time   `json:"last_success"`
-	LastFailed  bool          `json:"last_run_failed"` // it had an error, or was interrupted
-	LastOld     bool          `json:"last_run_old"`    // no run has ended for --down-after
-}
-
-func (s Selection) receiverStatus(run ledger.ReceiverRun, ofHooks []health.Health, now ledger.Time) (ReceiverStatus, error) {
-	policy, err := s.policyOfReceiver(run.Name)
-	receiver := ReceiverStatus{
-		Name:        run.Name,
-		Hooks:       len(ofHooks),
-		LastRun:     run.EndedAt,
-		LastSuccess: run.SucceededAt,
-		LastFailed:  run.EndedAt > run.SucceededAt,
-		LastOld:     now.Sub(run.EndedAt) > health.StaleAfter(policy),
-	}
-	receiver.Health = slices.MinFunc(append(ofHooks, receiver.healthOfRuns()), health.Compare)
-	return receiver, err
-}
-
-// runsWithUnnamed adds to the named receivers' runs those of the receiver that flags alone describe, if there is one.
-func (s Selection) runsWithUnnamed(ctx context.Context, hasHooks bool) ([]ledger.ReceiverRun, error) {
-	last, err := s.ledger.LastRun(ctx)
-	if err != nil {
-		return nil, err
-	}
-	unnamed := ledger.ReceiverRun{EndedAt: last.EndedAt, SucceededAt: last.SucceededAt}
-	isAlone := len(s.directory.receivers) == 0
-	if !hasHooks && (!isAlone || last.EndedAt == 0) {
-		return s.receivers, nil
-	}
-	if isAlone && last.EndedAt > 0 {
-		return []ledger.ReceiverRun{unnamed}, nil
-	}
-	// The ledger's last run may be a named receiver's, so this goes by the passes over the hooks.
-	unnamed.EndedAt = 0
-	for _, hook := range s.hooks {
-		if hook.Receiver == "" {
-			unnamed.EndedAt = max(unnamed.EndedAt, hook.PassedAt)
-		}
-	}
-	unnamed.SucceededAt = unnamed.EndedAt
-	failures, err := s.ledger.RunFailures(ctx)
-	if failure, failed := failures[""]; failed {
-		unnamed = ledger.ReceiverRun{EndedAt: failure.EndedAt}
-	}
-	return append(slices.Clone(s.receivers), unnamed), err
-}
-
-// policyOfReceiver returns the policy of the receiver's latest pass, or the default one if it has no hook.
-func (s Selection) policyOfReceiver(name string) (reconciler.Policy, error) {
-	var latest ledger.Hook
-	for _, hook := range s.hooks {
-		if hook.Receiver == name && hook.PassedAt >= latest.PassedAt {
-			latest = hook
-		}
-	}
-	return reconciler.PolicyOf(latest)
-}
-
-func (r ReceiverStatus) healthOfRuns() health.Health {
-	switch {
-	case r.LastFailed:
-		return health.Failing
-	case r.LastOld:
-		return health.Stale
-	case r.Hooks == 0:
-		return health.Empty
-	}
-	return health.OK
-}
-
-// worstRun returns the oldest of the receivers' last successes, and whether the last run of any of them failed.
-func worstRun(receivers []ReceiverStatus) (lastSuccess ledger.Time, failed bool) {
-	for i, receiver := range receivers {
-		if i == 0 || receiver.LastSuccess < lastSuccess {
-			lastSuccess = receiver.LastSuccess
-		}
-		failed = failed || receiver.LastFailed
-	}
-	return lastSuccess, failed
 }

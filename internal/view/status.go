@@ -8,9 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // The most gaps and outages that a HookStatus lists.
@@ -32,14 +30,14 @@ type Status struct {
 	Hooks       []HookStatus  `json:"hooks"` // worst first
 	Outbox      []Destination `json:"outbox"`
 
-	Receivers []ReceiverStatus `json:"receivers,omitempty"` // the named ones, worst first
-	Problems  []Problem        `json:"-"`
+	Receivers []Receiver `json:"receivers,omitempty"` // the named ones, worst first
+	Problems  []Problem  `json:"-"`
 }
 
 // HookStatus is one hook's window.
 type HookStatus struct {
 	HookRef
-	Health  health.Health  `json:"health"`
+	Health  Health         `json:"health"`
 	Trouble ledger.Trouble `json:"trouble"`
 	Detail  string         `json:"detail"` // of the trouble
 	Amounts
@@ -54,139 +52,146 @@ type HookStatus struct {
 	OpenGaps       []Gap           `json:"open_gaps"` // the oldest, and every blind one
 	Timeline       []Step          `json:"timeline"`
 
-	timeline timeline // shares its steps with Timeline
+	stepWidth time.Duration
 }
 
 // ReadStatus describes each chosen hook's window and each named receiver's last run. The outbox is always shown whole.
 func ReadStatus(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Time) (Status, error) {
-	chosen, err := scope.Resolve(ctx, l)
+	fleet, err := ReadFleet(ctx, l, scope, now)
 	if err != nil {
 		return Status{}, err
 	}
-	overview, err := chosen.overview(ctx, now)
+	destinations, err := ReadDestinations(ctx, l, now)
 	if err != nil {
 		return Status{}, err
 	}
-	run, err := l.LastRun(ctx)
+	snapshot, err := fleet.with(ctx, l, destinations)
 	if err != nil {
 		return Status{}, err
 	}
-	outbox, err := ReadOutbox(ctx, l, now)
-	if err != nil {
-		return Status{}, err
-	}
-	hooks, err := chosen.hookStatuses(ctx, now)
-	if err != nil {
-		return Status{}, err
-	}
-	slices.SortStableFunc(hooks, worstHookFirst)
 	s := Status{
 		Time:        now,
 		Ledger:      l.String(),
-		LastSuccess: run.SucceededAt,
-		LastFailed:  run.EndedAt > run.SucceededAt,
-		Hooks:       hooks,
-		Outbox:      outbox.Destinations,
-		Problems:    overview.Problems,
-	}
-	for _, h := range hooks {
-		s.Totals.Add(h.Amounts)
-	}
-	for _, receiver := range overview.Receivers {
-		if receiver.Name != "" {
-			s.Receivers = append(s.Receivers, receiver.ReceiverStatus)
-		}
+		LastSuccess: fleet.LastRun.SucceededAt,
+		LastFailed:  fleet.LastRun.EndedAt > fleet.LastRun.SucceededAt,
+		Receivers:   slices.DeleteFunc(fleet.Receivers, func(r Receiver) bool { return r.Name == "" }),
+		Problems:    snapshot.Problems,
 	}
 	if len(scope.Receivers) > 0 {
-		s.LastSuccess, s.LastFailed = worstRun(s.Receivers)
+		s.LastSuccess = slices.MinFunc(s.Receivers, func(a, b Receiver) int { return cmp.Compare(a.LastSuccess, b.LastSuccess) }).LastSuccess
+		s.LastFailed = slices.ContainsFunc(s.Receivers, func(r Receiver) bool { return r.LastFailed })
 	}
-	return s, nil
+	s.Outbox, err = withTraffic(ctx, l, destinations, now)
+	if err != nil {
+		return Status{}, err
+	}
+	s.Hooks, err = fleet.Statuses(ctx, l, fleet.Hooks, now)
+	slices.SortStableFunc(s.Hooks, func(a, b HookStatus) int {
+		return cmp.Or(compareHealth(a.Health, b.Health), cmp.Compare(b.Gaps, a.Gaps), cmp.Compare(b.Pending, a.Pending))
+	})
+	for _, h := range s.Hooks {
+		s.Totals.Add(h.Amounts)
+	}
+	return s, err
 }
 
-// hookStatuses returns the status of each chosen hook, in their order.
-func (s Selection) hookStatuses(ctx context.Context, now ledger.Time) ([]HookStatus, error) {
-	statuses := make([]HookStatus, len(s.hooks))
+// Statuses describes the window of each of these hooks up to a time, in their order.
+func (f Fleet) Statuses(ctx context.Context, l *ledger.Ledger, hooks []*Hook, now ledger.Time) ([]HookStatus, error) {
+	statuses := make([]HookStatus, len(hooks))
 	var group errgroup.Group
 	group.SetLimit(4)
-	for i, hook := range s.hooks {
+	for i, h := range hooks {
 		group.Go(func() (err error) {
-			statuses[i], err = s.hookStatus(ctx, hook, now)
+			statuses[i], err = readHistory(ctx, l, h, now)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return statuses, s.addUnlogged(ctx, statuses)
-}
-
-func worstHookFirst(a, b HookStatus) int {
-	return cmp.Or(
-		health.Compare(a.Health, b.Health),
-		cmp.Compare(b.Gaps, a.Gaps),
-		cmp.Compare(b.Pending, a.Pending),
-	)
-}
-
-func (s Selection) hookStatus(ctx context.Context, hook ledger.Hook, now ledger.Time) (HookStatus, error) {
-	timeline, err := readTimeline(ctx, s.ledger, hook, now)
-	if err != nil {
-		return HookStatus{}, err
-	}
-	var (
-		earliestExpiry ledger.Time
-		lost           []reconciler.Entry
-	)
-	standing, err := health.Of(ctx, s.ledger, hook, now, func(entry reconciler.Entry) {
-		if entry.GapKind() != "" && len(lost) < listedGaps {
-			lost = append(lost, entry)
+	chosen := f.Directory.Select(l, hooks)
+	places := chosen.hookIndexes()
+	gaps, standings, err := chosen.surveyGaps(ctx, now, func(it Item) bool {
+		status := &statuses[places[it.row.HookID]]
+		status.count(it)
+		if it.Unlogged {
+			return status.Unlogged <= listedGaps
 		}
-		if entry.State == reconciler.Skipped || entry.State == reconciler.Dismissed {
-			return
-		}
-		if entry.State != reconciler.Expired && entry.Destination == "" {
-			earliestExpiry = ledger.Earliest(earliestExpiry, entry.ExpiresAt)
-		}
-		timeline.addUnsettled(entry)
+		return status.Lost <= listedGaps
 	})
-	if err != nil {
-		return HookStatus{}, err
+	for id, standing := range standings {
+		status := &statuses[places[id]]
+		status.Gaps = status.Lost + status.Unlogged + len(standing.Blind)
+		status.Final = standing.Final
+		status.OpenGaps = ListOrEmpty(gaps[id])
+		first := &status.Timeline[0]
+		reachesWindow := func(gap ledger.BlindGap) bool { return gap.To > first.From.Add(-status.stepWidth) }
+		first.Unread = first.Unread || slices.ContainsFunc(standing.Blind, reachesWindow)
 	}
-	timeline.addBlindGaps(standing.Blind)
-	gaps, err := s.describeGaps(ctx, standing, lost)
-	if err != nil {
-		return HookStatus{}, err
-	}
-	outages, err := readOutages(ctx, s.ledger, standing)
-	return HookStatus{
-		HookRef:        s.RefOf(hook),
-		Health:         standing.Health(),
-		Trouble:        hook.Trouble,
-		Detail:         hook.TroubleDetail,
-		Amounts:        timeline.total(),
-		Gaps:           standing.Gaps() - standing.Unlogged.Count, // addUnlogged counts those as it lists them
-		Skipped:        standing.Skipped,
-		Final:          standing.Final,
-		Dismissed:      standing.Dismissed,
-		EarliestExpiry: earliestExpiry,
-		DownSince:      standing.DownSince,
-		ReadAt:         hook.ReadAt,
-		Outages:        outages,
-		OpenGaps:       ListOrEmpty(gaps),
-		Timeline:       timeline.steps,
-		timeline:       timeline,
-	}, err
+	return statuses, err
 }
 
-// readOutages looks as far back as the ledger does, since a post-mortem may come late. It leaves out stray failures.
-func readOutages(ctx context.Context, l *ledger.Ledger, h health.Hook) ([]ledger.Outage, error) {
-	outages, err := l.Outages(ctx, h.Hook.ID, listedOutages)
-	outages = slices.DeleteFunc(outages, func(o ledger.Outage) bool {
+// readHistory returns a status that has the hook's outages, and so far counts only its settled deliveries.
+func readHistory(ctx context.Context, l *ledger.Ledger, h *Hook, now ledger.Time) (HookStatus, error) {
+	status := HookStatus{
+		HookRef:        h.HookRef,
+		Health:         h.Health,
+		Trouble:        h.Record.Trouble,
+		Detail:         h.Record.TroubleDetail,
+		EarliestExpiry: h.NextExpiry(),
+		DownSince:      h.DownSince,
+		ReadAt:         h.Record.ReadAt,
+		Timeline:       make([]Step, TimelineSteps),
+		stepWidth:      max(h.Policy.Window/TimelineSteps, time.Millisecond).Truncate(time.Millisecond),
+	}
+	from := now.Add(-status.stepWidth * TimelineSteps)
+	settled, err := l.Timeline(ctx, h.Record.ID, from, status.stepWidth, TimelineSteps)
+	if err != nil {
+		return status, err
+	}
+	read := h.Record.Reading.Ranges()
+	for i, slice := range settled {
+		start := from.Add(time.Duration(i) * status.stepWidth)
+		// A step is judged by its middle, so that the minutes since the last pass do not make the last one unread.
+		middle := start.Add(status.stepWidth / 2)
+		wasRead := slices.ContainsFunc(read, func(r ledger.Range) bool { return r.From <= middle && middle <= r.To })
+		amounts := Amounts{Delivered: slice.Delivered, Recovered: slice.Recovered}
+		status.Timeline[i] = Step{From: start, Amounts: amounts, Unread: slice == ledger.Slice{} && !wasRead}
+		status.Add(amounts)
+	}
+	// Outages go as far back as the ledger does, since a post-mortem may come late. Stray failures are left out.
+	outages, err := l.Outages(ctx, h.Record.ID, listedOutages)
+	status.Outages = slices.DeleteFunc(ListOrEmpty(outages), func(o ledger.Outage) bool {
 		stillDown := o.End == 0 && h.DownSince > 0
 		return o.Failed < smallestOutage && !stillDown
 	})
-	slices.SortFunc(outages, func(a, b ledger.Outage) int { return cmp.Compare(b.Start, a.Start) })
-	return ListOrEmpty(outages), err
+	slices.SortFunc(status.Outages, func(a, b ledger.Outage) int { return cmp.Compare(b.Start, a.Start) })
+	return status, err
+}
+
+// count adds an unsettled delivery or an unlogged event to the step that holds its time, or to the nearest one.
+func (h *HookStatus) count(it Item) {
+	var one Amounts
+	from := h.Timeline[0].From
+	switch {
+	case it.State == ledger.StateSkipped:
+		h.Skipped++
+	case it.State == ledger.StateDismissed:
+		h.Dismissed++
+	case it.State == ledger.StatePending:
+		one.Pending = 1
+	case it.State == ledger.StateGap && it.Unlogged:
+		one.Unlogged = 1
+	case it.State == ledger.StateGap:
+		one.Lost = 1
+	case it.Unlogged && it.row.Fact.ClosedAt >= from:
+		one.Recovered = 1
+	}
+	if it.Next.Recovers() {
+		one.Recoverable = 1
+	}
+	h.Add(one)
+	h.Timeline[min(max(it.Time.Sub(from)/h.stepWidth, 0), TimelineSteps-1)].Add(one)
 }
 
 // TimelineSteps is how many steps a hook's window is cut into.
@@ -221,116 +226,4 @@ type Step struct {
 	From ledger.Time `json:"from"`
 	Amounts
 	Unread bool `json:"unread"`
-}
-
-// timeline is a hook's window, cut into steps of one width.
-type timeline struct {
-	from  ledger.Time
-	width time.Duration
-	steps []Step
-}
-
-// readTimeline returns a timeline that holds only the settled deliveries.
-func readTimeline(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, now ledger.Time) (timeline, error) {
-	policy, err := reconciler.PolicyOf(hook)
-	if err != nil {
-		return timeline{}, err
-	}
-	width := max(policy.Window/TimelineSteps, time.Millisecond).Truncate(time.Millisecond)
-	t := timeline{from: now.Add(-width * TimelineSteps), width: width}
-	settled, err := l.Timeline(ctx, hook.ID, t.from, width, TimelineSteps)
-	if err != nil {
-		return timeline{}, err
-	}
-	read := hook.Reading.Ranges()
-	t.steps = make([]Step, len(settled))
-	for i, slice := range settled {
-		start := t.from.Add(time.Duration(i) * width)
-		// A step is judged by its middle, so that the minutes since the last pass do not make the last one unread.
-		middle := start.Add(width / 2)
-		wasRead := slices.ContainsFunc(read, func(r ledger.Range) bool { return r.From <= middle && middle <= r.To })
-		t.steps[i] = Step{
-			From:    start,
-			Amounts: Amounts{Delivered: slice.Delivered, Recovered: slice.Recovered},
-			Unread:  slice == ledger.Slice{} && !wasRead,
-		}
-	}
-	return t, nil
-}
-
-// stepAt returns the step that holds a time, or the nearest one if the time is outside the window.
-func (t timeline) stepAt(at ledger.Time) *Step {
-	return &t.steps[min(max(at.Sub(t.from)/t.width, 0), TimelineSteps-1)]
-}
-
-// addUnsettled counts a delivery as pending or as a gap.
-func (t timeline) addUnsettled(entry reconciler.Entry) {
-	step := t.stepAt(entry.FirstAt)
-	if entry.GapKind() == "" {
-		step.Pending++
-		return
-	}
-	step.Lost++
-	if nextStepOf(entry).Recovers() {
-		step.Recoverable++
-	}
-}
-
-// addBlindGaps marks the first step as unread if a blind gap reaches the start of the window.
-func (t timeline) addBlindGaps(gaps []ledger.BlindGap) {
-	for _, gap := range gaps {
-		if gap.To > t.from.Add(-t.width) {
-			t.steps[0].Unread = true
-		}
-	}
-}
-
-func (t timeline) total() Amounts {
-	var total Amounts
-	for _, step := range t.steps {
-		total.Add(step.Amounts)
-	}
-	return total
-}
-
-// addUnlogged adds what the audit has named to the status of each hook. statuses is in the order of s.hooks.
-func (s Selection) addUnlogged(ctx context.Context, statuses []HookStatus) error {
-	places := s.hookIndexes()
-	for f, err := range s.NamedFacts(ctx, 0, 0) {
-		if err != nil {
-			return err
-		}
-		if isListed(f.Fact) {
-			statuses[places[f.HookID]].addFact(f)
-		}
-	}
-	return nil
-}
-
-func (h *HookStatus) addFact(f NamedFact) {
-	switch f.Described.state() {
-	case StateGap:
-		h.Gaps++
-		gap := Amounts{Unlogged: 1}
-		if nextStepOfFact(f.Obstacle).Recovers() {
-			gap.Recoverable = 1
-		}
-		h.addAt(f.At, gap)
-		if h.Unlogged <= listedGaps {
-			h.OpenGaps = append(h.OpenGaps, unloggedGap(h.HookRef, f.Fact))
-		}
-	case StateRecovered:
-		if f.ClosedAt >= h.timeline.from {
-			h.addAt(f.At, Amounts{Recovered: 1})
-		}
-	case StateDismissed:
-		h.Dismissed++
-	default:
-		h.Skipped++
-	}
-}
-
-func (h *HookStatus) addAt(at ledger.Time, amounts Amounts) {
-	h.Add(amounts)
-	h.timeline.stepAt(at).Add(amounts)
 }

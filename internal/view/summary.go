@@ -74,17 +74,17 @@ func (c *Counts) add(h reconciler.HookReport) {
 type HookSummary struct {
 	HookRef
 	Counts
-	ReadWhole     bool               `json:"read_whole"`
-	HeldElsewhere bool               `json:"held_elsewhere"`
-	Receipts      string             `json:"receipts"`
-	UsualReceipts string             `json:"usual_receipts,omitempty"` // set if the pass was not given them
-	Trouble       ledger.Trouble     `json:"trouble"`
-	DownSince     ledger.Time        `json:"down_since"`
-	Failures      []reconciler.Share `json:"failures"`
-	Due           []Due              `json:"due"`
-	Withheld      []Due              `json:"withheld,omitempty"` // in a dry run, the superseded
-	Audit         *audit.Report      `json:"audit,omitempty"`
-	Error         string             `json:"error"`
+	ReadWhole     bool           `json:"read_whole"`
+	HeldElsewhere bool           `json:"held_elsewhere"`
+	Receipts      string         `json:"receipts"`
+	UsualReceipts string         `json:"usual_receipts,omitempty"` // set if the pass was not given them
+	Trouble       ledger.Trouble `json:"trouble"`
+	DownSince     ledger.Time    `json:"down_since"`
+	Failures      []ledger.Share `json:"failures"`
+	Due           []Due          `json:"due"`
+	Withheld      []Due          `json:"withheld,omitempty"` // in a dry run, the superseded
+	Audit         *audit.Report  `json:"audit,omitempty"`
+	Error         string         `json:"error"`
 
 	Pass reconciler.HookReport `json:"-"`
 }
@@ -97,7 +97,7 @@ type Due struct {
 	Reason string      `json:"reason"`
 }
 
-func dueOf(entry reconciler.Entry) Due {
+func dueOf(entry ledger.Entry) Due {
 	return Due{GUID: entry.GUID, Time: entry.FirstAt, Event: entry.Name(), Reason: entry.Reason}
 }
 

@@ -6,12 +6,10 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/internal/view"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -87,14 +85,14 @@ func TestStatusMetricsAndPostmortemCountUnloggedEvents(t *testing.T) {
 		status, err := view.ReadStatus(ctx, w.Ledger, view.Scope{}, now)
 		w.Must(err)
 		h := status.Hooks[0]
-		want.Equal(w.T, "health", h.Health, health.Gap)
+		want.Equal(w.T, "health", h.Health, view.HealthGap)
 		want.Equal(w.T, "totals", status.Totals, view.Amounts{Recovered: 1, Unlogged: 2, Recoverable: 1})
 		want.Equal(w.T, "gaps, listed gaps, skipped and dismissed", []int{h.Gaps, len(h.OpenGaps), h.Skipped, h.Dismissed}, []int{2, 2, 2, 1})
 		want.Equal(w.T, "the last hour", h.Timeline[view.TimelineSteps-1].Unlogged, 1)
 
-		sums, err := health.SumUp(ctx, w.Ledger, now)
+		fleet, err := view.ReadFleet(ctx, w.Ledger, view.Scope{}, now)
 		w.Must(err)
-		want.Equal(w.T, "the metric of open gaps", sums.Total().Gaps, 2)
+		want.Equal(w.T, "the metric of open gaps", fleet.Hooks[0].Gaps, 2)
 
 		postmortem, err := view.ReadPostmortem(ctx, w.Ledger, view.PostmortemQuery{Since: now.Add(-24 * time.Hour), Until: now.Add(-90 * time.Minute)}, now)
 		w.Must(err)
@@ -161,11 +159,11 @@ func TestDeliveriesFilterUnloggedEventsAndListARebuiltOneOnce(t *testing.T) {
 			{view.DeliveryQuery{}, all},
 			{view.DeliveryQuery{HookIDs: []int64{hook.GitHubID}, Repositories: []string{"ACME/api"}}, all},
 			{view.DeliveryQuery{Repositories: []string{"acme/web"}}, ""},
-			{view.DeliveryQuery{States: []view.DeliveryState{view.StateGap}}, "fact-1 fact-2"},
-			{view.DeliveryQuery{States: []view.DeliveryState{view.StateRecovered}}, "fact-3"},
-			{view.DeliveryQuery{States: []view.DeliveryState{view.StateSkipped}}, "fact-4 fact-5"},
-			{view.DeliveryQuery{States: []view.DeliveryState{view.StateDismissed}}, "fact-6"},
-			{view.DeliveryQuery{States: []view.DeliveryState{view.StateDelivered, view.StatePending}}, ""},
+			{view.DeliveryQuery{States: []ledger.State{ledger.StateGap}}, "fact-1 fact-2"},
+			{view.DeliveryQuery{States: []ledger.State{ledger.StateRecovered}}, "fact-3"},
+			{view.DeliveryQuery{States: []ledger.State{ledger.StateSkipped}}, "fact-4 fact-5"},
+			{view.DeliveryQuery{States: []ledger.State{ledger.StateDismissed}}, "fact-6"},
+			{view.DeliveryQuery{States: []ledger.State{ledger.StateDelivered, ledger.StatePending}}, ""},
 			{view.DeliveryQuery{Events: []string{"issue_comment.created"}}, "fact-2"},
 			{view.DeliveryQuery{Subject: "Acme/api#4"}, "fact-4"},
 			{view.DeliveryQuery{Since: now.Add(-3 * time.Hour), Until: now.Add(-time.Hour) - 1}, "fact-2 fact-3"},
@@ -179,7 +177,7 @@ func TestManyUnloggedEventsOfOneMomentAreEachListedOnce(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Hook.Seed(fakegithub.Event{At: time.Now().Add(-time.Hour)}, 200)
 		hook := w.Pass().Hook
-		many := make([]ledger.Fact, sqldb.BatchSize+10)
+		many := make([]ledger.Fact, 510) // more than one query reads
 		for i := range many {
 			many[i] = testworld.UnloggedIssue(hook.ID, i+1, time.Hour)
 		}

@@ -1,6 +1,7 @@
-// Package view is what an operator can ask of hookmend, or tell it to do. Every function works from
-// the ledger alone and returns a typed result, whose JSON fields are a promise to scripts.
-// Package report turns those results into text and HTML.
+// Package view says what is so, from the ledger alone. Its results are typed, and their JSON fields are a promise to scripts.
+// Packages report, console, alert and metrics render them, and decide nothing themselves.
+//
+// What is wrong is decided once, in problems.go, from the counts in a Snapshot. Whatever is about single events is made of Items.
 package view
 
 import (

@@ -42,13 +42,14 @@ func fillFleet(r rig, hooks int) (location string) {
 		SELECT i + 1, 'http://127.0.0.1', 'repository', i + 1, 'acme/r' || i, 'http://127.0.0.1/ci', 'json', '', '%s', %d, %[3]d FROM n`,
 		numbers(hooks), read, int64(now)), fmt.Sprintf(`
 		INSERT INTO hookmend_receivers (name, config_file, ended_at, succeeded_at) VALUES ('ci', 'hookmend.yaml', %d, %[1]d)`, int64(now)), fmt.Sprintf(`
-		INSERT INTO hookmend_hook_receivers (hook_id, receiver, read_at) SELECT id, 'ci', %d FROM hookmend_hooks`, int64(now)), `
+		UPDATE hookmend_hooks SET receiver = 'ci', claimed_at = %d`, int64(now)), `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, gap) `+numbers(hooks*deliveriesOfAHook)+`
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, gap, state) `+numbers(hooks*deliveriesOfAHook)+`
 		SELECT 1 + `+hook+`, 'guid-' || (100000000 + i), 'push', '', 1 + `+hook+`, i, i, `+at+`, TRUE, `+at+`,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, 0, CASE WHEN `+failed+` THEN 'timed out' ELSE '' END, FALSE,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, CASE WHEN `+failed+` THEN '' ELSE 'log' END,
-			CASE WHEN `+isGap+` THEN 'exhausted' ELSE '' END FROM n`, `
+			CASE WHEN `+isGap+` THEN 'exhausted' ELSE '' END,
+			CASE WHEN `+isGap+` THEN 'gap' WHEN `+failed+` THEN 'pending' ELSE 'delivered' END FROM n`, storeLapses, `
 		INSERT INTO hookmend_attempts (delivery_id, id, at, redelivery, code, status)
 		SELECT id, attempt_id, first_at, FALSE, 504, cause FROM hookmend_deliveries WHERE cause <> ''`, `
 		INSERT INTO hookmend_subjects `+numbers(hooks*deliveriesOfAHook)+`
@@ -122,7 +123,7 @@ func BenchmarkConsole(b *testing.B) {
 			keepTenTabsOpen(r, large)
 			figure(r, "resident with ten tabs"+when, "MB", resident(large.Process), atMost(128))
 
-			time.Sleep(31 * time.Second) // after which the console has discarded what it read of the fleet
+			time.Sleep(31 * time.Second) // after which the console may not show what it read for the last page
 			onSmall, _ := small.load(r, consolePages[0])
 			onLarge, _ := large.load(r, consolePages[0])
 			figure(r, "the first page after a quiet spell"+when, "ms", ms(onLarge), atMost(300))

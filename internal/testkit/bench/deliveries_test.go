@@ -12,6 +12,12 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
+// storeLapses completes the states of seeded deliveries, as the default window of 72 hours has them.
+const storeLapses = `
+	UPDATE hookmend_deliveries SET redeliverable_until = first_at + 259200000,
+		lapses_at = CASE state WHEN 'pending' THEN first_at + 259200001 ELSE 0 END, lapses_to = CASE state WHEN 'pending' THEN 'gap' ELSE '' END
+	WHERE settled_at = 0`
+
 // fillDeliveries writes n deliveries of an organization's hook, spread over ten days and 20 repositories.
 // One in 100 has failed for good. One in 10 has a known subject: half are pushes to one branch, and each 50 of the rest share a pull request.
 func fillDeliveries(r rig, n int) (location string) {
@@ -33,11 +39,11 @@ func fillDeliveries(r rig, n int) (location string) {
 		INSERT INTO hookmend_repositories (api, id, name)
 		WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20) SELECT 'http://127.0.0.1', i, 'acme/r' || i FROM n`, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, gap) `+numbers+`
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, gap, state) `+numbers+`
 		SELECT 1, `+guid+`, `+event+`, '', 1 + i % 20, i, i, `+at+`, TRUE, `+at+`,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, 0, CASE WHEN `+failed+` THEN '502' ELSE '' END, FALSE,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, CASE WHEN `+failed+` THEN '' ELSE 'log' END,
-			CASE WHEN `+failed+` THEN 'exhausted' ELSE '' END FROM n`, `
+			CASE WHEN `+failed+` THEN 'exhausted' ELSE '' END, CASE WHEN `+failed+` THEN 'gap' ELSE 'delivered' END FROM n`, storeLapses, `
 		INSERT INTO hookmend_subjects `+numbers+`
 		SELECT `+guid+`, `+subject+`, `+subject+`, '', `+event+`, '', '', '', 0, 0, '', FALSE, 0 FROM n WHERE i % 10 = 0`)
 	return location

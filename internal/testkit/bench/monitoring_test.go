@@ -15,7 +15,7 @@ import (
 	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
-	"github.com/hookmend/hookmend/internal/view/health"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -33,46 +33,43 @@ func outage(r rig, hooks, pending int) (*ledger.Ledger, string) {
 	step := 10 * time.Hour.Milliseconds() / int64(pending)
 	testdb.Exec(r, location, fmt.Sprintf(`
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state)
 		WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %[1]d)
 		SELECT 1 + i %% %[2]d, '00000000-0000-0000-0000-' || i, 'pull_request', 'action' || (i / %[2]d %% 10), 1, i + 1, i + 1, %[3]d + i * %[4]d, TRUE,
-			%[3]d + i * %[4]d, 0, 0, 'Invalid HTTP Response: 502', FALSE, 0, '' FROM n`, pending, hooks, int64(began), step))
+			%[3]d + i * %[4]d, 0, 0, 'Invalid HTTP Response: 502', FALSE, 0, '', 'pending' FROM n`, pending, hooks, int64(began), step))
+	testdb.Exec(r, location, storeLapses)
 	testdb.Exec(r, location, `
 		INSERT INTO hookmend_attempts (delivery_id, id, at, redelivery, code, status)
 		SELECT id, attempt_id, first_at, FALSE, 502, cause FROM hookmend_deliveries`)
 	return l, location
 }
 
-// surveyAll reads each unsettled delivery of every hook.
-func surveyAll(r rig, l *ledger.Ledger, now ledger.Time) ([]health.Hook, error) {
-	known, err := l.Hooks(r.Context())
-	hooks := make([]health.Hook, len(known))
-	for i := 0; i < len(known) && err == nil; i++ {
-		hooks[i], err = health.Of(r.Context(), l, known[i], now, nil)
+// surveyAll judges each unsettled delivery, one hook after another, as passes do.
+func surveyAll(r rig, l *ledger.Ledger, now ledger.Time) (passes []reconciler.HookReport) {
+	hooks, err := l.Hooks(r.Context())
+	want.NoError(r, err)
+	for _, hook := range hooks {
+		standing, err := l.Survey(r.Context(), hook, now, nil)
+		want.NoError(r, err)
+		passes = append(passes, reconciler.HookReport{Hook: hook, Standing: standing})
 	}
-	return hooks, err
+	return passes
 }
 
 // alertRounds times the three rounds of an outage: every hook goes down, starts to expire, and stays so.
-// It also times the part of those rounds that only reads, which is outside the write transaction.
-func alertRounds(r rig, l *ledger.Ledger, location string, hooks int) (whole, reading time.Duration) {
+// It also times a survey of each hook before each round.
+func alertRounds(r rig, l *ledger.Ledger, location string, hooks int) (whole, surveying time.Duration) {
 	testdb.Exec(r, location, `DELETE FROM hookmend_alerts`, `DELETE FROM hookmend_outbox`)
 	for _, after := range []time.Duration{0, 50 * time.Hour, 51 * time.Hour} {
 		now := ledger.Now().Add(after)
 		var run reconciler.Report
-		reading += timed(func() {
-			surveyed, err := surveyAll(r, l, now)
-			want.NoError(r, err)
-			for _, hook := range surveyed {
-				run.Hooks = append(run.Hooks, reconciler.HookReport{Hook: hook.Hook, Standing: hook.Standing})
-			}
-		})
+		surveying += timed(func() { run.Hooks = surveyAll(r, l, now) })
 		whole += timed(func() {
 			want.NoError(r, alert.Raise(r.Context(), l, []string{"alert:webhook"}, reconciler.Defaults(), run, now))
 		})
 	}
 	want.Equal(r, "alerts", testdb.Count(r, location, "SELECT count(*) FROM hookmend_alerts WHERE kind IN ('down', 'expiring')"), 2*hooks)
-	return whole, reading
+	return whole, surveying
 }
 
 func BenchmarkAlertRound(b *testing.B) {
@@ -84,9 +81,9 @@ func BenchmarkAlertRound(b *testing.B) {
 				whole, _ := alertRounds(r, small, smallLocation, 100)
 				return whole
 			})
-			many, reading := alertRounds(r, large, largeLocation, 800)
+			many, surveying := alertRounds(r, large, largeLocation, 800)
 			ratio(r, "three alert rounds"+when+", 800 hooks down against 100", "ms", ms(many), ms(few), atMost(10))
-			ratio(r, "those rounds"+when+" against their reading alone", "ms", ms(many), ms(reading), atMost(1.5))
+			ratio(r, "those rounds"+when+" against a survey of each hook", "ms", ms(many), ms(surveying), atMost(0.5))
 		})
 	})
 }
@@ -109,8 +106,9 @@ func BenchmarkScrape(b *testing.B) {
 		l, location := outage(r, 1, unsettled)
 		r.aroundAnalyze([]string{location}, func(when string) { scrape(r, l, "one hook"+when) })
 
-		// The limit falls among the deliveries of every kind of event, so each group has to be cut.
-		testdb.Exec(r, location, fmt.Sprintf(`UPDATE hookmend_hooks SET policy = '{"filter":{"max_ages":[{"age":%d}]}}'`, 6*time.Hour))
+		// Half of the deliveries have lapsed, and no pass has stored that.
+		testdb.Exec(r, location, fmt.Sprintf(`UPDATE hookmend_hooks SET policy = '{"filter":{"max_ages":[{"age":%d}]}}'`, 6*time.Hour),
+			fmt.Sprintf(`UPDATE hookmend_deliveries SET lapses_at = first_at + %d + 1, lapses_to = 'skipped'`, 6*time.Hour.Milliseconds()))
 		scrape(r, l, "one hook with --max-age")
 
 		l, location = outage(r, 200, unsettled)
@@ -123,15 +121,13 @@ func scrape(r rig, l *ledger.Ledger, what string) {
 	now := ledger.Now()
 	pending := 0
 	oneByOne := cpuTime(r, func() {
-		hooks, err := surveyAll(r, l, now)
-		want.NoError(r, err)
-		for _, hook := range hooks {
-			pending += hook.Pending.Count
+		for _, pass := range surveyAll(r, l, now) {
+			pending += pass.Pending.Count
 		}
 	})
-	sums, err := health.SumUp(r.Context(), l, now)
+	fleet, err := view.ReadFleet(r.Context(), l, view.Scope{}, now)
 	want.NoError(r, err)
-	want.Equal(r, "pending", sums.Total().Pending, pending)
+	want.Equal(r, "pending", fleet.Receivers[0].Pending, pending)
 
 	handler := metrics.NewProcess().Handler(l, slog.New(slog.DiscardHandler))
 	once := func() {
