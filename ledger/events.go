@@ -177,7 +177,15 @@ func (l *Ledger) firstEventsOf(ctx context.Context, names []string, after, upTo 
 // It deletes a pruned event's row only if that was received before receipts: without the row, a pass would ask for the event again.
 // The newest row always stays, to show how far a cursor may go.
 func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error {
-	err := l.prune(ctx, l.deleting(ctx, `UPDATE hookmend_events SET pruned = TRUE, headers = '{}', body = NULL WHERE id IN (?)`), `
+	dropBodies := func(ids []int64) error {
+		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
+			if err := q.Exec(`UPDATE hookmend_events SET pruned = TRUE, headers = '{}', body = NULL WHERE id IN (?)`, ids); err != nil {
+				return err
+			}
+			return rejudgeForwards(q, ids)
+		})
+	}
+	err := l.prune(ctx, dropBodies, `
 		SELECT id FROM hookmend_events e WHERE pruned = FALSE AND received_at < ?
 			AND NOT EXISTS (SELECT 1 FROM hookmend_outbox WHERE receipt_id > 0 AND receipt_id = e.id AND state <> 'sent')`, content)
 	if err != nil {
@@ -188,7 +196,14 @@ func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error 
 			if err := q.Exec(`DELETE FROM hookmend_rebuilt_events WHERE event_id IN (?)`, ids); err != nil {
 				return err
 			}
-			return deleteWithSubjects(q, "hookmend_events", ids)
+			guids, err := sqldb.All[string](q, `SELECT guid FROM hookmend_events WHERE id IN (?)`, ids)
+			if err != nil {
+				return err
+			}
+			if err := deleteWithSubjects(q, "hookmend_events", ids); err != nil {
+				return err
+			}
+			return rejudgeGUIDs(q, guids)
 		})
 	}
 	return l.prune(ctx, deleteEvents,

@@ -84,7 +84,7 @@ type Skip struct {
 	At        Time       `db:"at"`
 }
 
-// skipRows finishes rows without a 2xx. A row that already has a reason keeps it.
+// skipRows finishes rows without a 2xx. A row that already has a reason keeps it. The caller rejudges their events' deliveries.
 func skipRows(q sqldb.Querier, skips ...Skip) error {
 	for _, skip := range skips {
 		err := q.Exec(`
@@ -106,7 +106,7 @@ func NewResendID() string { return ResendPrefix + strings.ToLower(rand.Text()) }
 // Drop deletes outbox rows with their tries.
 func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
 	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		if err := l.deleting(ctx, outboxDeletions()...)(batch); err != nil {
+		if err := l.deletingOutboxRows(ctx)(batch); err != nil {
 			return err
 		}
 	}
@@ -116,27 +116,45 @@ func (l *Ledger) Drop(ctx context.Context, ids []int64) error {
 // Requeue starts the schedule again for those of these rows that have not been sent, and returns how many that was.
 func (l *Ledger) Requeue(ctx context.Context, ids []int64) (requeued int, err error) {
 	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		n, err := l.db.Single(ctx).Count(`
-			UPDATE hookmend_outbox SET state = 'unsent', step = 0, due_at = 0, tried_at = 0 WHERE id IN (?) AND state <> 'sent'`, batch)
-		requeued += n
+		var changed int
+		err := l.db.Write(ctx, func(q sqldb.Querier) (err error) {
+			changed, err = changeOutboxRows(q, `
+				UPDATE hookmend_outbox SET state = 'unsent', step = 0, due_at = 0, tried_at = 0 WHERE id IN (?) AND state <> 'sent'`, batch)
+			return err
+		})
 		if err != nil {
 			return requeued, err
 		}
+		requeued += changed
 	}
 	return requeued, nil
+}
+
+// changeOutboxRows runs an UPDATE or a DELETE on a batch of ids, and rejudges the deliveries whose events those rows forward.
+func changeOutboxRows(q sqldb.Querier, statement string, ids []int64) (changed int, err error) {
+	eventIDs, err := sqldb.All[int64](q, statement+` RETURNING receipt_id`, ids)
+	if err != nil {
+		return 0, err
+	}
+	changed = len(eventIDs)
+	return changed, rejudgeForwards(q, slices.DeleteFunc(eventIDs, func(id int64) bool { return id == 0 }))
 }
 
 const sentBefore = `
 	SELECT o.id FROM hookmend_tries t JOIN hookmend_outbox o ON o.id = t.outbox_id
 	WHERE t.at < ? AND t.code BETWEEN 200 AND 299 AND o.state = 'sent'`
 
-// outboxDeletions returns the statements that delete outbox rows with their tries. Each takes the rows' ids.
-func outboxDeletions() []string {
-	return []string{`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, `DELETE FROM hookmend_outbox WHERE id IN (?)`}
-}
-
+// deletingOutboxRows returns a function that deletes a batch of rows with their tries.
 func (l *Ledger) deletingOutboxRows(ctx context.Context) func(ids []int64) error {
-	return l.deleting(ctx, outboxDeletions()...)
+	return func(ids []int64) error {
+		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
+			if err := q.Exec(`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, ids); err != nil {
+				return err
+			}
+			_, err := changeOutboxRows(q, `DELETE FROM hookmend_outbox WHERE id IN (?)`, ids)
+			return err
+		})
+	}
 }
 
 // PruneOutbox deletes every row that was sent or skipped before a time, with its tries.

@@ -241,11 +241,14 @@ func (c *Claimer) readIdleStatus(q sqldb.Querier, now Time) (queueStatus, error)
 // recordTries stores every try. A row that got through is finished, even if another replica has claimed it since.
 // A failure changes its row only while the claim under which it was tried still stands.
 func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (err error) {
-	var sent, inSeries []int64
+	var sent, inSeries, endedEvents []int64
 	var successes []string
 	for _, o := range finished {
 		if o.Row.Series != "" {
 			inSeries = append(inSeries, o.Row.ID)
+		}
+		if o.Row.ReceiptID > 0 && (o.IsFinal || o.Row.State == Dead) {
+			endedEvents = append(endedEvents, o.Row.ReceiptID)
 		}
 		if o.isSuccess() {
 			sent = append(sent, o.Row.ID)
@@ -266,6 +269,9 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 		if err != nil {
 			return err
 		}
+	}
+	if err := rejudgeForwards(q, endedEvents); err != nil {
+		return err
 	}
 	return c.passTurns(q, inSeries)
 }

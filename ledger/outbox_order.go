@@ -157,11 +157,12 @@ func (c *Claimer) withholdSuperseded(q sqldb.Querier, chosen []readyRow, now Tim
 		return chosen, nil
 	}
 	type forward struct {
-		ID   int64  `db:"id"`
-		GUID string `db:"guid"`
+		ID        int64  `db:"id"`
+		ReceiptID int64  `db:"receipt_id"`
+		GUID      string `db:"guid"`
 	}
 	forwards, err := sqldb.All[forward](q, `
-		SELECT id, COALESCE((SELECT guid FROM hookmend_events WHERE id = receipt_id), '') AS guid
+		SELECT id, receipt_id, COALESCE((SELECT guid FROM hookmend_events WHERE id = receipt_id), '') AS guid
 		FROM hookmend_outbox WHERE id IN `+numberList(idsOfRows(chosen)...)+` AND event_id NOT LIKE ?`, ResendPrefix+"%")
 	if err != nil {
 		return nil, err
@@ -174,15 +175,19 @@ func (c *Claimer) withholdSuperseded(q sqldb.Querier, chosen []readyRow, now Tim
 	if err != nil {
 		return nil, err
 	}
-	var withheld []int64
+	var withheld, eventIDs []int64
 	var skips []Skip
 	for _, f := range forwards {
 		if later := laterOf[f.GUID]; later != "" {
 			withheld = append(withheld, f.ID)
+			eventIDs = append(eventIDs, f.ReceiptID)
 			skips = append(skips, Skip{OutboxID: f.ID, Reason: SkipSuperseded, LaterGUID: later, At: now})
 		}
 	}
 	if err := skipRows(q, skips...); err != nil {
+		return nil, err
+	}
+	if err := rejudgeForwards(q, eventIDs); err != nil {
 		return nil, err
 	}
 	wanted := slices.DeleteFunc(slices.Clone(chosen), func(row readyRow) bool { return slices.Contains(withheld, row.ID) })
@@ -197,7 +202,7 @@ func supersededAt(q sqldb.Querier, destination string, guids []string) (map[stri
 		return nil, err
 	}
 	maps.DeleteFunc(entries, func(_ string, entry IndexEntry) bool { return !subject.CanBeSuperseded(entry.Event, entry.Action) })
-	events, err := EventsAround(q, EarliestOfEachKind(entries))
+	events, err := eventsAround(q, EarliestOfEachKind(entries))
 	if err != nil {
 		return nil, err
 	}

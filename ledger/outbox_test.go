@@ -1,11 +1,13 @@
 package ledger_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -174,5 +176,39 @@ func TestAnIndexEntryGoesWithTheLastOfItsEventAndItsDelivery(t *testing.T) {
 		want.Equal(t, "after the events went", indexed(), []string{"event-goes-first"})
 		want.NoError(t, l.Forget(ctx, 1, []int64{3}, now))
 		want.Equal(t, "after the last delivery went", indexed(), nil)
+	})
+}
+
+func TestADeliverysStoredStateFollowsItsForward(t *testing.T) {
+	suite(t, func(t *testing.T, l *ledger.Ledger, location string) {
+		ctx := t.Context()
+		hook, err := l.SaveHook(ctx, ledger.Hook{Kind: ledger.RepositoryHook, GitHubID: 1})
+		want.NoError(t, err)
+		policy := ledger.DefaultPolicy()
+		policy.Destination = "app"
+		encoded, err := json.Marshal(policy)
+		want.NoError(t, err)
+		testdb.Exec(t, location, fmt.Sprintf(`UPDATE hookmend_hooks SET policy = '%s'`, encoded), fmt.Sprintf(`
+			INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
+				last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state)
+			VALUES (%d, 'a', 'push', '', 1, 1, 1, %d, TRUE, %[2]d, %[2]d, 0, '', TRUE, 0, '', 'pending')`, hook.ID, int64(now)))
+		wantState := func(when string, state ledger.State) {
+			t.Helper()
+			want.Equal(t, when, testdb.Count(t, location, fmt.Sprintf(`
+				SELECT count(*) FROM hookmend_deliveries WHERE CASE WHEN lapses_at BETWEEN 1 AND %d THEN lapses_to ELSE state END = '%s'`,
+				int64(now.Add(24*time.Hour)), state)), 1)
+		}
+		want.NoError(t, l.Receive(ctx, []ledger.Arrival{arrival("a", "app"), arrival("newest")}))
+
+		final := outcome(exchange(t, l, 1, now)[0], ledger.Sent)
+		final.IsFinal = true
+		exchange(t, l, 0, now, final)
+		wantState("skipped after a final answer", ledger.StateSkipped)
+		want.NoError(t, l.PruneOutbox(ctx, now+1))
+		wantState("pending once that is pruned", ledger.StatePending)
+		want.NoError(t, l.PruneEvents(ctx, now+1, 0))
+		wantState("a gap once its body is pruned", ledger.StateGap)
+		want.NoError(t, l.PruneEvents(ctx, now+1, now+1))
+		wantState("pending once GitHub can redeliver it", ledger.StatePending)
 	})
 }

@@ -62,7 +62,11 @@ func IndexEntriesIn(q sqldb.Querier, guids []string) (map[string]IndexEntry, err
 }
 
 // IndexEntriesAround returns the entries that can bear on whether an event is superseded: those of its subject and kind that are not older than it.
-func IndexEntriesAround(q sqldb.Querier, event subject.Facts) ([]IndexEntry, error) {
+func (l *Ledger) IndexEntriesAround(ctx context.Context, event subject.Facts) ([]IndexEntry, error) {
+	return indexEntriesAround(l.db.Read(ctx), event)
+}
+
+func indexEntriesAround(q sqldb.Querier, event subject.Facts) ([]IndexEntry, error) {
 	if event.Subject == "" {
 		return nil, nil
 	}
@@ -88,10 +92,14 @@ func EarliestOfEachKind(entries map[string]IndexEntry) []subject.Facts {
 }
 
 // EventsAround returns what IndexEntriesAround finds for each of some events. The caller marks those that have arrived.
-func EventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, error) {
+func (l *Ledger) EventsAround(ctx context.Context, events []subject.Facts) ([]subject.Event, error) {
+	return eventsAround(l.db.Read(ctx), events)
+}
+
+func eventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, error) {
 	var related []subject.Event
 	for _, facts := range events {
-		entries, err := IndexEntriesAround(q, facts)
+		entries, err := indexEntriesAround(q, facts)
 		if err != nil {
 			return nil, err
 		}
@@ -105,16 +113,6 @@ func EventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, err
 // IndexEntries returns the entries that exist for these GUIDs.
 func (l *Ledger) IndexEntries(ctx context.Context, guids []string) (map[string]IndexEntry, error) {
 	return IndexEntriesIn(l.db.Read(ctx), guids)
-}
-
-// IndexEntriesAround returns the entries that can bear on whether an event is superseded: those of its subject and kind that are not older than it.
-func (l *Ledger) IndexEntriesAround(ctx context.Context, event subject.Facts) ([]IndexEntry, error) {
-	return IndexEntriesAround(l.db.Read(ctx), event)
-}
-
-// EventsAround returns what IndexEntriesAround finds for each of some events. The caller marks those that have arrived.
-func (l *Ledger) EventsAround(ctx context.Context, events []subject.Facts) ([]subject.Event, error) {
-	return EventsAround(l.db.Read(ctx), events)
 }
 
 // Index stores entries. One that is there already stays as it is.

@@ -176,14 +176,17 @@ func withholdTwin(q sqldb.Querier, a Arrival, earlier Twin) error {
 		SELECT id FROM hookmend_outbox WHERE receipt_id > 0 AND receipt_id = ? AND destination || '' IN (
 			SELECT destination FROM hookmend_outbox WHERE receipt_id > 0 AND receipt_id = ? AND state || '' <> 'dead' AND skip_reason = '')`,
 		a.ID, earlier.ID)
-	if err != nil {
+	if len(ids) == 0 {
 		return err
 	}
 	skips := make([]Skip, len(ids))
 	for i, id := range ids {
 		skips[i] = Skip{OutboxID: id, Reason: SkipTwin, LaterGUID: earlier.GUID, At: a.ReceivedAt}
 	}
-	return skipRows(q, skips...)
+	if err := skipRows(q, skips...); err != nil {
+		return err
+	}
+	return rejudgeForwards(q, []int64{a.ID})
 }
 
 // findTakenGUIDs returns the places of the rebuilt events that were dropped as repeats of something else.
