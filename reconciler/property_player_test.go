@@ -3,6 +3,7 @@ package reconciler_test
 // This file plays a scenario of TestThePromise, and writes a transcript for each hook.
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -13,6 +14,8 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/ledger"
@@ -21,13 +24,14 @@ import (
 
 type player struct {
 	*world
-	scenario   scenario
-	newestGUID string
+	scenario scenario
+	inbox    *playedInbox // nil unless the scenario has one
+	// dismissedBefore has the time of each dismiss --before that is in force, oldest first.
+	dismissedBefore []time.Time
 
 	// mu guards what the Sink's goroutine also uses.
 	mu        sync.Mutex
 	receivers []*playedReceiver
-	running   *playedRun // nil between runs
 }
 
 // playedReceiver is one hook's receiver. They share the Sink.
@@ -35,20 +39,22 @@ type playedReceiver struct {
 	*transcript
 	hook         *fakegithub.Hook
 	behaviour    behaviour
-	redeliveries int // in this step
+	running      *playedRun // nil between runs
+	redeliveries int        // in this step
 	dice         *rand.Rand
 }
 
 // play ends every scenario with a day in which the receivers are up and the usual passes run.
 func play(w *world, s scenario) []*transcript {
 	p := newPlayer(w, s)
+	defer p.inbox.close()
 	usualPass := []runPlan{{Pause: time.Second}}
 	allUp := slices.Repeat([]behaviour{isUp}, s.Hooks)
 	p.playStep(step{Behaviours: allUp, Events: []string{"push"}, Length: time.Hour, Runs: usualPass})
 	for _, next := range s.Steps {
 		p.playStep(next)
 	}
-	p.playStep(step{Behaviours: allUp, Buried: true, Length: time.Minute})
+	p.playStep(step{Behaviours: allUp, Buried: true, Length: time.Minute, Command: retryDeadLetters})
 	for _, length := range []time.Duration{time.Hour, 6 * time.Hour, 9 * time.Hour, 4 * time.Hour, 4 * time.Hour} {
 		p.playStep(step{Behaviours: allUp, Length: length})
 		p.playStep(step{Behaviours: allUp, Events: []string{"push"}, Length: s.Lag + time.Second, Runs: usualPass})
@@ -70,6 +76,16 @@ func newPlayer(w *world, s scenario) *player {
 	if s.Receipts {
 		w.Options.ReceiptSource = w.Sink
 	}
+	if s.Replays {
+		w.Options.RescueAfter = 10 * time.Minute
+		w.Options.Replay = replay.Replayer{Sender: p.senderFor(byReplay), To: w.Sink.URL, Secret: fakegithub.Secret}.Func()
+	}
+	if s.Named {
+		w.Options.Receiver = reconciler.Receiver{Name: "ci", ConfigFile: "hookmend.yaml"}
+	}
+	if s.Inbox {
+		p.putInboxInFront()
+	}
 	w.Options.Scope.Owners = nil
 	for i := range s.Hooks {
 		name := fmt.Sprint("repo", i)
@@ -82,6 +98,26 @@ func newPlayer(w *world, s scenario) *player {
 	}
 	w.Sink.Answer(p.answer)
 	return p
+}
+
+// routeHeader tells the Sink by which route a request has come.
+const routeHeader = "X-Played-Route"
+
+func (p *player) senderFor(by route) httpsend.Sender {
+	return httpsend.Sender{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+		r.Header.Set(routeHeader, string(by))
+		if p.isOnOtherMachine() {
+			return (&http.Transport{DisableKeepAlives: true}).RoundTrip(r) // the world must not be told that machine's time
+		}
+		return p.RoundTrip(r)
+	})}
+}
+
+func (p *player) isOnOtherMachine() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	run := p.receivers[0].running
+	return run != nil && run.hasWrongClock()
 }
 
 func (p *player) playStep(s step) {
@@ -103,10 +139,18 @@ func (p *player) playStep(s step) {
 	} else {
 		p.Wait(s.Length)
 	}
+	p.inbox.work()
+	p.checkStates("time has passed")
+	if s.Command != noCommand {
+		p.playCommand(s.Command)
+		p.checkStates(string(s.Command))
+	}
 	for _, run := range s.Runs {
 		for range max(run.Times, 1) {
 			p.playRun(run)
+			p.checkStates("a run")
 			p.Wait(run.Pause)
+			p.checkStates("the pause that follows a run")
 		}
 	}
 }
@@ -117,7 +161,8 @@ func (p *player) emit(r *playedReceiver, name string, late time.Duration) {
 	event.guid = fmt.Sprintf("00000000-0000-0000-%04d-%012d", r.hook.ID, event.number)
 	r.events = append(r.events, event)
 	p.mu.Unlock()
-	p.newestGUID = r.hook.Emit(fakegithub.Event{GUID: event.guid, Name: name, Late: late})
+	r.hook.Emit(fakegithub.Event{GUID: event.guid, Name: name, Late: late})
+	p.inbox.work()
 }
 
 // bury logs two pages of good deliveries in the first half of a length of time, and lets all of it pass.
@@ -140,11 +185,20 @@ func (p *player) answer(a fakegithub.Arrival) fakegithub.Reply {
 		return strconv.FormatInt(r.hook.ID, 10) == a.Header.Get("X-GitHub-Hook-ID")
 	})]
 	event := r.events[slices.IndexFunc(r.events, func(e *playedEvent) bool { return e.guid == a.GUID })]
-	attempt := playedAttempt{event: event, run: p.running, at: p.Now(), visibleAt: p.Now().Add(p.scenario.Lag)}
+	attempt := playedAttempt{route: route(a.Header.Get(routeHeader)), event: event, run: r.running, at: p.Now(), visibleAt: p.Now()}
+	if attempt.route == byOutbox {
+		return p.inbox.answerAsDestination(r, attempt, a)
+	}
+	if attempt.route == byGitHub {
+		attempt.visibleAt = attempt.at.Add(p.scenario.Lag)
+	}
 	if attempt.isRedelivery() {
 		r.redeliveries++
 	} else {
 		attempt.visibleAt = attempt.visibleAt.Add(event.late)
+	}
+	if p.scenario.Inbox {
+		return p.inbox.answerAsInbox(r, attempt, a)
 	}
 	attempt.reply = r.replyTo(event)
 	r.attempts = append(r.attempts, attempt)
@@ -172,40 +226,116 @@ func (r *playedReceiver) replyTo(event *playedEvent) fakegithub.Reply {
 }
 
 func (p *player) playRun(plan runPlan) {
-	run := &playedRun{runPlan: plan, began: time.Now(), options: p.Options}
-	for _, f := range plan.Flags {
-		f.apply(&run.options, p.newestGUID)
-	}
-	withFlags := func(o *options) { *o = run.options }
-	p.setRunning(run)
+	chosen := p.optionsOf(plan)
+	withFlags := func(o *options) { *o = chosen }
+	p.beginRun(playedRun{runPlan: plan, began: time.Now(), options: chosen})
+	var err error
 	switch plan.Mishap {
 	case noMishap:
-		run.err = p.Try(p.T.Context(), withFlags).Err()
+		err = p.Try(p.T.Context(), withFlags).Err()
 	case badPages:
 		p.GitHub.ServeBadPages(fakegithub.BadPages{Skip: plan.BadPage, Count: 10, Body: plan.BadBody})
 		p.Try(p.T.Context(), withFlags)
 		p.GitHub.ServeBadPages(fakegithub.BadPages{})
 	case fastClock:
-		run.err = p.TryWithWrongClock(20*day, withFlags).Err()
+		err = p.TryWithWrongClock(20*day, withFlags).Err()
 	case slowClock:
-		run.err = p.TryWithWrongClock(-2*time.Hour, withFlags).Err()
+		err = p.TryWithWrongClock(-2*time.Hour, withFlags).Err()
 	case crashBeforePost, crashAfterPost:
 		p.crash(plan.Mishap == crashAfterPost, withFlags)
 	}
-	run.ended = time.Now()
-	p.setRunning(nil)
+	p.inbox.work()
+	p.endRun(err)
 }
 
-func (p *player) setRunning(run *playedRun) {
+func (p *player) optionsOf(plan runPlan) options {
+	o := p.Options
+	for _, f := range plan.Flags {
+		f.apply(&o, p.someGUIDs())
+	}
+	switch plan.Role {
+	case overrides:
+		o.Receiver.ByHand = true
+	case withoutFile:
+		o.Receiver = reconciler.Receiver{}
+	}
+	if plan.Role == withoutFile || o.ReceiptSource == nil {
+		o.Destination = ""
+		o.DestinationWants = nil
+	}
+	return o
+}
+
+// someEvents returns the event in the middle of a hook's life so far, and its newest.
+func (r *playedReceiver) someEvents() []*playedEvent {
+	return slices.Compact([]*playedEvent{r.events[len(r.events)/2], r.events[len(r.events)-1]})
+}
+
+func (p *player) someGUIDs() (guids []string) {
+	for _, r := range p.receivers {
+		for _, e := range r.someEvents() {
+			guids = append(guids, e.guid)
+		}
+	}
+	return guids
+}
+
+func (p *player) beginRun(shared playedRun) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.running = run
-	if run == nil {
-		return
-	}
 	for _, r := range p.receivers {
-		r.runs = append(r.runs, run)
+		run := shared
+		run.before = p.storedHook(r)
+		run.dismissed = slices.DeleteFunc(slices.Clone(r.events), func(e *playedEvent) bool { return !e.isDismissed })
+		unsettled, _ := p.survey(r)
+		run.saved = slices.DeleteFunc(slices.Clone(r.events), func(e *playedEvent) bool { return !unsettled[e.guid].Saved })
+		r.running = &run
+		r.runs = append(r.runs, &run)
 	}
+}
+
+func (p *player) endRun(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.receivers {
+		run := r.running
+		run.ended = time.Now()
+		run.err = err
+		run.after = p.storedHook(r)
+		if run.Role == withoutFile && run.after.Receiver != "" {
+			run.inherited = p.filterFlagsOf(run.before)
+		}
+		r.running = nil
+	}
+}
+
+// storedHook is the zero value before the first run.
+func (p *player) storedHook(r *playedReceiver) ledger.Hook {
+	hooks, err := p.Ledger.Hooks(p.T.Context())
+	p.Must(err)
+	i := slices.IndexFunc(hooks, func(h ledger.Hook) bool { return h.GitHubID == r.hook.ID })
+	if i < 0 {
+		return ledger.Hook{}
+	}
+	return hooks[i]
+}
+
+// filterFlagsOf returns the flags that give the limits in a hook's stored policy.
+func (p *player) filterFlagsOf(hook ledger.Hook) (flags []runFlag) {
+	policy, err := ledger.PolicyOf(hook)
+	p.Must(err)
+	for flag, isSet := range map[runFlag]bool{
+		flagSkipIssues:    len(policy.Filter.SkipEvents) > 0,
+		flagMaxAge:        len(policy.Filter.MaxAges) > 0,
+		flagFinal403:      slices.Contains(policy.Filter.FinalStatuses, "403"),
+		flagFinalTimeout:  slices.Contains(policy.Filter.FinalStatuses, "timeout"),
+		flagOneRedelivery: policy.MaxRedeliveries == 1,
+	} {
+		if isSet {
+			flags = append(flags, flag)
+		}
+	}
+	return flags
 }
 
 // crash leaves the ledger as a killed process does: a request with no answer, nothing written after it, and the leases still held.
@@ -216,9 +346,10 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 		once     sync.Once
 		stealErr error
 	)
+	usual := p.Config.Transport
 	p.Config.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
 		if r.Method != http.MethodPost {
-			return p.RoundTrip(r)
+			return usual.RoundTrip(r)
 		}
 		once.Do(func() {
 			until := ledger.Now().Add(ledger.LeasePeriod)
@@ -226,7 +357,7 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 			if !afterPost {
 				return
 			}
-			response, err := p.RoundTrip(r)
+			response, err := usual.RoundTrip(r)
 			if err == nil {
 				_ = response.Body.Close()
 			}
@@ -236,7 +367,7 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 		return lost.Result(), nil
 	})
 	p.Try(p.T.Context(), withFlags)
-	p.Config.Transport = p.world
+	p.Config.Transport = usual
 	p.Must(stealErr)
 }
 
@@ -246,16 +377,12 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 // finishTranscripts adds what the Sink holds, and the gaps that the ledger shows.
 func (p *player) finishTranscripts() []*transcript {
-	hooks, err := p.Ledger.Hooks(p.T.Context())
-	p.Must(err)
 	var transcripts []*transcript
 	for _, r := range p.receivers {
-		hook := hooks[slices.IndexFunc(hooks, func(h ledger.Hook) bool { return h.GitHubID == r.hook.ID })]
-		gaps := map[string]ledger.GapKind{}
-		standing, err := reconciler.Survey(p.T.Context(), p.Ledger, hook, ledger.Now(), func(e reconciler.Entry) { gaps[e.GUID] = e.GapKind() })
-		p.Must(err)
+		entries, standing := p.survey(r)
 		for _, event := range r.events {
-			event.gap = gaps[event.guid]
+			event.gap = entries[event.guid].GapKind()
+			event.saved = entries[event.guid].Saved
 			event.place = slices.Index(p.Sink.Stored(), event.guid) + 1
 		}
 		r.blind = standing.Blind
@@ -263,4 +390,63 @@ func (p *player) finishTranscripts() []*transcript {
 		transcripts = append(transcripts, r.transcript)
 	}
 	return transcripts
+}
+
+// survey returns a hook's unsettled deliveries by GUID, and its standing.
+func (p *player) survey(r *playedReceiver) (map[string]ledger.Entry, ledger.Standing) {
+	entries := map[string]ledger.Entry{}
+	standing, err := p.Ledger.Survey(p.T.Context(), p.storedHook(r), ledger.Now(), func(e ledger.Entry) { entries[e.GUID] = e })
+	p.Must(err)
+	return entries, standing
+}
+
+// checkStates keeps each hook's first disagreement between the stored states and the rule.
+func (p *player) checkStates(after string) {
+	for _, r := range p.receivers {
+		hook := p.storedHook(r)
+		if hook.ID == 0 || r.stateErr != nil {
+			continue
+		}
+		if err := errors.Join(p.checkStoredStates(r, hook), p.checkTotals(r, hook)); err != nil {
+			r.stateErr = fmt.Errorf("at %s, after %s: %w", ledger.Now(), after, err)
+		}
+	}
+}
+
+func (p *player) checkStoredStates(r *playedReceiver, hook ledger.Hook) error {
+	var guids []string
+	for _, e := range r.events {
+		guids = append(guids, e.guid)
+	}
+	now := ledger.Now()
+	deliveries, err := p.Ledger.HookDeliveries(p.T.Context(), hook.ID, guids)
+	p.Must(err)
+	entries, err := p.Ledger.Decide(p.T.Context(), hook, deliveries, now)
+	p.Must(err)
+	for _, e := range entries {
+		if e.StateAt(now) != e.Summary() {
+			event := r.events[slices.Index(guids, e.GUID)]
+			return fmt.Errorf("%s is stored as %+v, but is %s: %s", event, e.StoredState, e.Summary(), e.Reason)
+		}
+	}
+	return nil
+}
+
+func (p *player) checkTotals(r *playedReceiver, hook ledger.Hook) error {
+	_, standing := p.survey(r)
+	totals, err := p.Ledger.Totals(p.T.Context(), []ledger.Hook{hook}, ledger.Now())
+	p.Must(err)
+	surveyed := ledger.Totals{
+		Pending:        standing.Pending.Count,
+		Gaps:           standing.Gaps(),
+		Skipped:        standing.Skipped,
+		Dismissed:      standing.Dismissed,
+		EarliestExpiry: standing.Pending.EarliestExpiry,
+		GapExpiry:      totals[0].GapExpiry, // a survey has no such figure
+		DownSince:      standing.DownSince,
+	}
+	if totals[0] != surveyed {
+		return fmt.Errorf("the totals are %+v, but a survey finds %+v", totals[0], surveyed)
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookmend/hookmend/ledger"
@@ -15,10 +16,20 @@ import (
 const githubKeeps = 3 * day
 
 func (t *transcript) check() error {
-	return errors.Join(
-		t.checkRuns(),
+	err := errors.Join(
+		t.stateErr,
+		t.checkErrors(),
+		t.checkRequestsKeepToFlags(),
+		t.checkForce(),
+		t.checkRunsByHand(),
 		t.checkArrivalOrGap(),
 		t.checkGapsAreReal(),
+	)
+	if t.scenario.Inbox {
+		return errors.Join(err, t.checkForwards())
+	}
+	return errors.Join(err,
+		t.checkReplays(),
 		t.checkNoRepeatAfterSuccess(),
 		t.checkDeadReceiverIsSpared(),
 		t.checkTimeoutLimits(),
@@ -26,44 +37,130 @@ func (t *transcript) check() error {
 	)
 }
 
-// checkRuns holds that a run reports a wrong clock, fails only by a mishap, and requests nothing that its flags leave out.
-func (t *transcript) checkRuns() error {
+// checkErrors holds that a run reports a wrong clock, and otherwise fails only by a mishap, by --force or by refused replays.
+func (t *transcript) checkErrors() error {
 	for _, run := range t.runs {
-		requested := t.attempts.in(run)
-		hasWrongClock := run.Mishap == fastClock || run.Mishap == slowClock
 		switch {
-		case hasWrongClock && run.err == nil:
+		case run.hasWrongClock() && run.err == nil:
 			return fmt.Errorf("%s reported no error", run)
-		case !hasWrongClock && run.err != nil:
+		case run.hasWrongClock(), run.err == nil, run.has(flagForce):
+		case t.scenario.Replays && strings.Contains(run.err.Error(), "the receiver is up, but took none of"):
+		default:
 			return fmt.Errorf("%s failed: %w", run, run.err)
-		case run.has(flagDryRun) && len(requested) > 0, run.has(flagLimit) && len(requested) > run.options.Limit:
+		}
+	}
+	return nil
+}
+
+// checkRequestsKeepToFlags holds that a run sends nothing that its flags leave out, or that is dismissed.
+func (t *transcript) checkRequestsKeepToFlags() error {
+	for _, run := range t.runs {
+		requested := slices.Concat(t.attempts.in(run), t.forwards.in(run))
+		if run.has(flagDryRun) && len(requested) > 0 || run.has(flagLimit) && len(requested) > run.options.Limit {
 			return fmt.Errorf("%s made %d requests", run, len(requested))
 		}
 		for _, a := range requested {
-			if leavesOut(run, a.event, run.began.Add(-time.Second)) {
+			// A dismissal is of what is owed, and --force also sends what has arrived.
+			mayHaveSettled := slices.ContainsFunc(t.attempts.of(a.event), func(b playedAttempt) bool { return b.run != run && (b.got2xx() || b.wasStored()) })
+			switch {
+			case leavesOut(run, a.event, run.began.Add(-time.Second)):
 				return fmt.Errorf("%s requested %s, which its flags leave out", run, a.event)
+			case a.event.wasDismissedIn(run) && !(run.has(flagForce) && mayHaveSettled):
+				return fmt.Errorf("%s requested %s, which was dismissed", run, a.event)
 			}
 		}
 	}
 	return nil
 }
 
+// checkForce holds that --force has GitHub send each event of the log that it names once, oldest first, or reports an error.
+func (t *transcript) checkForce() error {
+	for _, run := range t.runs {
+		if !run.has(flagForce) {
+			continue
+		}
+		sent := slices.Concat(t.attempts.in(run), t.forwards.in(run))
+		for i, a := range sent {
+			if a.route != byGitHub || i > 0 && a.event.number <= sent[i-1].event.number {
+				return fmt.Errorf("%s sent %s twice, out of order or not by GitHub", run, a.event)
+			}
+		}
+		if run.err != nil || run.Mishap != noMishap || run.has(flagDryRun) {
+			continue
+		}
+		for _, e := range t.events {
+			isInLog := !t.wasHiddenFromARun(e) && run.ended.Sub(e.at) < run.options.Window
+			if run.names(e) && isInLog && len(sent.of(e)) == 0 {
+				return fmt.Errorf("%s did not send %s, and reported no error", run, e)
+			}
+		}
+	}
+	return nil
+}
+
+// checkRunsByHand holds that only a named receiver's own runs change its hook's policy, and that it keeps the hook for a day.
+func (t *transcript) checkRunsByHand() error {
+	var claimedAt time.Time
+	for _, run := range t.runs {
+		mustLeaveHook := run.Role == overrides || run.Role == withoutFile && run.ended.Sub(claimedAt) < day
+		switch {
+		case t.scenario.Named && run.isUsual() && run.after.Receiver == "":
+			return fmt.Errorf("%s did not claim its hook", run)
+		case t.scenario.Named && run.isUsual():
+			claimedAt = run.began
+		case mustLeaveHook && (run.after.Receiver != run.before.Receiver || run.after.Policy != run.before.Policy):
+			return fmt.Errorf("%s changed the hook from %+v to %+v", run, run.before, run.after)
+		}
+	}
+	return nil
+}
+
+// checkReplays holds that only what has expired is replayed, and that a saved payload stays a gap only if its replays have failed.
+func (t *transcript) checkReplays() error {
+	replays := t.attempts.where(playedAttempt.isReplay)
+	for _, a := range replays {
+		if a.run.Mishap != fastClock && a.run.ended.Sub(a.event.at) < a.run.options.Window-time.Second {
+			return fmt.Errorf("%s replayed %s, which GitHub still had", a.run, a.event)
+		}
+	}
+	lastRun := t.runs[len(t.runs)-1]
+	for _, e := range t.events {
+		tries := replays.of(e)
+		isGivenUp := len(tries) >= t.lowestCap() || slices.ContainsFunc(tries, func(a playedAttempt) bool { return a.run.takesAsFinal(a) })
+		if e.gap != "" && e.saved && lastRun.began.Sub(e.at) > githubKeeps && !isGivenUp {
+			return fmt.Errorf("%s is a gap, though its payload is saved and only %d replays failed", e, len(tries))
+		}
+	}
+	return nil
+}
+
+// lowestCap is the fewest redeliveries after which some run gave up.
+func (t *transcript) lowestCap() int {
+	if slices.ContainsFunc(t.runs, func(run *playedRun) bool { return run.has(flagOneRedelivery) }) {
+		return 1
+	}
+	return t.scenario.MaxRedeliveries
+}
+
 // leavesOut reports whether a run's flags exclude an event at a time.
 func leavesOut(run *playedRun, e *playedEvent, now time.Time) bool {
-	wantsOneHour := run.has(flagShortWindow) || run.has(flagMaxAge) || run.has(flagSince)
+	if run.has(flagForce) {
+		return !run.names(e)
+	}
+	wantsOneHour := run.has(flagShortWindow) && !run.outlivesWindow() || run.has(flagMaxAge) || run.has(flagSince)
 	return wantsOneHour && now.Sub(e.at) > time.Hour ||
 		run.has(flagSkipIssues) && e.name == "issues" ||
-		run.has(flagGUID) && run.options.GUIDs[0] != e.guid
+		run.has(flagGUID) && !run.names(e)
 }
 
 // checkArrivalOrGap holds that every event reaches the receiver or is named in a gap.
 func (t *transcript) checkArrivalOrGap() error {
 	for _, e := range t.events {
 		at := ledger.At(e.at)
-		inBlindGap := slices.ContainsFunc(t.blind, func(g ledger.BlindGap) bool { return g.From <= at && at <= g.To })
+		inBlindGap := slices.ContainsFunc(slices.Concat(t.blind, t.dismissedBlind), func(g ledger.BlindGap) bool { return g.From <= at && at <= g.To })
 		switch {
-		case e.place > 0, e.gap != "", inBlindGap:
-		case t.wasTakenOnTrust(e), t.wasSkippedAndPruned(e):
+		case e.place > 0, e.gap != "", inBlindGap, e.isDismissed:
+		case t.wasTakenOnTrust(e), t.wasSkippedAndPruned(e), t.wasDismissedAndPruned(e):
 		case t.wasHiddenFromARun(e) && !t.wasSearchedFor(e, e.at.Add(githubKeeps)):
 		default:
 			return fmt.Errorf("%s neither arrived nor is in a gap", e)
@@ -72,11 +169,22 @@ func (t *transcript) checkArrivalOrGap() error {
 	return nil
 }
 
-// wasTakenOnTrust reports whether a run with --receipts none could have settled an event by a false 2xx.
+// wasTakenOnTrust reports whether a replay, or a run with --receipts none, could have settled an event by a false 2xx.
 func (t *transcript) wasTakenOnTrust(e *playedEvent) bool {
-	last := t.attempts.of(e).where(playedAttempt.wasSwallowed)
-	return len(last) > 0 && slices.ContainsFunc(t.runs, func(run *playedRun) bool {
-		return run.has(flagReceiptsNone) && !run.has(flagDryRun) && !run.ended.Before(last.last().visibleAt)
+	false2xx := t.attempts.of(e).where(playedAttempt.wasSwallowed)
+	if t.scenario.Inbox {
+		false2xx = t.attempts.of(e).where(playedAttempt.got2xx) // the inbox's answer says nothing of the receiver
+	}
+	return slices.ContainsFunc(false2xx, playedAttempt.isReplay) || len(false2xx) > 0 && slices.ContainsFunc(t.runs, func(run *playedRun) bool {
+		isByHand := run.Role == overrides || run.Role == withoutFile && run.after.Receiver != ""
+		return run.has(flagReceiptsNone) && !isByHand && !run.has(flagDryRun) && !run.ended.Before(false2xx.last().visibleAt)
+	})
+}
+
+// wasDismissedAndPruned reports whether a run with --keep 1h could have forgotten an expired event while it was dismissed.
+func (t *transcript) wasDismissedAndPruned(e *playedEvent) bool {
+	return slices.ContainsFunc(t.runs, func(run *playedRun) bool {
+		return run.has(flagShortKeep) && run.began.Sub(e.at) > githubKeeps && e.wasDismissedIn(run)
 	})
 }
 
@@ -114,8 +222,12 @@ func (t *transcript) checkGapsAreReal() error {
 	edge := t.ended.Add(time.Second - githubKeeps)
 	for _, e := range t.events {
 		failures := t.ownFailures(e, t.attempts)
-		if e.gap != "" && e.at.After(edge) && failures < t.scenario.MaxRedeliveries {
-			return fmt.Errorf("%s is a gap (%s), though GitHub still has it and it failed only %d times while the receiver was up", e, e.gap, failures)
+		if t.scenario.Inbox {
+			failures = len(slices.Concat(t.attempts, t.forwards).of(e).where(playedAttempt.isRedelivery))
+		}
+		canBeSent := e.at.After(edge) || len(t.forwards.of(e)) > 0
+		if e.gap != "" && canBeSent && !e.dropped && failures < t.lowestCap() {
+			return fmt.Errorf("%s is a gap (%s), though it can still be sent and it failed only %d times while the receiver was up", e, e.gap, failures)
 		}
 	}
 	for _, gap := range t.blind {
@@ -126,11 +238,11 @@ func (t *transcript) checkGapsAreReal() error {
 	return nil
 }
 
-// checkNoRepeatAfterSuccess has one exception: --retry-now does not wait for a success to show in the log.
+// checkNoRepeatAfterSuccess has two exceptions: --force, and that --retry-now does not wait for a success to show in the log.
 func (t *transcript) checkNoRepeatAfterSuccess() error {
 	for i, a := range t.attempts {
 		successes := t.attempts[:i].of(a.event).where(playedAttempt.succeeded)
-		if len(successes) == 0 || a.run.has(flagRetryNow) && successes[0].visibleAt.After(a.run.began) {
+		if len(successes) == 0 || a.run.has(flagForce) || a.run.has(flagRetryNow) && successes[0].visibleAt.After(a.run.began) {
 			continue
 		}
 		return fmt.Errorf("%s sent %s again after it had got through", a.run, a.event)
@@ -143,7 +255,7 @@ func (t *transcript) checkDeadReceiverIsSpared() error {
 	for _, run := range t.runs {
 		isDead := true
 		for _, a := range t.attempts {
-			isLogged := a.run != run && !a.visibleAt.After(run.began)
+			isLogged := a.run != run && !a.isReplay() && !a.visibleAt.After(run.began)
 			isBeforeEnd := a.run == run || a.at.Before(run.ended)
 			if isLogged {
 				isDead = true
@@ -163,10 +275,14 @@ func (t *transcript) checkDeadReceiverIsSpared() error {
 }
 
 // checkTimeoutLimits holds that at most three redeliveries of an event time out while nothing gets through,
-// or fewer if --max-redeliveries is lower. The exceptions are --retry-now, and one probe in six hours under a higher cap.
+// or fewer if --max-redeliveries is lower. The exceptions are --retry-now, --force, and one probe in six hours under a higher cap.
 func (t *transcript) checkTimeoutLimits() error {
 	limit := min(3, t.scenario.MaxRedeliveries)
-	timeouts := map[*playedEvent]int{}
+	type way struct {
+		event *playedEvent
+		route route
+	}
+	timeouts := map[way]int{}
 	var lastProbe time.Time
 	for _, a := range t.attempts {
 		if t.showsReceiverUp(a) || a.isRedelivery() && a.run.takesAsFinal(a) {
@@ -176,13 +292,13 @@ func (t *transcript) checkTimeoutLimits() error {
 		if !a.isRedelivery() || !a.timedOut() {
 			continue
 		}
-		timeouts[a.event]++
+		timeouts[way{a.event, a.route}]++
 		switch {
-		case timeouts[a.event] <= limit, a.run.has(flagRetryNow):
+		case timeouts[way{a.event, a.route}] <= limit, a.run.has(flagRetryNow), a.run.has(flagForce):
 		case t.scenario.MaxRedeliveries > limit && a.at.Sub(lastProbe) >= 6*time.Hour:
 			lastProbe = a.at
 		default:
-			return fmt.Errorf("%s made %s time out %d times while nothing got through", a.run, a.event, timeouts[a.event])
+			return fmt.Errorf("%s made %s time out %d times while nothing got through", a.run, a.event, timeouts[way{a.event, a.route}])
 		}
 	}
 	return nil
@@ -221,19 +337,21 @@ func (t *transcript) mayOvertake(a playedAttempt, older *playedEvent, before pla
 	inRun := before.in(run)
 	logged := ofOlder.where(func(b playedAttempt) bool { return !b.visibleAt.After(run.began) })
 	switch {
-	case run.has(flagNewestFirst), leavesOut(run, older, a.at.Add(time.Second)), slices.ContainsFunc(logged, run.takesAsFinal):
+	case run.has(flagNewestFirst), leavesOut(run, older, a.at.Add(time.Second)), older.wasDismissedIn(run), slices.ContainsFunc(logged, run.takesAsFinal):
 		// The operator asked for it.
 	case len(logged) == 0, t.wasHiddenFromARun(older) && older.late > 0 && !t.wasSearchedFor(older, run.began):
 		// The older one's row is late.
 	case slices.ContainsFunc(ofOlder, playedAttempt.wasSwallowed) && !isKnownMissing(run, ofOlder):
 		// The older one got a 2xx, and its receipt may yet come.
+	case run.ended.Sub(older.at) > run.options.Window && !slices.Contains(run.saved, older):
+		// The older one has expired, and its payload was not saved yet.
 	case len(inRun.of(older)) > 0:
 		// The older one went first in this run, and failed.
-	case overtakenBefore && len(redeliveries) > 0, t.ownFailures(older, before) >= min(3, t.scenario.MaxRedeliveries):
+	case overtakenBefore && len(redeliveries) > 0, t.ownFailures(older, before) >= min(3, t.lowestCap()):
 		// The older one looks like poison, or has used up its redeliveries.
 	case t.lostRequestsBefore(run) > 1, t.lostRequestsBefore(run) > 0 && overtakenBefore:
 		// Others wait for a lost request, but not if it is lost again, or the order is already broken.
-	case len(timeouts) >= min(3, t.scenario.MaxRedeliveries):
+	case len(timeouts) >= min(3, t.lowestCap()):
 		// The limit on timeouts outranks order.
 	case len(inRun) == 2 && inRun[0].failed() && inRun[1].failed():
 		// The third probe goes out of order, in case the first two are poison.

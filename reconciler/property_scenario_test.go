@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -17,6 +18,9 @@ type scenario struct {
 	Hooks           int
 	MaxRedeliveries int
 	Receipts        bool // the usual passes check the receiver's own table
+	Replays         bool // they save payloads, and replay them once they have expired
+	Named           bool // they are those of a named receiver
+	Inbox           bool // GitHub delivers to hookmend's inbox, and the receiver is its destination
 	Lag             time.Duration
 	WholeSeconds    bool
 	ListsExpired    bool
@@ -24,15 +28,29 @@ type scenario struct {
 	Steps           []step
 }
 
-// step is a change in the receivers, some events, some time, and then some runs.
+// step is a change in the receivers, some events, some time, perhaps a command, and then some runs.
 type step struct {
 	Behaviours []behaviour // one for each hook
 	Events     []string    // sent to each hook
 	Late       time.Duration
 	Buried     bool // by pages of good deliveries
 	Length     time.Duration
+	Command    command
 	Runs       []runPlan
 }
+
+// command is what an operator does between runs.
+type command string
+
+const (
+	noCommand        command = ""
+	dismissTwo       command = "dismiss two events"
+	dismissGaps      command = "dismiss --gaps"
+	dismissBefore    command = "dismiss --before 10m"
+	undoDismissals   command = "dismiss --undo, for every dismissal"
+	retryDeadLetters command = "outbox retry --all"
+	dropDeadLetters  command = "outbox drop --all"
+)
 
 // behaviour is how a receiver answers during a step.
 type behaviour string
@@ -52,6 +70,7 @@ const (
 // runPlan is one run: its flags, and what goes wrong during it.
 type runPlan struct {
 	Flags  []runFlag
+	Role   role
 	Mishap mishap
 	// BadPage is the page of the log that the mishap badPages spoils first, and BadBody what it becomes.
 	BadPage int
@@ -61,6 +80,15 @@ type runPlan struct {
 }
 
 func (r runPlan) has(f runFlag) bool { return slices.Contains(r.Flags, f) }
+
+// role is how a run stands to a named receiver. Only a scenario that has one draws any but the first.
+type role string
+
+const (
+	ownRun      role = "" // its flags are an edit to the receiver's file
+	overrides   role = "by hand, with the file"
+	withoutFile role = "by hand, without the file"
+)
 
 type runFlag string
 
@@ -80,10 +108,12 @@ const (
 	flagSince          runFlag = "--since 1h"
 	flagRetryNow       runFlag = "--retry-now"
 	flagGUID           runFlag = "--guid of the newest event"
+	flagForce          runFlag = "--force, and --guid of two events of each hook"
+	flagOneRedelivery  runFlag = "--max-redeliveries 1"
 )
 
-// apply sets a flag. newest is the GUID of the newest event.
-func (f runFlag) apply(o *options, newest string) {
+// apply sets a flag. guids names some events, and its last is the newest.
+func (f runFlag) apply(o *options, guids []string) {
 	switch f {
 	case flagDryRun:
 		o.DryRun = true
@@ -94,7 +124,7 @@ func (f runFlag) apply(o *options, newest string) {
 	case flagSkipIssues:
 		o.Filter.SkipEvents = []string{"issues"}
 	case flagMaxAge:
-		o.Filter.MaxAges = []reconciler.MaxAge{{Age: time.Hour}}
+		o.Filter.MaxAges = []ledger.MaxAge{{Age: time.Hour}}
 	case flagReceiptsNone:
 		o.ReceiptSource = nil
 		o.Receipts = reconciler.NoReceipts
@@ -115,7 +145,12 @@ func (f runFlag) apply(o *options, newest string) {
 	case flagRetryNow:
 		o.RetryNow = true
 	case flagGUID:
-		o.GUIDs = []string{newest}
+		o.GUIDs = guids[len(guids)-1:]
+	case flagForce:
+		o.GUIDs = guids
+		o.Force = true
+	case flagOneRedelivery:
+		o.MaxRedeliveries = 1
 	}
 }
 
@@ -144,35 +179,62 @@ var anyScenario = rapid.Custom(func(t *rapid.T) scenario {
 		ListsExpired:    rapid.Bool().Draw(t, "lists expired"),
 		Never304:        rapid.Bool().Draw(t, "never 304"),
 	}
-	s.Steps = rapid.SliceOfN(anyStep(s.Hooks), 1, 14).Draw(t, "steps")
+	switch drawOne(t, "other route", "none", "replay", "inbox") {
+	case "replay":
+		s.Replays = true
+	case "inbox":
+		s.Inbox = true
+		s.Receipts = true
+	}
+	s.Named = s.Inbox || rapid.Bool().Draw(t, "named") // only a file can give a receiver a destination
+	s.Steps = rapid.SliceOfN(anyStep(s), 1, 14).Draw(t, "steps")
 	return s
 })
 
-func anyStep(hooks int) *rapid.Generator[step] {
+func anyStep(s scenario) *rapid.Generator[step] {
 	anyBehaviour := rapid.SampledFrom([]behaviour{
 		isUnreachable, isUp, swallows, isBroken, diesHalfway, refusesIssues, worksTooLong, flaps, hangs,
 	})
+	commands := []command{noCommand, noCommand, noCommand, undoDismissals, dismissTwo, dismissGaps, dismissBefore}
+	lengths := []time.Duration{15 * time.Minute, time.Second, 2 * time.Hour, 7 * time.Hour, 40 * time.Hour}
+	if s.Inbox {
+		commands = append(commands, retryDeadLetters, dropDeadLetters)
+	}
+	if s.Replays {
+		lengths = append(lengths, 66*time.Hour, 73*time.Hour) // a payload must be saved, and then expire
+	}
 	return rapid.Custom(func(t *rapid.T) step {
 		return step{
-			Behaviours: rapid.SliceOfN(anyBehaviour, hooks, hooks).Draw(t, "behaviours"),
+			Behaviours: rapid.SliceOfN(anyBehaviour, s.Hooks, s.Hooks).Draw(t, "behaviours"),
 			Events:     rapid.SliceOfN(rapid.SampledFrom([]string{"push", "issues"}), 0, 8).Draw(t, "events"),
 			Late:       drawOne(t, "late", 0, 0, 0, 0, 2*time.Minute, 50*time.Minute, 6*time.Hour),
 			Buried:     drawOne(t, "buried", false, false, false, true),
-			Length:     drawOne(t, "length", 15*time.Minute, time.Second, 2*time.Hour, 7*time.Hour, 40*time.Hour),
-			Runs:       rapid.SliceOfN(anyRun, 0, 4).Draw(t, "runs"),
+			Length:     drawOne(t, "length", lengths...),
+			Command:    drawOne(t, "command", commands...),
+			Runs:       rapid.SliceOfN(anyRun(s), 0, 4).Draw(t, "runs"),
 		}
 	})
 }
 
 var anyFlag = rapid.SampledFrom([]runFlag{
-	flagForgetReceipts, flagRetryNow, flagShortWindow, flagShortKeep, flagSince, flagGUID, flagSkipIssues, flagMaxAge,
-	flagReceiptsNone, flagLimit, flagTimeout, flagFinal403, flagFinalTimeout, flagNewestFirst, flagDryRun,
+	flagForgetReceipts, flagRetryNow, flagForce, flagShortWindow, flagShortKeep, flagSince, flagGUID, flagSkipIssues, flagMaxAge,
+	flagReceiptsNone, flagLimit, flagTimeout, flagFinal403, flagFinalTimeout, flagNewestFirst, flagDryRun, flagOneRedelivery,
 })
 
-var anyRun = rapid.Custom(func(t *rapid.T) runPlan {
+func anyRun(s scenario) *rapid.Generator[runPlan] {
+	return rapid.Custom(func(t *rapid.T) runPlan { return drawRun(t, s) })
+}
+
+func drawRun(t *rapid.T, s scenario) runPlan {
 	run := runPlan{Pause: drawOne(t, "pause", 5*time.Minute, time.Second, 20*time.Minute, time.Hour)}
 	if rapid.Bool().Draw(t, "has flags") {
 		run.Flags = rapid.SliceOfNDistinct(anyFlag, 1, 3, rapid.ID).Draw(t, "flags")
+	}
+	if s.Named {
+		run.Role = drawOne(t, "role", ownRun, ownRun, overrides, withoutFile)
+	}
+	if s.Inbox && run.Role == ownRun && (run.has(flagReceiptsNone) || run.has(flagForgetReceipts)) {
+		run.Role = overrides // a file cannot have a destination without receipts
 	}
 	if drawOne(t, "has a mishap", false, false, true) {
 		run.Mishap = drawOne(t, "mishap", badPages, fastClock, crashBeforePost, crashAfterPost, slowClock)
@@ -185,4 +247,4 @@ var anyRun = rapid.Custom(func(t *rapid.T) runPlan {
 		run.BadBody = drawOne(t, "bad body", fakegithub.BadBodies...)
 	}
 	return run
-})
+}

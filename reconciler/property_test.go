@@ -9,7 +9,7 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 )
 
-// The same few scenarios are played every time. .ci/run plays more, and so can you:
+// The same few scenarios are played every time. .ci/run plays more from a fresh seed, and so can you. A failure prints its seed.
 //
 //	go test ./reconciler -run TestThePromise -rapid.checks 500 -rapid.seed 0
 func init() {
