@@ -125,6 +125,8 @@ func (src Sources) receiver(purpose Purpose, name string) (*Receiver, error) {
 		return r, fillErr
 	case purpose == ForRun && r.Options.DryRun:
 		return r, usage.Errorf("HOOKMEND_DRY_RUN is set, but run has no dry run: unset it, or use reconcile")
+	case completeErr != nil && name != "":
+		return r, completeErr // a file can have many receivers, so each tells only of its first mistakes
 	case err != nil:
 		return r, err
 	case purpose == ForRun && r.Every == 0:
