@@ -117,24 +117,19 @@ func (f Fact) IsDismissed(dismissedBefore Time) bool {
 	return f.DismissedAt > 0 || f.At < dismissedBefore
 }
 
-// IsOpenGap reports whether the fact counts as a gap.
-func (f Fact) IsOpenGap(dismissedBefore Time) bool {
-	return f.Status == FactMissing && !f.IsDismissed(dismissedBefore)
-}
-
-// FactColumns is what a query of hookmend_facts selects to fill a Fact.
-const FactColumns = `guid, hook_id, repository_id, installation_id, repository, subject, event, action, before_sha, after_sha, changed_at,
+// factColumns is what a query of hookmend_facts selects to fill a Fact.
+const factColumns = `guid, hook_id, repository_id, installation_id, repository, subject, event, action, before_sha, after_sha, changed_at,
 	attempt, pull_request, match_key, happened_at, not_before, sequence, url, actor, forced, obstacle, status,
 	other_guid, opened_at, closed_at, dismissed_at, note`
 
 // SelectFacts returns the facts that meet a condition, which may end in ORDER BY and LIMIT.
 func SelectFacts(q sqldb.Querier, condition string, args ...any) ([]Fact, error) {
-	return sqldb.All[Fact](q, `SELECT `+FactColumns+` FROM hookmend_facts r WHERE `+condition, args...)
+	return sqldb.All[Fact](q, `SELECT `+factColumns+` FROM hookmend_facts r WHERE `+condition, args...)
 }
 
 // Facts returns the facts with these GUIDs, of every hook.
 func (l *Ledger) Facts(ctx context.Context, guids []string) ([]Fact, error) {
-	return sqldb.AllIn[Fact](l.db.Read(ctx), `SELECT `+FactColumns+` FROM hookmend_facts WHERE guid IN (?)`, guids)
+	return sqldb.AllIn[Fact](l.db.Read(ctx), `SELECT `+factColumns+` FROM hookmend_facts WHERE guid IN (?)`, guids)
 }
 
 // FactsWithStatus yields a hook's facts that have a status, by repository and then oldest first. It holds no connection meanwhile.
@@ -239,7 +234,7 @@ func AddFacts(q sqldb.Querier, found ...Fact) error {
 			rows[i] = row{Fact: f, SubjectKey: f.Subject.Key()}
 		}
 		err := sqldb.Insert(q, `
-			INSERT INTO hookmend_facts AS f (subject_key, `+FactColumns+`)
+			INSERT INTO hookmend_facts AS f (subject_key, `+factColumns+`)
 			VALUES (:subject_key, :guid, :hook_id, :repository_id, :installation_id, :repository, :subject, :event, :action, :before_sha,
 				:after_sha, :changed_at, :attempt, :pull_request, :match_key, :happened_at, :not_before, :sequence, :url, :actor,
 				:forced, :obstacle, :status, :other_guid, :opened_at, :closed_at, :dismissed_at, :note)
@@ -249,13 +244,6 @@ func AddFacts(q sqldb.Querier, found ...Fact) error {
 		}
 	}
 	return nil
-}
-
-// UpdateFact stores what has become of a fact, unless someone else has moved it on from the status that it had.
-func UpdateFact(q sqldb.Querier, f Fact, had FactStatus) error {
-	return q.Exec(`
-		UPDATE hookmend_facts SET status = ?, obstacle = ?, other_guid = ?, opened_at = ?, closed_at = ?
-		WHERE guid = ? AND hook_id + 0 = ? AND status = ?`, f.Status, f.Obstacle, f.OtherGUID, f.OpenedAt, f.ClosedAt, f.GUID, f.HookID, had)
 }
 
 // FactChange is what has become of a fact.
@@ -279,7 +267,11 @@ func (l *Ledger) UpdateFacts(ctx context.Context, changes ...FactChange) error {
 					return err
 				}
 			}
-			if err := UpdateFact(q, change.Fact, change.Had); err != nil {
+			err := q.Exec(`
+				UPDATE hookmend_facts SET status = ?, obstacle = ?, other_guid = ?, opened_at = ?, closed_at = ?
+				WHERE guid = ? AND hook_id + 0 = ? AND status = ?`,
+				change.Status, change.Obstacle, change.OtherGUID, change.OpenedAt, change.ClosedAt, change.GUID, change.HookID, change.Had)
+			if err != nil {
 				return err
 			}
 		}

@@ -149,7 +149,7 @@ type hookAudit struct {
 	ledgerCtx context.Context
 	hook      ledger.Hook
 	// policy is the one that the hook's own passes have stored, so that a run by hand redefines no gap.
-	policy       reconciler.Policy
+	policy       ledger.Policy
 	memory       hookMemory
 	repositories map[int64]*repositoryMemory
 	records      records
@@ -168,7 +168,7 @@ func (a *auditor) newHookAudit(ctx context.Context, hook ledger.Hook) (*hookAudi
 	own := *a
 	h := &hookAudit{auditor: &own, ledgerCtx: context.WithoutCancel(ctx), hook: hook}
 	var err error
-	h.policy, err = reconciler.PolicyOf(hook)
+	h.policy, err = ledger.PolicyOf(hook)
 	if err != nil {
 		return nil, err
 	}
@@ -198,7 +198,7 @@ func (a *auditor) auditHook(ctx context.Context, pass *reconciler.HookReport) (R
 	}
 	err = h.unlessStopped(ctx, h.workIfNeeded(ctx, *pass))
 	if h.changed || a.pass.DryRun {
-		standing, surveyErr := reconciler.Survey(h.ledgerCtx, h.ledger, h.hook, h.now, nil)
+		standing, surveyErr := h.ledger.Survey(h.ledgerCtx, h.hook, h.now, nil)
 		if surveyErr == nil {
 			pass.Unlogged = standing.Unlogged
 			pass.NewestGap = max(pass.NewestGap, standing.NewestGap)
@@ -261,7 +261,7 @@ func (h *hookAudit) work(ctx context.Context, pass reconciler.HookReport) error 
 		if err := h.discover(ctx); err != nil {
 			return err
 		}
-		if err := h.prune(ctx); err != nil {
+		if err := h.prune(ctx, pass); err != nil {
 			return err
 		}
 	}
@@ -356,9 +356,8 @@ func (h *hookAudit) copyForDryRun() error {
 }
 
 // prune forgets what finished longer ago than --keep. Nothing inside the audit's range goes, since it would be listed and judged again.
-func (h *hookAudit) prune(ctx context.Context) error {
-	isUsualRun := !h.pass.Narrow() && !h.pass.DryRun && !h.pass.Receiver.ByHand && h.hook.Receiver == h.pass.Receiver.Name
-	if !isUsualRun || h.pass.Keep == reconciler.Never {
+func (h *hookAudit) prune(ctx context.Context, pass reconciler.HookReport) error {
+	if pass.ByHand || h.pass.Narrow() || h.pass.DryRun || h.pass.Keep == reconciler.Never {
 		return nil
 	}
 	before := min(h.now.Add(-h.pass.Keep), h.records.wantedFrom)

@@ -15,7 +15,6 @@ import (
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // discovery asks GitHub what a hook subscribes to, and which repositories it covers.
@@ -294,7 +293,7 @@ type Access struct {
 }
 
 // Check tries each kind of event that a hook subscribes to and the filter allows. It writes nothing.
-func Check(ctx context.Context, credentials *ghapi.Credentials, hook ledger.Hook, filter reconciler.Filter, options Options) (Access, error) {
+func Check(ctx context.Context, credentials *ghapi.Credentials, hook ledger.Hook, filter ledger.Filter, options Options) (Access, error) {
 	const mostInstallations = 10
 	found := &discovery{credentials: credentials, hook: hook}
 	if err := found.run(ctx); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // visit is the work on one of a hook's repositories.
@@ -89,7 +88,7 @@ func (v *visit) subscription() *subscription {
 }
 
 // wants reports whether the filters let any of a source's actions through, once it is old enough to be judged.
-func wants(filter reconciler.Filter, s *source.Source, options Options) bool {
+func wants(filter ledger.Filter, s *source.Source, options Options) bool {
 	for _, action := range s.Actions {
 		due := ledger.Delivery{Event: s.Event, Action: action, FirstRead: true}
 		if !filter.Skips(due, due.FirstAt.Add(options.After)+1) {

@@ -13,6 +13,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -68,7 +69,7 @@ func TestAFileAsPeopleSaveItGivesTheSameReceiver(t *testing.T) {
 			want.NoError(t, err)
 			options := receivers[0].Options
 			want.Equal(t, "name and repository", []string{receivers[0].Name(), options.Scope.Owners[0].String()}, []string{"ci", "acme/api"})
-			want.Equal(t, "filter", options.Filter, reconciler.Filter{Events: []string{"push", "issues"}})
+			want.Equal(t, "filter", options.Filter, ledger.Filter{Events: []string{"push", "issues"}})
 			want.Equal(t, "hooks", options.Scope.HookIDs, []int64{7})
 			want.Equal(t, "newest first", options.NewestFirst, true)
 		})

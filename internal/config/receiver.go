@@ -12,6 +12,7 @@ import (
 	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -216,7 +217,7 @@ func (f *filterSettings) define(s *settings) {
 	flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived")
 }
 
-func (f *filterSettings) parse(s *settings) (filter reconciler.Filter, err error) {
+func (f *filterSettings) parse(s *settings) (filter ledger.Filter, err error) {
 	filter.SkipSuperseded = f.superseded == replay.SkipSuperseded
 	var eventErr, skipErr, ageErr, statusErr error
 	filter.Events, eventErr = ParseEvents("event", f.events)
@@ -230,7 +231,7 @@ func (f *filterSettings) parse(s *settings) (filter reconciler.Filter, err error
 		s.invalid("event", eventErr), s.invalid("skip-event", skipErr), s.invalid("max-age", ageErr), s.invalid("final-status", statusErr))
 }
 
-func parseMaxAges(values []string) (maxAges []reconciler.MaxAge, err error) {
+func parseMaxAges(values []string) (maxAges []ledger.MaxAge, err error) {
 	for _, value := range values {
 		event, length, named := strings.Cut(value, "=")
 		if !named {
@@ -241,7 +242,7 @@ func parseMaxAges(values []string) (maxAges []reconciler.MaxAge, err error) {
 		if eventErr != nil || ageErr != nil || age == 0 {
 			return nil, usage.Errorf("--max-age %q: write DURATION or EVENT=DURATION, such as 6h or workflow_job=30m", value)
 		}
-		maxAges = append(maxAges, reconciler.MaxAge{Event: strings.Join(events, ""), Age: age})
+		maxAges = append(maxAges, ledger.MaxAge{Event: strings.Join(events, ""), Age: age})
 	}
 	return maxAges, nil
 }

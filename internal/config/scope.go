@@ -197,7 +197,7 @@ func (g *GitHub) mayReach(hook ledger.Hook) bool {
 // ReceiverOfHook returns the receiver that a suggested reconcile would describe: one hook, with the policy of its last pass.
 // It returns nil for a named receiver's hook, which needs its file, and for a hook that the credential cannot reach.
 func (g *GitHub) ReceiverOfHook(hook ledger.Hook) *Receiver {
-	policy, err := reconciler.PolicyOf(hook)
+	policy, err := ledger.PolicyOf(hook)
 	if err != nil || hook.Receiver != "" || !g.mayReach(hook) {
 		return nil
 	}

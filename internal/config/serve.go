@@ -16,7 +16,6 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -33,9 +32,9 @@ type Serve struct {
 	Keep, KeepEvents time.Duration
 }
 
-// Strands reports whether a backlog has unsent rows for a destination that these settings lack.
-func (s *Serve) Strands(backlog ledger.Backlog) bool {
-	return backlog.Depth > 0 && !channel.IsAlert(backlog.Destination) && indexOf(s.Destinations, backlog.Destination) < 0
+// Lacks reports whether nothing in these settings would send a destination's rows.
+func (s *Serve) Lacks(destination string) bool {
+	return !channel.IsAlert(destination) && indexOf(s.Destinations, destination) < 0
 }
 
 // serveSettings is the one definition of serve's flags, their variables and the keys under serve.

@@ -265,7 +265,7 @@ func (p *Process) prune(ctx context.Context, now ledger.Time) (err error) {
 func (p *Process) warnOfStrandedRows(ctx context.Context) {
 	backlogs, _ := p.Ledger.Backlogs(ctx) // the next step reports a ledger that is down
 	for _, backlog := range backlogs {
-		if p.Serve.Strands(backlog) {
+		if backlog.Depth > 0 && p.Serve.Lacks(backlog.Destination) {
 			p.Log.Warn("unsent rows wait for a destination that this process does not know: add --forward NAME=URL, or add it to the file",
 				"name", backlog.Destination, "rows", backlog.Depth)
 		}

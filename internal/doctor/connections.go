@@ -60,25 +60,21 @@ func (e *examination) checkDestinations(ctx context.Context) error {
 	for _, destination := range e.Serve.Destinations {
 		e.checkConnection(ctx, "destination", destination.Name, destination.URL)
 	}
-	backlogs, err := e.ledger.Backlogs(ctx)
-	if err != nil {
-		return err
-	}
-	healthOf, err := view.HealthOfDestinations(ctx, e.ledger, backlogs, ledger.Now())
+	known, err := view.ReadDestinations(ctx, e.ledger, ledger.Now())
 	for _, destination := range e.Serve.Destinations {
 		// One that accepts connections can still refuse every event.
-		switch now := healthOf[destination.Name].State; now {
-		case view.DestinationDown, view.DestinationFailing, view.DestinationHeld, view.DestinationPaused, view.DestinationStalled, view.DestinationRetrying:
-			e.add("destination", Warning, destination.Name+" is "+string(now), "see hookmend outbox")
-		default:
+		for _, d := range known {
+			if state := d.Health.State; d.Name == destination.Name && state != view.DestinationOK && state != view.DestinationUnknown {
+				e.add("destination", Warning, d.Name+" is "+string(state), "see hookmend outbox")
+			}
 		}
 	}
-	for _, backlog := range backlogs {
-		if e.Serve.Strands(backlog) {
-			e.add("destination", Warning, backlog.Destination+" is not in the file, and has "+text.Count(backlog.Depth, "unsent row"), "add it under destinations")
+	for _, d := range known {
+		if d.Depth > 0 && e.Serve.Lacks(d.Name) {
+			e.add("destination", Warning, d.Name+" is not in the file, and has "+text.Count(d.Depth, "unsent row"), "add it under destinations")
 		}
-		if backlog.Dead > 0 {
-			e.add("destination", Warning, backlog.Destination+" has "+text.Count(backlog.Dead, "dead letter"), "see hookmend outbox --dead")
+		if d.Dead > 0 {
+			e.add("destination", Warning, d.Name+" has "+text.Count(d.Dead, "dead letter"), "see hookmend outbox --dead")
 		}
 	}
 	return err
