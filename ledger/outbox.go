@@ -97,11 +97,11 @@ func skipRows(q sqldb.Querier, skips ...Skip) error {
 	return nil
 }
 
-// ResendPrefix starts the event_id of a row that an operator asked to have sent again. Such a row is never withheld.
-const ResendPrefix = "resend-"
+// resendPrefix starts the event_id of a row that an operator asked to have sent again. Such a row is never withheld.
+const resendPrefix = "resend-"
 
 // NewResendID returns the event_id for a row that an operator asked to have sent again.
-func NewResendID() string { return ResendPrefix + strings.ToLower(rand.Text()) }
+func NewResendID() string { return resendPrefix + strings.ToLower(rand.Text()) }
 
 // Drop deletes outbox rows with their tries.
 func (l *Ledger) Drop(ctx context.Context, ids []int64) error {

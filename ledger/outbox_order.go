@@ -163,7 +163,7 @@ func (c *Claimer) withholdSuperseded(q sqldb.Querier, chosen []readyRow, now Tim
 	}
 	forwards, err := sqldb.All[forward](q, `
 		SELECT id, receipt_id, COALESCE((SELECT guid FROM hookmend_events WHERE id = receipt_id), '') AS guid
-		FROM hookmend_outbox WHERE id IN `+numberList(idsOfRows(chosen)...)+` AND event_id NOT LIKE ?`, ResendPrefix+"%")
+		FROM hookmend_outbox WHERE id IN `+numberList(idsOfRows(chosen)...)+` AND event_id NOT LIKE ?`, resendPrefix+"%")
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +197,7 @@ func (c *Claimer) withholdSuperseded(q sqldb.Querier, chosen []readyRow, now Tim
 // supersededAt returns the GUID of the later event that a destination has taken, by the GUID of each superseded one.
 // Only a real 2xx counts as taken. A withheld event or a final answer has none.
 func supersededAt(q sqldb.Querier, destination string, guids []string) (map[string]string, error) {
-	entries, err := IndexEntriesIn(q, guids)
+	entries, err := indexEntriesIn(q, guids)
 	if err != nil {
 		return nil, err
 	}

@@ -48,8 +48,8 @@ func PutIndexEntries(q sqldb.Querier, entries ...IndexEntry) error {
 	return nil
 }
 
-// IndexEntriesIn returns the entries that exist for these GUIDs.
-func IndexEntriesIn(q sqldb.Querier, guids []string) (map[string]IndexEntry, error) {
+// indexEntriesIn returns the entries that exist for these GUIDs.
+func indexEntriesIn(q sqldb.Querier, guids []string) (map[string]IndexEntry, error) {
 	entries, err := sqldb.AllIn[IndexEntry](q, `SELECT `+subjectColumns+` FROM hookmend_subjects WHERE guid IN (?)`, guids)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func eventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, err
 
 // IndexEntries returns the entries that exist for these GUIDs.
 func (l *Ledger) IndexEntries(ctx context.Context, guids []string) (map[string]IndexEntry, error) {
-	return IndexEntriesIn(l.db.Read(ctx), guids)
+	return indexEntriesIn(l.db.Read(ctx), guids)
 }
 
 // Index stores entries. One that is there already stays as it is.

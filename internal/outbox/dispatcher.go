@@ -222,7 +222,7 @@ func (d *dispatcher) collect(s tryResult) {
 	}
 	wasDown := d.breaker.isDown()
 	d.breaker.note(s)
-	if s.after.state == ledger.Dead {
+	if s.after.State == ledger.Dead {
 		d.log.Error("dead letter", "destination", d.Name, "id", s.row.ID, "error", s.result.Err)
 	}
 	switch {

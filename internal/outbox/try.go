@@ -34,21 +34,14 @@ type tryResult struct {
 	finishedAt time.Time
 	result     httpsend.Result
 	kind       answer.Kind
-	after      rowStatus
-}
-
-// rowStatus is the part of a row that a try changes.
-type rowStatus struct {
-	state ledger.OutboxState
-	step  int
-	dueAt ledger.Time
+	after      ledger.OutboxRow // as the row should stand after the try, without its body
 }
 
 // notTried is the kind of a tryResult for which no request was made.
 const notTried answer.Kind = "not tried"
 
 // gotThrough reports a 2xx, or a final answer that finishes the row.
-func (s tryResult) gotThrough() bool { return s.after.state == ledger.Sent }
+func (s tryResult) gotThrough() bool { return s.after.State == ledger.Sent }
 
 // hold is how long the whole destination asked to be left alone. On a refusal, Retry-After is about that row only.
 func (s tryResult) hold() time.Duration {
@@ -61,15 +54,12 @@ func (s tryResult) hold() time.Duration {
 // outcome is the try as the ledger records it, under the claim that its row has now.
 func (s tryResult) outcome() ledger.Outcome {
 	o := ledger.Outcome{
-		Row:     s.row.OutboxRow,
+		Row:     s.after,
 		Try:     ledger.Try{At: s.began, Code: s.result.Code, Duration: s.result.Took.Milliseconds()},
 		EndedAt: ledger.At(s.finishedAt),
 		IsFinal: s.gotThrough() && s.kind != answer.Taken,
 		Answer:  s.result.Excerpt,
 	}
-	o.Row.State = s.after.state
-	o.Row.Step = s.after.step
-	o.Row.DueAt = s.after.dueAt
 	o.Row.HeldUntil = s.lease.until
 	if s.kind != answer.Taken {
 		o.Try.Error = s.result.Err.Error()
@@ -133,26 +123,27 @@ func (d *dispatcher) try(j *job, event ledger.Event) tryResult {
 	s.result = sender.Send(j.lease.ctx, http.MethodPost, d.URL, d.Compose(j.row.OutboxRow, event))
 	s.finishedAt = time.Now()
 	s.kind = answer.Classify(s.result.Answer, d.Final)
-	s.after = d.statusAfter(s)
+	s.after = d.rowAfter(s)
 	return s
 }
 
-func (d Destination) statusAfter(s tryResult) rowStatus {
-	status := rowStatus{state: ledger.Unsent, step: s.row.Step, dueAt: s.row.DueAt}
+func (d Destination) rowAfter(s tryResult) ledger.OutboxRow {
+	row := s.row.OutboxRow
+	row.Body = ""
 	switch {
 	case s.kind == answer.Final && d.CarriesAlerts:
-		status.state = ledger.Dead
+		row.State = ledger.Dead
 	case s.kind == answer.Taken, s.kind == answer.Final:
-		status.state = ledger.Sent
-	case s.began < status.dueAt:
+		row.State = ledger.Sent
+	case s.began < row.DueAt:
 		// A try before the row was due uses up none of its schedule.
-	case status.step >= len(d.Schedule):
-		status.state = ledger.Dead
+	case row.Step >= len(d.Schedule):
+		row.State = ledger.Dead
 	default:
-		status.dueAt = ledger.At(s.finishedAt).Add(max(jitter(d.Schedule[status.step]), s.result.RetryAfter))
-		status.step++
+		row.DueAt = ledger.At(s.finishedAt).Add(max(jitter(d.Schedule[row.Step]), s.result.RetryAfter))
+		row.Step++
 	}
-	return status
+	return row
 }
 
 // jitter moves a wait by up to a tenth either way, so that rows which failed together do not return together.

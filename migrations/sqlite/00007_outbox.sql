@@ -17,6 +17,9 @@ FROM hookmend_early_tries old WHERE old.outbox_id = hookmend_outbox.id AND old.d
 
 CREATE INDEX hookmend_outbox_skipped ON hookmend_outbox (skipped_at) WHERE skipped_at > 0;
 
+-- Turns in a series are found with hookmend_outbox_turn, so nothing reads this one.
+DROP INDEX hookmend_outbox_series;
+
 ALTER TABLE hookmend_destinations ADD COLUMN held_until BIGINT NOT NULL DEFAULT 0; -- what it has asked for with Retry-After, which binds every relay
 ALTER TABLE hookmend_destinations ADD COLUMN down_after_ms BIGINT NOT NULL DEFAULT 0; -- as serve was last told; 0 if no serve has had it
 ALTER TABLE hookmend_destinations ADD COLUMN event_filter TEXT NOT NULL DEFAULT ''; -- as serve was last told, in JSON, for a resend without the file
