@@ -15,16 +15,17 @@ import (
 // A ledger's format is the number of its last migration.
 const (
 	// currentFormat is the only one that this release works on.
-	currentFormat = 10
+	currentFormat = 12
 	// previousFormat is the highest that an earlier release writes. One between the two is a migration that has not ended.
 	previousFormat = 2
 )
 
 // migrationsInGo use this release's code, which needs this release's tables, so they come after every file of package migrations.
-// A new file takes the number after currentFormat, and these then take the next ones. They run again, which does no harm.
+// Once a format is released, a new file takes the number after it and these take the next ones. They run again, which does no harm.
 func (l *Ledger) migrationsInGo(log *slog.Logger) []sqldb.Migration {
 	return []sqldb.Migration{
-		{Format: currentFormat, Name: "index old payloads", Run: func(ctx context.Context) error { return l.completeIndex(ctx, log) }},
+		{Format: 11, Name: "index old payloads", Run: func(ctx context.Context) error { return l.completeIndex(ctx, log) }},
+		{Format: currentFormat, Name: "judge unsettled deliveries", Run: l.rejudgeEveryHook},
 	}
 }
 

@@ -75,6 +75,9 @@ func (db *DB) Migrate(ctx context.Context, log *slog.Logger, inGo ...Migration) 
 	if err != nil {
 		return err
 	}
+	if last := inSQL[len(inSQL)-1]; len(inGo) > 0 && inGo[0].Format <= last.Format {
+		return fmt.Errorf("migration %q must be numbered after %q, which is %d", inGo[0].Name, last.Name, last.Format)
+	}
 	all := slices.Concat(inSQL, inGo)
 	for {
 		format, err := db.Format(ctx)
