@@ -13,18 +13,28 @@ import (
 )
 
 // objectsByKind returns each object as JSON with sorted keys, so that comments and layout make no difference.
+// It leaves out the container that migrates, which is an addition.
 func objectsByKind(t *testing.T, manifests string) map[string]string {
 	objects := map[string]string{}
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		converted, err := yaml.YAMLToJSON([]byte(document))
 		want.NoError(t, err)
-		objects[gjson.GetBytes(converted, "kind").Str] += string(converted)
+		object := string(converted)
+		for _, pod := range []string{cronJobPod, deploymentPod} {
+			object = strings.Replace(object, `"initContainers":`+gjson.Get(object, pod+".initContainers").Raw+",", "", 1)
+		}
+		objects[gjson.Get(object, "kind").Str] += object
 	}
 	return objects
 }
 
 func TestReleasedValuesRenderTheSameObjects(t *testing.T) {
-	released := filepath.Join(compat.ExtractRelease(t), "deploy")
+	for _, release := range []compat.Release{compat.First, compat.Previous} {
+		wantTheSameObjects(t, filepath.Join(release.Extract(t), "deploy"))
+	}
+}
+
+func wantTheSameObjects(t *testing.T, released string) {
 	// The rules have tests of their own, and may grow.
 	write(t, released, rules, read(t, rules))
 	// An upgrade with --reuse-values renders today's templates with the released defaults.
@@ -40,8 +50,8 @@ func TestReleasedValuesRenderTheSameObjects(t *testing.T) {
 		before := objectsByKind(t, run(t, "helm", "template", "hookmend", filepath.Join(released, chart), values))
 		for _, current := range []string{chart, reused} {
 			after := objectsByKind(t, run(t, "helm", "template", "hookmend", current, values))
-			if before["PersistentVolumeClaim"] != "" {
-				delete(after, "Job") // the Job that binds the claim is the one addition
+			if before["PersistentVolumeClaim"] != "" && before["Job"] == "" {
+				delete(after, "Job") // the Job that binds the claim is an addition
 			}
 			want.Equal(t, "the objects with "+values, after, before)
 		}

@@ -57,10 +57,3 @@ func (b *balancer) add(address string) {
 		b.backends = append(b.backends, address)
 	}
 }
-
-// remove must leave at least one backend.
-func (b *balancer) remove(address string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.backends = slices.DeleteFunc(b.backends, func(backend string) bool { return backend == address })
-}

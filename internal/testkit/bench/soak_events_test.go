@@ -97,9 +97,6 @@ func (s *soak) countOutOfOrder(destination *fakegithub.Sink, ids map[string]int)
 	latest := map[string]int{}
 	for _, arrival := range destination.Arrivals() {
 		id, subject := ids[arrival.GUID], s.traffic.subjects[arrival.GUID]
-		if id <= s.orderedAfter {
-			continue
-		}
 		if id < latest[subject] {
 			count++
 		}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -16,9 +15,7 @@ import (
 )
 
 // The waits are shortened, so that minutes of the real schedule take seconds.
-const (
-	soakReconcile = "reconcile --repo acme/api --every 5s --grace 10s --backoff 1s --confirm-timeout 5s --admin-listen 127.0.0.1:0"
-	soakConfig    = `
+const soakConfig = `
 receivers:
   inbox: {repo: acme/api, every: 5s, grace: 10s, backoff: 1s, confirm-timeout: 5s}
 destinations:
@@ -31,7 +28,6 @@ destinations:
     order: subject
     schedule: [1s, 1s]
 `
-)
 
 // replica is one place behind the load balancer. Its processes come and go, and keep its address.
 type replica struct {
@@ -39,7 +35,7 @@ type replica struct {
 	name, address string
 	process       *launch.Process
 	release       launch.Binary
-	args          []string
+	file          string
 }
 
 func (s *soak) newReplica(name string) *replica {
@@ -58,25 +54,20 @@ func (s *soak) newReplica(name string) *replica {
 }
 
 func (r *replica) start() {
-	process, err := r.release.Listening(r.args[0], r.address, r.args[1:]...)
+	process, err := r.release.Listening("run", r.address, "--config", r.file)
 	want.NoError(r.soak, err)
 	r.process = process
 	r.soak.balancer.add(r.address)
 }
 
-// replace is one step of a rolling update.
-func (r *replica) replace(release launch.Binary, args ...string) {
-	if r.process != nil {
-		r.soak.balancer.remove(r.address)
-		want.Equal(r.soak, r.name+"'s exit code at SIGTERM", r.process.Stop(syscall.SIGTERM), 0)
-	}
-	r.release, r.args = release, args
+// startRun starts a release in this place, where it is also what comes back after a crash.
+func (r *replica) startRun(release launch.Binary, file string) {
+	r.release, r.file = release, file
 	r.start()
 }
 
-// upgradeTo is replace with the current release, under the replica's own name in pg_stat_activity.
-func (r *replica) upgradeTo(args ...string) {
-	r.replace(r.soak.current.With("HOOKMEND_LEDGER="+r.soak.cluster.URL(r.name)), args...)
+func (r *replica) stop() {
+	want.Equal(r.soak, r.name+"'s exit code at SIGTERM", r.process.Stop(syscall.SIGTERM), 0)
 }
 
 // crash kills the replica and starts it again. The load balancer does not notice, so half of the webhooks fail meanwhile.
@@ -89,36 +80,22 @@ func (r *replica) crash(downFor time.Duration) {
 	r.start()
 }
 
-func (s *soak) serveArgs() []string {
-	return []string{"serve", "--forward", "app=" + s.destinations.app.URL, "--forward", "picky=" + s.destinations.picky.URL}
-}
-
-// startPreviousRelease starts two serve and one reconcile, since that release has no run. It returns the reconcile.
-func (s *soak) startPreviousRelease() *launch.Process {
-	s.steady.replace(s.previous, s.serveArgs()...)
-	s.victim.replace(s.previous, s.serveArgs()...)
-	reconcile, err := s.previous.Start(strings.Fields(soakReconcile)...)
-	want.NoError(s, err)
-	s.Cleanup(reconcile.Kill)
-	return reconcile
-}
-
-// upgrade replaces the processes one by one. Only then does it turn on the file, whose features shut the previous release out.
-func (s *soak) upgrade(previousReconcile *launch.Process) {
-	s.steady.upgradeTo(s.serveArgs()...)
-	// The previous release recovers this delivery, on a ledger that the current one has opened.
-	s.balancer.dropsWebhooks.Store(true)
-	failed := s.traffic.pushOnce("upgrade")
-	s.balancer.dropsWebhooks.Store(false)
-	want.Eventually(s, "the previous release to recover a delivery", func() bool { return slices.Contains(s.destinations.app.Stored(), failed) })
-	s.sleepUntil(2 * upgradeAt)
-	s.victim.upgradeTo(s.serveArgs()...)
-	previousReconcile.Stop(syscall.SIGTERM)
-
-	file := filepath.Join(s.TempDir(), "hookmend.yaml")
+func (s *soak) writeConfig() (file string) {
+	file = filepath.Join(s.TempDir(), "hookmend.yaml")
 	want.NoError(s, os.WriteFile(file, fmt.Appendf(nil, soakConfig, s.destinations.app.URL, s.destinations.picky.URL), 0o600))
-	s.steady.upgradeTo("run", "--config", file)
-	s.victim.upgradeTo("run", "--config", file)
-	s.orderedAfter = testdb.Count(s, s.cluster.URL("soak"), `SELECT max(id) FROM hookmend_events`)
-	s.note("the upgrade ended after %s, with %d events in the ledger", time.Since(s.began).Round(time.Second), s.orderedAfter)
+	return file
+}
+
+// upgrade stops the previous release and starts this one, which migrates. GitHub's deliveries fail meanwhile.
+func (s *soak) upgrade(file string) {
+	stoppedAt := time.Now()
+	s.steady.stop()
+	s.victim.stop()
+	failed := s.traffic.pushOnce("upgrade")
+	for _, r := range []*replica{s.steady, s.victim} {
+		// Each has its own name in pg_stat_activity.
+		r.startRun(s.current.With("HOOKMEND_LEDGER="+s.cluster.URL(r.name)), file)
+	}
+	s.note("the upgrade kept the inbox away for %s", time.Since(stoppedAt).Round(time.Millisecond))
+	want.Eventually(s, "a delivery from the upgrade to be recovered", func() bool { return slices.Contains(s.destinations.app.Stored(), failed) })
 }

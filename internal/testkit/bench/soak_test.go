@@ -52,8 +52,6 @@ type soak struct {
 	// steady is never restarted after the upgrade, so a leak would show in it. victim is killed again and again.
 	steady, victim *replica
 	kills          int
-	// orderedAfter is the id of the last event that a replica without order: subject may have taken.
-	orderedAfter int
 	// The database was away from failoverBegan, and both replicas were ready again at failoverEnded.
 	failoverBegan, promoted, failoverEnded time.Time
 }
@@ -65,7 +63,9 @@ func BenchmarkSoak(b *testing.B) {
 		b.Fatal("-soak-for must be at least a minute")
 	}
 	s := newSoak(b)
-	reconcile := s.startPreviousRelease()
+	file := s.writeConfig()
+	s.steady.startRun(s.previous, file)
+	s.victim.startRun(s.previous, file)
 
 	s.began = time.Now()
 	var working sync.WaitGroup
@@ -75,7 +75,7 @@ func BenchmarkSoak(b *testing.B) {
 	working.Go(func() { s.traffic.pushUntilDone(untilEnd) })
 
 	s.sleepUntil(upgradeAt)
-	s.upgrade(reconcile)
+	s.upgrade(file)
 	s.destinations.startRefusing()
 	clients := s.startClients(untilEnd, &working)
 	resources := s.watchResources(untilEnd, &working)
@@ -100,8 +100,7 @@ func newSoak(b *testing.B) *soak {
 		"HOOKMEND_API_URL=" + s.github.URL, "HOOKMEND_RATE=unlimited",
 		"GITHUB_TOKEN=" + fakegithub.Token, "HOOKMEND_WEBHOOK_SECRET=" + fakegithub.Secret,
 	}
-	// The previous release cannot read a list of hosts with ports.
-	s.previous = compat.BuildRelease(b).With(env...).With("HOOKMEND_LEDGER=" + s.cluster.PrimaryURL())
+	s.previous = compat.Previous.Build(b).With(env...).With("HOOKMEND_LEDGER=" + s.cluster.URL("previous"))
 	s.current = current.With(env...).With("HOOKMEND_LEDGER=" + s.cluster.URL("command"))
 	s.steady, s.victim = s.newReplica("steady"), s.newReplica("victim")
 	return s

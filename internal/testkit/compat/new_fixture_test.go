@@ -23,7 +23,7 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
-var newFixture = flag.String("new-fixture", "", "write testdata/`NAME`.ENGINE.sql from this build, with sqlite3 and pg_dump; give -update too")
+var newFixture = flag.String("new-fixture", "", "write testdata/`NAME`.ENGINE.sql from this build, with sqlite3 and pg_dump")
 
 const fixtureConfig = `
 defaults: {window: %[1]s, confirm-timeout: 2s}
@@ -47,8 +47,11 @@ type fixtureStory struct {
 	sink                               *fakegithub.Sink
 }
 
-// writeFixtures records each ledger as it reads before it is dumped, so that the dump is checked too.
-func writeFixtures(t *testing.T, name string) {
+// TestNewFixture does nothing unless it is given -new-fixture.
+func TestNewFixture(t *testing.T) {
+	if *newFixture == "" {
+		return
+	}
 	hookmend, err := launch.Build(t.TempDir())
 	want.NoError(t, err)
 	testdb.Each(t, func(t *testing.T, location string) {
@@ -64,15 +67,13 @@ func writeFixtures(t *testing.T, name string) {
 		// This keeps the writer's temporary folder out of the repository.
 		testdb.Exec(t, location, `UPDATE hookmend_receivers SET config_file = '/etc/hookmend.yaml' WHERE config_file <> ''`)
 
-		fixture := "testdata/" + name + "." + engineOf(location)
-		want.File(t, fixture+".txt", readFeatures(t, location))
-		want.NoError(t, os.WriteFile(fixture+".sql", dump(t, location), 0o600))
+		want.NoError(t, os.WriteFile("testdata/"+*newFixture+"."+Engine(location)+".sql", dump(t, location), 0o600))
 	})
 }
 
 func dump(t *testing.T, location string) []byte {
 	dumper := exec.Command("sqlite3", location, ".dump")
-	if engineOf(location) == "postgres" {
+	if Engine(location) == "postgres" {
 		dumper = exec.Command("pg_dump", "--inserts", "--no-owner", location)
 	}
 	statements, err := dumper.Output()
@@ -128,7 +129,7 @@ func (s fixtureStory) fillInbox() {
 	hook.Emit(newer)
 	s.waitFor("the newer push's forward", "hookmend_outbox WHERE state = 'sent'")
 	hook.Emit(older)
-	s.waitFor("the older push's skip", "hookmend_outbox_skips")
+	s.waitFor("the older push's skip", "hookmend_outbox WHERE skip_reason <> ''")
 }
 
 // stageOutages returns the hook of ci, whose application stays down.

@@ -1,165 +1,111 @@
 package compat
 
 import (
-	"log/slog"
+	"context"
+	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"path"
+	"os"
 	"path/filepath"
-	"strings"
-	"sync/atomic"
-	"syscall"
+	"regexp"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/launch"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
-// rollout is two releases on one ledger, behind one load balancer, forwarding to one application.
-type rollout struct {
+// leftRunning is an earlier release that takes webhooks, forwards them and makes passes, and that nobody stops for the upgrade.
+type leftRunning struct {
 	*testing.T
-	previous, current launch.Binary
-	hook              *fakegithub.Hook
-	app               *fakegithub.Sink
-	backend           atomic.Pointer[launch.Process] // nil is an outage
-	guids             []string
+	location      string
+	release       launch.Binary
+	hook          *fakegithub.Hook
+	app           *fakegithub.Sink
+	inbox, passes *launch.Process
 }
 
-func newRollout(t *testing.T, location string, previous, current launch.Binary) *rollout {
-	r := &rollout{T: t, app: fakegithub.StartSink()}
-	t.Cleanup(r.app.Close)
-	balancer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		backend := r.backend.Load()
-		if backend == nil {
-			w.WriteHeader(http.StatusBadGateway)
-			return
-		}
-		target, _ := url.Parse(backend.URL) // launch made it
-		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, req)
-	}))
-	t.Cleanup(balancer.Close)
-	github := fakegithub.Start(time.Now)
+func startRelease(t *testing.T, location string, release Release, binary launch.Binary) *leftRunning {
+	github, app := fakegithub.Start(time.Now), fakegithub.StartSink()
 	t.Cleanup(github.Close)
-	r.hook = github.AddHook("acme/api", balancer.URL+"/webhooks/github")
-	env := []string{
-		"HOOKMEND_API_URL=" + github.URL, "HOOKMEND_LEDGER=" + location, "HOOKMEND_RATE=unlimited",
-		"GITHUB_TOKEN=" + fakegithub.Token, "HOOKMEND_WEBHOOK_SECRET=" + fakegithub.Secret,
-	}
-	r.previous, r.current = previous.With(env...), current.With(env...)
-	return r
-}
-
-func (r *rollout) serve(release launch.Binary) *launch.Process {
-	process, err := release.Serve("127.0.0.1:0", "--forward", "app="+r.app.URL)
-	want.NoError(r, err)
-	r.Cleanup(process.Kill)
-	return process
-}
-
-// run wants exit 0, and returns stdout.
-func (r *rollout) run(release launch.Binary, args ...string) string {
-	r.Helper()
-	process, err := release.Start(args...)
-	want.NoError(r, err)
-	if code := process.Wait(); code != 0 {
-		r.Fatalf("%s %v: exit %d\n%s%s", filepath.Base(release.Path), args, code, &process.Stdout, &process.Stderr)
-	}
-	return process.Stdout.String()
-}
-
-// emit sends five events to each backend in turn, and leaves the last one in place.
-func (r *rollout) emit(backends ...*launch.Process) {
-	for _, backend := range backends {
-		r.backend.Store(backend)
-		for range 5 {
-			r.guids = append(r.guids, r.hook.Emit(fakegithub.Event{}))
-		}
-	}
-}
-
-// reconcile makes a pass, and wants every event so far to reach the application exactly once.
-func (r *rollout) reconcile(release launch.Binary) {
-	r.Helper()
-	want.Text(r, r.run(release, "reconcile", "--repo", "acme/api"), "5 recovered")
-	want.Eventually(r, "the forwards", func() bool { return r.app.Count() == len(r.guids) })
-	want.Equal(r, "arrivals", len(r.app.Arrivals()), len(r.guids))
-}
-
-func TestThePreviousReleaseSharesALedgerWithThisOne(t *testing.T) {
-	previous := BuildRelease(t)
-	current, err := launch.Build(t.TempDir())
-	want.NoError(t, err)
-	testdb.Each(t, func(t *testing.T, location string) {
-		t.Parallel()
-		r := newRollout(t, location, previous, current)
-
-		// The previous release is running when this one first opens the ledger.
-		oldServe := r.serve(r.previous)
-		r.emit(oldServe, nil, oldServe)
-		newServe := r.serve(r.current)
-		r.reconcile(r.current)
-
-		// It also starts on a ledger that this one is using.
-		secondOldServe := r.serve(r.previous)
-		r.emit(secondOldServe, oldServe, nil, newServe)
-		r.reconcile(r.previous)
-		r.emit(newServe, nil, secondOldServe)
-		r.reconcile(r.current)
-
-		// None of these shuts the previous release out.
-		r.run(r.current, "reconcile", "--repo", "acme/api", "--dry-run")
-		r.run(r.current, "doctor", "--repo", "acme/api")
-		r.run(r.current, "status")
-		r.run(r.current, "gaps")
-
-		// After a rollback, it works alone.
-		newServe.Stop(syscall.SIGTERM)
-		r.emit(nil, oldServe)
-		r.reconcile(r.previous)
-		for _, release := range []launch.Binary{r.previous, r.current} {
-			events := r.run(release, "events")
-			want.Equal(t, "events", strings.Count(events, "\n"), len(r.guids))
-			want.Text(t, r.run(release, "events", "--json"), r.guids...)
-		}
-
-		db, err := sqldb.Open(t.Context(), location)
+	t.Cleanup(app.Close)
+	address := fmt.Sprint("127.0.0.1:", testdb.FreePort())
+	old := &leftRunning{T: t, location: location, app: app, hook: github.AddHook("acme/api", "http://"+address+"/webhooks/github")}
+	old.release = binary.With("HOOKMEND_API_URL="+github.URL, "HOOKMEND_LEDGER="+location, "HOOKMEND_RATE=unlimited",
+		"GITHUB_TOKEN="+fakegithub.Token, "HOOKMEND_WEBHOOK_SECRET="+fakegithub.Secret)
+	var err error
+	if release == First { // it has no run
+		old.inbox, err = old.release.Serve(address, "--forward", "app="+app.URL)
 		want.NoError(t, err)
-		defer db.Close()
-		want.NoError(t, db.RequireNewFormat(t.Context(), slog.New(slog.DiscardHandler), "a test"))
-		refusal, err := r.previous.Command("reconcile", "--repo", "acme/api").CombinedOutput()
-		want.Error(t, err, "exit status 1")
-		want.Text(t, string(refusal), "a newer hookmend wrote it (format 2; this one knows 1): upgrade hookmend")
-		r.run(r.current, "status")
-	})
+		t.Cleanup(old.inbox.Kill)
+		old.passes, err = old.release.Start("reconcile", "--repo", "acme/api", "--every", "1s", "--admin-listen", "127.0.0.1:0")
+	} else {
+		file := filepath.Join(t.TempDir(), "hookmend.yaml")
+		want.NoError(t, os.WriteFile(file, fmt.Appendf(nil, "receivers:\n  bot: {repo: acme/api, every: 1s}\ndestinations:\n  app: {url: %q}\n", app.URL), 0o600))
+		old.passes, err = old.release.Listening("run", address, "--config", file)
+		old.inbox = old.passes
+	}
+	want.NoError(t, err)
+	t.Cleanup(old.passes.Kill)
+	return old
 }
 
-func TestAReaderOfThePreviousReleasesTablesKeepsItsCommands(t *testing.T) {
-	current, err := launch.Build(t.TempDir())
-	want.NoError(t, err)
-	location := testdb.Postgres(t)
-	r := newRollout(t, location, BuildRelease(t), current)
-	r.emit(nil)
-	r.run(r.previous, "reconcile", "--repo", "acme/api", "--confirm-timeout", "0s")
+func (old *leftRunning) count(from string) int {
+	return testdb.Count(old, old.location, "SELECT count(*) FROM "+from)
+}
 
-	role := "reader_" + path.Base(location)
-	testdb.Exec(t, location, "REVOKE CREATE ON SCHEMA public FROM PUBLIC",
-		"CREATE ROLE "+role+" LOGIN", "GRANT SELECT ON ALL TABLES IN SCHEMA public TO "+role)
-	reader := r.current.With("HOOKMEND_LEDGER=" + strings.Replace(location, "hookmend@", role+"@", 1))
-	read := func() {
-		want.Text(t, r.run(reader, "status"), "5 pending")
-		want.Text(t, r.run(reader, "gaps"), "No open gaps")
-		want.Text(t, r.run(reader, "report", "--since", "3d"), "Still missing: 5 pending")
-		want.Text(t, r.run(reader, "explain", r.guids[0]), "our request")
-		want.Text(t, r.run(reader, "reconcile", "--repo", "acme/api", "--dry-run"), "5 pending")
+// migrateUnderLoad has the release take and forward events all the while.
+func (old *leftRunning) migrateUnderLoad() {
+	var emitting sync.WaitGroup
+	defer emitting.Wait()
+	untilMigrated, stop := context.WithCancel(old.Context())
+	defer stop()
+	emitting.Go(func() {
+		for ; untilMigrated.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			old.hook.Emit(fakegithub.Event{})
+		}
+	})
+	want.Eventually(old, "forwards and a pass", func() bool { return old.app.Count() > 0 && old.count("hookmend_deliveries") > 0 })
+	migrate(old.T, old.location)
+}
+
+// failedPass matches what each release logs when it finds its tables changed.
+var failedPass = regexp.MustCompile(`lease_holder|run failed.*hookmend_hook_receivers`)
+
+func TestAnEarlierReleaseThatIsLeftRunningFailsAndWritesNothing(t *testing.T) {
+	for name, release := range map[string]Release{"first": First, "previous": Previous} {
+		t.Run(name, func(t *testing.T) {
+			binary := release.Build(t)
+			testdb.Each(t, func(t *testing.T, location string) {
+				t.Parallel()
+				old := startRelease(t, location, release, binary)
+				old.migrateUnderLoad()
+				failures := func() int { return len(failedPass.FindAllString(old.passes.Stderr.String(), -1)) }
+				want.Eventually(t, "a pass to fail", func() bool { return failures() > 0 })
+
+				// There is work for its inbox, its passes and its relay.
+				testdb.Exec(t, location, `INSERT INTO hookmend_outbox (destination, event, body) VALUES ('app', 'order.paid', '{}')`)
+				before, failedBefore := readContents(t, location), failures()
+				old.hook.Emit(fakegithub.Event{})
+				old.hook.Seed(fakegithub.Event{At: time.Now().Add(-time.Minute)}, http.StatusBadGateway)
+				want.Eventually(t, "more passes to fail", func() bool { return failures() >= failedBefore+3 })
+
+				after := readContents(t, location)
+				for _, name := range []string{"deliveries", "attempts", "requests", "payloads", "events", "subjects", "outbox", "tries", "hooks"} {
+					want.Equal(t, name, after[name].rows, before[name].rows)
+				}
+				contents{}.wantKept(t, location)
+				ready, err := http.Get(old.inbox.AdminURL + "/readyz")
+				want.NoError(t, err)
+				defer ready.Body.Close()
+				want.Equal(t, "/readyz", ready.StatusCode, http.StatusServiceUnavailable)
+
+				refusal, err := old.release.Command("status").CombinedOutput()
+				want.Error(t, err, "exit status 1")
+				want.Text(t, string(refusal), "a newer hookmend wrote it")
+			})
+		})
 	}
-
-	read() // the new tables are missing
-	r.run(r.current, "status")
-	read() // the owner has added them, and has not granted them
 }

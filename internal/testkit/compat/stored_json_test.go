@@ -12,7 +12,7 @@ import (
 	"github.com/hookmend/hookmend/reconciler"
 )
 
-// wantStoredAs checks both directions, since two releases may share a ledger: each reads what the other wrote.
+// wantStoredAs checks both directions, since what this release writes is what later ones must read.
 func wantStoredAs[T any](t *testing.T, value T, stored string) {
 	t.Helper()
 	var read T
@@ -33,7 +33,7 @@ func decode(t *testing.T, document string) any {
 
 func hour(n int) ledger.Time { return ledger.At(time.Date(2026, time.March, 14, n, 0, 0, 0, time.UTC)) }
 
-// apidiff does not see struct tags. These documents are in released ledgers, so they are never edited.
+// These documents are in released ledgers, so they are never edited.
 func TestStoredJSONKeepsItsForm(t *testing.T) {
 	t.Run("a hook's policy", func(t *testing.T) {
 		policy := reconciler.Policy{

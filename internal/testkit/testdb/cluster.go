@@ -33,9 +33,6 @@ func (c *Cluster) URL(client string) string {
 	return fmt.Sprintf("postgres://hookmend@127.0.0.1:%d,127.0.0.1:%d/postgres?application_name=%s", c.primary.port, c.standby.port, client)
 }
 
-// PrimaryURL names that database on the first primary alone.
-func (c *Cluster) PrimaryURL() string { return c.primary.url }
-
 // KillPrimary stops the primary as a crash would.
 func (c *Cluster) KillPrimary() { c.primary.Kill() }
 

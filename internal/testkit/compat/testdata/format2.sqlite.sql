@@ -561,3 +561,23 @@ CREATE INDEX hookmend_actions_started ON hookmend_actions (started_at);
 CREATE INDEX hookmend_action_targets_action ON hookmend_action_targets (action_id);
 CREATE INDEX hookmend_action_targets_guid ON hookmend_action_targets (guid);
 COMMIT;
+-- The rest was added by hand, so that every table has rows and no two of their columns agree by chance.
+INSERT INTO hookmend_blind_gaps VALUES (4, 1798200000000, 1798210000000, 1798603617001, 0, '');
+INSERT INTO hookmend_blind_gaps VALUES (4, 1798100000000, 1798110000000, 1798603617002, 1798603617003, 'Nothing happened then.');
+INSERT INTO hookmend_dismissals VALUES (1797000000000, 1798603617004, 'Before our time.');
+INSERT INTO hookmend_holds VALUES ('partner', 1798607000000);
+INSERT INTO hookmend_holds VALUES ('billing', 1798608000000);
+INSERT INTO hookmend_alerts VALUES ('destination billing', 'billing', 'dead_letters', 'hookmend-dead_letters-e4tu4akmnpmqea7j4zoyw7l4br', 'alert:webhook', 'timed out', 1798603617005, 1798603617006, 2, 1798603617007, '');
+INSERT INTO hookmend_outbox (destination, event, body, event_id, created_at, state, step, due_at, tried_at) VALUES ('billing', 'order.paid', '{"order": 1}', 'waiting', 1798603617008, 'unsent', 2, 1798609000000, 1798603617009);
+INSERT INTO hookmend_outbox (destination, event, body, event_id, created_at, state, step, due_at, tried_at) VALUES ('billing', 'order.paid', '{"order": 2}', 'dead', 1798603617010, 'dead', 9, 0, 1798603617011);
+INSERT INTO hookmend_outbox (destination, event, body, event_id, created_at, state, step, due_at, tried_at) VALUES ('billing', 'order.paid', '{"order": 3}', 'final', 1798603617012, 'sent', 0, 0, 1798603617013);
+INSERT INTO hookmend_early_tries SELECT due_at, id FROM hookmend_outbox WHERE event_id = 'waiting';
+INSERT INTO hookmend_outbox_skips SELECT id, 'final', '', 410, tried_at FROM hookmend_outbox WHERE event_id = 'final';
+INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read, last_at, ok_at, redeliveries, cause, missing, settled_at, settled_by)
+    VALUES (3, 'f0f0f0f0-0000-4000-8000-000000000001', 'push', '', 101, 3800000000000000099, 3800000000000000099, 1798603000000, TRUE, 1798603000000, 1798603000000, 0, '', TRUE, 0, '');
+INSERT INTO hookmend_attempts SELECT id, attempt_id, first_at, FALSE, 202, 'OK' FROM hookmend_deliveries WHERE attempt_id = 3800000000000000099;
+INSERT INTO hookmend_forward_notes VALUES (3, 'f0f0f0f0-0000-4000-8000-000000000001', 'app', 3, 2, 'dead', 1798603000500);
+INSERT INTO hookmend_hook_receipts VALUES (3, 'webhook_deliveries.guid in mysql://db/app', 1798603617014, 1798603617015, 1798603617016);
+INSERT INTO hookmend_run_errors VALUES ('', 1798603617017, 'no credential');
+UPDATE hookmend_replays SET refusals = 2, timeouts = 1 WHERE guid = '3fdba35f-04dc-8c46-2986-c992bcf87554';
+UPDATE hookmend_runs SET succeeded_at = 1798603617018, quota_left = 4321;
