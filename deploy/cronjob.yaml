@@ -62,6 +62,36 @@ spec:
             runAsGroup: 65532
             fsGroup: 65532
             seccompProfile: {type: RuntimeDefault}
+          initContainers:
+            - name: migrate
+              image: "hookmend:0.1.0"
+              imagePullPolicy: IfNotPresent
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+              args: [migrate]
+              env:
+                - name: HOOKMEND_LEDGER
+                  value: /var/lib/hookmend/ledger.db
+                - name: HOOKMEND_ALERT_WEBHOOK_URL
+                  valueFrom: {secretKeyRef: {name: "hookmend", key: alert-webhook-url, optional: true}}
+                - name: HOOKMEND_ALERT_SLACK_URL
+                  valueFrom: {secretKeyRef: {name: "hookmend", key: alert-slack-url, optional: true}}
+                - name: HOOKMEND_ALERT_PAGERDUTY_KEY
+                  valueFrom: {secretKeyRef: {name: "hookmend", key: alert-pagerduty-key, optional: true}}
+                - name: HOOKMEND_HEARTBEAT_URL
+                  valueFrom: {secretKeyRef: {name: "hookmend", key: heartbeat-url, optional: true}}
+              resources:
+                limits:
+                  memory: 512Mi
+                requests:
+                  cpu: 100m
+                  memory: 64Mi
+              volumeMounts:
+                - {name: credential, mountPath: /etc/hookmend, readOnly: true}
+                - {name: tmp, mountPath: /tmp}
+                - {name: ledger, mountPath: /var/lib/hookmend}
           containers:
             - name: reconcile
               image: "hookmend:0.1.0"

@@ -27,17 +27,26 @@ func (n node) deployment(t *testing.T) (launch.Binary, []string) {
 	return n.prepare(t, object(t, n.manifests, "Deployment").Get(deploymentPod))
 }
 
-// prepare returns a pod's command and arguments, with each mount moved into a temporary folder.
+// prepare runs a pod's init containers, and returns its command and arguments. Each mount is moved into a temporary folder.
 func (n node) prepare(t *testing.T, pod gjson.Result) (launch.Binary, []string) {
 	root := t.TempDir()
-	container := pod.Get("containers.0")
+	for _, volume := range pod.Get("volumes").Array() {
+		folder := filepath.Join(root, volume.Get("name").Str)
+		want.NoError(t, os.Mkdir(folder, 0o700))
+		n.fillVolume(t, folder, volume)
+	}
+	for _, container := range pod.Get("initContainers").Array() {
+		binary, args := n.command(t, root, container)
+		output, err := binary.Command(args...).CombinedOutput()
+		want.Equal(t, "error after "+string(output), err, nil)
+	}
+	return n.command(t, root, pod.Get("containers.0"))
+}
+
+func (n node) command(t *testing.T, root string, container gjson.Result) (launch.Binary, []string) {
 	var moves []string
 	for _, mount := range container.Get("volumeMounts").Array() {
-		name := mount.Get("name").Str
-		folder := filepath.Join(root, name)
-		want.NoError(t, os.Mkdir(folder, 0o700))
-		n.fillVolume(t, folder, pod.Get(`volumes.#(name=="`+name+`")`))
-		moves = append(moves, "="+mount.Get("mountPath").Str+"/", "="+folder+"/")
+		moves = append(moves, "="+mount.Get("mountPath").Str+"/", "="+filepath.Join(root, mount.Get("name").Str)+"/")
 	}
 	moved := strings.NewReplacer(moves...)
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/testkit/compat"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/launch"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
@@ -98,6 +99,18 @@ func TestTheRenderedPodsRun(t *testing.T) {
 
 		pod, args := n.prepare(t, object(t, n.manifests, "Job").Get("spec.template.spec"))
 		want.NoError(t, pod.Command(args...).Run())
+	})
+	t.Run("a CronJob without alert channels, on an earlier release's PostgreSQL ledger", func(t *testing.T) {
+		github, sink := startGitHub(t)
+		github.AddHook("acme/api", sink.URL).Seed(fakegithub.Event{}, 502)
+		location := testdb.Postgres(t)
+		compat.Format1.Restore(t, location)
+		n := node{
+			binary:    binary,
+			manifests: render(t, "--set", "hooks.repos={acme/api},ledger.type=postgres,github.apiUrl="+github.URL),
+			secret:    map[string]string{"github-token": fakegithub.Token, "ledger-url": location},
+		}
+		want.Text(t, runCronJob(t, n), "1 recovered, 0 pending")
 	})
 	t.Run("an App, PostgreSQL and the inbox", func(t *testing.T) {
 		github, sink := startGitHub(t)

@@ -27,7 +27,6 @@ app.kubernetes.io/component: receiver
   {{- $flags = append $flags (print "--config=" (include "hookmend.configPath" .)) }}
 {{- else }}
   {{- $flags = append $flags "--webhook-secret-file=/etc/hookmend/webhook-secret" }}
-  {{- /* The default path is not passed, so that an image without --webhook-path still starts. */}}
   {{- $path := include "hookmend.webhookPath" . }}
   {{- if ne $path "/webhooks/github" }}{{ $flags = append $flags (printf "--webhook-path=%s" $path) }}{{ end }}
 {{- end }}
@@ -90,6 +89,16 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/*
+Each pod migrates the ledger first. No liveness probe can cut that short, and a CronJob without alert channels would not do it itself.
+A hook would not do: Helm runs those before the volume, the ConfigMap and the service account exist.
+*/}}
+{{- define "hookmend.migrate" -}}
+name: migrate
+{{ include "hookmend.container" . }}
+args: [migrate]
 {{- end }}
 
 {{/* The ledger and the alert channels. A missing ledger-url must stop the pod, unless the file names the ledger. */}}

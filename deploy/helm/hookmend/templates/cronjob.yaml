@@ -1,3 +1,25 @@
+{{- /* What a container needs to find the ledger, the file and the secrets. */}}
+{{- define "hookmend.reconcileSettings" }}
+{{- with include "hookmend.envFrom" . }}
+{{- . | nindent 0 }}
+{{- end }}
+env:
+  {{- include "hookmend.env" . | nindent 2 }}
+  - name: HOOKMEND_HEARTBEAT_URL
+    valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: heartbeat-url, optional: true}}
+  {{- if .Values.reconcile.externalReceipts }}
+  - name: HOOKMEND_RECEIPTS
+    valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: receipts-url}}
+  {{- end }}
+  {{- with .Values.reconcile.extraEnv }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+resources: {{- toYaml .Values.reconcile.resources | nindent 2 }}
+volumeMounts:
+  - {name: credential, mountPath: /etc/hookmend, readOnly: true}
+  {{- include "hookmend.volumeMounts" . | nindent 2 }}
+{{- end }}
+
 {{- if include "hookmend.hasCronJob" . }}
 {{- $credential := ternary "github-token" "private-key" (empty .Values.github.appId) -}}
 apiVersion: batch/v1
@@ -34,28 +56,14 @@ spec:
         spec:
           restartPolicy: Never
           {{- include "hookmend.pod" . | nindent 10 }}
+          initContainers:
+            - {{ include "hookmend.migrate" . | indent 14 | trim }}
+              {{- include "hookmend.reconcileSettings" . | trim | nindent 14 }}
           containers:
             - name: reconcile
               {{- include "hookmend.container" . | nindent 14 }}
               args: {{- include "hookmend.reconcileArgs" . | nindent 16 }}
-              {{- with include "hookmend.envFrom" . }}
-              {{- . | nindent 14 }}
-              {{- end }}
-              env:
-                {{- include "hookmend.env" . | nindent 16 }}
-                - name: HOOKMEND_HEARTBEAT_URL
-                  valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: heartbeat-url, optional: true}}
-                {{- if .Values.reconcile.externalReceipts }}
-                - name: HOOKMEND_RECEIPTS
-                  valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: receipts-url}}
-                {{- end }}
-                {{- with .Values.reconcile.extraEnv }}
-                {{- toYaml . | nindent 16 }}
-                {{- end }}
-              resources: {{- toYaml .Values.reconcile.resources | nindent 16 }}
-              volumeMounts:
-                - {name: credential, mountPath: /etc/hookmend, readOnly: true}
-                {{- include "hookmend.volumeMounts" . | nindent 16 }}
+              {{- include "hookmend.reconcileSettings" . | trim | nindent 14 }}
           volumes:
             - name: credential
               {{- if .Values.config }}

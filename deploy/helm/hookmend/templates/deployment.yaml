@@ -1,3 +1,33 @@
+{{- /* What a container needs to find the ledger, the file and the secrets. */}}
+{{- define "hookmend.deploymentSettings" }}
+{{- $command := ternary "serve" "run" (empty (.Values.run).enabled) }}
+{{- $settings := ternary .Values.receiver .Values.run (eq $command "serve") }}
+{{- $hasInbox := include "hookmend.hasInbox" . }}
+{{- with include "hookmend.envFrom" . }}
+{{- . | nindent 0 }}
+{{- end }}
+env:
+  {{- include "hookmend.env" . | nindent 2 }}
+  {{- if $hasInbox }}
+  - name: HOOKMEND_WEBHOOK_SECRET
+    valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: webhook-secret-next, optional: true}}
+  {{- end }}
+  {{- if and $hasInbox .Values.config }}
+  {{- include "hookmend.inboxDefaults" . | nindent 2 }}
+  {{- end }}
+  {{- if eq $command "run" }}
+  - name: HOOKMEND_HEARTBEAT_URL
+    valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: heartbeat-url, optional: true}}
+  {{- end }}
+  {{- with $settings.extraEnv }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+resources: {{- toYaml ($settings.resources | default dict) | nindent 2 }}
+volumeMounts:
+  - {name: secret, mountPath: /etc/hookmend, readOnly: true}
+  {{- include "hookmend.volumeMounts" . | nindent 2 }}
+{{- end }}
+
 {{- /* One Deployment runs either serve or run. Its name and selector are the same for both, so a switch is a rolling update. */}}
 {{- if include "hookmend.hasDeployment" . }}
 {{- $command := ternary "serve" "run" (empty (.Values.run).enabled) }}
@@ -31,6 +61,9 @@ spec:
       {{- end }}
     spec:
       {{- include "hookmend.pod" . | nindent 6 }}
+      initContainers:
+        - {{ include "hookmend.migrate" . | indent 10 | trim }}
+          {{- include "hookmend.deploymentSettings" . | trim | nindent 10 }}
       containers:
         - name: {{ $command }}
           {{- include "hookmend.container" . | nindent 10 }}
@@ -40,25 +73,7 @@ spec:
             {{- with $settings.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- with include "hookmend.envFrom" . }}
-          {{- . | nindent 10 }}
-          {{- end }}
-          env:
-            {{- include "hookmend.env" . | nindent 12 }}
-            {{- if $hasInbox }}
-            - name: HOOKMEND_WEBHOOK_SECRET
-              valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: webhook-secret-next, optional: true}}
-            {{- end }}
-            {{- if and $hasInbox .Values.config }}
-            {{- include "hookmend.inboxDefaults" . | nindent 12 }}
-            {{- end }}
-            {{- if eq $command "run" }}
-            - name: HOOKMEND_HEARTBEAT_URL
-              valueFrom: {secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: heartbeat-url, optional: true}}
-            {{- end }}
-            {{- with $settings.extraEnv }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+          {{- include "hookmend.deploymentSettings" . | trim | nindent 10 }}
           ports:
             {{- if $hasInbox }}
             - {name: http, containerPort: 8080}
@@ -73,10 +88,6 @@ spec:
           lifecycle:
             # Time for the Service to stop sending, before the drain begins.
             preStop: {sleep: {seconds: 5}}
-          resources: {{- toYaml ($settings.resources | default dict) | nindent 12 }}
-          volumeMounts:
-            - {name: secret, mountPath: /etc/hookmend, readOnly: true}
-            {{- include "hookmend.volumeMounts" . | nindent 12 }}
       volumes:
         - name: secret
           {{- if .Values.config }}
