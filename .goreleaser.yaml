@@ -15,7 +15,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [README.md, docs/*, deploy/hookmend.example.yaml]
+    files: [README.md, CHANGELOG.md, docs/*, deploy/hookmend.example.yaml]
 checksum:
   name_template: checksums.txt
 # The workflow publishes, in a job of its own, so goreleaser never needs a token.
