@@ -195,9 +195,19 @@ func (l *Ledger) rangeOfSubject(ctx context.Context, key string) (listRange, err
 }
 
 // inAnyState keeps the logged deliveries that are in one of the query's states. No index serves that.
+// It names the other states, since without statistics PostgreSQL would expect so few rows of an IN that it sorted them all.
 func (q ListQuery) inAnyState(r listRange) listRange {
 	r.table = loggedTable
-	return r.and(stateAt+` IN (?)`, q.Now, q.States)
+	others := slices.DeleteFunc(AllStates(), func(state State) bool { return slices.Contains(q.States, state) })
+	if len(others) == 0 {
+		return r
+	}
+	return r.and(stateAt+` NOT IN (?)`, q.Now, others)
+}
+
+// AllStates returns every State, the most common first.
+func AllStates() []State {
+	return []State{StateDelivered, StateRecovered, StatePending, StateSkipped, StateDismissed, StateGap}
 }
 
 // loggedRanges returns a range for each repository and each stored state that the query can match.

@@ -8,6 +8,8 @@ import (
 	"github.com/hookmend/hookmend/internal/subject"
 )
 
+// This file has the small queries with which screens and alerts fill in what they show.
+
 // LatestCause returns what went wrong with the newest of a hook's unsettled deliveries.
 func (l *Ledger) LatestCause(ctx context.Context, hookID int64) (string, error) {
 	// The || keeps both planners off the index of every delivery that ever failed.
@@ -62,12 +64,12 @@ func (l *Ledger) NewestDeadLetterAt(ctx context.Context, destination string) (Ti
 	return sqldb.First[Time](l.db.Read(ctx), `SELECT COALESCE(max(tried_at), 0) FROM hookmend_outbox WHERE state = 'dead' AND destination = ?`, destination)
 }
 
-// HooksWithGUID returns the id of each hook that has a delivery or a fact with a GUID, and a zero if the inbox has it.
-func (l *Ledger) HooksWithGUID(ctx context.Context, guid string) ([]int64, error) {
-	return sqldb.All[int64](l.db.Read(ctx), `
-		SELECT hook_id FROM hookmend_deliveries WHERE guid = ?
-		UNION SELECT hook_id FROM hookmend_facts WHERE guid = ?
-		UNION SELECT 0 FROM hookmend_events WHERE guid = ?`, guid, guid, guid)
+// HasGUID reports whether the ledger has a delivery, a fact or a received event with a GUID.
+func (l *Ledger) HasGUID(ctx context.Context, guid string) (bool, error) {
+	return sqldb.First[bool](l.db.Read(ctx), `
+		SELECT TRUE FROM hookmend_deliveries WHERE guid = ?
+		UNION SELECT TRUE FROM hookmend_facts WHERE guid = ?
+		UNION SELECT TRUE FROM hookmend_events WHERE guid = ?`, guid, guid, guid)
 }
 
 // KnownRepositories returns the name of every repository that the ledger knows, sorted and in lower case.

@@ -139,7 +139,7 @@ func (l *Ledger) describeEntries(ctx context.Context, rules map[int64]*Rules, en
 		if hook := &rules[e.HookID].hook; hook.IsShared() {
 			repositoryIDs[hook.API] = append(repositoryIDs[hook.API], e.RepositoryID)
 		}
-		if !e.Saved && e.SettledAt == 0 {
+		if !e.Saved {
 			unsaved = append(unsaved, e.GUID)
 		}
 	}

@@ -128,3 +128,6 @@ func (l *Ledger) FailedDeliveries(ctx context.Context, hookID int64, r Range, se
 func (l *Ledger) FirstSettled(ctx context.Context, hookID int64) (Time, error) {
 	return sqldb.First[Time](l.db.Read(ctx), `SELECT first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at > 0 ORDER BY settled_at LIMIT 1`, hookID)
 }
+
+// Without returns the parts of a range that none of the others covers, oldest first. It sorts them.
+func (r Range) Without(others []Range) []Range { return subtract(r, others) }

@@ -97,7 +97,7 @@ func (r *round) addHooks(ctx context.Context, l *ledger.Ledger, run reconciler.R
 
 // hookCondition takes this run's report on the hook, or nil if the run did not look at it.
 func hookCondition(h *view.Hook, p view.Problem, newestGap ledger.Time, pass *reconciler.HookReport) condition {
-	c := condition{kind: kindOfProblem[p.Kind], subject: subjectOf(h.Record), name: h.String(), cause: p.Cause, hook: *h.Record, policy: h.Policy}
+	c := condition{kind: kindOfProblem[p.Kind], subject: subjectOf(h.Record), name: h.String(), cause: p.Cause, hook: *h.Record, policy: *h.Policy}
 	switch c.kind {
 	case Down:
 		c.since = p.Since

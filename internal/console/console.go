@@ -51,7 +51,7 @@ type Console struct {
 
 // New returns a console. Close must follow.
 func New(config Config) *Console {
-	c := &Console{Config: config, snapshots: newSnapshots(config.Ledger), building: make(chan struct{}, mostAtOnce)}
+	c := &Console{Config: config, snapshots: newSnapshots(config.readSnapshot), building: make(chan struct{}, mostAtOnce)}
 	c.actions = actions.NewRunner(actions.Planner{Ledger: c.Ledger, Abilities: c.Abilities}, c.Log, c.snapshots.forget)
 
 	mux := http.NewServeMux()

@@ -161,7 +161,7 @@ func (c *Console) search(v *visit, words string, rest filter) ([]link, error) {
 		return nil, usage.Errorf("a search has at most %d characters", longestSearch)
 	}
 	guid := strings.ToLower(words)
-	_, isKnown, err := v.snapshot.Directory.ScopeOfGUID(v.Context(), c.Ledger, guid)
+	isKnown, err := c.Ledger.HasGUID(v.Context(), guid)
 	if err != nil {
 		return nil, err
 	}

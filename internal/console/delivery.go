@@ -92,21 +92,22 @@ func lastOf[T any](items []T, n int) (last []T, earlier int) {
 	return items[earlier:], earlier
 }
 
-func (c *Console) scopeOfGUID(v *visit) (guid string, scope view.Scope, err error) {
-	guid = strings.ToLower(text.Clean(v.PathValue("guid")))
-	scope, isKnown, err := v.snapshot.Directory.ScopeOfGUID(v.Context(), c.Ledger, guid)
+// guidOf returns the GUID that a page is about.
+func (c *Console) guidOf(v *visit) (string, error) {
+	guid := strings.ToLower(text.Clean(v.PathValue("guid")))
+	isKnown, err := c.Ledger.HasGUID(v.Context(), guid)
 	if err == nil && !isKnown {
 		err = notFound("This ledger has no delivery with that GUID. It may be newer than the last pass, belong to another hook, or have been pruned.")
 	}
-	return guid, scope, err
+	return guid, err
 }
 
 func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
-	guid, scope, err := c.scopeOfGUID(v)
+	guid, err := c.guidOf(v)
 	if err != nil {
 		return p, err
 	}
-	explanation, err := view.Explain(v.Context(), c.Ledger, scope, guid, ledger.Now())
+	explanation, err := view.Explain(v.Context(), c.Ledger, v.snapshot.Directory.Scope(), guid, ledger.Now())
 	if err != nil {
 		return p, err
 	}
@@ -126,7 +127,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	p.Actions = v.actionRows(records)
 	// A payload never changes, so a refresh goes without it.
 	if v.isSignedIn() && v.Header.Get(refreshHeader) == "" {
-		payload, err := view.HeldPayload(v.Context(), c.Ledger, scope, guid)
+		payload, err := view.HeldPayload(v.Context(), c.Ledger, v.snapshot.Directory.Scope(), guid)
 		p.Payload = startOfPayload(payload)
 		return p, err
 	}
@@ -242,11 +243,11 @@ func (c *Console) downloadPayload(v *visit) error {
 	if err := v.requireSignIn(); err != nil {
 		return err
 	}
-	guid, scope, err := c.scopeOfGUID(v)
+	guid, err := c.guidOf(v)
 	if err != nil {
 		return err
 	}
-	payload, err := view.HeldPayload(v.Context(), c.Ledger, scope, guid)
+	payload, err := view.HeldPayload(v.Context(), c.Ledger, v.snapshot.Directory.Scope(), guid)
 	if err != nil {
 		return err
 	}

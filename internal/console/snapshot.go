@@ -46,7 +46,7 @@ func (r *reading) shownFor() time.Duration { return min(discardAfter*r.cost, old
 
 // snapshots keeps the cost of a page from growing with the fleet, and the ledger's load from growing with the tabs.
 type snapshots struct {
-	ledger   *ledger.Ledger
+	read     func(lifetime context.Context) (*snapshot, error)
 	lifetime context.Context
 	stop     context.CancelFunc
 	reads    sync.WaitGroup
@@ -57,9 +57,9 @@ type snapshots struct {
 	renewal  *time.Timer
 }
 
-func newSnapshots(l *ledger.Ledger) *snapshots {
+func newSnapshots(read func(lifetime context.Context) (*snapshot, error)) *snapshots {
 	lifetime, stop := context.WithCancel(context.Background())
-	return &snapshots{ledger: l, lifetime: lifetime, stop: stop}
+	return &snapshots{read: read, lifetime: lifetime, stop: stop}
 }
 
 func (s *snapshots) get(ctx context.Context) (*snapshot, error) {
@@ -98,7 +98,7 @@ func (s *snapshots) begin() *reading {
 	s.underWay = next
 	s.reads.Go(func() {
 		began := time.Now()
-		next.snapshot, next.err = s.read()
+		next.snapshot, next.err = s.read(s.lifetime)
 		next.endedAt = time.Now()
 		next.cost = next.endedAt.Sub(began)
 		s.keep(next)
@@ -151,10 +151,10 @@ func (s *snapshots) close() {
 	s.reads.Wait()
 }
 
-func (s *snapshots) read() (*snapshot, error) {
-	ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
+func (c Config) readSnapshot(lifetime context.Context) (*snapshot, error) {
+	ctx, cancel := context.WithTimeout(lifetime, longestRead)
 	defer cancel()
-	whole, err := view.ReadSnapshot(ctx, s.ledger, ledger.Now())
+	whole, err := view.ReadSnapshot(ctx, c.Ledger, ledger.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -163,10 +163,10 @@ func (s *snapshots) read() (*snapshot, error) {
 		read.gaps += h.Gaps
 	}
 	read.repositories = sync.OnceValues(func() ([]string, error) {
-		ctx, cancel := context.WithTimeout(s.lifetime, longestRead)
+		ctx, cancel := context.WithTimeout(lifetime, longestRead)
 		defer cancel()
-		return s.ledger.KnownRepositories(ctx)
+		return c.Ledger.KnownRepositories(ctx)
 	})
-	read.worstHooks, err = whole.Statuses(ctx, s.ledger, firstOf(whole.WorstFirst, hooksOnOverview), whole.Time)
+	read.worstHooks, err = whole.Statuses(ctx, c.Ledger, firstOf(whole.WorstFirst, hooksOnOverview), whole.Time)
 	return read, err
 }

@@ -31,17 +31,17 @@ func HealthURL(url string) string {
 	return strings.TrimRight(base, "/") + "/-/healthy"
 }
 
-func (s Snapshot) registry() *prometheus.Registry {
+func (s Samples) registry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s)
 	return registry
 }
 
 // WriteFile replaces a file atomically, for node_exporter's textfile collector.
-func (s Snapshot) WriteFile(path string) error { return prometheus.WriteToTextfile(path, s.registry()) }
+func (s Samples) WriteFile(path string) error { return prometheus.WriteToTextfile(path, s.registry()) }
 
 // Push uses POST, which keeps the time of the last success even if this ledger has never seen one.
-func (s Snapshot) Push(ctx context.Context, url string) error {
+func (s Samples) Push(ctx context.Context, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()
 	base, grouping, _ := strings.Cut(url, groupingPath)
@@ -82,13 +82,13 @@ func (p Process) Handler(l *ledger.Ledger, log *slog.Logger) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 8*time.Second)
 		defer cancel()
-		snapshot, err := Read(ctx, l, ledger.Now())
+		samples, err := Read(ctx, l, ledger.Now())
 		up := 1.0
 		if err != nil {
 			log.Error("the ledger's metrics were not read", "error", err)
-			snapshot, up = nil, 0
+			samples, up = nil, 0
 		}
-		snapshot.gauge("ledger_up", "Whether the ledger could be read for this scrape.", up)
-		promhttp.HandlerFor(prometheus.Gatherers{p.registry, snapshot.registry()}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+		samples.gauge("ledger_up", "Whether the ledger could be read for this scrape.", up)
+		promhttp.HandlerFor(prometheus.Gatherers{p.registry, samples.registry()}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
 }

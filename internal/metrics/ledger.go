@@ -23,14 +23,14 @@ const (
 	otherDestinations = "(other)"
 )
 
-// Snapshot is the ledger's metrics at one time. It is a prometheus.Collector.
-type Snapshot []prometheus.Metric
+// Samples is the ledger's metrics at one time. It is a prometheus.Collector.
+type Samples []prometheus.Metric
 
 // Describe implements prometheus.Collector, as an unchecked one.
-func (Snapshot) Describe(chan<- *prometheus.Desc) {}
+func (Samples) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
-func (s Snapshot) Collect(out chan<- prometheus.Metric) {
+func (s Samples) Collect(out chan<- prometheus.Metric) {
 	for _, metric := range s {
 		out <- metric
 	}
@@ -38,7 +38,7 @@ func (s Snapshot) Collect(out chan<- prometheus.Metric) {
 
 type label struct{ name, value string }
 
-func (s *Snapshot) add(kind prometheus.ValueType, name, help string, value float64, labels ...label) {
+func (s *Samples) add(kind prometheus.ValueType, name, help string, value float64, labels ...label) {
 	fixed := prometheus.Labels{}
 	for _, l := range labels {
 		fixed[l.name] = l.value
@@ -46,12 +46,12 @@ func (s *Snapshot) add(kind prometheus.ValueType, name, help string, value float
 	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc("hookmend_"+name, help, nil, fixed), kind, value))
 }
 
-func (s *Snapshot) gauge(name, help string, value float64, labels ...label) {
+func (s *Samples) gauge(name, help string, value float64, labels ...label) {
 	s.add(prometheus.GaugeValue, name, help, value, labels...)
 }
 
-// Read takes a Snapshot.
-func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Snapshot, err error) {
+// Read returns the ledger's metrics.
+func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Samples, err error) {
 	fleet, err := view.ReadFleet(ctx, l, view.Scope{}, now)
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Snapshot, e
 	return s, err
 }
 
-func (s *Snapshot) addRun(run ledger.LastRun) {
+func (s *Samples) addRun(run ledger.LastRun) {
 	if run.SucceededAt > 0 {
 		s.gauge("last_success_timestamp_seconds", "When reconcile last ended without errors.", run.SucceededAt.Sub(0).Seconds())
 	}
@@ -93,7 +93,7 @@ func countWith(hooks []*view.Hook, kinds ...view.ProblemKind) (count float64) {
 	return count
 }
 
-func (s *Snapshot) addHooks(hooks []*view.Hook, now ledger.Time) {
+func (s *Samples) addHooks(hooks []*view.Hook, now ledger.Time) {
 	var sum ledger.Totals
 	var recovered int64
 	for _, h := range hooks {
@@ -110,7 +110,7 @@ func (s *Snapshot) addHooks(hooks []*view.Hook, now ledger.Time) {
 	s.add(prometheus.CounterValue, "recovered_total", "Deliveries that settled after a request of hookmend's.", float64(recovered))
 }
 
-func (s *Snapshot) addOutbox(backlogs []ledger.Backlog, now ledger.Time) {
+func (s *Samples) addOutbox(backlogs []ledger.Backlog, now ledger.Time) {
 	shown, other := []ledger.Backlog{}, ledger.Backlog{Destination: otherDestinations}
 	for _, b := range backlogs {
 		if len(shown) < mostDestinations && b.Destination != otherDestinations && b.Destination == text.Clip(text.Clean(b.Destination), 100) {
@@ -141,7 +141,7 @@ const (
 const removedAfter = 72 * time.Hour
 
 // addReceivers adds series for each named receiver. A ledger without any gets none.
-func (s *Snapshot) addReceivers(receivers []view.Receiver, now ledger.Time) {
+func (s *Samples) addReceivers(receivers []view.Receiver, now ledger.Time) {
 	named := slices.DeleteFunc(slices.Clone(receivers), func(r view.Receiver) bool { return r.Name == "" })
 	slices.SortFunc(named, func(a, b view.Receiver) int { return cmp.Compare(a.Name, b.Name) })
 	if len(named) > mostReceivers {
@@ -167,7 +167,7 @@ func together(receivers []view.Receiver, now ledger.Time) view.Receiver {
 	return sum
 }
 
-func (s *Snapshot) addReceiver(r view.Receiver, now ledger.Time) {
+func (s *Samples) addReceiver(r view.Receiver, now ledger.Time) {
 	gauge := func(name, help string, value float64) {
 		s.gauge("receiver_"+name, help, value, label{name: "receiver", value: r.Name})
 	}

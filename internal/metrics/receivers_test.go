@@ -21,10 +21,10 @@ func TestReceiversPastTheLimitShareOneLabelThatShowsTheirWorstRun(t *testing.T) 
 	}
 	receivers = append(receivers, view.Receiver{Name: "removed", LastRun: 1000, LastSuccess: 1000}, view.Receiver{Name: "uneasy", LastRun: now, LastSuccess: 5000})
 
-	var snapshot Snapshot
-	snapshot.addReceivers(receivers, now)
+	var samples Samples
+	samples.addReceivers(receivers, now)
 	file := filepath.Join(t.TempDir(), "metrics")
-	want.NoError(t, snapshot.WriteFile(file))
+	want.NoError(t, samples.WriteFile(file))
 	written, err := os.ReadFile(file)
 	want.NoError(t, err)
 

@@ -137,9 +137,8 @@ func (s Selection) NamedFacts(ctx context.Context, since, until ledger.Time) ite
 			yield(NamedFact{}, err)
 			return
 		}
-		places := s.hookIndexes()
 		for f, err := range s.ledger.NamedFacts(ctx, since, until) {
-			if _, isChosen := places[f.HookID]; err == nil && !isChosen {
+			if err == nil && !s.has(f.HookID) {
 				continue
 			}
 			if !yield(NamedFact{Fact: f, Described: AuditedEventOf(f, wholeLedger)}, err) {
@@ -152,11 +151,7 @@ func (s Selection) NamedFacts(ctx context.Context, since, until ledger.Time) ite
 // factsWithGUIDs returns the chosen hooks' facts with these GUIDs, named or not.
 func (s Selection) factsWithGUIDs(ctx context.Context, guids []string) ([]ledger.Fact, error) {
 	found, err := s.ledger.Facts(ctx, guids)
-	places := s.hookIndexes()
-	return slices.DeleteFunc(found, func(f ledger.Fact) bool {
-		_, isChosen := places[f.HookID]
-		return !isChosen
-	}), err
+	return slices.DeleteFunc(found, func(f ledger.Fact) bool { return !s.has(f.HookID) }), err
 }
 
 // SplitOffFacts returns the facts that these GUIDs name, and the GUIDs that name none.
@@ -169,13 +164,10 @@ func (s Selection) SplitOffFacts(ctx context.Context, guids []string) (found []l
 	return found, slices.DeleteFunc(slices.Clone(guids), func(guid string) bool { return isFact[guid] }), err
 }
 
-// factStatusesIn returns the statuses of the facts that can be in one of these states.
-func factStatusesIn(states []ledger.State) (statuses []ledger.FactStatus) {
-	for _, status := range []ledger.FactStatus{ledger.FactMissing, ledger.FactRebuilt, ledger.FactSkipped, ledger.FactSuperseded, ledger.FactOutdated} {
-		canBeDismissed := CanBeDismissed(ledger.Fact{Status: status, OpenedAt: 1})
-		if slices.Contains(states, AuditedEvent{Status: status}.state()) || canBeDismissed && slices.Contains(states, ledger.StateDismissed) {
-			statuses = append(statuses, status)
-		}
-	}
-	return statuses
+// factStatusesOf has the statuses of the facts that can be in each state.
+var factStatusesOf = map[ledger.State][]ledger.FactStatus{
+	ledger.StateGap:       {ledger.FactMissing},
+	ledger.StateRecovered: {ledger.FactRebuilt},
+	ledger.StateSkipped:   {ledger.FactSkipped, ledger.FactSuperseded, ledger.FactOutdated},
+	ledger.StateDismissed: {ledger.FactMissing, ledger.FactSkipped},
 }

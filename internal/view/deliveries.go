@@ -22,17 +22,13 @@ const (
 	mostChecked = 2000
 )
 
-var allStates = []ledger.State{
-	ledger.StateDelivered, ledger.StateRecovered, ledger.StatePending, ledger.StateSkipped, ledger.StateDismissed, ledger.StateGap,
-}
-
 // ParseState reads a state as a person types it.
 func ParseState(typed string) (ledger.State, error) {
 	state := ledger.State(strings.ToLower(strings.TrimSpace(typed)))
 	if state == "gaps" {
 		return ledger.StateGap, nil
 	}
-	if !slices.Contains(allStates, state) {
+	if !slices.Contains(ledger.AllStates(), state) {
 		return "", usage.Errorf("--state %.63q: write delivered, recovered, pending, skipped, dismissed or gap", text.Redact(typed))
 	}
 	return state, nil
@@ -94,7 +90,7 @@ func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query 
 	stored := ledger.ListQuery{
 		Since:        query.Since,
 		Until:        query.Until,
-		States:       slices.DeleteFunc(slices.Clone(allStates), func(state ledger.State) bool { return !query.wantsState(state) }),
+		States:       slices.DeleteFunc(ledger.AllStates(), func(state ledger.State) bool { return !query.wantsState(state) }),
 		Now:          now,
 		Receivers:    query.Receivers,
 		HookIDs:      query.HookIDs,
@@ -105,7 +101,9 @@ func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query 
 		Subject:      query.Subject,
 		OnlyFailed:   query.OnlyFailed,
 	}
-	stored.FactStatuses = factStatusesIn(stored.States)
+	for _, state := range stored.States {
+		stored.FactStatuses = append(stored.FactStatuses, factStatusesOf[state]...)
+	}
 	if len(query.Receivers)+len(query.HookIDs) > 0 {
 		stored.Hooks = filterHooks(d.hooks, query.wantsHook)
 	}

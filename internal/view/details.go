@@ -65,7 +65,7 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 	}
 	var samples []Item
 	for _, id := range unnamed {
-		ofRepository := ledger.ListQuery{States: allStates, Now: list.query.Now, Hooks: list.query.Hooks, RepositoryIDs: []int64{id}}
+		ofRepository := ledger.ListQuery{States: ledger.AllStates(), Now: list.query.Now, Hooks: list.query.Hooks, RepositoryIDs: []int64{id}}
 		sample, err := DeliveryList{ledger: list.ledger, directory: list.directory}.with(ctx, ofRepository)
 		if err != nil {
 			return err

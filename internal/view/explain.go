@@ -105,11 +105,10 @@ func (s Selection) stories(ctx context.Context, guid string, now ledger.Time) ([
 	if err != nil {
 		return nil, err
 	}
-	places := s.hookIndexes()
-	slices.SortFunc(deliveries, func(a, b ledger.Delivery) int { return cmp.Compare(places[a.HookID], places[b.HookID]) })
+	slices.SortFunc(deliveries, func(a, b ledger.Delivery) int { return cmp.Compare(s.places[a.HookID], s.places[b.HookID]) })
 	stories := make([]Story, len(deliveries))
 	for i, d := range deliveries {
-		stories[i], err = s.story(ctx, s.hooks[places[d.HookID]], d, now)
+		stories[i], err = s.story(ctx, s.hooks[s.places[d.HookID]], d, now)
 		if err != nil {
 			return nil, err
 		}
@@ -118,10 +117,15 @@ func (s Selection) stories(ctx context.Context, guid string, now ledger.Time) ([
 }
 
 func (s Selection) story(ctx context.Context, hook ledger.Hook, d ledger.Delivery, now ledger.Time) (Story, error) {
-	entry, history, err := s.ledger.Explain(ctx, hook, d, now)
+	entries, err := s.ledger.Judge(ctx, []ledger.Hook{hook}, []ledger.Delivery{d}, now)
 	if err != nil {
 		return Story{}, err
 	}
+	histories, err := s.ledger.Histories(ctx, []ledger.Delivery{d})
+	if err != nil {
+		return Story{}, err
+	}
+	entry, history := entries[0], histories[d.ID]
 	history.Requests = ListOrEmpty(history.Requests)
 	it := s.directory.loggedItem(entry, now)
 	story := Story{
@@ -224,11 +228,10 @@ func (s Selection) auditStories(ctx context.Context, guid string) ([]AuditStory,
 	if err != nil {
 		return nil, err
 	}
-	places := s.hookIndexes()
-	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Compare(places[a.HookID], places[b.HookID]) })
+	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Compare(s.places[a.HookID], s.places[b.HookID]) })
 	stories := make([]AuditStory, len(found))
 	for i, f := range found {
-		hook := s.RefOf(s.hooks[places[f.HookID]])
+		hook := s.RefOf(s.hooks[s.places[f.HookID]])
 		stories[i] = AuditStory{
 			Hook:         hook,
 			AuditedEvent: AuditedEventOf(f, wholeLedger),

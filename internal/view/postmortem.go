@@ -130,7 +130,7 @@ func (q PostmortemQuery) resolve(ctx context.Context, l *ledger.Ledger) (Selecti
 			return chosen, usage.Errorf("--repo: none of the hooks delivers events of %s: see hookmend status", text.Quote(name))
 		}
 	}
-	chosen.hooks = filterHooks(chosen.hooks, func(h *ledger.Hook) bool {
+	chosen.keep(func(h *ledger.Hook) bool {
 		return len(q.Repositories) == 0 || slices.ContainsFunc(q.Repositories, func(name string) bool { return mayDeliverFor(*h, name) })
 	})
 	return chosen, nil
@@ -182,7 +182,6 @@ func (s Selection) unloggedEvents(ctx context.Context, query PostmortemQuery) (U
 		found       UnloggedEvents
 		open, ended []UnloggedEvent
 	)
-	places := s.hookIndexes()
 	for f, err := range s.NamedFacts(ctx, query.Since, query.Until) {
 		if err != nil {
 			return UnloggedEvents{}, err
@@ -196,7 +195,7 @@ func (s Selection) unloggedEvents(ctx context.Context, query PostmortemQuery) (U
 			group = &open
 		}
 		if len(*group) < mostUnloggedEvents {
-			*group = append(*group, UnloggedEvent{Hook: RefOf(s.hooks[places[f.HookID]]), AuditedEvent: f.Described})
+			*group = append(*group, UnloggedEvent{Hook: RefOf(s.hooks[s.places[f.HookID]]), AuditedEvent: f.Described})
 		}
 	}
 	found.Events = append(found.Events, open...)
@@ -276,7 +275,7 @@ func blindSpotsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query
 	if len(gaps) > 0 && oldest > 0 {
 		explained = append(explained, ledger.Range{From: oldest, To: hook.Reading.Accounted})
 	}
-	for _, unread := range rangesOutside(explained, query.times()) {
+	for _, unread := range query.times().Without(explained) {
 		isUsualLag := unread.From > query.Since && unread.To == query.Until && unread.To.Sub(unread.From) <= usualReadingLag
 		if !isUsualLag {
 			add(BlindSpotUnread, unread)
@@ -284,20 +283,4 @@ func blindSpotsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query
 	}
 	slices.SortStableFunc(spots, func(a, b BlindSpot) int { return cmp.Compare(a.From, b.From) })
 	return spots, nil
-}
-
-// rangesOutside returns the parts of whole that none of the ranges covers.
-func rangesOutside(ranges []ledger.Range, whole ledger.Range) (outside []ledger.Range) {
-	slices.SortFunc(ranges, func(a, b ledger.Range) int { return cmp.Compare(a.From, b.From) })
-	from := whole.From
-	for _, r := range ranges {
-		if r.From > from && from < whole.To {
-			outside = append(outside, ledger.Range{From: from, To: min(r.From, whole.To)})
-		}
-		from = max(from, r.To)
-	}
-	if from < whole.To {
-		outside = append(outside, ledger.Range{From: from, To: whole.To})
-	}
-	return outside
 }

@@ -169,7 +169,7 @@ func staleAfter(policy ledger.Policy) time.Duration { return max(policy.DownAfte
 // readUpTo is how far scheduled passes have read the hook's log.
 func (h *Hook) readUpTo() ledger.Time { return cmp.Or(h.Record.Reading.Coverage.To, h.Record.PassedAt) }
 
-func (h *Hook) isStale(now ledger.Time) bool { return now.Sub(h.readUpTo()) > staleAfter(h.Policy) }
+func (h *Hook) isStale(now ledger.Time) bool { return now.Sub(h.readUpTo()) > staleAfter(*h.Policy) }
 
 // unreadExpiry is when GitHub starts to drop the part of the log that no pass has read.
 func (h *Hook) unreadExpiry() ledger.Time {

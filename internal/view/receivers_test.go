@@ -2,7 +2,10 @@ package view_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,5 +97,24 @@ func TestAReceiverIsOKOnlyAfterARecentRunThatSucceeded(t *testing.T) {
 		healthIs("an hour later", view.HealthStale)
 		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: ledger.Now()}))
 		healthIs("after a failure", view.HealthFailing)
+	})
+}
+
+func TestStatusCountsEachHookOfABacklogThatTakesSeveralQueries(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Sink.Always(fakegithub.Down)
+		w.Options.RescueAfter = reconciler.Never
+		wanted := map[string]int{"acme/a": 3, "acme/b": 620, "acme/c": 0, "acme/d": 40}
+		for _, name := range slices.Sorted(maps.Keys(wanted)) {
+			w.Seed(w.GitHub.AddHook(name, w.Sink.URL), wanted[name], 502, time.Hour)
+			passOf(w, "", strings.TrimPrefix(name, "acme/"))
+		}
+		status, err := view.ReadStatus(w.T.Context(), w.Ledger, view.Scope{}, ledger.Now())
+		w.Must(err)
+		pending := map[string]int{}
+		for _, h := range status.Hooks {
+			pending[h.Name] = h.Pending
+		}
+		want.Equal(w.T, "pending", pending, wanted)
 	})
 }

@@ -40,6 +40,7 @@ type Selection struct {
 	scope     Scope
 	directory *Directory
 	hooks     []ledger.Hook // may be the directory's own list
+	places    map[int64]int // the index in hooks of each id in the ledger
 	receivers []ledger.ReceiverRun
 }
 
@@ -53,7 +54,7 @@ func (s Scope) Resolve(ctx context.Context, l *ledger.Ledger) (Selection, error)
 			return Selection{}, err
 		}
 	}
-	chosen := Selection{ledger: l, scope: s, directory: directory, hooks: directory.hooks, receivers: directory.receivers}
+	chosen := Selection{ledger: l, scope: s, directory: directory, hooks: directory.hooks, places: directory.byID, receivers: directory.receivers}
 	if err := chosen.keepReceivers(s.Receivers); err != nil {
 		return Selection{}, err
 	}
@@ -61,6 +62,22 @@ func (s Scope) Resolve(ctx context.Context, l *ledger.Ledger) (Selection, error)
 		return Selection{}, err
 	}
 	return chosen, nil
+}
+
+func (s *Selection) choose(hooks []ledger.Hook) {
+	s.hooks = hooks
+	s.places = make(map[int64]int, len(hooks))
+	for i, hook := range hooks {
+		s.places[hook.ID] = i
+	}
+}
+
+func (s *Selection) keep(isWanted func(*ledger.Hook) bool) { s.choose(filterHooks(s.hooks, isWanted)) }
+
+// has reports whether the hook with this id in the ledger is chosen.
+func (s Selection) has(hookID int64) bool {
+	_, isChosen := s.places[hookID]
+	return isChosen
 }
 
 func (s *Selection) keepReceivers(names []string) error {
@@ -81,7 +98,7 @@ func (s *Selection) keepReceivers(names []string) error {
 		wanted[name] = true
 	}
 	s.receivers = slices.DeleteFunc(slices.Clone(s.receivers), func(r ledger.ReceiverRun) bool { return !wanted[r.Name] })
-	s.hooks = filterHooks(s.hooks, func(h *ledger.Hook) bool { return wanted[h.Receiver] })
+	s.keep(func(h *ledger.Hook) bool { return wanted[h.Receiver] })
 	return nil
 }
 
@@ -89,7 +106,7 @@ func (s *Selection) keepHooks(ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	s.hooks = filterHooks(s.hooks, func(h *ledger.Hook) bool { return slices.Contains(ids, h.GitHubID) })
+	s.keep(func(h *ledger.Hook) bool { return slices.Contains(ids, h.GitHubID) })
 	for _, id := range ids {
 		if slices.ContainsFunc(s.hooks, func(h ledger.Hook) bool { return h.GitHubID == id }) {
 			continue
@@ -108,14 +125,7 @@ func (s Selection) RefOf(hook ledger.Hook) HookRef { return s.directory.Ref(hook
 // FindDeliveries returns the chosen hooks' deliveries with these GUIDs.
 func (s Selection) FindDeliveries(ctx context.Context, guids []string) ([]ledger.Delivery, error) {
 	deliveries, err := s.ledger.Deliveries(ctx, guids)
-	if err != nil {
-		return nil, err
-	}
-	chosenHooks := map[int64]bool{}
-	for _, hook := range s.hooks {
-		chosenHooks[hook.ID] = true
-	}
-	return slices.DeleteFunc(deliveries, func(d ledger.Delivery) bool { return !chosenHooks[d.HookID] }), nil
+	return slices.DeleteFunc(deliveries, func(d ledger.Delivery) bool { return !s.has(d.HookID) }), err
 }
 
 // Deliveries is FindDeliveries, except that a GUID without one is an error.
@@ -172,16 +182,12 @@ func ReadDirectory(ctx context.Context, l *ledger.Ledger) (*Directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newDirectory(hooks, receivers), nil
-}
-
-func newDirectory(hooks []ledger.Hook, receivers []ledger.ReceiverRun) *Directory {
 	d := &Directory{hooks: hooks, receivers: receivers, byID: map[int64]int{}, byGitHubID: map[int64]int{}}
 	for i, hook := range hooks {
 		d.byID[hook.ID] = i
 		d.byGitHubID[hook.GitHubID] = i
 	}
-	return d
+	return d, nil
 }
 
 // Scope returns the scope of these hooks, by GitHub's ids, or with none of all hooks. Using it reads no hook again.
@@ -213,9 +219,11 @@ func (d *Directory) Ref(hook ledger.Hook) HookRef {
 // Select returns the Selection of just these hooks.
 func (d *Directory) Select(l *ledger.Ledger, hooks []*Hook) Selection {
 	chosen := Selection{ledger: l, directory: d, receivers: d.receivers}
-	for _, h := range hooks {
-		chosen.hooks = append(chosen.hooks, *h.Record)
+	records := make([]ledger.Hook, len(hooks))
+	for i, h := range hooks {
+		records[i] = *h.Record
 	}
+	chosen.choose(records)
 	return chosen
 }
 
@@ -232,30 +240,4 @@ func filterHooks(hooks []ledger.Hook, isWanted func(*ledger.Hook) bool) []ledger
 		wanted[i] = hooks[place]
 	}
 	return wanted
-}
-
-// ScopeOfGUID returns the scope of every hook that may have a GUID, and whether the ledger has the GUID at all.
-// Questions about one event are much quicker with it than with the scope of a whole fleet.
-func (d *Directory) ScopeOfGUID(ctx context.Context, l *ledger.Ledger, guid string) (scope Scope, isKnown bool, err error) {
-	hookIDs, err := l.HooksWithGUID(ctx, guid)
-	if err != nil {
-		return Scope{}, false, err
-	}
-	var hooks []ledger.Hook
-	for _, id := range hookIDs {
-		hook, isListed := d.Hook(id)
-		if isListed {
-			hooks = append(hooks, hook)
-		}
-	}
-	return newDirectory(hooks, d.receivers).Scope(), len(hookIDs) > 0, nil
-}
-
-// hookIndexes gives the index in s.hooks of each hook's id in the ledger.
-func (s Selection) hookIndexes() map[int64]int {
-	places := make(map[int64]int, len(s.hooks))
-	for i, hook := range s.hooks {
-		places[hook.ID] = i
-	}
-	return places
 }

@@ -35,7 +35,7 @@ type Hook struct {
 	Health   Health
 	Problems []Problem
 	Record   *ledger.Hook
-	Policy   ledger.Policy
+	Policy   *ledger.Policy
 }
 
 // NextExpiry is when GitHub next drops a delivery that the hook is owed, or zero.
@@ -73,7 +73,8 @@ func (f Fleet) with(ctx context.Context, l *ledger.Ledger, destinations []Destin
 	s = Snapshot{Fleet: f}
 	var problems []Problem
 	for _, receiver := range f.Receivers {
-		problems = slices.Concat(problems, receiver.Problems, receiver.problemsOfHooks())
+		problems = append(problems, receiver.Problems...)
+		problems = append(problems, receiver.problemsOfHooks()...)
 	}
 	for _, d := range destinations {
 		if !channel.IsAlert(d.Name) || d.Depth+d.Dead > 0 {
@@ -117,12 +118,17 @@ func (s Selection) assessHooks(ctx context.Context, now ledger.Time) ([]*Hook, e
 		return nil, err
 	}
 	hooks := make([]*Hook, len(s.hooks))
+	policies := map[string]*ledger.Policy{} // a fleet has few
 	for i, record := range s.hooks {
 		h := &Hook{HookRef: s.RefOf(record), Totals: totals[i], Record: &s.hooks[i]}
-		h.Policy, err = ledger.PolicyOf(record)
-		if err != nil {
-			return nil, err
+		if policies[record.Policy] == nil {
+			policy, err := ledger.PolicyOf(record)
+			if err != nil {
+				return nil, err
+			}
+			policies[record.Policy] = &policy
 		}
+		h.Policy = policies[record.Policy]
 		h.Problems = h.findProblems(now)
 		h.Health = healthOf(h.Problems)
 		hooks[i] = h
@@ -179,7 +185,7 @@ func latestPolicy(hooks []*Hook) ledger.Policy {
 	if len(hooks) == 0 {
 		return ledger.DefaultPolicy()
 	}
-	return slices.MaxFunc(hooks, byLastPass).Policy
+	return *slices.MaxFunc(hooks, byLastPass).Policy
 }
 
 // CompareDeadlines puts the earlier time first, and zero, which is never, last.

@@ -110,9 +110,8 @@ func (f Fleet) Statuses(ctx context.Context, l *ledger.Ledger, hooks []*Hook, no
 		return nil, err
 	}
 	chosen := f.Directory.Select(l, hooks)
-	places := chosen.hookIndexes()
 	gaps, standings, err := chosen.surveyGaps(ctx, now, func(it Item) bool {
-		status := &statuses[places[it.row.HookID]]
+		status := &statuses[chosen.places[it.row.HookID]]
 		status.count(it)
 		if it.Unlogged {
 			return status.Unlogged <= listedGaps
@@ -120,7 +119,7 @@ func (f Fleet) Statuses(ctx context.Context, l *ledger.Ledger, hooks []*Hook, no
 		return status.Lost <= listedGaps
 	})
 	for id, standing := range standings {
-		status := &statuses[places[id]]
+		status := &statuses[chosen.places[id]]
 		status.Gaps = status.Lost + status.Unlogged + len(standing.Blind)
 		status.Final = standing.Final
 		status.OpenGaps = ListOrEmpty(gaps[id])
