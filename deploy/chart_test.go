@@ -54,7 +54,7 @@ func object(t *testing.T, manifests, kind string) gjson.Result {
 }
 
 func TestThePlainManifestIsTheChart(t *testing.T) {
-	const heading = `# Set the image and --repo below, then:
+	const heading = `# Set both images and --repo below, then:
 #   kubectl create secret generic hookmend --from-file=github-token
 #   kubectl apply -f cronjob.yaml
 # Rendered from the chart by: go test ./deploy -run TestThePlainManifest -update

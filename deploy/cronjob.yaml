@@ -1,4 +1,4 @@
-# Set the image and --repo below, then:
+# Set both images and --repo below, then:
 #   kubectl create secret generic hookmend --from-file=github-token
 #   kubectl apply -f cronjob.yaml
 # Rendered from the chart by: go test ./deploy -run TestThePlainManifest -update

@@ -4,6 +4,7 @@ package sqldb
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -58,22 +59,20 @@ func Open(where dburl.Location) (*DB, error) {
 	return db, nil
 }
 
-// CreateThrowaway makes a new SQLite ledger that will be deleted after use.
-// It survives no crash and keeps no record of its migrations, which makes it quicker to create.
+// throwawaySchema is what the migrations make of an empty SQLite file. Running them would add half to the time of a short dry run.
+//
+//go:embed throwaway.sql
+var throwawaySchema string
+
+// CreateThrowaway makes a new SQLite ledger that will be deleted after use. It survives no crash, and has no record of its format.
 func CreateThrowaway(ctx context.Context, path string) (*DB, error) {
-	inSQL, err := sqlMigrations(dburl.SQLite)
-	if err != nil {
-		return nil, err
-	}
 	db := &DB{location: dburl.Location{Engine: dburl.SQLite, Path: path}}
 	pool, err := db.pool(sqliteThrowaway, 1)
 	if err != nil {
 		return nil, fmt.Errorf("ledger %s: %w", path, err)
 	}
 	db.writer, db.reader = pool, pool
-	// The first migration puts an index on this table, which goose would have made.
-	_, err = pool.ExecContext(ctx, "BEGIN; CREATE TABLE hookmend_migrations (version_id INTEGER);\n"+joinStatements(inSQL)+"COMMIT;")
-	if err != nil {
+	if _, err := pool.ExecContext(ctx, throwawaySchema); err != nil {
 		return nil, errors.Join(fmt.Errorf("ledger %s: %w", path, err), db.Close())
 	}
 	return db, nil
