@@ -2,22 +2,9 @@ package ledger
 
 import (
 	"context"
-	"time"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
-
-// DownAfters returns the DownAfter of Destinations, by name. It goes with its last caller.
-func (l *Ledger) DownAfters(ctx context.Context) (map[string]time.Duration, error) {
-	destinations, err := l.Destinations(ctx, 0)
-	downAfter := map[string]time.Duration{}
-	for _, d := range destinations {
-		if d.DownAfter > 0 {
-			downAfter[d.Name] = d.DownAfter
-		}
-	}
-	return downAfter, err
-}
 
 // Claim is the argument of Ledger.Exchange. It goes with that.
 type Claim struct {
