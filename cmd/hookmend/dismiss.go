@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/hookmend/hookmend/internal/act"
@@ -25,24 +23,25 @@ func (a *app) dismissCommand() *cobra.Command {
   hookmend dismiss --before 2026-12-24
   hookmend dismiss --undo 72d3162e-cc78-11e3-81ab-4c9367dc0958`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
 			request.IDs = config.ParseIDs(args)
 			if err := request.Validate(); err != nil {
 				return err
 			}
 			if undo {
-				return a.undismiss(cmd.Context(), request)
+				return a.withExistingLedger(ctx, a.printing(func(l *ledger.Ledger) (report.Document, error) {
+					undone, err := act.Undismiss(ctx, l, request, ledger.Now())
+					return report.Undismissed(undone), err
+				}))
 			}
 			withLedger := a.withExistingLedger
-			if !request.Before.IsZero() && !request.Scope.Narrows() {
+			if request.CoversWholeLedger() {
 				withLedger = a.withLedger // it may come before the first pass
 			}
-			return withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				dismissed, err := act.Dismiss(cmd.Context(), l, request, ledger.Now())
-				if err != nil {
-					return err
-				}
-				return a.print(report.Dismissed(dismissed))
-			})
+			return withLedger(ctx, a.printing(func(l *ledger.Ledger) (report.Document, error) {
+				dismissed, err := act.Dismiss(ctx, l, request, ledger.Now())
+				return report.Dismissed(dismissed), err
+			}))
 		},
 	}
 	cmd.Flags().BoolVar(&request.AllGaps, "gaps", false, "every open gap")
@@ -56,12 +55,13 @@ func (a *app) dismissCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) undismiss(ctx context.Context, request act.DismissRequest) error {
-	return a.withExistingLedger(ctx, func(l *ledger.Ledger) error {
-		undone, err := act.Undismiss(ctx, l, request, ledger.Now())
+// printing returns a use of the ledger that prints the result of some work, unless that fails.
+func (a *app) printing(work func(*ledger.Ledger) (report.Document, error)) func(*ledger.Ledger) error {
+	return func(l *ledger.Ledger) error {
+		result, err := work(l)
 		if err != nil {
 			return err
 		}
-		return a.print(report.Undismissed(undone))
-	})
+		return a.print(result)
+	}
 }

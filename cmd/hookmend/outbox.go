@@ -2,11 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
@@ -27,13 +32,9 @@ failure rate and latency of its tries in the last day.`,
 			if dead && unsent {
 				return usage.Errorf("give --dead or --unsent, not both")
 			}
-			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				result, err := readOutbox(cmd.Context(), l, dead, unsent)
-				if err != nil {
-					return err
-				}
-				return a.print(result)
-			})
+			return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
+				return readOutbox(cmd.Context(), l, dead, unsent)
+			}))
 		},
 	}
 	cmd.Flags().BoolVar(&dead, "dead", false, "list the dead letters")
@@ -57,7 +58,7 @@ func readOutbox(ctx context.Context, l *ledger.Ledger, dead, unsent bool) (repor
 }
 
 // outboxRowsCommand completes a command that changes dead letters or named rows.
-func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, view.OutboxRows) (report.Document, error)) *cobra.Command {
+func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, act.OutboxRows) (report.Document, error)) *cobra.Command {
 	dead := cmd.Flags().Bool("dead", false, "every dead letter")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ids, err := parseRowIDs(args)
@@ -67,13 +68,13 @@ func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context,
 		if *dead == (len(ids) > 0) {
 			return usage.Errorf("say what to %s, in one way: --dead or IDs", cmd.Name())
 		}
-		return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-			result, err := change(cmd.Context(), l, view.OutboxRows{AllDead: *dead, IDs: ids})
+		return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
+			rows, err := act.PlanOutboxRows(cmd.Context(), l, ids)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			return a.print(result)
-		})
+			return change(cmd.Context(), l, rows)
+		}))
 	}
 	return cmd
 }
@@ -84,8 +85,8 @@ func (a *app) outboxRetryCommand() *cobra.Command {
 		Short:   "Start the schedule again for dead letters",
 		Long:    "Requeue every dead letter, or the rows with these ids from outbox --dead.\nA running serve sends them, and the next reconcile those that are alerts.",
 		Example: "  hookmend outbox retry --dead\n  hookmend outbox retry 17 18",
-	}, func(ctx context.Context, l *ledger.Ledger, rows view.OutboxRows) (report.Document, error) {
-		requeued, err := view.Requeue(ctx, l, rows)
+	}, func(ctx context.Context, l *ledger.Ledger, rows act.OutboxRows) (report.Document, error) {
+		requeued, err := rows.Retry(ctx, l)
 		return report.Requeued(requeued), err
 	})
 }
@@ -96,8 +97,8 @@ func (a *app) outboxDropCommand() *cobra.Command {
 		Short:   "Give up on dead letters",
 		Long:    "Delete every dead letter, or the rows with these ids from outbox --dead.\nA received event stays in the ledger; an application's own is gone for good.",
 		Example: "  hookmend outbox drop 17",
-	}, func(ctx context.Context, l *ledger.Ledger, rows view.OutboxRows) (report.Document, error) {
-		dropped, err := view.Drop(ctx, l, rows)
+	}, func(ctx context.Context, l *ledger.Ledger, rows act.OutboxRows) (report.Document, error) {
+		dropped, err := rows.Drop(ctx, l)
 		return report.Dropped(dropped), err
 	})
 }
@@ -112,4 +113,134 @@ func parseRowIDs(args []string) ([]int64, error) {
 		ids = append(ids, id)
 	}
 	return ids, nil
+}
+
+func (a *app) outboxPauseCommand() *cobra.Command {
+	return a.destinationCommand(&cobra.Command{
+		Use:     "pause NAME",
+		Short:   "Stop sending to a destination, and keep its events",
+		Long:    "Stop every replica from sending to a destination, within a second. Its events\nwait in the outbox, and use up none of their tries.",
+		Example: "  hookmend outbox pause bot",
+	}, func(ctx context.Context, l *ledger.Ledger, name string) (report.Document, error) {
+		paused, err := act.PauseDestination(ctx, l, name, a.sources.DestinationNames())
+		return report.Paused(paused), err
+	})
+}
+
+func (a *app) outboxResumeCommand() *cobra.Command {
+	return a.destinationCommand(&cobra.Command{
+		Use:     "resume NAME",
+		Short:   "Send to a paused or held destination again",
+		Long:    "End a destination's pause, and any wait that it asked for with Retry-After.",
+		Example: "  hookmend outbox resume bot",
+	}, func(ctx context.Context, l *ledger.Ledger, name string) (report.Document, error) {
+		resumed, err := act.ResumeDestination(ctx, l, name, a.sources.DestinationNames())
+		return report.Resumed(resumed), err
+	})
+}
+
+// destinationCommand completes a command that changes one destination.
+func (a *app) destinationCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, string) (report.Document, error)) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usage.Errorf("name one destination to %s: hookmend outbox lists them", cmd.Name())
+		}
+		return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
+			return change(cmd.Context(), l, strings.TrimSpace(args[0]))
+		}))
+	}
+	return cmd
+}
+
+// resendFlags chooses the events to send again.
+type resendFlags struct {
+	eventFlags
+	filters     *pflag.FlagSet
+	until       time.Time
+	destination string
+	dryRun      bool
+}
+
+func (a *app) outboxResendCommand() *cobra.Command {
+	chosen := &resendFlags{eventFlags: eventFlags{app: a}}
+	cmd := &cobra.Command{
+		Use:   "resend --destination NAME [GUID...]",
+		Short: "Send received events to a destination again",
+		Long: `Queue received events for a destination, oldest first: those with these GUIDs, or
+those that the filters match. Each keeps its X-GitHub-Delivery, gets a new
+X-Event-Id, and goes even if it is superseded. The destination's own filters
+always apply. A running serve does the sending.
+
+--destination and the filters read no variables.`,
+		Example: `  hookmend outbox resend --destination ci --since 1d --dry-run
+  hookmend outbox resend --destination search --repo acme/api --event issues`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request, err := chosen.request(args)
+			if err != nil {
+				return err
+			}
+			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error { return a.resend(cmd.Context(), l, request) })
+		},
+	}
+	chosen.define(cmd.Flags())
+	return cmd
+}
+
+func (f *resendFlags) define(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&f.destination, "destination", "", "the destination's `name`")
+	config.WithoutVariable(flags, "destination")
+
+	f.filters = pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.filters.SortFlags = false
+	f.registerFilters(f.filters)
+	f.filters.Var(config.AnyTime(&f.until), "until", "only up to this time")
+	f.filters.VisitAll(func(flag *pflag.Flag) {
+		flags.AddFlag(flag)
+		config.WithoutVariable(flags, flag.Name)
+	})
+	flags.BoolVar(&f.dryRun, "dry-run", false, "count what would be queued, and change nothing")
+}
+
+func (f *resendFlags) request(args []string) (act.ResendRequest, error) {
+	filter, err := f.filter()
+	request := act.ResendRequest{
+		Destination: strings.TrimSpace(f.destination),
+		GUIDs:       config.ParseIDs(args),
+		Filter:      filter,
+		Until:       ledger.At(f.until),
+		DryRun:      f.dryRun,
+	}
+	hasFilter := false
+	f.filters.VisitAll(func(flag *pflag.Flag) { hasFilter = hasFilter || flag.Changed })
+	switch {
+	case err != nil:
+		return request, err
+	case request.Destination == "":
+		return request, usage.Errorf("resend needs --destination NAME")
+	case len(args) > 0 && len(request.GUIDs) == 0:
+		return request, usage.Errorf("a GUID is empty: name each event, or use only filters")
+	case len(args) == 0 && !hasFilter:
+		return request, usage.Errorf("say what to resend: GUIDs, or a filter such as --since 1d")
+	case !f.until.IsZero() && !f.until.After(f.since):
+		return request, usage.Errorf("--until must be later than --since")
+	}
+	return request, nil
+}
+
+func (a *app) resend(ctx context.Context, l *ledger.Ledger, request act.ResendRequest) error {
+	recorded, err := l.RecordedDestinationFilters(ctx)
+	if err != nil {
+		return err
+	}
+	filter, err := a.sources.FilterOfDestination(request.Destination, recorded)
+	if err != nil {
+		return err
+	}
+	request.Wants = filter.Wants
+	resent, err := act.Resend(ctx, l, request)
+	if err != nil && resent.Queued == 0 {
+		return err
+	}
+	return errors.Join(a.print(report.Resent(resent)), err)
 }

@@ -55,13 +55,10 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 			if err := request.Validate(); err != nil {
 				return err
 			}
-			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				token, err := act.CreateToken(cmd.Context(), l, a.log, request, ledger.Now())
-				if err != nil {
-					return err
-				}
-				return a.print(report.CreatedToken(token))
-			})
+			return a.withLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
+				token, err := request.Create(cmd.Context(), l, ledger.Now())
+				return report.CreatedToken(token), err
+			}))
 		},
 	}
 	cmd.Flags().StringSliceVar(&repos, "repo", nil, grantHelp)
@@ -87,13 +84,10 @@ func (a *app) tokenGrantCommand() *cobra.Command {
 			if len(repositories) == 0 {
 				return usage.Errorf("say what else it may see: --repo OWNER/NAME")
 			}
-			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				granted, err := act.GrantToken(cmd.Context(), l, a.log, args[0], repositories)
-				if err != nil {
-					return err
-				}
-				return a.print(report.GrantedToken(granted))
-			})
+			return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
+				granted, err := l.GrantRepositories(cmd.Context(), args[0], repositories)
+				return report.GrantedToken{Name: args[0], Repositories: granted}, err
+			}))
 		},
 	}
 	cmd.Flags().StringSliceVar(&repos, "repo", nil, grantHelp)
@@ -107,13 +101,10 @@ func (a *app) tokenListCommand() *cobra.Command {
 		Short: "List the tokens and what each may see",
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
+			return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
 				tokens, err := act.ListTokens(cmd.Context(), l)
-				if err != nil {
-					return err
-				}
-				return a.print(report.Tokens(tokens))
-			})
+				return report.Tokens(tokens), err
+			}))
 		},
 	}
 }
@@ -124,13 +115,9 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 		Short: "End a token, and the streams that it has open",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withExistingLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				revoked, err := act.RevokeToken(cmd.Context(), l, args[0])
-				if err != nil {
-					return err
-				}
-				return a.print(report.RevokedToken(revoked))
-			})
+			return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
+				return report.RevokedToken{Name: args[0]}, l.RevokeToken(cmd.Context(), args[0])
+			}))
 		},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/inbox"
@@ -29,13 +30,14 @@ type ReplayRequest struct {
 	Events     []string
 	Since      time.Time
 	Superseded replay.WhenSuperseded
+	Force      bool // send superseded events, whatever Superseded says
 
 	// Rebuilt also sends unlogged gaps, whose payloads are assembled from GitHub's API with CredentialsOf.
 	Rebuilt       bool
 	CredentialsOf view.CredentialsOf
 }
 
-// Replay is the result of ReplayPlan.Run.
+// Replay is the result of ReplayPlan.Apply.
 type Replay struct {
 	To         string     `json:"to"`
 	DryRun     bool       `json:"dry_run"`
@@ -94,6 +96,9 @@ func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, no
 	if err := request.Validate(); err != nil {
 		return ReplayPlan{}, err
 	}
+	if request.Force {
+		request.Superseded = replay.SendSuperseded
+	}
 	chosen, err := request.Scope.Resolve(ctx, l)
 	if err != nil {
 		return ReplayPlan{}, err
@@ -118,10 +123,7 @@ func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, no
 	if err := plan.checkOneReceiver(); err != nil {
 		return ReplayPlan{}, err
 	}
-	if err := plan.checkSecret(ctx); err != nil {
-		return ReplayPlan{}, err
-	}
-	return plan, nil
+	return plan, plan.checkSecret(ctx)
 }
 
 func (r ReplayRequest) leavesOut(item replay.Item) bool {
@@ -217,8 +219,8 @@ func (p ReplayPlan) checkSecret(ctx context.Context) error {
 	return err
 }
 
-// Run sends the payloads, unless it is a dry run. The result says what happened even when there is an error.
-func (p ReplayPlan) Run(ctx context.Context) (Replay, error) {
+// Apply sends the payloads, unless it is a dry run. The result says what happened even when there is an error.
+func (p ReplayPlan) Apply(ctx context.Context) (Replay, error) {
 	var err error
 	if !p.request.DryRun {
 		replayer := replay.Replayer{Ledger: p.ledger, To: p.request.To, Secret: p.request.Secret, Superseded: p.request.Superseded}
@@ -304,4 +306,54 @@ func (p ReplayPlan) failure(r Replay) error {
 	default:
 		return errors.Join(err, fmt.Errorf("the receiver did not take %s: mend it, then run this again", payloads))
 	}
+}
+
+// factsToRebuild returns the facts that a request chooses, and its GUIDs that name something else.
+// With AllGaps those are the open gaps, so what may have arrived in a blind gap is rebuilt only by name.
+func factsToRebuild(ctx context.Context, s view.Selection, request ReplayRequest) (chosen []ledger.Fact, otherGUIDs []string, err error) {
+	if request.AllGaps {
+		for named, err := range s.NamedFacts(ctx, 0, 0) {
+			if err != nil {
+				return nil, nil, err
+			}
+			if named.Described.IsOpenGap() {
+				chosen = append(chosen, named.Fact)
+			}
+		}
+		return chosen, nil, nil
+	}
+	chosen, otherGUIDs, err = s.SplitOffFacts(ctx, request.GUIDs)
+	if err == nil && len(chosen) > 0 && !request.Rebuilt {
+		err = usage.Errorf("GitHub never sent %s, so it has no payload: add --rebuilt to assemble one from GitHub's API", text.Quote(chosen[0].GUID))
+	}
+	return chosen, otherGUIDs, err
+}
+
+// addRebuilt puts the facts' events among the plan's items, in the order in which everything happened.
+func (p *ReplayPlan) addRebuilt(ctx context.Context, s view.Selection, chosen []ledger.Fact) error {
+	request := p.request
+	wanted := slices.DeleteFunc(slices.Clone(chosen), func(f ledger.Fact) bool { return request.leavesOut(replay.Item{Delivery: f.Delivery()}) })
+	if !request.Rebuilt {
+		p.unlogged = len(wanted)
+		return nil
+	}
+	p.leftOut += len(chosen) - len(wanted)
+	byHook := map[int64][]ledger.Fact{}
+	for _, f := range wanted {
+		byHook[f.HookID] = append(byHook[f.HookID], f)
+	}
+	planner := audit.Replay{Ledger: p.ledger, Superseded: request.Superseded, CredentialsOf: request.CredentialsOf, DryRun: request.DryRun}
+	for _, hook := range s.Hooks() {
+		if len(byHook[hook.ID]) == 0 {
+			continue
+		}
+		items, needsSecret, err := planner.Items(ctx, hook, byHook[hook.ID])
+		if err != nil {
+			return fmt.Errorf("%s: %w", hook, err)
+		}
+		p.items = append(p.items, items...)
+		p.rebuildsSigned = p.rebuildsSigned || needsSecret
+	}
+	replay.Sort(p.items)
+	return nil
 }

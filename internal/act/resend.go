@@ -1,23 +1,21 @@
 package act
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/events"
-	"github.com/hookmend/hookmend/internal/inbox/twins"
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// A step of a resend reads at most so many events, or about so many bytes of bodies, and queues them in one transaction.
 const (
+	// resendStepEvents is the most events that a resend reads at once, or queues in one transaction.
 	resendStepEvents = 100
-	resendStepBytes  = 4 << 20
+	// resendStepBytes is about the most that it reads of their bodies at once.
+	resendStepBytes = 4 << 20
 )
 
 // ResendRequest says which received events a destination is to be sent again.
@@ -29,8 +27,9 @@ type ResendRequest struct {
 	Filter events.Filter
 	Until  ledger.Time // zero for now
 	DryRun bool
-	// WouldQueue, if set, is told of each event that a dry run counts as queued.
-	WouldQueue func(guid string)
+
+	// isListed is set if GUIDs came from a filter. A person who names a rebuilt event and its original gets both.
+	isListed bool
 }
 
 // Resent is the result of Resend. Each event that was asked for is in one of its counts.
@@ -47,221 +46,154 @@ type Resent struct {
 	Newest ledger.Time `json:"newest"`
 }
 
-// storedEvent is a received event without its headers and body.
-type storedEvent struct {
-	ledger.Event
-	Pruned bool `db:"pruned"`
+func (r *Resent) addQueued(e ledger.Event) {
+	r.Queued++
+	r.Oldest = ledger.Earliest(r.Oldest, e.ReceivedAt)
+	r.Newest = max(r.Newest, e.ReceivedAt)
 }
 
-const selectStoredEvents = `
-	SELECT id, guid, event, action, repository, sender, on_pull_request, size, received_at, pruned FROM hookmend_events`
+// resendPlan is the events that a resend will queue.
+type resendPlan struct {
+	ResendRequest
+	ledger *ledger.Ledger
+	// expected is the result, unless something changes first. secondTwins is a part of its AlreadyQueued.
+	expected    Resent
+	secondTwins int
+	// chosen has the ids of the events that have passed the filters, and toQueue those that need a row. Both ascend.
+	chosen, toQueue []int64
+}
 
 // Resend gives received events a new outbox row each, oldest first. After an error, the result says how far it came.
 func Resend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (Resent, error) {
-	r := &resending{
-		ResendRequest: request,
-		ledger:        l,
-		result:        Resent{Destination: request.Destination, DryRun: request.DryRun},
+	plan, err := planResend(ctx, l, request)
+	switch {
+	case err != nil:
+		return Resent{}, err
+	case request.DryRun:
+		return plan.expected, nil
 	}
-	resend := r.resendMatching
+	return plan.apply(ctx)
+}
+
+// planResend leaves out what arrives from now on, which the inbox forwards itself.
+func planResend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (*resendPlan, error) {
+	p := &resendPlan{ResendRequest: request, ledger: l, expected: Resent{Destination: request.Destination, DryRun: request.DryRun}}
 	if len(request.GUIDs) > 0 {
-		resend = r.resendNamed
+		return p, p.addNamed(ctx)
 	}
-	err := resend(ctx)
-	return r.result, err
-}
-
-type resending struct {
-	ResendRequest
-	ledger *ledger.Ledger
-	result Resent
-	// chosenIDs has the events that have passed the filters, in ascending order.
-	chosenIDs []int64
-}
-
-// resendNamed checks every GUID first, so that one mistake queues nothing.
-func (r *resending) resendNamed(ctx context.Context) error {
-	var named []storedEvent
-	guids := slices.Compact(slices.Sorted(slices.Values(r.GUIDs)))
-	for batch := range slices.Chunk(guids, sqldb.BatchSize) {
-		found, err := sqldb.All[storedEvent](sqldb.Of(r.ledger).Read(ctx), selectStoredEvents+` WHERE guid IN (?)`, batch)
+	newest, err := l.LastEventID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for batch, err := range l.StoredEventsSince(ctx, request.Filter.Since, newest) {
+		if err == nil {
+			err = p.add(ctx, batch)
+		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, guid := range batch {
-			if !slices.ContainsFunc(found, func(e storedEvent) bool { return e.GUID == guid }) {
-				return fmt.Errorf("the inbox has no event %.63q, so nothing was queued: hookmend events lists what it has", guid)
-			}
-		}
-		named = append(named, found...)
 	}
-	slices.SortFunc(named, func(a, b storedEvent) int { return cmp.Compare(a.ID, b.ID) })
-	return r.resendAmong(ctx, named)
+	return p, nil
 }
 
-// resendMatching leaves out what arrives while it runs, which the inbox forwards itself.
-func (r *resending) resendMatching(ctx context.Context) error {
-	newest, err := r.ledger.LastEventID(ctx)
+func (p *resendPlan) addNamed(ctx context.Context) error {
+	named, err := p.ledger.StoredEvents(ctx, p.GUIDs)
 	if err != nil {
 		return err
 	}
-	read := sqldb.Of(r.ledger).Read(ctx)
-	// The list of both values, and the + 0, keep the planners on the index of ages.
-	after, err := sqldb.First[int64](read, `
-		SELECT COALESCE(min(id + 0) - 1, ?) FROM hookmend_events WHERE pruned IN (FALSE, TRUE) AND received_at >= ?`, newest, r.Filter.Since)
-	if err != nil {
-		return err
+	isStored := map[string]bool{}
+	for _, e := range named {
+		isStored[e.GUID] = true
 	}
-	for {
-		batch, err := sqldb.All[storedEvent](read, selectStoredEvents+` WHERE id > ? AND id <= ? ORDER BY id LIMIT ?`, after, newest, sqldb.BatchSize)
-		if err != nil || len(batch) == 0 {
-			return err
+	for _, guid := range slices.Sorted(slices.Values(p.GUIDs)) {
+		if !isStored[guid] {
+			return fmt.Errorf("the inbox has no event %.63q, so nothing was queued: hookmend events lists what it has", guid)
 		}
-		if err := r.resendAmong(ctx, batch); err != nil {
-			return err
-		}
-		after = batch[len(batch)-1].ID
 	}
+	return p.add(ctx, named)
 }
 
-func (r *resending) resendAmong(ctx context.Context, stored []storedEvent) error {
+// add reads, a step at a time, the bodies of the events that may match.
+func (p *resendPlan) add(ctx context.Context, stored []ledger.StoredEvent) error {
 	var (
 		ids  []int64
 		size int64
 	)
-	for _, e := range stored {
+	for i, e := range stored {
 		switch {
-		case !r.Filter.MayMatch(e.Event), r.Until > 0 && e.ReceivedAt > r.Until:
+		case !p.Filter.MayMatch(e.Event), p.Until > 0 && e.ReceivedAt > p.Until:
 		case e.Pruned:
-			r.result.Pruned++
+			p.expected.Pruned++
 		default:
 			ids = append(ids, e.ID)
 			size += e.Size
 		}
-		if len(ids) < resendStepEvents && size < resendStepBytes {
-			continue
-		}
-		if err := r.step(ctx, ids); err != nil {
-			return err
-		}
-		ids = nil
-		size = 0
-	}
-	return r.step(ctx, ids)
-}
-
-// step applies the filters to some events' bodies, and queues those that pass.
-func (r *resending) step(ctx context.Context, ids []int64) error {
-	whole, err := r.ledger.WholeEvents(ctx, ids)
-	if err != nil {
-		return err
-	}
-	r.result.Pruned += len(ids) - len(whole)
-	var wanted []ledger.Event
-	for _, e := range whole {
-		switch {
-		case !r.Filter.Matches(e):
-		case r.Wants(e):
-			wanted = append(wanted, e)
-		default:
-			r.result.Filtered++
-		}
-	}
-	wanted, err = r.withoutSecondTwins(ctx, wanted)
-	if err != nil || len(wanted) == 0 {
-		return err
-	}
-	db := sqldb.Of(r.ledger)
-	if r.DryRun {
-		r.result, err = r.queue(db.Read(ctx), wanted)
-		return err
-	}
-	began := time.Now()
-	var result Resent
-	// An interrupt waits for the commit, so that the counts stay true.
-	err = db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) (err error) {
-		result, err = r.queue(q, wanted)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	r.result = result
-	// SQLite does not queue its writers, so the inbox gets its turn only if this process leaves it time.
-	return pause.For(ctx, time.Since(began))
-}
-
-// withoutSecondTwins keeps the first of a rebuilt event and its original, if the filters have chosen both. A named event is always kept.
-func (r *resending) withoutSecondTwins(ctx context.Context, wanted []ledger.Event) ([]ledger.Event, error) {
-	if len(r.GUIDs) > 0 {
-		return wanted, nil
-	}
-	earlier, err := twins.Earlier(ctx, r.ledger, wanted)
-	if err != nil {
-		return nil, err
-	}
-	var kept []ledger.Event
-	for _, e := range wanted {
-		if _, isRepeat := slices.BinarySearch(r.chosenIDs, earlier[e.ID].ID); isRepeat {
-			r.result.AlreadyQueued++
-			continue
-		}
-		r.chosenIDs = append(r.chosenIDs, e.ID)
-		kept = append(kept, e)
-	}
-	return kept, nil
-}
-
-// queue adds a row for each event that has no unsent one, unless this is a dry run. It returns the result with them counted.
-func (r *resending) queue(q sqldb.Querier, wanted []ledger.Event) (Resent, error) {
-	result := r.result
-	ids := make([]int64, len(wanted))
-	for i, e := range wanted {
-		ids[i] = e.ID
-	}
-	// With the lock, a second resend waits, and then sees this one's rows.
-	lock := sqldb.Of(r.ledger).OnPostgres(` FOR UPDATE`)
-	if r.DryRun {
-		lock = ""
-	}
-	unpruned, err := sqldb.All[int64](q, `SELECT id FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`+lock, ids)
-	if err != nil {
-		return r.result, err
-	}
-	// The || '' keeps the planners off the indexes that would read a destination's whole backlog.
-	unsent, err := sqldb.All[int64](q, `
-		SELECT receipt_id FROM hookmend_outbox
-		WHERE receipt_id > 0 AND receipt_id IN (?) AND destination || '' = ? AND state || '' = 'unsent'`, ids, r.Destination)
-	if err != nil {
-		return r.result, err
-	}
-	var rows []ledger.OutboxRow
-	for _, e := range wanted {
-		switch {
-		case !slices.Contains(unpruned, e.ID):
-			result.Pruned++
-		case slices.Contains(unsent, e.ID):
-			result.AlreadyQueued++
-		default:
-			result.Queued++
-			if r.WouldQueue != nil {
-				r.WouldQueue(e.GUID)
+		if len(ids) == resendStepEvents || size >= resendStepBytes || i == len(stored)-1 {
+			if err := p.addStep(ctx, ids); err != nil {
+				return err
 			}
-			result.Oldest = ledger.Earliest(result.Oldest, e.ReceivedAt)
-			result.Newest = max(result.Newest, e.ReceivedAt)
-			rows = append(rows, ledger.OutboxRow{
-				Destination: r.Destination,
-				Event:       e.Event,
-				EventID:     ledger.NewResendID(),
-				ReceiptID:   e.ID,
-				CreatedAt:   ledger.Now(),
-			})
+			ids, size = nil, 0
 		}
 	}
-	if r.DryRun {
-		return result, nil
+	return nil
+}
+
+// addStep applies the filters. Of a rebuilt event and its original, it keeps the first if the filters choose both.
+func (p *resendPlan) addStep(ctx context.Context, ids []int64) error {
+	whole, err := p.ledger.WholeEvents(ctx, ids)
+	if err != nil {
+		return err
 	}
-	return result, sqldb.Insert(q, `
-		INSERT INTO hookmend_outbox (destination, event, event_id, receipt_id, created_at)
-		VALUES (:destination, :event, :event_id, :receipt_id, :created_at)`, rows)
+	earlierTwins, err := p.ledger.EarlierTwins(ctx, whole)
+	if err != nil {
+		return err
+	}
+	queued, err := p.ledger.QueuedEvents(ctx, p.Destination, ids)
+	if err != nil {
+		return err
+	}
+	p.expected.Pruned += len(ids) - len(whole)
+	for _, e := range whole {
+		_, isSecondTwin := slices.BinarySearch(p.chosen, earlierTwins[e.ID].ID)
+		switch {
+		case !p.Filter.Matches(e):
+			continue
+		case !p.Wants(e):
+			p.expected.Filtered++
+			continue
+		case slices.Contains(queued, e.ID):
+			p.expected.AlreadyQueued++
+		case isSecondTwin && (len(p.GUIDs) == 0 || p.isListed):
+			p.expected.AlreadyQueued++
+			p.secondTwins++
+		default:
+			p.expected.addQueued(e)
+			p.toQueue = append(p.toQueue, e.ID)
+		}
+		p.chosen = append(p.chosen, e.ID)
+	}
+	return nil
+}
+
+func (p *resendPlan) apply(ctx context.Context) (Resent, error) {
+	result := p.expected
+	result.Queued, result.Oldest, result.Newest = 0, 0, 0
+	for ids := range slices.Chunk(p.toQueue, resendStepEvents) {
+		began := time.Now()
+		// An interrupt waits for the commit, so that the counts stay true.
+		queued, pruned, err := p.ledger.Resend(context.WithoutCancel(ctx), p.Destination, ids)
+		if err != nil {
+			return result, err
+		}
+		result.Pruned += pruned
+		result.AlreadyQueued += len(ids) - len(queued) - pruned
+		for _, e := range queued {
+			result.addQueued(e)
+		}
+		// SQLite does not queue its writers, so the inbox gets its turn only if this process leaves it time.
+		if err := pause.For(ctx, time.Since(began)); err != nil {
+			return result, err
+		}
+	}
+	return result, nil
 }

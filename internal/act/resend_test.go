@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -60,9 +59,8 @@ func TestTwoResendsAtOnceQueueEachWantedEventOnceAndOldestFirst(t *testing.T) {
 		want.Equal(t, "errors", errs, [2]error{})
 		want.Equal(t, "queued", results[0].Queued+results[1].Queued, 290)
 		want.Equal(t, "already queued", results[0].AlreadyQueued+results[1].AlreadyQueued, 290)
-		queued, err := sqldb.All[int64](sqldb.Of(l).Read(t.Context()), `SELECT receipt_id FROM hookmend_outbox ORDER BY id`)
-		want.NoError(t, err)
-		want.Equal(t, "oldest first", slices.IsSorted(queued), true)
+		const outOfOrder = `SELECT count(*) FROM hookmend_outbox a JOIN hookmend_outbox b ON a.id < b.id AND a.receipt_id > b.receipt_id`
+		want.Equal(t, "rows that are ahead of an older event", testdb.Count(t, location, outOfOrder), 0)
 		const marked = `SELECT count(DISTINCT event_id) FROM hookmend_outbox WHERE event_id LIKE 'resend-%'`
 		want.Equal(t, "new ids that mark a resend", testdb.Count(t, location, marked), 290)
 	})

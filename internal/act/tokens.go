@@ -3,7 +3,6 @@ package act
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"regexp"
 
 	"github.com/hookmend/hookmend/internal/base/usage"
@@ -22,7 +21,7 @@ type TokenRequest struct {
 	ExpiresAt    ledger.Time // zero for never
 }
 
-// CreatedToken is the result of CreateToken, and the only place where the secret can be seen.
+// CreatedToken is the result of Create, and the only place where the secret can be seen.
 type CreatedToken struct {
 	ledger.Token
 	Secret string `json:"token"`
@@ -31,17 +30,6 @@ type CreatedToken struct {
 // Tokens is the result of ListTokens.
 type Tokens struct {
 	Tokens []ledger.Token `json:"tokens"`
-}
-
-// GrantedToken is the result of GrantToken.
-type GrantedToken struct {
-	Name         string   `json:"name"`
-	Repositories []string `json:"repositories"` // all that it sees now
-}
-
-// RevokedToken is the result of RevokeToken.
-type RevokedToken struct {
-	Name string `json:"revoked"`
 }
 
 // Validate needs no ledger, so a mistake can be reported before one is opened.
@@ -55,20 +43,20 @@ func (r TokenRequest) Validate() error {
 	return nil
 }
 
-// CreateToken makes a token for reading events over HTTP. The ledger keeps only its hash.
-func CreateToken(ctx context.Context, l *ledger.Ledger, log *slog.Logger, request TokenRequest, now ledger.Time) (CreatedToken, error) {
-	if err := request.Validate(); err != nil {
+// Create makes a token for reading events over HTTP. The ledger keeps only its hash.
+func (r TokenRequest) Create(ctx context.Context, l *ledger.Ledger, now ledger.Time) (CreatedToken, error) {
+	if err := r.Validate(); err != nil {
 		return CreatedToken{}, err
 	}
 	secret, hash := ledger.NewSecret()
 	token := ledger.Token{
-		Name:         request.Name,
+		Name:         r.Name,
 		Hash:         hash,
-		Owner:        request.Owner || request.Admin,
-		Repositories: view.ListOrEmpty(request.Repositories),
+		Owner:        r.Owner || r.Admin,
+		Repositories: view.ListOrEmpty(r.Repositories),
 		CreatedAt:    now,
-		ExpiresAt:    request.ExpiresAt,
-		Admin:        request.Admin,
+		ExpiresAt:    r.ExpiresAt,
+		Admin:        r.Admin,
 	}
 	created, err := l.CreateToken(ctx, token)
 	if err != nil {
@@ -84,18 +72,4 @@ func CreateToken(ctx context.Context, l *ledger.Ledger, log *slog.Logger, reques
 func ListTokens(ctx context.Context, l *ledger.Ledger) (Tokens, error) {
 	all, err := l.Tokens(ctx)
 	return Tokens{Tokens: view.ListOrEmpty(all)}, err
-}
-
-// GrantToken lets a token see more repositories. Its secret stays the same.
-func GrantToken(ctx context.Context, l *ledger.Ledger, log *slog.Logger, name string, repositories []string) (GrantedToken, error) {
-	granted, err := l.GrantRepositories(ctx, name, repositories)
-	return GrantedToken{Name: name, Repositories: granted}, err
-}
-
-// RevokeToken ends a token, and the streams that it has open.
-func RevokeToken(ctx context.Context, l *ledger.Ledger, name string) (RevokedToken, error) {
-	if err := l.RevokeToken(ctx, name); err != nil {
-		return RevokedToken{}, err
-	}
-	return RevokedToken{Name: name}, nil
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -55,7 +55,7 @@ func TestAnActionPastTheLimitIsRefused(t *testing.T) {
 			INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
 				last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
 			WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-			SELECT %d, 'guid' || i, 'push', '', 1, i, i, %d - i, TRUE, 1, 0, 0, '502', FALSE, 0, '' FROM n`, actions.MostTargets, hook.ID, time.Now().UnixMilli()))
+			SELECT %d, 'guid' || i, 'push', '', 1, i, i, %d - i, TRUE, 1, 0, 0, '502', FALSE, 0, '' FROM n`, act.MostTargets, hook.ID, time.Now().UnixMilli()))
 		want.Text(w.T, newReader(w).signIn().get("actions/new?do=dismiss").text(), "More than 10,000 deliveries match")
 	})
 }
@@ -79,7 +79,7 @@ func TestAReplayGoesOnlyToTheConfiguredURL(t *testing.T) {
 		path := "actions/new?do=replay&next=replay&to=http://127.0.0.1:1/typed&destination=http://127.0.0.1:1/typed"
 		want.Text(w.T, r.get(path).text(), "lacks the receiver's replay-to", "--to RECEIVER_URL")
 
-		r.abilities.sender = &actions.Sender{ReplayURL: "http://127.0.0.1:2/HUSH"}
+		r.abilities.sender = &act.Sender{ReplayURL: "http://127.0.0.1:2/HUSH"}
 		question := r.get(path)
 		want.Text(w.T, question.text(), "It goes to http://127.0.0.1:2")
 		want.NoText(w.T, question.text(), "typed", "HUSH")
@@ -103,9 +103,9 @@ func TestARunningActionCanBeStoppedFromAnotherReplica(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		failSome(w, 2)
 		r := newReader(w).signIn()
-		r.abilities.sender = &actions.Sender{
+		r.abilities.sender = &act.Sender{
 			Credentials: func() (*ghapi.Credentials, error) { return w.Credentials(), nil },
-			Redeliver: func(ctx context.Context, _ actions.Redelivery) (int, error) {
+			Redeliver: func(ctx context.Context, _ act.Redelivery) (int, error) {
 				<-ctx.Done()
 				return 1, ctx.Err()
 			},
@@ -129,9 +129,9 @@ func TestAnActionWhoseTargetsDidNotGetThroughIsNotCalledFinished(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		failSome(w, 2)
 		r := newReader(w).signIn()
-		r.abilities.sender = &actions.Sender{
+		r.abilities.sender = &act.Sender{
 			Credentials: func() (*ghapi.Credentials, error) { return w.Credentials(), nil },
-			Redeliver:   func(context.Context, actions.Redelivery) (int, error) { return 2, nil },
+			Redeliver:   func(context.Context, act.Redelivery) (int, error) { return 2, nil },
 		}
 		done := r.agree(r.get("actions/new?do=redeliver"), "")
 		want.Text(w.T, done.text(), "incomplete", "When it ended, 2 had not got through")

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // How much of a plan the page lists.
@@ -24,12 +25,12 @@ var actionIDShape = regexp.MustCompile(`^[a-z2-7]{26}$`)
 
 // confirmPage says what an action will touch, and asks.
 type confirmPage struct {
-	actions.Plan
+	act.ActionPlan
 	Words      actionWords
 	Filter     filter
 	Heading    string
-	Sample     []actions.Target
-	Commands   []actions.Command
+	Sample     []ledger.ActionTarget
+	Commands   []act.Command
 	NotHere    int // the targets of all commands
 	Waiting    int // the destination's unsent events
 	CanConfirm bool
@@ -48,13 +49,13 @@ func (c *Console) confirm(v *visit) (p confirmPage, err error) {
 	}
 	query := v.URL.Query()
 	p.Filter = filterOf(query)
-	p.Request = actions.Request{
-		Kind:        actions.Kind(query.Get("do")),
+	p.ActionRequest = act.ActionRequest{
+		Kind:        ledger.ActionKind(query.Get("do")),
 		Destination: query.Get("destination"),
 		BlindGap:    query.Get("blind"),
 		Dismissal:   text.Clean(query.Get("dismissal")),
 	}
-	if !p.Kind.IsKnown() {
+	if _, isKnown := wordsByKind[p.Kind]; !isKnown {
 		return p, notFound("There is no such action.")
 	}
 	p.Words = wordsOf(p.Kind)
@@ -62,7 +63,7 @@ func (c *Console) confirm(v *visit) (p confirmPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	if p.Kind == actions.Resend && p.Destination == "" {
+	if p.Kind == ledger.ActionResend && p.Destination == "" {
 		p.Heading = "Resend to which destination?"
 		for _, name := range v.snapshot.eventDestinations() {
 			p.Destinations = append(p.Destinations, link{Label: name, URL: v.hereWith("destination", name)})
@@ -85,7 +86,7 @@ func (c *Console) addPlan(v *visit, p *confirmPage) (err error) {
 	} else {
 		p.Destination = ""
 	}
-	p.Plan, err = c.actions.Plan(v.Context(), p.Request)
+	p.ActionPlan, err = c.actions.Plan(v.Context(), p.ActionRequest)
 	if err != nil {
 		return err
 	}
@@ -118,7 +119,7 @@ func (p confirmPage) heading() string {
 }
 
 // describeAction returns words such as "Resend 3 events to app".
-func describeAction(kind actions.Kind, targets int, destination string) string {
+func describeAction(kind ledger.ActionKind, targets int, destination string) string {
 	words := wordsOf(kind)
 	destination = text.Clip(text.Clean(destination), longestText)
 	if words.Noun == "" {
@@ -142,7 +143,7 @@ func (c *Console) startAction(v *visit) (p confirmPage, err error) {
 		return p, usage.Errorf("the form is incomplete or too long, so nothing was done")
 	}
 	started := redirection{to: "actions/" + id}
-	earlier, err := actions.Find(v.Context(), c.Ledger, id)
+	earlier, err := c.Ledger.Action(v.Context(), id)
 	if err != nil {
 		return p, err
 	}
@@ -159,11 +160,11 @@ func (c *Console) startAction(v *visit) (p confirmPage, err error) {
 		v.status = http.StatusConflict
 		return p, nil
 	}
-	order := actions.Order{ID: id, Actor: v.actor, Filter: p.Filter.Encode(), Note: p.Note}
+	order := ledger.Action{ID: id, Actor: v.actor, Filter: p.Filter.Encode(), Note: p.Note}
 	if p.BlindGap != "" {
 		order.Filter = strings.TrimPrefix(order.Filter+"&blind="+url.QueryEscape(p.BlindGap), "&")
 	}
-	if err := c.actions.Start(v.Context(), p.Plan, order); err != nil {
+	if err := c.actions.Start(v.Context(), p.ActionPlan, order); err != nil {
 		return p, err
 	}
 	return p, started
@@ -176,10 +177,10 @@ func (p confirmPage) objection(agreed int) string {
 		return "That has changed since you looked, so nothing was done."
 	case len(p.Targets) > agreed:
 		return "More match now than the " + strconv.Itoa(agreed) + " that you saw, so nothing was done. Look again."
-	case p.Kind == actions.Dismiss && p.Note == "":
+	case p.Kind == ledger.ActionDismiss && p.Note == "":
 		return "Say why in the note, for whoever finds this later."
-	case utf8.RuneCountInString(p.Note) > actions.LongestNote:
-		return "A note has at most " + strconv.Itoa(actions.LongestNote) + " characters."
+	case utf8.RuneCountInString(p.Note) > act.LongestNote:
+		return "A note has at most " + strconv.Itoa(act.LongestNote) + " characters."
 	}
 	return ""
 }

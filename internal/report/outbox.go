@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/view"
 )
@@ -75,13 +76,13 @@ func (d DeadLetters) Text(p *Page) {
 }
 
 // Requeued renders the result of outbox retry.
-type Requeued view.Requeued
+type Requeued act.Requeued
 
 // Text writes one line.
 func (r Requeued) Text(p *Page) { p.Line("Requeued %s.", text.Count(r.Rows, "row")) }
 
 // Dropped renders the result of outbox drop.
-type Dropped view.Dropped
+type Dropped act.Dropped
 
 // Text writes one line.
 func (d Dropped) Text(p *Page) { p.Line("Dropped %s.", text.Count(d.Rows, "row")) }

@@ -41,7 +41,10 @@ func timeOr(t ledger.Time, ifZero string) string {
 }
 
 // GrantedToken renders the result of token grant.
-type GrantedToken act.GrantedToken
+type GrantedToken struct {
+	Name         string   `json:"name"`
+	Repositories []string `json:"repositories"` // all that it sees now
+}
 
 // Text writes one line.
 func (g GrantedToken) Text(p *Page) {
@@ -49,7 +52,9 @@ func (g GrantedToken) Text(p *Page) {
 }
 
 // RevokedToken renders the result of token revoke.
-type RevokedToken act.RevokedToken
+type RevokedToken struct {
+	Name string `json:"revoked"`
+}
 
 // Text writes one line.
 func (r RevokedToken) Text(p *Page) { p.Line("Revoked %s.", r.Name) }

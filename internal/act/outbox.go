@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
-	"maps"
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/channel"
@@ -31,7 +29,7 @@ type Resumed struct {
 }
 
 // PauseDestination stops every replica from sending to a destination. configured names those that the ledger may not know yet.
-func PauseDestination(ctx context.Context, l *ledger.Ledger, log *slog.Logger, name string, configured []string) (Paused, error) {
+func PauseDestination(ctx context.Context, l *ledger.Ledger, name string, configured []string) (Paused, error) {
 	if err := checkDestinationName(ctx, l, name, configured); err != nil {
 		return Paused{}, err
 	}
@@ -52,15 +50,14 @@ func ResumeDestination(ctx context.Context, l *ledger.Ledger, name string, confi
 }
 
 func checkDestinationName(ctx context.Context, l *ledger.Ledger, name string, configured []string) error {
-	backlogs, err := l.Backlogs(ctx)
+	destinations, err := view.ReadDestinations(ctx, l, ledger.Now())
 	if err != nil {
 		return err
 	}
-	healthOf, err := view.HealthOfDestinations(ctx, l, backlogs, ledger.Now())
-	if err != nil {
-		return err
+	known := slices.Clone(configured)
+	for _, d := range destinations {
+		known = append(known, d.Name)
 	}
-	known := slices.Concat(configured, slices.Collect(maps.Keys(healthOf)))
 	if slices.Contains(known, name) {
 		return nil
 	}
@@ -68,4 +65,49 @@ func checkDestinationName(ctx context.Context, l *ledger.Ledger, name string, co
 	slices.Sort(known)
 	list := text.Some(slices.Compact(known), mostNamesListed)
 	return fmt.Errorf("no destination is called %.80q in the ledger %s; the known ones are: %s", text.Redact(name), l, cmp.Or(list, "none"))
+}
+
+// OutboxRows is the ids of outbox rows that have not been sent. It is the plan of a retry or a drop.
+type OutboxRows []int64
+
+// Requeued is the result of Retry.
+type Requeued struct {
+	Rows int `json:"requeued"`
+}
+
+// Dropped is the result of Drop.
+type Dropped struct {
+	Rows int `json:"dropped"`
+}
+
+// PlanOutboxRows chooses the rows with these ids, or with none every dead letter. It checks each id, so that one mistake changes nothing.
+func PlanOutboxRows(ctx context.Context, l *ledger.Ledger, ids []int64) (OutboxRows, error) {
+	if len(ids) == 0 {
+		dead, err := view.ReadDeadLetters(ctx, l)
+		for _, letter := range dead.Letters {
+			ids = append(ids, letter.ID)
+		}
+		return ids, err
+	}
+	for _, id := range ids {
+		letter, err := l.Letter(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if letter.ID == 0 || letter.State == ledger.Sent {
+			return nil, fmt.Errorf("the outbox has no row %d that is dead or unsent: see outbox --dead", id)
+		}
+	}
+	return ids, nil
+}
+
+// Retry starts the rows' schedule of tries again.
+func (rows OutboxRows) Retry(ctx context.Context, l *ledger.Ledger) (Requeued, error) {
+	count, err := l.Requeue(ctx, rows)
+	return Requeued{Rows: count}, err
+}
+
+// Drop deletes the rows.
+func (rows OutboxRows) Drop(ctx context.Context, l *ledger.Ledger) (Dropped, error) {
+	return Dropped{Rows: len(rows)}, l.Drop(ctx, rows)
 }

@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
+
+// StoredEvent is a received event without its headers and body, which may have been pruned.
+type StoredEvent struct {
+	Event
+	Pruned bool `db:"pruned"`
+}
+
+const selectStoredEvents = `SELECT ` + eventColumns + `, pruned FROM hookmend_events `
+
+// StoredEvents returns the events with these GUIDs, from every source, oldest first.
+func (l *Ledger) StoredEvents(ctx context.Context, guids []string) ([]StoredEvent, error) {
+	found, err := sqldb.AllIn[StoredEvent](l.db.Read(ctx), selectStoredEvents+`WHERE guid IN (?)`, slices.Compact(slices.Sorted(slices.Values(guids))))
+	slices.SortFunc(found, func(a, b StoredEvent) int { return cmp.Compare(a.ID, b.ID) })
+	return found, err
+}
+
+// StoredEventsSince yields in batches, oldest first, the events from the first that was received at or after a time, up to an id.
+func (l *Ledger) StoredEventsSince(ctx context.Context, since Time, upTo int64) iter.Seq2[[]StoredEvent, error] {
+	q := l.db.Read(ctx)
+	// The list of both values, and the + 0, keep the planners on the index of times.
+	after, err := sqldb.First[int64](q, `
+		SELECT COALESCE(min(id + 0) - 1, ?) FROM hookmend_events WHERE pruned IN (FALSE, TRUE) AND received_at >= ?`, upTo, since)
+	return inBatches(func(last StoredEvent) ([]StoredEvent, error) {
+		if err != nil {
+			return nil, err
+		}
+		return sqldb.All[StoredEvent](q, selectStoredEvents+`WHERE id > ? AND id <= ? ORDER BY id LIMIT ?`, max(after, last.ID), upTo, sqldb.BatchSize)
+	})
+}
+
+// QueuedEvents returns those of some events that have an unsent row for a destination, by their ids.
+func (l *Ledger) QueuedEvents(ctx context.Context, destination string, eventIDs []int64) ([]int64, error) {
+	return queuedEvents(l.db.Read(ctx), destination, eventIDs)
+}
+
+func queuedEvents(q sqldb.Querier, destination string, eventIDs []int64) ([]int64, error) {
+	if len(eventIDs) == 0 {
+		return nil, nil
+	}
+	// The || '' keeps the planners off the indexes that would read a destination's whole backlog.
+	return sqldb.All[int64](q, `
+		SELECT receipt_id FROM hookmend_outbox
+		WHERE receipt_id > 0 AND receipt_id IN (?) AND destination || '' = ? AND state || '' = 'unsent'`, eventIDs, destination)
+}
+
+// Resend gives each of a batch of events a new outbox row, oldest first, and returns those that got one.
+// It leaves out the events that have an unsent row, and counts those that it leaves out because they are pruned.
+func (l *Ledger) Resend(ctx context.Context, destination string, eventIDs []int64) (queued []Event, pruned int, err error) {
+	err = l.db.Write(ctx, func(q sqldb.Querier) error {
+		// With the lock, a second resend waits, and then sees this one's rows.
+		whole, err := sqldb.All[Event](q, `
+			SELECT id, event, received_at FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`+q.OnPostgres(` FOR UPDATE`), eventIDs)
+		if err != nil {
+			return err
+		}
+		unsent, err := queuedEvents(q, destination, eventIDs)
+		if err != nil {
+			return err
+		}
+		pruned = len(eventIDs) - len(whole)
+		queued = slices.DeleteFunc(whole, func(e Event) bool { return slices.Contains(unsent, e.ID) })
+		rows := make([]OutboxRow, len(queued))
+		for i, e := range queued {
+			rows[i] = OutboxRow{Destination: destination, Event: e.Event, EventID: NewResendID(), ReceiptID: e.ID, CreatedAt: Now()}
+		}
+		if err := enqueue(q, rows); err != nil {
+			return err
+		}
+		return rejudgeForwards(q, eventIDs)
+	})
+	return queued, pruned, err
+}
