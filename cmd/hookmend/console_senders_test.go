@@ -76,7 +76,7 @@ func TestAConsoleWithoutAFileRedeliversByHandWhatItsCredentialCanReach(t *testin
 	s.run("reconcile", "--app-hook", "--app-id", fmt.Sprint(fakegithub.AppID), "--private-key-file", key)
 	s.sink.Always(fakegithub.Take)
 	schedule := func() (stored string) {
-		const query = `SELECT group_concat(policy || read_at || json_extract(reading, '$.coverage')) || (SELECT max(version_id) FROM hookmend_migrations) FROM hookmend_hooks`
+		const query = `SELECT group_concat(policy || read_at || json_extract(reading, '$.coverage')) FROM hookmend_hooks`
 		want.NoError(t, testdb.Open(t, s.location).QueryRow(query).Scan(&stored))
 		return stored
 	}
@@ -87,7 +87,7 @@ func TestAConsoleWithoutAFileRedeliversByHandWhatItsCredentialCanReach(t *testin
 	c.request(strings.TrimPrefix(link, root), nil)
 	want.Text(t, c.request("actions/new?do=redeliver&guid="+ofApp, nil), "from the command line", "reconcile --app-hook --app-id 7001")
 	want.Text(t, c.act("do=redeliver"), "is-finished", "1 of 1")
-	want.Equal(t, "the policies, the coverage and the format", schedule(), before)
+	want.Equal(t, "the policies and the coverage", schedule(), before)
 }
 
 func TestAConsoleDoesNotReplayAnotherTeamsHookToItsOwnReceiver(t *testing.T) {

@@ -53,9 +53,9 @@ func TestAnActionPastTheLimitIsRefused(t *testing.T) {
 		hook := w.Pass().Hook
 		testdb.Exec(w.T, w.Location, fmt.Sprintf(`
 			INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-				last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
+				last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state)
 			WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-			SELECT %d, 'guid' || i, 'push', '', 1, i, i, %d - i, TRUE, 1, 0, 0, '502', FALSE, 0, '' FROM n`, act.MostTargets, hook.ID, time.Now().UnixMilli()))
+			SELECT %d, 'guid' || i, 'push', '', 1, i, i, %d - i, TRUE, 1, 0, 0, '502', FALSE, 0, '', 'pending' FROM n`, act.MostTargets, hook.ID, time.Now().UnixMilli()))
 		want.Text(w.T, newReader(w).signIn().get("actions/new?do=dismiss").text(), "More than 10,000 deliveries match")
 	})
 }
