@@ -54,7 +54,7 @@ func (s *soak) startClients(ctx context.Context, working *sync.WaitGroup) *soakC
 	response, err := browser.PostForm(console+"/sign-in", url.Values{"token": {token}})
 	want.NoError(s, err)
 	want.NoError(s, response.Body.Close())
-	want.Eventually(s, "the receiver's first pass", func() bool { return s.count(`hookmend_hook_receivers`) > 0 })
+	want.Eventually(s, "the receiver's first pass", func() bool { return s.count(`hookmend_hooks WHERE receiver <> ''`) > 0 })
 	hookPage := fmt.Sprint("/hooks/", s.hook.ID)
 	for _, path := range []string{"/", hookPage, "/receivers/inbox", "/deliveries", "/gaps", "/destinations"} {
 		working.Go(func() { repeat(ctx, 5*time.Second, func() { c.refresh(browser, console+path) }) })
