@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -34,7 +33,7 @@ func TestAResendByFilterQueuesOneOfTwoTwins(t *testing.T) {
 }
 
 // unfiltered is a process whose destinations take every event.
-type unfiltered struct{ actions.Abilities }
+type unfiltered struct{ act.Abilities }
 
 func (unfiltered) DestinationFilter(context.Context, string) (func(ledger.Event) bool, error) {
 	return func(ledger.Event) bool { return true }, nil
@@ -43,9 +42,9 @@ func (unfiltered) DestinationFilter(context.Context, string) (func(ledger.Event)
 func TestAResendInTheConsoleTakesOneOfTwoTwins(t *testing.T) {
 	eachReplica(t, func(r *replica) {
 		r.post(r.gap(queued("rebuilt")), queued("original"))
-		plan := func(query view.DeliveryQuery) actions.Plan {
-			planner := actions.Planner{Ledger: r.ledger, Abilities: unfiltered{}}
-			plan, err := planner.Plan(r.Context(), actions.Request{Kind: actions.Resend, Destination: "other", Query: query})
+		plan := func(query view.DeliveryQuery) act.ActionPlan {
+			planner := act.Planner{Ledger: r.ledger, Abilities: unfiltered{}}
+			plan, err := planner.Plan(r.Context(), act.ActionRequest{Kind: ledger.ActionResend, Destination: "other", Query: query})
 			want.NoError(r, err)
 			return plan
 		}
