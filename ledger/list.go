@@ -126,27 +126,32 @@ type listRange struct {
 	args       []any
 }
 
-// and returns the range with one more condition.
+// and returns the range with one more condition, which its index should serve.
 func (r listRange) and(condition string, args ...any) listRange {
 	r.conditions = slices.Concat(r.conditions, []string{condition})
 	r.args = slices.Concat(r.args, args)
 	return r
 }
 
+// filter returns the range with a condition that is checked on each row as the index gives it.
+// The CASE hides it from both planners, which would otherwise choose another index, or expect so few rows that they sort them all.
+func (r listRange) filter(condition string, args ...any) listRange {
+	return r.and(`CASE WHEN `+condition+` THEN 1 END IS NOT NULL`, args...)
+}
+
 func (r listRange) ofEvents(events []string) listRange {
 	if len(events) == 0 {
 		return r
 	}
-	return r.and(`(event IN (?) OR event || '.' || action IN (?))`, events, events)
+	return r.filter(`event IN (?) OR event || '.' || action IN (?)`, events, events)
 }
 
-// ofHooks asks for hook_id + 0, which keeps both planners off the indexes that start with the hook and so need a sort.
 func (r listRange) ofHooks(hooks []Hook) listRange {
 	ids := []int64{0} // IN needs at least one
 	for _, hook := range hooks {
 		ids = append(ids, hook.ID)
 	}
-	return r.and(`hook_id + 0 IN (?)`, ids)
+	return r.filter(`hook_id IN (?)`, ids)
 }
 
 // ofChosenHooks keeps the deliveries or facts of the query's hooks.
@@ -155,7 +160,7 @@ func (r listRange) ofChosenHooks(q ListQuery) listRange {
 	case !q.narrowsHooks():
 		return r
 	case q.choosesAFleet():
-		return r.and(`(SELECT receiver FROM hookmend_hooks WHERE id = r.hook_id) IN (?)`, q.Receivers)
+		return r.filter(`(SELECT receiver FROM hookmend_hooks WHERE id = r.hook_id) IN (?)`, q.Receivers)
 	}
 	return r.ofHooks(q.Hooks)
 }
@@ -191,18 +196,13 @@ func (l *Ledger) rangeOfSubject(ctx context.Context, key string) (listRange, err
 	if events < busySubjectEvents {
 		return listRange{subjectKey: key}, err
 	}
-	return listRange{}.and(`(SELECT subject_key = ? FROM hookmend_subjects WHERE guid = r.guid)`, key), err
+	return listRange{}.filter(`(SELECT subject_key = ? FROM hookmend_subjects WHERE guid = r.guid)`, key), err
 }
 
-// inAnyState keeps the logged deliveries that are in one of the query's states. No index serves that.
-// It names the other states, since without statistics PostgreSQL would expect so few rows of an IN that it sorted them all.
+// inAnyState keeps the logged deliveries that are now in one of the query's states.
 func (q ListQuery) inAnyState(r listRange) listRange {
 	r.table = loggedTable
-	others := slices.DeleteFunc(AllStates(), func(state State) bool { return slices.Contains(q.States, state) })
-	if len(others) == 0 {
-		return r
-	}
-	return r.and(stateAt+` NOT IN (?)`, q.Now, others)
+	return r.filter(stateAt+` IN (?)`, q.Now, q.States)
 }
 
 // AllStates returns every State, the most common first.
@@ -214,7 +214,7 @@ func AllStates() []State {
 func (l *Ledger) loggedRanges(ctx context.Context, q ListQuery, base listRange) (ranges []listRange, err error) {
 	base = q.inAnyState(base)
 	if q.OnlyFailed {
-		base = base.and(`cause <> ''`)
+		base = base.filter(`cause <> ''`)
 	}
 	parts, err := l.splitByRepository(ctx, q, base)
 	if err != nil || base.subjectKey != "" {
@@ -325,14 +325,13 @@ func (q ListQuery) receivedRanges(base listRange) (ranges []listRange) {
 		return nil
 	}
 	base.table = receivedTable
-	// Each || keeps both planners off the index that starts with the source, which would need a sort.
 	switch {
 	case q.choosesAFleet():
-		base = base.and(`source || '' IN (SELECT `+sourceOfHook+` FROM hookmend_hooks WHERE receiver IN (?))`, q.Receivers)
+		base = base.filter(`source IN (SELECT `+sourceOfHook+` FROM hookmend_hooks WHERE receiver IN (?))`, q.Receivers)
 	case q.narrowsHooks():
-		base = base.and(`source || '' IN (?)`, q.sources())
+		base = base.filter(`source IN (?)`, q.sources())
 	}
-	base = base.and(onlyInInbox)
+	base = base.filter(onlyInInbox)
 	switch {
 	case q.GUID != "":
 		return []listRange{base}
@@ -386,6 +385,9 @@ func (list *List) Rows(ctx context.Context, after Cursor, limit int) ([]ListRow,
 	since := list.query.Since
 	var newest []ListRow
 	merge := func(rows []ListRow) {
+		if len(rows) == 0 {
+			return
+		}
 		newest = append(newest, rows...)
 		slices.SortFunc(newest, newestRowFirst)
 		// Once there are enough, the other ranges need look no further back than the oldest of them.
@@ -423,8 +425,7 @@ func (r listRange) newest(q sqldb.Querier, columns string, after Cursor, since T
 		r = r.and(`guid = wanted`)
 		time += " + 0"
 	}
-	r = r.and(time+` BETWEEN ? AND ?`, since, after.Time)
-	r = r.and(`(`+time+` < ? OR (`+r.table.attemptID+`, id) < (?, ?))`, after.Time, after.AttemptID, after.RowID)
+	r = r.and(time+` >= ? AND (`+time+`, `+r.table.attemptID+`, id) < (?, ?, ?)`, since, after.Time, after.AttemptID, after.RowID)
 	// A limit that PostgreSQL cannot see makes it walk the index, even while it lacks the statistics to know that many rows match.
 	query = `SELECT ` + columns + ` FROM ` + from + ` WHERE ` + strings.Join(r.conditions, " AND ") +
 		` ORDER BY ` + time + ` DESC, ` + r.table.tiebreak + ` LIMIT (SELECT CAST(? AS BIGINT))`
@@ -433,25 +434,25 @@ func (r listRange) newest(q sqldb.Querier, columns string, after Cursor, since T
 }
 
 // factRows returns the newest named facts that come after a cursor and are not older than since.
-// Each + 0 and || keeps both planners on the small index of named facts.
 func (q ListQuery) factRows(db sqldb.Querier, after Cursor, since Time, limit int) ([]ListRow, error) {
 	if len(q.FactStatuses) == 0 {
 		return nil, nil
 	}
 	guid := `guid` + db.OnPostgres(` COLLATE "C"`) // the order of newestRowFirst
 	r := listRange{}.ofEvents(q.Events).ofChosenHooks(q).
-		and(`opened_at > 0 AND happened_at BETWEEN ? AND ? AND status || '' IN (?)`, since, after.Time, q.FactStatuses)
+		filter(`status IN (?)`, q.FactStatuses).
+		and(`opened_at > 0 AND happened_at BETWEEN ? AND ?`, since, after.Time)
 	if after.AttemptID == factAttemptID {
-		r = r.and(`(happened_at < ? OR (hook_id + 0, `+guid+`) < (?, ?))`, after.Time, after.RowID, after.GUID)
+		r = r.filter(`(happened_at, hook_id, `+guid+`) < (?, ?, ?)`, after.Time, after.RowID, after.GUID)
 	}
 	if q.GUID != "" {
 		r = r.and(`guid = ?`, q.GUID)
 	}
 	if len(q.Repositories) > 0 {
-		r = r.and(`lower(repository) IN (?)`, lowerCase(q.Repositories))
+		r = r.filter(`lower(repository) IN (?)`, lowerCase(q.Repositories))
 	}
 	if q.Subject != "" {
-		r = r.and(`subject_key || '' = ?`, q.Subject.Key())
+		r = r.filter(`subject_key = ?`, q.Subject.Key())
 	}
 	condition := strings.Join(r.conditions, " AND ") + ` ORDER BY happened_at DESC, hook_id DESC, ` + guid + ` DESC LIMIT ?`
 	facts, err := SelectFacts(db, condition, append(r.args, limit)...)

@@ -162,10 +162,13 @@ func nextStepOfFact(f ledger.Fact) NextStep {
 // describe says what each of a batch of rows is about, and where it stands. It keeps their order.
 // It leaves out the rows of a hook that a pass has added since the directory was read.
 func (d *Directory) describe(ctx context.Context, l *ledger.Ledger, rows []ledger.ListRow, now ledger.Time) ([]Item, error) {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row ledger.ListRow) bool {
+	isUnknown := func(row ledger.ListRow) bool {
 		_, isKnown := d.byID[row.HookID]
 		return row.HookID != 0 && !isKnown
-	})
+	}
+	if slices.ContainsFunc(rows, isUnknown) {
+		rows = slices.DeleteFunc(slices.Clone(rows), isUnknown)
+	}
 	entries, err := d.judgeLogged(ctx, l, rows, now)
 	if err != nil {
 		return nil, err
