@@ -178,7 +178,7 @@ func (l *Ledger) HasUnindexedEvent(ctx context.Context, hook Hook, k FactKind, d
 // that of the row, and those of the facts with its key that happened during a time.
 func (l *Ledger) IndexAndUnpair(ctx context.Context, k FactKind, entry IndexEntry, during Range) error {
 	return l.db.Write(ctx, func(q sqldb.Querier) error {
-		if err := PutIndexEntries(q, entry); err != nil {
+		if err := putIndexEntries(q, entry); err != nil {
 			return err
 		}
 		if err := unpairRow(q, k.HookID, entry.GUID); err != nil {

@@ -89,7 +89,7 @@ func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
 	}
 	var taken GUIDTakenError
 	err := l.db.Write(ctx, func(q sqldb.Querier) error {
-		if err := PutIndexEntries(q, entries...); err != nil {
+		if err := putIndexEntries(q, entries...); err != nil {
 			return err
 		}
 		// From this statement until the commit, no other replica can store an event. So no two of them pair twins at once.
@@ -101,6 +101,15 @@ func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
 			return err
 		}
 		if err := pairTwins(q, stored); err != nil {
+			return err
+		}
+		var owed []int64
+		for _, a := range stored {
+			if a.wasOwed {
+				owed = append(owed, a.ID)
+			}
+		}
+		if err := rejudgeForwards(q, owed); err != nil {
 			return err
 		}
 		taken.Places, err = findTakenGUIDs(q, arrivals, stored)
@@ -118,9 +127,11 @@ type storedArrival struct {
 	place int // in the batch
 	// markerWaits is set if an unpaired marker has the twinKey of any event in the batch.
 	markerWaits bool
+	// wasOwed is set if a pass has stored an unsettled delivery of it.
+	wasOwed bool
 }
 
-// insertEvents returns the new events, oldest first. It asks about markers in the same statement, to save a round trip.
+// insertEvents returns the new events, oldest first. It asks about markers and deliveries in the same statement, to save round trips.
 func insertEvents(q sqldb.Querier, arrivals []Arrival) ([]storedArrival, error) {
 	var twinKeys []string
 	events := make([]Event, len(arrivals))
@@ -133,7 +144,8 @@ func insertEvents(q sqldb.Querier, arrivals []Arrival) ([]storedArrival, error) 
 	query, args, err := sqlx.Named(`
 		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
 		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, :headers, :body)
-		ON CONFLICT DO NOTHING RETURNING id, source, guid`, events)
+		ON CONFLICT DO NOTHING RETURNING id, source, guid,
+			(SELECT 1 FROM hookmend_deliveries d WHERE d.guid = hookmend_events.guid AND d.settled_at + 0 = 0 LIMIT 1) IS NOT NULL AS was_owed`, events)
 	if err != nil {
 		return nil, err
 	}
@@ -147,13 +159,14 @@ func insertEvents(q sqldb.Querier, arrivals []Arrival) ([]storedArrival, error) 
 		Source      Source `db:"source"`
 		GUID        string `db:"guid"`
 		MarkerWaits bool   `db:"marker_waits"`
+		WasOwed     bool   `db:"was_owed"`
 	}
 	rows, err := sqldb.All[row](q, query, args...)
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.ID, b.ID) })
 	stored := make([]storedArrival, len(rows))
 	for i, r := range rows {
 		place := slices.IndexFunc(arrivals, func(a Arrival) bool { return a.GUID == r.GUID && a.Source == r.Source })
-		stored[i] = storedArrival{Arrival: arrivals[place], place: place, markerWaits: r.MarkerWaits}
+		stored[i] = storedArrival{Arrival: arrivals[place], place: place, markerWaits: r.MarkerWaits, wasOwed: r.WasOwed}
 		stored[i].ID = r.ID
 	}
 	return stored, err

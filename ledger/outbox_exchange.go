@@ -247,7 +247,7 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 		if o.Row.Series != "" {
 			inSeries = append(inSeries, o.Row.ID)
 		}
-		if o.Row.ReceiptID > 0 && (o.IsFinal || o.Row.State == Dead) {
+		if o.Row.ReceiptID > 0 && o.Row.State != Unsent {
 			endedEvents = append(endedEvents, o.Row.ReceiptID)
 		}
 		if o.isSuccess() {

@@ -204,15 +204,15 @@ func rejudgeGUIDs(q sqldb.Querier, guids []string) error {
 }
 
 // RejudgeAfterPass rejudges the deliveries whose state can follow from more than their own writes: from what else has settled,
-// from the coverage, or from an arrival in the inbox. Given a time that can be trusted, it also stores the lapses up to then.
+// or from the coverage. Given a time that can be trusted, it also stores the lapses up to then.
 func (l *Ledger) RejudgeAfterPass(ctx context.Context, hook Hook, lapsedBy Time) error {
 	policy, err := PolicyOf(hook)
 	if err != nil {
 		return err
 	}
 	return l.rejudgeInBatches(ctx, lapsedBy, `
-		hook_id = ? AND settled_at = 0 AND state <> 'dismissed' AND (requests >= ? OR NOT first_read OR lapses_at BETWEEN 1 AND ? OR ?)`,
-		hook.ID, policy.MaxRedeliveries, lapsedBy, policy.Destination != "")
+		hook_id = ? AND settled_at = 0 AND state <> 'dismissed' AND (requests >= ? OR NOT first_read OR lapses_at BETWEEN 1 AND ?)`,
+		hook.ID, policy.MaxRedeliveries, lapsedBy)
 }
 
 // rejudgeEveryHook rejudges every unsettled delivery. It can be interrupted and repeated.

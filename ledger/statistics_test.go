@@ -15,16 +15,13 @@ func TestABacklogIsReadOnceOnStatisticsFromBeforeTheOutage(t *testing.T) {
 	location := testdb.Postgres(t)
 	l, err := ledger.Open(t.Context(), location)
 	want.NoError(t, err)
-	want.Eventually(t, "the index of unsettled deliveries", func() bool {
-		return testdb.Count(t, location, `SELECT count(*) FROM hookmend_additive_migrations WHERE name LIKE '%shape%' AND finished_at > 0`) == 1
-	})
-	insert := func(count int, settledAt string) string {
+	insert := func(count int, settlement string) string {
 		return `
 			INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-				last_at, ok_at, redeliveries, cause, missing, settled_at, proof)
-			SELECT 1, gen_random_uuid(), 'push', '', 1, i, i, i, TRUE, i, 0, 0, '', FALSE, ` + settledAt + `, '' FROM generate_series(1, ` + strconv.Itoa(count) + `) i`
+				last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state)
+			SELECT 1, gen_random_uuid(), 'push', '', 1, i, i, i, TRUE, i, 0, 0, '', FALSE, ` + settlement + ` FROM generate_series(1, ` + strconv.Itoa(count) + `) i`
 	}
-	testdb.Exec(t, location, `ALTER TABLE hookmend_deliveries SET (autovacuum_enabled = FALSE)`, insert(settled, "i"), `ANALYZE`, insert(backlog, "0"))
+	testdb.Exec(t, location, `ALTER TABLE hookmend_deliveries SET (autovacuum_enabled = FALSE)`, insert(settled, "i, 'log', 'delivered'"), `ANALYZE`, insert(backlog, "0, '', 'pending'"))
 
 	seen := 0
 	for batch, err := range l.Unsettled(t.Context(), 1) {

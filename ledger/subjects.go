@@ -24,8 +24,8 @@ const subjectColumns = `guid, subject, repository, event, action, before_sha, af
 // entriesPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
 const entriesPerInsert = 25
 
-// PutIndexEntries stores entries. One that is there already stays as it is.
-func PutIndexEntries(q sqldb.Querier, entries ...IndexEntry) error {
+// putIndexEntries stores entries. One that is there already stays as it is.
+func putIndexEntries(q sqldb.Querier, entries ...IndexEntry) error {
 	type row struct {
 		IndexEntry
 		Key string `db:"subject_key"`
@@ -117,7 +117,7 @@ func (l *Ledger) IndexEntries(ctx context.Context, guids []string) (map[string]I
 
 // Index stores entries. One that is there already stays as it is.
 func (l *Ledger) Index(ctx context.Context, entries ...IndexEntry) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error { return PutIndexEntries(q, entries...) })
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return putIndexEntries(q, entries...) })
 }
 
 // deleteWithSubjects deletes rows of the deliveries or the events, and the index entries that nothing else then needs.

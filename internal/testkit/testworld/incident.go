@@ -7,6 +7,7 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -55,12 +56,8 @@ func (w *World) fillOutbox() {
 		event := ledger.Event{Source: "hook:1", HookID: 1, GUID: guid, Event: "push", Repository: "acme/api", ReceivedAt: now, Body: body, Size: int64(len(body))}
 		w.Must(w.Ledger.Receive(ctx, []ledger.Arrival{{Event: event, Destinations: []string{"app"}}}))
 	}
-	rows, err := w.Ledger.Exchange(ctx, nil, ledger.Claim{Destination: "app", Limit: 2}, now)
-	w.Must(err)
-	rows[0].State, rows[1].State = ledger.Sent, ledger.Dead
-	_, err = w.Ledger.Exchange(ctx, []ledger.Outcome{
-		{Row: rows[0], Try: ledger.Try{OutboxID: rows[0].ID, Destination: "app", At: now, Code: http.StatusOK, Duration: 12}},
-		{Row: rows[1], Try: ledger.Try{OutboxID: rows[1].ID, Destination: "app", At: now, Error: "timed out", Duration: 15000}},
-	}, ledger.Claim{}, now)
-	w.Must(err)
+	testdb.Exec(w.T, w.Location,
+		fmt.Sprintf(`UPDATE hookmend_outbox SET state = CASE id WHEN 1 THEN 'sent' ELSE 'dead' END, tried_at = %d WHERE id <= 2`, now),
+		fmt.Sprintf(`INSERT INTO hookmend_tries (outbox_id, destination, at, code, duration_ms, error)
+			VALUES (1, 'app', %[1]d, 200, 12, ''), (2, 'app', %[1]d, 0, 15000, 'timed out')`, now))
 }
