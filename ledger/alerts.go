@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
@@ -46,67 +47,45 @@ func (l *Ledger) ChangeAlerts(ctx context.Context, decide func(firing []Alert) (
 // alertsPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
 const alertsPerInsert = 25
 
+// alertKey is Alert.key in SQL. No kind has a space in it.
+const alertKey = `kind || ' ' || subject`
+
+func (a Alert) key() string { return a.Kind + " " + a.Subject }
+
 // writeAlerts writes only what differs. In most rounds, that is the time at which each alert was last seen.
 func writeAlerts(q sqldb.Querier, before, after []Alert) error {
-	type key struct{ subject, kind string }
-	type sighting struct {
-		kind string
-		at   Time
-	}
-	outdated := make(map[key]Alert, len(before))
+	outdated := make(map[string]Alert, len(before))
 	for _, a := range before {
-		outdated[key{subject: a.Subject, kind: a.Kind}] = a
+		outdated[a.key()] = a
 	}
-	seenAgain := map[sighting][]string{}
+	seenAgain := map[Time][]string{}
 	var rewritten []Alert
 	for _, a := range after {
-		stored, isStored := outdated[key{subject: a.Subject, kind: a.Kind}]
+		stored := outdated[a.key()]
 		wasSeenAt := stored.SeenAt
 		stored.SeenAt = a.SeenAt
-		if !isStored || stored != a {
+		if stored != a {
 			rewritten = append(rewritten, a)
 			continue
 		}
-		delete(outdated, key{subject: a.Subject, kind: a.Kind})
+		delete(outdated, a.key())
 		if wasSeenAt != a.SeenAt {
-			seen := sighting{kind: a.Kind, at: a.SeenAt}
-			seenAgain[seen] = append(seenAgain[seen], a.Subject)
+			seenAgain[a.SeenAt] = append(seenAgain[a.SeenAt], a.key())
 		}
 	}
-
-	outdatedSubjects := map[string][]string{}
-	for _, a := range outdated {
-		outdatedSubjects[a.Kind] = append(outdatedSubjects[a.Kind], a.Subject)
-	}
-	for kind, subjects := range outdatedSubjects {
-		if err := deleteAlerts(q, kind, subjects); err != nil {
+	for batch := range slices.Chunk(slices.Collect(maps.Keys(outdated)), sqldb.BatchSize) {
+		if err := q.Exec(`DELETE FROM hookmend_alerts WHERE `+alertKey+` IN (?)`, batch); err != nil {
 			return err
 		}
 	}
-	for seen, subjects := range seenAgain {
-		if err := markAlertsSeen(q, seen.kind, subjects, seen.at); err != nil {
-			return err
+	for at, keys := range seenAgain {
+		for batch := range slices.Chunk(keys, sqldb.BatchSize) {
+			if err := q.Exec(`UPDATE hookmend_alerts SET seen_at = ? WHERE `+alertKey+` IN (?)`, at, batch); err != nil {
+				return err
+			}
 		}
 	}
 	return insertAlerts(q, rewritten)
-}
-
-func deleteAlerts(q sqldb.Querier, kind string, subjects []string) error {
-	for batch := range slices.Chunk(subjects, sqldb.BatchSize) {
-		if err := q.Exec(`DELETE FROM hookmend_alerts WHERE kind = ? AND subject IN (?)`, kind, batch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func markAlertsSeen(q sqldb.Querier, kind string, subjects []string, at Time) error {
-	for batch := range slices.Chunk(subjects, sqldb.BatchSize) {
-		if err := q.Exec(`UPDATE hookmend_alerts SET seen_at = ? WHERE kind = ? AND subject IN (?)`, at, kind, batch); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func insertAlerts(q sqldb.Querier, alerts []Alert) error {

@@ -11,8 +11,8 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// HealthLines says in whole sentences how a destination is doing.
-func HealthLines(d view.Destination, now ledger.Time) []string {
+// healthLines says in whole sentences how a destination is doing.
+func healthLines(d view.Destination, now ledger.Time) []string {
 	h := d.Health
 	when := (&Page{Now: now}).when
 	var lines []string

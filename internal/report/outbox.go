@@ -44,7 +44,7 @@ func (o Outbox) Text(p *Page) {
 	for _, d := range o.Destinations {
 		p.Line("")
 		p.Line("%s", d.Name)
-		for _, line := range HealthLines(d, p.Now) {
+		for _, line := range healthLines(d, p.Now) {
 			p.Line("  %s", line)
 		}
 		if d.Health.PausedSince > 0 || d.Health.HeldUntil > 0 {

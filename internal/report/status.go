@@ -44,8 +44,8 @@ func (s Status) Text(p *Page) {
 	switch {
 	case len(s.Hooks) > 0:
 		p.wrapped("%s", s.Headline())
-	case s.DestinationTroubles() != "":
-		p.wrapped("%s", strings.TrimSpace(s.DestinationTroubles()))
+	case s.destinationTroubles() != "":
+		p.wrapped("%s", strings.TrimSpace(s.destinationTroubles()))
 	}
 }
 
@@ -178,7 +178,7 @@ func (s Status) Headline() string {
 	if s.Totals.Unlogged > 0 {
 		headline += ". The audit found " + text.Count(s.Totals.Unlogged, "gap") + " of these"
 	}
-	return s.DestinationTroubles() + headline + s.runTroubles() + "."
+	return s.destinationTroubles() + headline + s.runTroubles() + "."
 }
 
 // wordFor is how the headline calls a hook's health. It does not say ok while events stop at the outbox.
@@ -239,8 +239,8 @@ func (p *Page) wrapped(format string, args ...any) {
 	}
 }
 
-// DestinationTroubles is the start of the headline, which keeps healthy hooks from hiding a destination that gets nothing.
-func (s Status) DestinationTroubles() string {
+// destinationTroubles is the start of the headline, which keeps healthy hooks from hiding a destination that gets nothing.
+func (s Status) destinationTroubles() string {
 	var troubles []string
 	for _, d := range s.Outbox {
 		switch {
@@ -268,7 +268,7 @@ func (s Status) destinations(p *Page) {
 		if !needsAttention(d) {
 			continue
 		}
-		for _, line := range HealthLines(d, s.Time) {
+		for _, line := range healthLines(d, s.Time) {
 			p.wrapped("  %s", line)
 		}
 	}
@@ -291,7 +291,7 @@ var statusPage = template.Must(template.New("status").Funcs(template.FuncMap{
 	"strip":         JoinedBars,
 	"ticks":         Ticks,
 	"cells":         destinationCells,
-	"health":        HealthLines,
+	"health":        healthLines,
 	"troubled":      needsAttention,
 	"step":          WordStep,
 	"problem":       WordProblem,

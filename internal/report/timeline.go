@@ -50,7 +50,7 @@ func StackedBars(steps []view.Step) (bars []Bar) {
 		if s.Unread {
 			bars = append(bars, Bar{Mark: "unread", X: x, Width: 1, Height: 100, Title: DescribeStep(s)})
 		}
-		parts := PartsOf(s.Amounts)
+		parts := partsOf(s.Amounts)
 		y := 100
 		for i, part := range parts {
 			roomForLaterParts := leastHeight * (len(parts) - i - 1)
@@ -68,8 +68,8 @@ type Part struct {
 	Count int
 }
 
-// PartsOf returns the parts that are not empty, the best first.
-func PartsOf(a view.Amounts) []Part {
+// partsOf returns the parts that are not empty, the best first.
+func partsOf(a view.Amounts) []Part {
 	parts := []Part{
 		{Mark: "delivered", Count: a.Delivered},
 		{Mark: "recovered", Count: a.Recovered},
@@ -83,7 +83,7 @@ func PartsOf(a view.Amounts) []Part {
 // DescribeStep says when a step starts, and what it holds.
 func DescribeStep(s view.Step) string {
 	var words []string
-	for _, part := range PartsOf(s.Amounts) {
+	for _, part := range partsOf(s.Amounts) {
 		words = append(words, fmt.Sprint(part.Count, " ", part.Mark))
 	}
 	if s.Unread {

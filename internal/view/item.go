@@ -82,8 +82,8 @@ const (
 // NextSteps is every step, in the order to take them: what has expired is older than what GitHub still has.
 var NextSteps = []NextStep{NextReplay, NextRebuild, NextRedeliver, NextNone, NextUnknown}
 
-// Recovers reports whether the step brings the event back.
-func (n NextStep) Recovers() bool { return n == NextReplay || n == NextRebuild || n == NextRedeliver }
+// recovers reports whether the step brings the event back.
+func (n NextStep) recovers() bool { return n == NextReplay || n == NextRebuild || n == NextRedeliver }
 
 // newItem fills in what every row has. The directory must have the row's hook, if it has one.
 func (d *Directory) newItem(row ledger.ListRow) Item {

@@ -186,7 +186,7 @@ func (h *HookStatus) count(it Item) {
 	case it.Unlogged && it.row.Fact.ClosedAt >= from:
 		one.Recovered = 1
 	}
-	if it.Next.Recovers() {
+	if it.Next.recovers() {
 		one.Recoverable = 1
 	}
 	h.Add(one)
