@@ -122,6 +122,8 @@ type listRange struct {
 	table listTable
 	// subjectKey, if set, makes the query start from that subject's GUIDs, and sort what it finds.
 	subjectKey string
+	// index, if set, names the index to SQLite, which expects no fewer rows of it than of a less selective one.
+	index      string
 	conditions []string
 	args       []any
 }
@@ -183,7 +185,7 @@ func (l *Ledger) List(ctx context.Context, q ListQuery) (*List, error) {
 	}
 	base = base.ofEvents(q.Events).ofEvents(q.Kinds)
 	logged, err := l.loggedRanges(ctx, q, base)
-	list.ranges = append(logged, q.receivedRanges(base)...)
+	list.ranges = slices.Concat(logged, q.receivedRanges(base))
 	return list, err
 }
 
@@ -248,6 +250,7 @@ func (l *Ledger) splitByRepository(ctx context.Context, q ListQuery, base listRa
 	if !namesRepositories && (!q.narrowsHooks() || len(q.Hooks) > fewHooks || slices.ContainsFunc(q.Hooks, Hook.IsShared)) {
 		return []listRange{base.ofChosenHooks(q)}, nil
 	}
+	base.index = "hookmend_deliveries_repository"
 	hooksOf, err := l.hooksByRepository(ctx, q)
 	for id, hooks := range hooksOf {
 		ranges = append(ranges, base.and(`repository_id = ?`, id).ofHooks(hooks))
@@ -424,6 +427,8 @@ func (r listRange) newest(q sqldb.Querier, columns string, after Cursor, since T
 		from = guids + ` AS s` + q.OnPostgres(` (wanted)`) + ` CROSS JOIN ` + lookUp + ` r`
 		r = r.and(`guid = wanted`)
 		time += " + 0"
+	} else if r.index != "" {
+		from += q.OnSQLite(` INDEXED BY ` + r.index)
 	}
 	r = r.and(time+` >= ? AND (`+time+`, `+r.table.attemptID+`, id) < (?, ?, ?)`, since, after.Time, after.AttemptID, after.RowID)
 	// A limit that PostgreSQL cannot see makes it walk the index, even while it lacks the statistics to know that many rows match.
