@@ -196,7 +196,7 @@ func (t *transcript) checkOnlyTheMissingIsForwardedAgain() error {
 		case slices.ContainsFunc(earlier, playedAttempt.wasStored):
 			return fmt.Errorf("%s was forwarded again after it had got through", a.event)
 		case !a.isRedelivery(), a.run.hasWrongClock():
-		case a.run.ended.Sub(earlier.last().at) <= a.run.options.Grace:
+		case earlier.last().got2xx() && a.run.ended.Sub(earlier.last().at) <= a.run.options.Grace:
 			return fmt.Errorf("%s forwarded %s again within the grace", a.run, a.event)
 		case !earlier.last().got2xx() && !a.event.dropped:
 			return fmt.Errorf("%s forwarded %s again, though its last forward got no 2xx", a.run, a.event)

@@ -103,13 +103,21 @@ func newPlayer(w *world, s scenario) *player {
 // routeHeader tells the Sink by which route a request has come.
 const routeHeader = "X-Played-Route"
 
+// senderFor turns the Sink's 504 into a timeout, as the fake GitHub does.
 func (p *player) senderFor(by route) httpsend.Sender {
 	return httpsend.Sender{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
 		r.Header.Set(routeHeader, string(by))
+		var transport http.RoundTripper = p.world
 		if p.isOnOtherMachine() {
-			return (&http.Transport{DisableKeepAlives: true}).RoundTrip(r) // the world must not be told that machine's time
+			transport = &http.Transport{DisableKeepAlives: true} // the world must not be told that machine's time
 		}
-		return p.RoundTrip(r)
+		response, err := transport.RoundTrip(r)
+		if err != nil || response.StatusCode != http.StatusGatewayTimeout {
+			return response, err
+		}
+		_ = response.Body.Close()
+		<-r.Context().Done()
+		return nil, r.Context().Err()
 	})}
 }
 

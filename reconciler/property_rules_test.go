@@ -160,7 +160,7 @@ func (t *transcript) checkArrivalOrGap() error {
 		inBlindGap := slices.ContainsFunc(slices.Concat(t.blind, t.dismissedBlind), func(g ledger.BlindGap) bool { return g.From <= at && at <= g.To })
 		switch {
 		case e.place > 0, e.gap != "", inBlindGap, e.isDismissed:
-		case t.wasTakenOnTrust(e), t.wasSkippedAndPruned(e), t.wasDismissedAndPruned(e):
+		case t.wasTakenOnTrust(e), t.wasSkippedAndPruned(e), t.wasDismissedAndForgotten(e):
 		case t.wasHiddenFromARun(e) && !t.wasSearchedFor(e, e.at.Add(githubKeeps)):
 		default:
 			return fmt.Errorf("%s neither arrived nor is in a gap", e)
@@ -181,10 +181,12 @@ func (t *transcript) wasTakenOnTrust(e *playedEvent) bool {
 	})
 }
 
-// wasDismissedAndPruned reports whether a run with --keep 1h could have forgotten an expired event while it was dismissed.
-func (t *transcript) wasDismissedAndPruned(e *playedEvent) bool {
+// wasDismissedAndForgotten reports whether an undo could come too late. While an expired event is dismissed,
+// a run with --keep 1h prunes it, and any run opens no blind gap for it if nobody has read its row.
+func (t *transcript) wasDismissedAndForgotten(e *playedEvent) bool {
 	return slices.ContainsFunc(t.runs, func(run *playedRun) bool {
-		return run.has(flagShortKeep) && run.began.Sub(e.at) > githubKeeps && e.wasDismissedIn(run)
+		mayForget := run.has(flagShortKeep) || !t.wasReadInTime(t.attempts.of(e)[0], run)
+		return mayForget && run.began.Sub(e.at) > run.options.Window && e.wasDismissedIn(run)
 	})
 }
 
@@ -238,16 +240,26 @@ func (t *transcript) checkGapsAreReal() error {
 	return nil
 }
 
-// checkNoRepeatAfterSuccess has two exceptions: --force, and that --retry-now does not wait for a success to show in the log.
+// checkNoRepeatAfterSuccess excepts --force, --retry-now before a success shows in the log, and a replay if no pass saw it there.
 func (t *transcript) checkNoRepeatAfterSuccess() error {
 	for i, a := range t.attempts {
 		successes := t.attempts[:i].of(a.event).where(playedAttempt.succeeded)
 		if len(successes) == 0 || a.run.has(flagForce) || a.run.has(flagRetryNow) && successes[0].visibleAt.After(a.run.began) {
 			continue
 		}
+		if a.isReplay() && !t.wasReadInTime(successes[0], a.run) {
+			continue
+		}
 		return fmt.Errorf("%s sent %s again after it had got through", a.run, a.event)
 	}
 	return nil
+}
+
+// wasReadInTime reports whether a usual pass, up to some run, could learn of an attempt while the log still had it.
+func (t *transcript) wasReadInTime(a playedAttempt, by *playedRun) bool {
+	return a.isReplay() || slices.ContainsFunc(t.runs, func(run *playedRun) bool {
+		return run.isUsual() && run.began.After(a.visibleAt) && run.began.Sub(a.at) < githubKeeps && !run.began.After(by.began)
+	})
 }
 
 // checkDeadReceiverIsSpared holds a run to three requests if nothing got through from the log's newest row to the run's end.
@@ -294,6 +306,8 @@ func (t *transcript) checkTimeoutLimits() error {
 		}
 		timeouts[way{a.event, a.route}]++
 		switch {
+		case a.isReplay() && timeouts[way{a.event, a.route}] <= limit+t.scenario.MaxRedeliveries && t.logEndsInSuccess(a.run):
+			// The log has no replays, so the receiver seems to be up, and these count as the event's own failures.
 		case timeouts[way{a.event, a.route}] <= limit, a.run.has(flagRetryNow), a.run.has(flagForce):
 		case t.scenario.MaxRedeliveries > limit && a.at.Sub(lastProbe) >= 6*time.Hour:
 			lastProbe = a.at
@@ -302,6 +316,11 @@ func (t *transcript) checkTimeoutLimits() error {
 		}
 	}
 	return nil
+}
+
+func (t *transcript) logEndsInSuccess(run *playedRun) bool {
+	logged := t.attempts.where(func(a playedAttempt) bool { return !a.isReplay() && !a.visibleAt.After(run.began) })
+	return len(logged) > 0 && t.showsReceiverUp(logged.last())
 }
 
 // checkOrder holds that no redelivery is stored ahead of an older event that is recovered later.
@@ -355,10 +374,17 @@ func (t *transcript) mayOvertake(a playedAttempt, older *playedEvent, before pla
 		// The limit on timeouts outranks order.
 	case len(inRun) == 2 && inRun[0].failed() && inRun[1].failed():
 		// The third probe goes out of order, in case the first two are poison.
+	case len(inRun) == 2 && inRun[0].visibleAt.After(a.at) && wasLongRefused(before.of(inRun[0].event), a.at):
+		// It does so without their outcomes, if the log lags and the first has been refused for hours.
 	default:
 		return false
 	}
 	return true
+}
+
+func wasLongRefused(attempts playedAttempts, now time.Time) bool {
+	refusals := attempts.where(func(a playedAttempt) bool { return a.isRedelivery() && a.failed() })
+	return len(refusals) > 0 && now.Sub(refusals[0].at) >= 6*time.Hour
 }
 
 func (t *transcript) lostRequestsBefore(run *playedRun) int {
