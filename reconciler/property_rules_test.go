@@ -65,7 +65,7 @@ func (t *transcript) checkRequestsKeepToFlags() error {
 			switch {
 			case leavesOut(run, a.event, run.began.Add(-time.Second)):
 				return fmt.Errorf("%s requested %s, which its flags leave out", run, a.event)
-			case a.event.wasDismissedIn(run) && !(run.has(flagForce) && mayHaveSettled):
+			case a.event.wasDismissedIn(run) && (!run.has(flagForce) || !mayHaveSettled):
 				return fmt.Errorf("%s requested %s, which was dismissed", run, a.event)
 			}
 		}
@@ -372,19 +372,24 @@ func (t *transcript) mayOvertake(a playedAttempt, older *playedEvent, before pla
 		// Others wait for a lost request, but not if it is lost again, or the order is already broken.
 	case len(timeouts) >= min(3, t.lowestCap()):
 		// The limit on timeouts outranks order.
-	case len(inRun) == 2 && inRun[0].failed() && inRun[1].failed():
+	case mayBeLastProbe(a, before):
 		// The third probe goes out of order, in case the first two are poison.
-	case len(inRun) == 2 && inRun[0].visibleAt.After(a.at) && wasLongRefused(before.of(inRun[0].event), a.at):
-		// It does so without their outcomes, if the log lags and the first has been refused for hours.
 	default:
 		return false
 	}
 	return true
 }
 
-func wasLongRefused(attempts playedAttempts, now time.Time) bool {
-	refusals := attempts.where(func(a playedAttempt) bool { return a.isRedelivery() && a.failed() })
-	return len(refusals) > 0 && now.Sub(refusals[0].at) >= 6*time.Hour
+// mayBeLastProbe reports whether a request follows two that failed, or two whose outcomes the log does not show yet
+// if the first of those has been refused for hours.
+func mayBeLastProbe(a playedAttempt, before playedAttempts) bool {
+	probes := before.in(a.run)
+	if len(probes) != 2 {
+		return false
+	}
+	refusals := before.of(probes[0].event).where(func(b playedAttempt) bool { return b.isRedelivery() && b.failed() })
+	wasLongRefused := len(refusals) > 0 && a.at.Sub(refusals[0].at) >= 6*time.Hour
+	return probes[0].failed() && probes[1].failed() || probes[0].visibleAt.After(a.at) && wasLongRefused
 }
 
 func (t *transcript) lostRequestsBefore(run *playedRun) int {

@@ -8,7 +8,7 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// These have moved.
+//nolint:revive // each is documented under its new name
 type (
 	Kind       = ledger.ActionKind
 	Abilities  = act.Abilities
