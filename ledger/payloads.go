@@ -13,7 +13,7 @@ import (
 // Payload is an unsettled delivery's content, saved before GitHub drops it.
 type Payload struct {
 	DeliveryID int64   `db:"delivery_id"`
-	Repository string  `db:"repository"`
+	Repository string  `db:"repository_name"`
 	Headers    Headers `db:"headers"`
 	Body       []byte  `db:"body"` // JSON
 }
@@ -22,7 +22,7 @@ type Payload struct {
 func (l *Ledger) SavePayload(ctx context.Context, p Payload) error {
 	return l.db.Write(ctx, func(q sqldb.Querier) error {
 		err := sqldb.Insert(q, `
-			INSERT INTO hookmend_payloads (delivery_id, repository, headers, body) VALUES (:delivery_id, :repository, :headers, :body)
+			INSERT INTO hookmend_payloads (delivery_id, repository_name, headers, body) VALUES (:delivery_id, :repository_name, :headers, :body)
 			ON CONFLICT DO NOTHING`, []Payload{p})
 		if err != nil {
 			return err
@@ -38,12 +38,12 @@ func (l *Ledger) NoteFailedRescue(ctx context.Context, deliveryID int64, now Tim
 
 // Payload returns a delivery's saved payload, or the zero Payload.
 func (l *Ledger) Payload(ctx context.Context, deliveryID int64) (Payload, error) {
-	return sqldb.First[Payload](l.db.Read(ctx), `SELECT delivery_id, repository, headers, body FROM hookmend_payloads WHERE delivery_id = ?`, deliveryID)
+	return sqldb.First[Payload](l.db.Read(ctx), `SELECT delivery_id, repository_name, headers, body FROM hookmend_payloads WHERE delivery_id = ?`, deliveryID)
 }
 
 // PayloadRepository returns the repository that a delivery's saved payload names, if any.
 func (l *Ledger) PayloadRepository(ctx context.Context, deliveryID int64) (string, error) {
-	return sqldb.First[string](l.db.Read(ctx), `SELECT repository FROM hookmend_payloads WHERE delivery_id = ?`, deliveryID)
+	return sqldb.First[string](l.db.Read(ctx), `SELECT repository_name FROM hookmend_payloads WHERE delivery_id = ?`, deliveryID)
 }
 
 // SettleByReplay settles a delivery whose payload the receiver has just taken.

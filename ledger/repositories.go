@@ -74,7 +74,7 @@ func (l *Ledger) RepositoriesInPayloads(ctx context.Context, guids []string) (ma
 		rows, err := sqldb.All[row](l.db.Read(ctx), `
 			SELECT guid, repository FROM hookmend_events WHERE guid IN (?)
 			UNION ALL SELECT guid, repository FROM hookmend_subjects WHERE guid IN (?)
-			UNION ALL SELECT d.guid, p.repository FROM hookmend_deliveries d JOIN hookmend_payloads p ON p.delivery_id = d.id WHERE d.guid IN (?)`,
+			UNION ALL SELECT d.guid, p.repository_name FROM hookmend_deliveries d JOIN hookmend_payloads p ON p.delivery_id = d.id WHERE d.guid IN (?)`,
 			batch, batch, batch)
 		if err != nil {
 			return nil, err

@@ -160,7 +160,7 @@ func TestKeepPrunesOnlyWhatIsTheRunsOwn(t *testing.T) {
 		w.Pass(asReceiver("ci"))
 		w.Pass(asReceiver("web"), onWeb)
 		testdb.Exec(w.T, w.Location,
-			`INSERT INTO hookmend_payloads (delivery_id, repository, headers, body) SELECT id, '', '{}', '' FROM hookmend_deliveries`,
+			`INSERT INTO hookmend_payloads (delivery_id, repository_name, headers, body) SELECT id, '', '{}', '' FROM hookmend_deliveries`,
 			`INSERT INTO hookmend_outbox (destination, event, state) VALUES
 				('app', 'push', 'sent'), ('alert:slack', 'alert.down', 'sent'), ('alert:ci:slack', 'alert.down', 'sent'), ('alert:web:slack', 'alert.down', 'sent')`,
 			`INSERT INTO hookmend_tries (outbox_id, destination, at, code, error, duration_ms) SELECT id, destination, 1, 200, '', 1 FROM hookmend_outbox`)

@@ -32,6 +32,8 @@ type Location struct {
 	Path   string // of a SQLite file; absolute
 	url    *url.URL
 	ledger bool
+	// patient lets a statement run for as long as it needs.
+	patient bool
 }
 
 var (
@@ -142,6 +144,13 @@ func server(engine Engine, rest string) (Location, error) {
 // picks the primary among several hosts, and the server cuts off a transaction that it leaves idle.
 func (l Location) AsLedger() Location {
 	l.ledger = true
+	return l
+}
+
+// Patient returns the location for statements that may take minutes, such as building an index.
+// Only TCP's keep-alives then notice a PostgreSQL server that has vanished.
+func (l Location) Patient() Location {
+	l.patient = true
 	return l
 }
 

@@ -12,7 +12,10 @@ import (
 type lastDialed struct{}
 
 // dialer gives lib/pq connections that time out, which it has no option for.
-type dialer struct{ net.Dialer }
+type dialer struct {
+	net.Dialer
+	patient bool
+}
 
 func (d *dialer) DialTimeout(network, address string, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
@@ -30,6 +33,9 @@ func (d *dialer) DialContext(ctx context.Context, network, address string) (net.
 			_ = (*last).Close()
 		}
 		*last = conn
+	}
+	if d.patient {
+		return conn, nil
 	}
 	return &impatientConn{Conn: conn}, nil
 }

@@ -52,7 +52,7 @@ func (l Location) openPostgres() (*sqlx.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	connector.Dialer(&dialer{})
+	connector.Dialer(&dialer{patient: l.patient})
 	return sqlx.NewDb(sql.OpenDB(&postgresConnector{Connector: connector, ledger: l.ledger}), string(Postgres)), nil
 }
 

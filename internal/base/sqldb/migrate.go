@@ -168,7 +168,8 @@ func (db *DB) apply(ctx context.Context, from int64, m Migration) error {
 		up = &goose.GoFunc{RunDB: func(ctx context.Context, _ *sql.DB) error { return m.Run(ctx) }}
 	}
 	// goose holds one connection throughout and records with a second, so it cannot share SQLite's one writer with Run.
-	pool, err := db.pool(sqliteWriter, 2)
+	// On a large ledger a migration also takes longer than the ledger's own connections wait for an answer.
+	pool, err := db.location.Patient().Open(sqliteWriter)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ CREATE INDEX hookmend_outbox_skipped ON hookmend_outbox (skipped_at) WHERE skipp
 CREATE INDEX hookmend_outbox_tried ON hookmend_outbox (destination, tried_at) WHERE state <> 'sent' AND state <> 'dead' AND due_at > 1 AND NOT woken;
 CREATE INDEX hookmend_outbox_turn ON hookmend_outbox (destination, series, (held_until = 0), id) WHERE state <> 'sent' AND state <> 'dead' AND series <> '';
 CREATE INDEX hookmend_outbox_unsent ON hookmend_outbox (destination, id) WHERE state = 'unsent';
-CREATE TABLE hookmend_payloads ( delivery_id BIGINT PRIMARY KEY, repository TEXT NOT NULL, headers TEXT NOT NULL, body BLOB NOT NULL );
+CREATE TABLE hookmend_payloads ( delivery_id BIGINT PRIMARY KEY, repository_name TEXT NOT NULL, headers TEXT NOT NULL, body BLOB NOT NULL );
 CREATE TABLE hookmend_rebuilt_events ( event_id BIGINT PRIMARY KEY, match_key TEXT NOT NULL, changed_at BIGINT NOT NULL, original_id BIGINT NOT NULL DEFAULT 0 );
 CREATE INDEX hookmend_rebuilt_events_original ON hookmend_rebuilt_events (original_id) WHERE original_id > 0;
 CREATE INDEX hookmend_rebuilt_events_unpaired ON hookmend_rebuilt_events (match_key) WHERE original_id = 0;
