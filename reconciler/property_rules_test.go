@@ -169,7 +169,7 @@ func (t *transcript) checkArrivalOrGap() error {
 	return nil
 }
 
-// wasTakenOnTrust reports whether a replay, or a run with --receipts none, could have settled an event by a false 2xx.
+// wasTakenOnTrust reports whether a replay, or a run that is free to ignore the receipts, could have settled an event by a false 2xx.
 func (t *transcript) wasTakenOnTrust(e *playedEvent) bool {
 	false2xx := t.attempts.of(e).where(playedAttempt.wasSwallowed)
 	if t.scenario.Inbox {
@@ -177,7 +177,15 @@ func (t *transcript) wasTakenOnTrust(e *playedEvent) bool {
 	}
 	return slices.ContainsFunc(false2xx, playedAttempt.isReplay) || len(false2xx) > 0 && slices.ContainsFunc(t.runs, func(run *playedRun) bool {
 		isByHand := run.Role == overrides || run.Role == withoutFile && run.after.Receiver != ""
-		return run.has(flagReceiptsNone) && !isByHand && !run.has(flagDryRun) && !run.ended.Before(false2xx.last().visibleAt)
+		mayTrust := run.has(flagReceiptsNone) && !isByHand || !run.checksReceipts() && t.haveReceiptsLapsedBy(run)
+		return mayTrust && !run.has(flagDryRun) && !run.ended.Before(false2xx.last().visibleAt)
+	})
+}
+
+// haveReceiptsLapsedBy reports whether no usual pass has used the receiver's table for a whole window before a run.
+func (t *transcript) haveReceiptsLapsedBy(run *playedRun) bool {
+	return !slices.ContainsFunc(t.runs[:slices.Index(t.runs, run)], func(earlier *playedRun) bool {
+		return earlier.isUsual() && run.ended.Sub(earlier.began) < githubKeeps
 	})
 }
 
