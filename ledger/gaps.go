@@ -119,13 +119,20 @@ func (r Rules) unread(hook Hook, now Time) Range {
 }
 
 // blindGaps returns the blind gaps to open or lengthen, given those that the hook has.
+// What a dismissal of everything before a time covers becomes a gap of its own, which shows if the dismissal is undone.
 func (r Rules) blindGaps(hook Hook, known []BlindGap, now Time) (changed []BlindGap) {
-	accounted := append(hook.Reading.Ranges(), Range{To: r.dismissal.Before})
+	accounted := hook.Reading.Ranges()
 	for _, gap := range known {
 		accounted = append(accounted, gap.Range)
 	}
-	for _, hole := range subtract(r.unread(hook, now), accounted) {
-		adjoining := slices.IndexFunc(known, func(g BlindGap) bool { return g.To == hole.From && r.isOpen(g) })
+	unread, cut := r.unread(hook, now), r.dismissal.Before
+	holes := slices.Concat(
+		subtract(Range{From: unread.From, To: min(unread.To, cut)}, accounted),
+		subtract(Range{From: max(unread.From, cut), To: unread.To}, accounted))
+	for _, hole := range holes {
+		adjoining := slices.IndexFunc(known, func(g BlindGap) bool {
+			return g.To == hole.From && g.DismissedAt == 0 && r.isOpen(g) == (hole.To > cut)
+		})
 		if adjoining >= 0 {
 			longer := known[adjoining]
 			longer.To = hole.To

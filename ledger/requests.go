@@ -50,10 +50,17 @@ func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now
 
 // countRequest adds one to a delivery's requests, unless it has settled, been dismissed or been tried again since d was read.
 func countRequest(q sqldb.Querier, d Delivery, now Time) (counted bool, err error) {
-	n, err := q.Count(`
+	repeats, err := sqldb.All[int](q, `
 		UPDATE hookmend_deliveries SET requests = requests + 1, requested_at = ?
-		WHERE id = ? AND settled_at = 0 AND state <> 'dismissed' AND redeliveries = ? AND requests = ?`, now, d.ID, d.Redeliveries, d.Requests)
-	return n > 0, err
+		WHERE id = ? AND settled_at = 0 AND state <> 'dismissed' AND redeliveries = ? AND requests = ?
+		RETURNING forward_repeats`, now, d.ID, d.Redeliveries, d.Requests)
+	if len(repeats) == 0 {
+		return false, err
+	}
+	if repeats[0] > 0 { // only the grace of a forward runs from the last request
+		err = rejudge(q, `id = ?`, d.ID)
+	}
+	return err == nil, err
 }
 
 // AnswerRequest records a request's Answer and Message.
@@ -74,7 +81,7 @@ func (l *Ledger) WithdrawRequest(ctx context.Context, r Request, d Delivery) err
 		if err := q.Exec(`DELETE FROM hookmend_requests WHERE id = ?`, r.ID); err != nil {
 			return err
 		}
-		return q.Exec(`UPDATE hookmend_deliveries SET requests = ?, requested_at = ? WHERE id = ?`, d.Requests, d.RequestedAt, d.ID)
+		return changeDeliveries(q, []int64{d.ID}, `requests = ?, requested_at = ? WHERE id IN (?)`, d.Requests, d.RequestedAt)
 	})
 }
 

@@ -27,7 +27,8 @@ const (
 )
 
 // StoredState is a state, and the next thing that the clock alone will do to it. So it stays true when passes have stopped.
-// Only a pending delivery or a gap lapses, and only to a gap or to skipped.
+// Only a pending delivery or a gap lapses, and only to a gap or to skipped. One that does both, by a --max-age
+// that ends after it has become a gap, reads as a gap until the next pass.
 type StoredState struct {
 	Stored   State `db:"state"`
 	LapsesAt Time  `db:"lapses_at"` // zero for never
