@@ -49,7 +49,7 @@ type Entry struct {
 	LaterGUID string
 	Forward   Forward
 
-	// Only Survey and Explain set these two.
+	// These two are for people, and a pass leaves them out.
 
 	// Repository is OWNER/NAME, or "id N" while that is unknown. It is empty for a repository's own hook.
 	Repository string
@@ -118,15 +118,22 @@ func (r Rules) LastSuccess() Time {
 	return max(r.progress.LastSettled, r.progress.UncheckedSuccess, r.SeenSuccess)
 }
 
-func (r Rules) decide(d Delivery, history History, forward Forward, now Time) Entry {
-	e := Entry{Delivery: d, Tries: r.readHistory(d, history, now), Overtaken: r.progress.hasPassed(d), Forward: forward}
-	if r.Filter.SkipSuperseded {
-		e.LaterGUID = d.SupersededBy
-	}
+func (r Rules) decide(d Delivery, found evidence, now Time) Entry {
+	return r.withDecision(Entry{
+		Delivery:  d,
+		Tries:     r.readHistory(d, found.histories[d.ID], now),
+		Overtaken: r.progress.hasPassed(d),
+		LaterGUID: found.laterOf[d.GUID],
+		Forward:   found.forwards[d.GUID],
+	}, now)
+}
+
+func (r Rules) withDecision(e Entry, now Time) Entry {
+	e.Decision = Decision{}
 	e.State, e.Reason = r.stateOfUnwanted(e, now)
 	switch {
 	case e.State != "":
-	case forward.Exists():
+	case e.Forward.Exists():
 		e.Decision = r.decideForward(e, now)
 	default:
 		e.State, e.Reason = r.stateOfWanted(e, now)
@@ -134,7 +141,7 @@ func (r Rules) decide(d Delivery, history History, forward Forward, now Time) En
 			e.NotBefore = e.Wait.until
 		}
 	}
-	e.ExpiresAt = Earliest(d.FirstAt.Add(r.Window), r.goneAt)
+	e.ExpiresAt = Earliest(e.FirstAt.Add(r.Window), r.goneAt)
 	return e
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/base/sqldb"
@@ -105,14 +106,30 @@ func (l *Ledger) HookDeliveries(ctx context.Context, hookID int64, guids []strin
 	return sqldb.All[Delivery](l.db.Read(ctx), `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE `+namedInHook, guids, hookID)
 }
 
-// Unsettled yields a hook's unsettled deliveries in batches, oldest first.
-func (l *Ledger) Unsettled(ctx context.Context, hookID int64) iter.Seq2[[]Delivery, error] {
-	return inBatches(func(last Delivery) ([]Delivery, error) {
-		return sqldb.All[Delivery](l.db.Read(ctx), `
-			SELECT `+deliveryColumns+` FROM hookmend_deliveries
-			WHERE hook_id = ? AND settled_at = 0 AND (first_at, first_id) > (?, ?)
-			ORDER BY first_at, first_id LIMIT ?`, hookID, last.FirstAt, last.FirstID, sqldb.BatchSize)
-	})
+// Unsettled yields the unsettled deliveries of some hooks in batches, by the hook's id and then oldest first.
+// Hooks with few of them share a query. It holds no connection between batches.
+func (l *Ledger) Unsettled(ctx context.Context, hookIDs ...int64) iter.Seq2[[]Delivery, error] {
+	return func(yield func([]Delivery, error) bool) {
+		var last Delivery // set while the first of the hooks that are left has been read in part
+		for left := slices.Sorted(slices.Values(hookIDs)); len(left) > 0; {
+			asked := left[:min(len(left), sqldb.BatchSize)]
+			if last.ID != 0 {
+				asked = left[:1]
+			}
+			batch, err := sqldb.All[Delivery](l.db.Read(ctx), `
+				SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE hook_id IN (?) AND settled_at = 0 AND (first_at, first_id) > (?, ?)
+				ORDER BY hook_id, settled_at, first_at, first_id LIMIT ?`, asked, last.FirstAt, last.FirstID, sqldb.BatchSize)
+			if len(batch) < sqldb.BatchSize {
+				last, left = Delivery{}, left[len(asked):]
+			} else {
+				last = batch[len(batch)-1]
+				left = left[slices.Index(left, last.HookID):]
+			}
+			if !yield(batch, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 // Settled yields in batches the deliveries of a hook that settled at or after a time.
@@ -162,28 +179,34 @@ func (l *Ledger) Reopen(ctx context.Context, lease Lease, ids []int64, cause str
 		return nil
 	}
 	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		err := changeDeliveries(q, ids, `
+		return changeDeliveries(q, ids, `
 			reopened_at = last_at, settled_at = 0, proof = '', missing = (ok_at > 0), cause = ?,
 			requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0, superseded_by = '', detail_calls = 0,
 			replay_refusals = 0, replay_timeouts = 0, replayed_at = 0, replay_code = 0, forward_destination = ''
 			WHERE id IN (?)`, cause)
-		if err != nil {
-			return err
-		}
-		// They have not arrived after all, so they supersede nothing.
-		freed, err := sqldb.All[int64](q, `
-			SELECT id FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND superseded_by <> ''
-				AND superseded_by IN (SELECT guid FROM hookmend_deliveries WHERE id IN (?))`, lease.HookID, ids)
-		if err != nil {
-			return err
-		}
-		for batch := range slices.Chunk(freed, sqldb.BatchSize) {
-			if err := changeDeliveries(q, batch, `superseded_by = '' WHERE id IN (?)`); err != nil {
-				return err
-			}
-		}
-		return nil
 	})
+}
+
+// LaterArrivals returns, by GUID, the later events that passes have found to supersede some of one hook's deliveries.
+// One whose receipt has since been lost has not arrived after all, and is left out until it settles again.
+func (l *Ledger) LaterArrivals(ctx context.Context, batch []Delivery) (map[string]string, error) {
+	return laterArrivals(l.db.Read(ctx), batch)
+}
+
+func laterArrivals(q sqldb.Querier, batch []Delivery) (map[string]string, error) {
+	laterOf := map[string]string{}
+	for _, d := range batch {
+		if d.SupersededBy != "" && d.SettledAt == 0 {
+			laterOf[d.GUID] = d.SupersededBy
+		}
+	}
+	if len(laterOf) == 0 {
+		return nil, nil
+	}
+	lost, err := sqldb.All[string](q, `SELECT guid FROM hookmend_deliveries WHERE `+namedInHook+` AND settled_at + 0 = 0`,
+		slices.Collect(maps.Values(laterOf)), batch[0].HookID)
+	maps.DeleteFunc(laterOf, func(_, later string) bool { return slices.Contains(lost, later) })
+	return laterOf, err
 }
 
 // SaveSuperseded stores the SupersededBy and DetailCalls of deliveries.

@@ -45,7 +45,17 @@ func (l *Ledger) CloseGaps(ctx context.Context, ids []int64) error {
 
 // BlindGaps returns a hook's blind gaps, dismissed ones too, oldest first.
 func (l *Ledger) BlindGaps(ctx context.Context, hookID int64) ([]BlindGap, error) {
-	return sqldb.All[BlindGap](l.db.Read(ctx), `SELECT `+blindGapColumns+` FROM hookmend_blind_gaps WHERE hook_id = ? ORDER BY from_at`, hookID)
+	byHook, err := blindGapsOfHooks(l.db.Read(ctx), []int64{hookID})
+	return byHook[hookID], err
+}
+
+func blindGapsOfHooks(q sqldb.Querier, hookIDs []int64) (map[int64][]BlindGap, error) {
+	gaps, err := sqldb.AllIn[BlindGap](q, `SELECT `+blindGapColumns+` FROM hookmend_blind_gaps WHERE hook_id IN (?) ORDER BY from_at`, hookIDs)
+	byHook := map[int64][]BlindGap{}
+	for _, gap := range gaps {
+		byHook[gap.HookID] = append(byHook[gap.HookID], gap)
+	}
+	return byHook, err
 }
 
 func insertBlindGaps(q sqldb.Querier, gaps []BlindGap) error {

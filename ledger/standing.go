@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/base/text"
 )
 
@@ -35,7 +36,7 @@ type Standing struct {
 // Gaps is the number of open gaps.
 func (s Standing) Gaps() int { return s.Lost.Count + len(s.Blind) + s.Unlogged.Count }
 
-func (s *Standing) add(e Entry, r Rules, now Time) {
+func (s *Standing) add(e Entry, r *Rules, now Time) {
 	switch e.Summary() {
 	case StateDismissed:
 		s.Dismissed++
@@ -72,37 +73,69 @@ func (p Policy) downSince(stalledAt, now Time) Time {
 	return stalledAt
 }
 
-// Standing judges each of a hook's unsettled deliveries, and adds the blind gaps and those that the audit has found.
-// The rules come from LoadRules. visit, if not nil, sees every unsettled delivery, oldest first.
-func (l *Ledger) Standing(ctx context.Context, r Rules, now Time, visit func(Entry)) (s Standing, err error) {
-	_, err = l.VisitUnsettled(ctx, r, now, func(e Entry) {
-		s.add(e, r, now)
-		if visit != nil {
-			visit(e)
+// Standing is a hook's standing by a pass's rules, which come from LoadRules.
+func (l *Ledger) Standing(ctx context.Context, r Rules, now Time, visit func(Entry)) (Standing, error) {
+	standings, err := l.survey(ctx, rulesByHook{r.hook.ID: &r}, cmp.Or(r.Origin, l), now, visit)
+	return *standings[r.hook.ID], err
+}
+
+// Survey is SurveyHooks for one hook.
+func (l *Ledger) Survey(ctx context.Context, hook Hook, now Time, visit func(Entry)) (Standing, error) {
+	standings, err := l.SurveyHooks(ctx, []Hook{hook}, now, visit)
+	if err != nil {
+		return Standing{}, err
+	}
+	return *standings[hook.ID], nil
+}
+
+// SurveyHooks returns the standing of each hook by the policy of its last pass, by the hook's id.
+// visit, if not nil, sees each hook's unsettled deliveries, oldest first. It judges every one of them, so counts come from Totals.
+func (l *Ledger) SurveyHooks(ctx context.Context, hooks []Hook, now Time, visit func(Entry)) (map[int64]*Standing, error) {
+	rules, err := loadReadersRules(l.db.Read(ctx), hooks...)
+	if err != nil {
+		return nil, err
+	}
+	return l.survey(ctx, rules, l, now, visit)
+}
+
+// survey takes the audit's gaps from origin, which differs from l in a dry run.
+func (l *Ledger) survey(ctx context.Context, rules rulesByHook, origin *Ledger, now Time, visit func(Entry)) (map[int64]*Standing, error) {
+	standings := make(map[int64]*Standing, len(rules))
+	for id := range rules {
+		standings[id] = &Standing{}
+	}
+	err := l.visitUnsettled(ctx, rules, now, func(e Entry) {
+		if r := rules[e.HookID]; r.IsInRange(e.Delivery) {
+			standings[e.HookID].add(e, r, now)
+			if visit != nil {
+				visit(e)
+			}
 		}
 	})
 	if err != nil {
-		return s, err
+		return standings, err
 	}
-	stored, err := l.BlindGaps(ctx, r.hook.ID)
+	blindGaps, err := blindGapsOfHooks(l.db.Read(ctx), rules.hookIDs())
 	if err != nil {
-		return s, err
+		return standings, err
 	}
-	s.Blind = r.openBlindGaps(stored, now)
-	for _, gap := range s.Blind {
-		s.NewestGap = max(s.NewestGap, gap.OpenedAt)
-	}
-	for fact, err := range cmp.Or(r.Origin, l).FactsWithStatus(ctx, r.hook.ID, FactMissing) {
-		if err != nil {
-			return s, err
+	for id, s := range standings {
+		s.Blind = rules[id].openBlindGaps(blindGaps[id], now)
+		for _, gap := range s.Blind {
+			s.NewestGap = max(s.NewestGap, gap.OpenedAt)
 		}
-		s.addUnlogged(fact, r, now)
 	}
-	return s, nil
+	missing, err := sqldb.AllIn[Fact](origin.db.Read(ctx), `
+		SELECT guid, hook_id, repository, event, action, happened_at, opened_at FROM hookmend_facts
+		WHERE hook_id IN (?) AND status = 'missing' AND dismissed_at = 0 ORDER BY repository_id, happened_at, guid`, rules.hookIDs())
+	for _, fact := range missing {
+		standings[fact.HookID].addUnlogged(fact, rules[fact.HookID], now)
+	}
+	return standings, err
 }
 
 // addUnlogged applies a pass's range, GUIDs and filters. A reader shows every gap.
-func (s *Standing) addUnlogged(fact Fact, r Rules, now Time) {
+func (s *Standing) addUnlogged(fact Fact, r *Rules, now Time) {
 	entry := Entry{Delivery: fact.Delivery()}
 	isLeftOut := r.InPass && (!r.IsInRange(entry.Delivery) || r.SkipReason(entry.Delivery, now) != "")
 	if isLeftOut || fact.IsDismissed(r.dismissal.Before) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hookmend/hookmend/internal/base/group"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
@@ -60,7 +61,7 @@ func (r Rules) stateToStore(d Delivery, found evidence, from Time) StoredState {
 	if d.SettledAt > 0 {
 		return StoredState{Stored: d.settledState()}
 	}
-	decideAt := func(at Time) Entry { return r.decide(d, found.histories[d.ID], found.forwards[d.GUID], at) }
+	decideAt := func(at Time) Entry { return r.decide(d, found, at) }
 	first := decideAt(from)
 	stored := StoredState{Stored: first.Summary()}
 	if stored.Stored != StatePending && stored.Stored != StateGap {
@@ -94,11 +95,7 @@ func rejudgeFrom(q sqldb.Querier, from Time, condition string, args ...any) erro
 	if err != nil {
 		return err
 	}
-	byHook := map[int64][]Delivery{}
-	for _, d := range deliveries {
-		byHook[d.HookID] = append(byHook[d.HookID], d)
-	}
-	for _, batch := range byHook {
+	for _, batch := range group.By(deliveries, func(d Delivery) int64 { return d.HookID }) {
 		states, err := statesToStore(q, batch, nil, from)
 		if err != nil {
 			return err
@@ -106,8 +103,26 @@ func rejudgeFrom(q sqldb.Querier, from Time, condition string, args ...any) erro
 		if err := storeStates(q, batch, states); err != nil {
 			return err
 		}
+		if err := rejudgeSuperseded(q, batch); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// rejudgeSuperseded rejudges what some deliveries superseded, if they have just lost their receipts or regained them.
+func rejudgeSuperseded(q sqldb.Querier, batch []Delivery) error {
+	var changed []string
+	for _, d := range batch {
+		wasSettled := d.Stored == StateDelivered || d.Stored == StateRecovered
+		if d.ReopenedAt > 0 && wasSettled != (d.SettledAt > 0) {
+			changed = append(changed, d.GUID)
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	return rejudgeAll(q, `superseded_by <> '' AND superseded_by IN (?) AND hook_id + 0 = ?`, changed, batch[0].HookID)
 }
 
 // statesToStore judges a batch of one hook's deliveries. unstored has the histories of any that the ledger lacks.
@@ -121,9 +136,11 @@ func statesToStore(q sqldb.Querier, batch []Delivery, unstored map[int64]History
 		if err != nil {
 			return nil, err
 		}
-		if r, err = loadReadersRules(q, hook); err != nil {
+		rules, err := loadReadersRules(q, hook)
+		if err != nil {
 			return nil, err
 		}
+		r = *rules[hook.ID]
 		if found, err = r.loadEvidence(sources{own: q, origin: q}, unsettled, beforeEveryLimit); err != nil {
 			return nil, err
 		}
@@ -174,7 +191,12 @@ func (l *Ledger) changeDeliveries(ctx context.Context, ids []int64, change strin
 
 // rejudgeHook rejudges a hook's unsettled deliveries from before a time, after a change that bears on them all.
 func rejudgeHook(q sqldb.Querier, hookID int64, before Time) error {
-	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND first_at < ?`, hookID, before)
+	return rejudgeAll(q, `hook_id = ? AND settled_at = 0 AND first_at < ?`, hookID, before)
+}
+
+// rejudgeAll is rejudge for any number of deliveries.
+func rejudgeAll(q sqldb.Querier, condition string, args ...any) error {
+	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_deliveries WHERE `+condition, args...)
 	if err != nil {
 		return err
 	}

@@ -3,12 +3,14 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/base/group"
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
-// This file loads what the rule in decide.go needs, and asks it.
+// This file loads what the rule in decide.go needs, and asks it. A screen or an alert can be about a whole fleet, so each query serves many hooks.
 
 // progress is what a decision needs to know of a hook's other deliveries.
 type progress struct {
@@ -38,34 +40,58 @@ const (
 // RulesOf returns the rules by which a reader judges a hook's deliveries: those of its last pass.
 func RulesOf(hook Hook) (Rules, error) {
 	policy, err := PolicyOf(hook)
-	return Rules{Policy: policy, Coverage: hook.Reading.Coverage, hook: hook}, err
+	return Rules{Policy: policy, Coverage: hook.Reading.Coverage, hook: hook, goneAt: hook.goneSince()}, err
 }
 
-// LoadRules completes rules with what the ledger now knows of a hook.
+// rulesByHook has the rules of some hooks, by their ids.
+type rulesByHook map[int64]*Rules
+
+// LoadRules completes a pass's rules with what the ledger now knows of its hook.
 func (l *Ledger) LoadRules(ctx context.Context, r Rules, hook Hook) (Rules, error) {
-	return loadRules(l.db.Read(ctx), r, hook)
-}
-
-func loadRules(q sqldb.Querier, r Rules, hook Hook) (_ Rules, err error) {
-	r.hook = hook
-	r.goneAt = hook.goneSince()
-	if r.dismissal, err = dismissedBefore(q); err != nil {
-		return r, err
-	}
-	r.progress, err = sqldb.First[progress](q, `
-		SELECT h.unchecked_success_at, COALESCE((SELECT settled_at `+lastSettledOfHook+`), 0) AS last_settled,
-			COALESCE(front.first_at, 0) AS front_at, COALESCE(front.first_id, 0) AS front_id, COALESCE(front.settled_at, 0) AS front_settled_at
-		FROM hookmend_hooks h LEFT JOIN hookmend_deliveries front ON front.id = (SELECT id `+frontOfHook+`)
-		WHERE h.id = ?`, hook.ID)
+	r.hook, r.goneAt = hook, hook.goneSince()
+	err := rulesByHook{hook.ID: &r}.loadProgress(l.db.Read(ctx))
 	return r, err
 }
 
-func loadReadersRules(q sqldb.Querier, hook Hook) (Rules, error) {
-	r, err := RulesOf(hook)
-	if err != nil {
-		return r, err
+func rulesOfHooks(hooks []Hook) (rulesByHook, error) {
+	rules := make(rulesByHook, len(hooks))
+	for _, hook := range hooks {
+		r, err := RulesOf(hook)
+		if err != nil {
+			return nil, err
+		}
+		rules[hook.ID] = &r
 	}
-	return loadRules(q, r, hook)
+	return rules, nil
+}
+
+// loadProgress completes the rules of each hook with what the ledger now knows of it.
+func (rules rulesByHook) loadProgress(q sqldb.Querier) error {
+	dismissal, err := dismissedBefore(q)
+	if err != nil {
+		return err
+	}
+	ofHooks, err := sqldb.AllIn[progress](q, `
+		SELECT h.id AS hook_id, h.unchecked_success_at, COALESCE((SELECT settled_at `+lastSettledOfHook+`), 0) AS last_settled,
+			COALESCE(front.first_at, 0) AS front_at, COALESCE(front.first_id, 0) AS front_id, COALESCE(front.settled_at, 0) AS front_settled_at
+		FROM hookmend_hooks h LEFT JOIN hookmend_deliveries front ON front.id = (SELECT id `+frontOfHook+`)
+		WHERE h.id IN (?)`, rules.hookIDs())
+	for _, p := range ofHooks {
+		rules[p.HookID].progress = p
+		rules[p.HookID].dismissal = dismissal
+	}
+	return err
+}
+
+func (rules rulesByHook) hookIDs() []int64 { return slices.Sorted(maps.Keys(rules)) }
+
+// loadReadersRules returns the complete rules of the hooks' last passes.
+func loadReadersRules(q sqldb.Querier, hooks ...Hook) (rulesByHook, error) {
+	rules, err := rulesOfHooks(hooks)
+	if err != nil {
+		return nil, err
+	}
+	return rules, rules.loadProgress(q)
 }
 
 // sources are where a decision's evidence is read. They differ only in a dry run.
@@ -90,6 +116,7 @@ func (s sources) oldestFirst() []sqldb.Querier {
 type evidence struct {
 	histories map[int64]History
 	forwards  map[string]Forward
+	laterOf   map[string]string
 }
 
 func (r Rules) loadEvidence(from sources, batch []Delivery, now Time) (found evidence, err error) {
@@ -97,131 +124,121 @@ func (r Rules) loadEvidence(from sources, batch []Delivery, now Time) (found evi
 	if found.histories, err = histories(from.own, withHistory); err != nil {
 		return found, err
 	}
+	if r.Filter.SkipSuperseded {
+		if found.laterOf, err = laterArrivals(from.own, batch); err != nil {
+			return found, err
+		}
+	}
 	found.forwards, err = r.loadForwards(from, batch)
 	return found, err
 }
 
-// decideAll decides on a batch of the hook's deliveries, and keeps their order.
-func (l *Ledger) decideAll(ctx context.Context, r Rules, batch []Delivery, now Time) ([]Entry, error) {
-	found, err := r.loadEvidence(l.sourcesFor(ctx, r), batch, now)
-	if err != nil {
-		return nil, err
+func (l *Ledger) decideAll(ctx context.Context, rules rulesByHook, batch []Delivery, now Time) ([]Entry, error) {
+	evidenceOf := map[int64]evidence{}
+	for _, ofHook := range group.By(batch, func(d Delivery) int64 { return d.HookID }) {
+		r := rules[ofHook[0].HookID]
+		found, err := r.loadEvidence(l.sourcesFor(ctx, *r), ofHook, now)
+		if err != nil {
+			return nil, err
+		}
+		evidenceOf[r.hook.ID] = found
 	}
 	entries := make([]Entry, len(batch))
 	for i, d := range batch {
-		entries[i] = r.decide(d, found.histories[d.ID], found.forwards[d.GUID], now)
+		entries[i] = rules[d.HookID].decide(d, evidenceOf[d.HookID], now)
 	}
-	return entries, nil
+	return entries, l.describe(ctx, rules, entries)
 }
 
-// VisitUnsettled decides on each of a hook's unsettled deliveries in the rules' range, oldest first. The rules come from LoadRules.
+// Judge says what the policies of their hooks' last passes do next with a batch of deliveries. It keeps their order.
+// hooks must have the hook of each.
+func (l *Ledger) Judge(ctx context.Context, hooks []Hook, batch []Delivery, now Time) ([]Entry, error) {
+	rules, err := rulesOfHooks(hooks)
+	// Nothing but its own row bears on a settled delivery.
+	if err == nil && slices.ContainsFunc(batch, func(d Delivery) bool { return d.SettledAt == 0 }) {
+		err = rules.loadProgress(l.db.Read(ctx))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.decideAll(ctx, rules, batch, now)
+}
+
+// VisitUnsettled decides on each of a hook's unsettled deliveries in a pass's range, oldest first. The rules come from LoadRules.
 // It returns how many older ones a pass over the whole window would send.
 func (l *Ledger) VisitUnsettled(ctx context.Context, r Rules, now Time, visit func(Entry)) (olderOwed int, err error) {
+	rules := rulesByHook{r.hook.ID: &r}
 	wholeWindow := r
 	wholeWindow.Horizon = 0
-	for batch, err := range l.Unsettled(ctx, r.hook.ID) {
+	err = l.visitUnsettled(ctx, rules, now, func(e Entry) {
+		if r.IsInRange(e.Delivery) {
+			visit(e)
+			return
+		}
+		e.Tries = Tries{} // whatever it waits for
+		if e.FirstRead && wholeWindow.withDecision(e, now).State == VerdictDue {
+			olderOwed++
+		}
+	})
+	return olderOwed, err
+}
+
+func (l *Ledger) visitUnsettled(ctx context.Context, rules rulesByHook, now Time, visit func(Entry)) error {
+	for batch, err := range l.Unsettled(ctx, rules.hookIDs()...) {
 		if err != nil {
-			return 0, err
+			return err
 		}
-		older := slices.DeleteFunc(slices.Clone(batch), r.IsInRange)
-		forwards, err := r.loadForwards(l.sourcesFor(ctx, r), older)
+		entries, err := l.decideAll(ctx, rules, batch, now)
 		if err != nil {
-			return 0, err
-		}
-		for _, d := range older {
-			if wholeWindow.decide(d, History{}, forwards[d.GUID], now).State == VerdictDue && d.FirstRead {
-				olderOwed++
-			}
-		}
-		entries, err := l.decideAll(ctx, r, slices.DeleteFunc(batch, func(d Delivery) bool { return !r.IsInRange(d) }), now)
-		if err == nil && !r.InPass {
-			err = l.describe(ctx, r.hook, entries)
-		}
-		if err != nil {
-			return 0, err
+			return err
 		}
 		for _, e := range entries {
 			visit(e)
 		}
 	}
-	return olderOwed, nil
+	return nil
 }
 
-// Survey works out a hook's standing by the policy of its last pass. It reads every unsettled delivery, so counts come from Totals.
-func (l *Ledger) Survey(ctx context.Context, hook Hook, now Time, visit func(Entry)) (Standing, error) {
-	r, err := loadReadersRules(l.db.Read(ctx), hook)
-	if err != nil {
-		return Standing{}, err
+// describe adds what people want to know, and no decision rests on. A pass has no use for it.
+func (l *Ledger) describe(ctx context.Context, rules rulesByHook, entries []Entry) (err error) {
+	if len(entries) == 0 || rules[entries[0].HookID].InPass {
+		return nil
 	}
-	return l.Standing(ctx, r, now, visit)
-}
-
-// Decide says what the policy of a hook's last pass does next with some of its deliveries. It keeps their order.
-func (l *Ledger) Decide(ctx context.Context, hook Hook, deliveries []Delivery, now Time) ([]Entry, error) {
-	r, err := RulesOf(hook)
-	// Nothing but its own row bears on a settled delivery.
-	if err == nil && slices.ContainsFunc(deliveries, func(d Delivery) bool { return d.SettledAt == 0 }) {
-		r, err = l.LoadRules(ctx, r, hook)
-	}
-	if err != nil {
-		return nil, err
-	}
-	entries := make([]Entry, 0, len(deliveries))
-	for batch := range slices.Chunk(deliveries, sqldb.BatchSize) {
-		decided, err := l.decideAll(ctx, r, batch, now)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, decided...)
-	}
-	return entries, nil
-}
-
-// Explain is Decide for one delivery, with its history.
-func (l *Ledger) Explain(ctx context.Context, hook Hook, d Delivery, now Time) (Entry, History, error) {
-	entries, err := l.Decide(ctx, hook, []Delivery{d}, now)
-	if err == nil {
-		err = l.describe(ctx, hook, entries)
-	}
-	if err != nil {
-		return Entry{}, History{}, err
-	}
-	histories, err := l.Histories(ctx, []Delivery{d})
-	return entries[0], histories[d.ID], err
-}
-
-// describe adds to entries what people want to know, and no decision rests on.
-func (l *Ledger) describe(ctx context.Context, hook Hook, entries []Entry) error {
-	var (
-		unsaved       []string
-		repositoryIDs []int64
-	)
+	var unsaved []string
+	repositoryIDs := map[string][]int64{} // by API
 	for _, e := range entries {
-		if hook.Kind != RepositoryHook {
-			repositoryIDs = append(repositoryIDs, e.RepositoryID)
+		if hook := &rules[e.HookID].hook; hook.IsShared() {
+			repositoryIDs[hook.API] = append(repositoryIDs[hook.API], e.RepositoryID)
 		}
 		if !e.Saved {
 			unsaved = append(unsaved, e.GUID)
 		}
 	}
-	names, err := l.RepositoryNames(ctx, hook.API, repositoryIDs)
-	if err != nil {
-		return err
+	names := map[string]RepositoryNames{}
+	for api, ids := range repositoryIDs {
+		if names[api], err = l.RepositoryNames(ctx, api, ids); err != nil {
+			return err
+		}
 	}
-	newestEvent, err := l.LastEventID(ctx)
-	if err != nil {
-		return err
-	}
-	if newestEvent == 0 {
-		unsaved = nil // there is no inbox to look in
-	}
-	copies, err := l.Copies(ctx, unsaved)
+	copies, err := l.copiesIfInbox(ctx, unsaved)
 	for i := range entries {
 		e := &entries[i]
+		hook := rules[e.HookID].hook
 		_, e.InInbox = BestCopy(hook, copies[e.GUID])
-		if hook.Kind != RepositoryHook {
-			e.Repository = names.Of(hook, e.RepositoryID)
+		if hook.IsShared() {
+			e.Repository = names[hook.API].Of(hook, e.RepositoryID)
 		}
 	}
 	return err
+}
+
+// copiesIfInbox is Copies, but spares a ledger that has no inbox the search for each GUID.
+func (l *Ledger) copiesIfInbox(ctx context.Context, guids []string) (map[string][]Copy, error) {
+	if len(guids) == 0 {
+		return nil, nil
+	}
+	if newest, err := l.LastEventID(ctx); err != nil || newest == 0 {
+		return nil, err
+	}
+	return l.Copies(ctx, guids)
 }

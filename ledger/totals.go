@@ -34,13 +34,13 @@ func (l *Ledger) Totals(ctx context.Context, hooks []Hook, now Time) ([]Totals, 
 	if err != nil {
 		return nil, err
 	}
-	blindGaps, err := sqldb.All[BlindGap](q, `SELECT `+blindGapColumns+` FROM hookmend_blind_gaps ORDER BY hook_id, from_at`)
+	hookIDs := make([]int64, len(hooks))
+	for i, hook := range hooks {
+		hookIDs[i] = hook.ID
+	}
+	blindGapsOf, err := blindGapsOfHooks(q, hookIDs)
 	if err != nil {
 		return nil, err
-	}
-	blindGapsOf := map[int64][]BlindGap{}
-	for _, gap := range blindGaps {
-		blindGapsOf[gap.HookID] = append(blindGapsOf[gap.HookID], gap)
 	}
 	unlogged, err := l.CountUnloggedGaps(ctx, dismissal.Before)
 	if err != nil {

@@ -42,9 +42,11 @@ func explain(w *world, guid string) (reconciler.Entry, ledger.History) {
 	w.Must(err)
 	deliveries, err := w.Ledger.Deliveries(w.T.Context(), []string{guid})
 	w.Must(err)
-	entry, history, err := reconciler.Explain(w.T.Context(), w.Ledger, hooks[0], deliveries[0], ledger.Now())
+	entries, err := w.Ledger.Judge(w.T.Context(), hooks, deliveries[:1], ledger.Now())
 	w.Must(err)
-	return entry, history
+	histories, err := w.Ledger.Histories(w.T.Context(), deliveries[:1])
+	w.Must(err)
+	return entries[0], histories[deliveries[0].ID]
 }
 
 func since(ago time.Duration) func(*options) {

@@ -11,7 +11,6 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
-	"github.com/hookmend/hookmend/internal/view/health"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -93,9 +92,9 @@ func TestARunByHandLeavesTheHooksPolicyAndHealth(t *testing.T) {
 			w.Try(w.T.Context(), mistake, asReceiver("ci"), overriding)
 			w.Token = fakegithub.Token
 			want.Equal(w.T, "the hook after "+name, firstStoredHook(w), before)
-			standing, err := health.Of(w.T.Context(), w.Ledger, before, ledger.Now(), nil)
+			standing, err := w.Ledger.Survey(w.T.Context(), before, ledger.Now(), nil)
 			w.Must(err)
-			want.Equal(w.T, "health after "+name, standing.Health(), health.Down)
+			want.Equal(w.T, "down after "+name, standing.DownSince > 0, true)
 			want.Equal(w.T, "pending and gaps after "+name, []int{standing.Pending.Count, standing.Gaps()}, []int{2, 0})
 		}
 	})

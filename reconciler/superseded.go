@@ -74,6 +74,7 @@ func (f *staleFinder) consider(c Entry, expired bool) {
 	if f == nil || !subject.CanBeSuperseded(c.Event, c.Action) {
 		return
 	}
+	c.SupersededBy = c.LaterGUID
 	f.judged[c.GUID] = c.Delivery
 	key := threadKeyOf(c.Delivery)
 	if f.threads[key] == nil {

@@ -166,15 +166,18 @@ func (f staleFinder) possibleReopens(ctx context.Context, oldest []subject.Facts
 
 // markFoundByPasses reads the deliveries afresh, since a pass may have judged them after the plan was made.
 func (f staleFinder) markFoundByPasses(ctx context.Context) error {
-	deliveries, err := f.ledger.Deliveries(ctx, f.guids())
-	laterOf := map[string]string{}
-	for _, d := range deliveries {
-		if d.HookID == f.hook.ID && d.SettledAt == 0 {
-			laterOf[d.GUID] = d.SupersededBy
+	for guids := range slices.Chunk(f.guids(), ledger.BatchSize) {
+		deliveries, err := f.ledger.HookDeliveries(ctx, f.hook.ID, guids)
+		if err != nil {
+			return err
 		}
+		laterOf, err := f.ledger.LaterArrivals(ctx, deliveries)
+		if err != nil {
+			return err
+		}
+		f.mark(laterOf)
 	}
-	f.mark(laterOf)
-	return err
+	return nil
 }
 
 func (f staleFinder) guids() (guids []string) {

@@ -17,11 +17,7 @@ ALTER TABLE hookmend_deliveries ADD COLUMN forward_own_repeats INTEGER NOT NULL 
 ALTER TABLE hookmend_deliveries ADD COLUMN forward_ending TEXT NOT NULL DEFAULT ''; -- how it was seen to end without a 2xx, if it was
 ALTER TABLE hookmend_deliveries ADD COLUMN forward_ended_row BIGINT NOT NULL DEFAULT 0; -- when the outbox row that ended so was created
 
--- A later event whose receipt has since been lost has not arrived after all.
-UPDATE hookmend_deliveries
-SET detail_calls = old.detail_calls, superseded_by = CASE WHEN EXISTS (
-        SELECT 1 FROM hookmend_deliveries later WHERE later.guid = old.later_guid AND later.hook_id = old.hook_id AND later.proof = ''
-    ) THEN '' ELSE old.later_guid END
+UPDATE hookmend_deliveries SET detail_calls = old.detail_calls, superseded_by = old.later_guid
 FROM hookmend_superseded old WHERE old.guid = hookmend_deliveries.guid AND old.hook_id = hookmend_deliveries.hook_id;
 
 UPDATE hookmend_deliveries

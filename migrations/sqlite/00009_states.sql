@@ -18,3 +18,6 @@ CREATE INDEX hookmend_deliveries_repository ON hookmend_deliveries (repository_i
 -- Counts each hook's unsettled deliveries without reading their rows.
 CREATE INDEX hookmend_deliveries_owed ON hookmend_deliveries (hook_id, state, first_at, lapses_at, lapses_to, redeliverable_until)
     WHERE proof = '';
+
+-- Finds the deliveries whose state changes when a later event loses its receipt, or regains it.
+CREATE INDEX hookmend_deliveries_superseded ON hookmend_deliveries (superseded_by) WHERE superseded_by <> '';

@@ -16,6 +16,7 @@ CREATE INDEX hookmend_deliveries_redelivered ON hookmend_deliveries (hook_id, fi
 CREATE INDEX hookmend_deliveries_repository ON hookmend_deliveries (repository_id, state, first_at, first_id);
 CREATE INDEX hookmend_deliveries_settled ON hookmend_deliveries (hook_id, settled_at, first_at, first_id);
 CREATE INDEX hookmend_deliveries_state ON hookmend_deliveries (state, first_at, first_id);
+CREATE INDEX hookmend_deliveries_superseded ON hookmend_deliveries (superseded_by) WHERE superseded_by <> '';
 CREATE INDEX hookmend_deliveries_troubled ON hookmend_deliveries (hook_id, first_at) WHERE cause <> '';
 CREATE TABLE hookmend_destinations ( name TEXT PRIMARY KEY, url_hash TEXT NOT NULL DEFAULT '', paused_at BIGINT NOT NULL DEFAULT 0, succeeded_at BIGINT NOT NULL DEFAULT 0, failing_since BIGINT NOT NULL DEFAULT 0, failed_at BIGINT NOT NULL DEFAULT 0, error TEXT NOT NULL DEFAULT '', answer TEXT NOT NULL DEFAULT '' , held_until BIGINT NOT NULL DEFAULT 0, down_after_ms BIGINT NOT NULL DEFAULT 0, event_filter TEXT NOT NULL DEFAULT '');
 CREATE TABLE hookmend_dismissals ( before_at BIGINT PRIMARY KEY, dismissed_at BIGINT NOT NULL, note TEXT NOT NULL );
