@@ -13,7 +13,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/httpsend"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
@@ -32,7 +32,7 @@ var files embed.FS
 type Config struct {
 	Ledger    *ledger.Ledger
 	Log       *slog.Logger
-	Abilities actions.Abilities
+	Abilities act.Abilities
 	// URL, if set, is where people open the console. Without it, the console answers only to an IP address or localhost.
 	URL *url.URL
 	// Unready, if set, says why the process cannot take webhooks.
@@ -43,7 +43,7 @@ type Config struct {
 type Console struct {
 	Config
 	snapshots *snapshots
-	actions   *actions.Runner
+	actions   *act.Runner
 	link      signInLink
 	building  chan struct{}
 	routes    http.Handler
@@ -52,7 +52,7 @@ type Console struct {
 // New returns a console. Close must follow.
 func New(config Config) *Console {
 	c := &Console{Config: config, snapshots: newSnapshots(config.readSnapshot), building: make(chan struct{}, mostAtOnce)}
-	c.actions = actions.NewRunner(actions.Planner{Ledger: c.Ledger, Abilities: c.Abilities}, c.Log, c.snapshots.forget)
+	c.actions = act.NewRunner(act.Planner{Ledger: c.Ledger, Abilities: c.Abilities}, c.Log, c.snapshots.forget)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", page(c, "overview", c.overview))

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/act/actions"
 	"github.com/hookmend/hookmend/internal/console"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -26,9 +25,9 @@ import (
 func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
 
 // abilities has at most one sender, for every hook.
-type abilities struct{ sender *actions.Sender }
+type abilities struct{ sender *act.Sender }
 
-func (a *abilities) SenderOf(ledger.Hook) *actions.Sender { return a.sender }
+func (a *abilities) SenderOf(ledger.Hook) *act.Sender { return a.sender }
 
 func (*abilities) DestinationFilter(context.Context, string) (func(ledger.Event) bool, error) {
 	return func(ledger.Event) bool { return true }, nil
@@ -111,7 +110,7 @@ func (r *reader) newPost(path string, form url.Values) *http.Request {
 func (r *reader) post(path string, form url.Values) answer { return r.send(r.newPost(path, form)) }
 
 func (r *reader) newToken(request act.TokenRequest) string {
-	token, err := act.CreateToken(r.T.Context(), r.Ledger, slog.New(slog.DiscardHandler), request, ledger.Now())
+	token, err := request.Create(r.T.Context(), r.Ledger, ledger.Now())
 	r.Must(err)
 	return token.Secret
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
@@ -126,18 +126,18 @@ func (v *visit) visibleRows(rows []view.Item) []view.Item {
 
 // bulkActions offers what can be done for some row of the page. The action itself takes every match of the filter.
 func bulkActions(v *visit, f filter, rows []view.Item) (offered []link) {
-	for _, kind := range []actions.Kind{actions.Replay, actions.Rebuild, actions.Redeliver, actions.Dismiss, actions.Undo} {
-		if slices.ContainsFunc(rows, func(d view.Item) bool { return slices.Contains(actions.KindsFor(d), kind) }) {
+	for _, kind := range []ledger.ActionKind{ledger.ActionReplay, ledger.ActionRebuild, ledger.ActionRedeliver, ledger.ActionDismiss, ledger.ActionUndo} {
+		if slices.ContainsFunc(rows, func(d view.Item) bool { return slices.Contains(act.KindsFor(d), kind) }) {
 			offered = append(offered, actionLink(kind, f))
 		}
 	}
 	if len(rows) > 0 && len(v.snapshot.eventDestinations()) > 0 {
-		offered = append(offered, actionLink(actions.Resend, f))
+		offered = append(offered, actionLink(ledger.ActionResend, f))
 	}
 	return offered
 }
 
-func actionLink(kind actions.Kind, f filter) link {
+func actionLink(kind ledger.ActionKind, f filter) link {
 	return link{Label: wordsOf(kind).Button + "…", URL: f.Link("actions/new", "do", string(kind))}
 }
 

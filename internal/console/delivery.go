@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
@@ -120,7 +120,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 		return p, err
 	}
 	p = describeDelivery(v, explanation, v.visibleRows(listed.Deliveries))
-	records, err := actions.OfGUID(v.Context(), c.Ledger, guid, listedActions)
+	records, err := c.Ledger.ActionsOn(v.Context(), guid, listedActions)
 	if err != nil {
 		return p, err
 	}
@@ -157,7 +157,7 @@ func describeDelivery(v *visit, e view.Explanation, rows []view.Item) deliveryPa
 		p.Receipts = append(p.Receipts, receiptOf(v, r))
 	}
 	if len(e.Receipts) > 0 && len(v.snapshot.eventDestinations()) > 0 {
-		p.ResendURL = actionLink(actions.Resend, filter{Values: url.Values{"guid": {e.GUID}}}).URL
+		p.ResendURL = actionLink(ledger.ActionResend, filter{Values: url.Values{"guid": {e.GUID}}}).URL
 	}
 	return p
 }
@@ -178,7 +178,7 @@ func standingOn(hook view.HookRef, rows []view.Item) standing {
 		s.Next = "It has reached the inbox, but not every destination. See its forwards below."
 	}
 	only := filter{Values: url.Values{"guid": {row.GUID}, "hook": {strconv.FormatInt(hook.ID, 10)}}}
-	for _, kind := range actions.KindsFor(row) {
+	for _, kind := range act.KindsFor(row) {
 		s.Actions = append(s.Actions, actionLink(kind, only))
 	}
 	return s
@@ -216,7 +216,7 @@ func receiptOf(v *visit, r view.Receipt) receipt {
 			shown.Tries[i].Error = v.visibleError(try.Error)
 		}
 		if f.State == ledger.Dead {
-			shown.RetryURL = filter{Values: url.Values{"guid": {f.GUID}}}.Link("actions/new", "do", string(actions.Retry), "destination", f.Destination)
+			shown.RetryURL = filter{Values: url.Values{"guid": {f.GUID}}}.Link("actions/new", "do", string(ledger.ActionRetry), "destination", f.Destination)
 		}
 		told.Forwards = append(told.Forwards, shown)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -36,10 +36,10 @@ type gapGroup struct {
 	Actions []link
 }
 
-var actionOfStep = map[view.NextStep]actions.Kind{
-	view.NextReplay:    actions.Replay,
-	view.NextRebuild:   actions.Rebuild,
-	view.NextRedeliver: actions.Redeliver,
+var actionOfStep = map[view.NextStep]ledger.ActionKind{
+	view.NextReplay:    ledger.ActionReplay,
+	view.NextRebuild:   ledger.ActionRebuild,
+	view.NextRedeliver: ledger.ActionRedeliver,
 }
 
 func (c *Console) gaps(v *visit) (gapsPage, error) {
@@ -87,7 +87,7 @@ func gapGroupOf(v *visit, hook view.HookRef, group view.GapGroup) gapGroup {
 	}
 	f := filter{Values: url.Values{"hook": {strconv.FormatInt(hook.ID, 10)}}}
 	if group.Next == view.NextUnknown {
-		shown.Actions = []link{{Label: "Dismiss…", URL: f.Link("actions/new", "do", string(actions.Dismiss), "blind", actions.AllBlindGaps)}}
+		shown.Actions = []link{{Label: "Dismiss…", URL: f.Link("actions/new", "do", string(ledger.ActionDismiss), "blind", act.AllBlindGaps)}}
 		return shown
 	}
 	f.Set("next", string(group.Next))
@@ -95,6 +95,6 @@ func gapGroupOf(v *visit, hook view.HookRef, group view.GapGroup) gapGroup {
 	if kind, recovers := actionOfStep[group.Next]; recovers {
 		shown.Actions = append(shown.Actions, actionLink(kind, f))
 	}
-	shown.Actions = append(shown.Actions, actionLink(actions.Dismiss, f))
+	shown.Actions = append(shown.Actions, actionLink(ledger.ActionDismiss, f))
 	return shown
 }

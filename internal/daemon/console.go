@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/act/actions"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/console"
@@ -50,10 +50,10 @@ type abilities struct {
 	github *config.GitHub
 
 	mu      sync.Mutex
-	senders map[*config.Receiver]*actions.Sender
+	senders map[*config.Receiver]*act.Sender
 }
 
-func (a *abilities) SenderOf(hook ledger.Hook) *actions.Sender {
+func (a *abilities) SenderOf(hook ledger.Hook) *act.Sender {
 	for _, receiver := range a.runner.Receivers {
 		if receiver.Selects(hook) || receiver.Name() == hook.Receiver && a.runner.hasFound(hook) {
 			return a.sharedSender(receiver)
@@ -83,11 +83,11 @@ func (r *Runner) hasFound(hook ledger.Hook) bool {
 	return isFound
 }
 
-func (a *abilities) sharedSender(receiver *config.Receiver) *actions.Sender {
+func (a *abilities) sharedSender(receiver *config.Receiver) *act.Sender {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.senders == nil {
-		a.senders = map[*config.Receiver]*actions.Sender{}
+		a.senders = map[*config.Receiver]*act.Sender{}
 	}
 	if a.senders[receiver] == nil {
 		a.senders[receiver] = a.runner.newSender(receiver)
@@ -105,12 +105,12 @@ func (a *abilities) DestinationFilter(ctx context.Context, name string) (func(le
 	return filter.Wants, err
 }
 
-func (r *Runner) newSender(receiver *config.Receiver) *actions.Sender {
-	return &actions.Sender{
+func (r *Runner) newSender(receiver *config.Receiver) *act.Sender {
+	return &act.Sender{
 		ReplayURL:    receiver.Replay.URL,
 		ReplaySecret: receiver.Replay.Secret,
 		Credentials:  func() (*ghapi.Credentials, error) { return r.credentialsOf(receiver) },
-		Redeliver: func(ctx context.Context, redelivery actions.Redelivery) (int, error) {
+		Redeliver: func(ctx context.Context, redelivery act.Redelivery) (int, error) {
 			return r.redeliver(ctx, receiver, redelivery)
 		},
 	}
@@ -118,7 +118,7 @@ func (r *Runner) newSender(receiver *config.Receiver) *actions.Sender {
 
 // redeliver is reconcile --guid, by hand. It tells no watcher, and leaves the hook's policy and coverage as they are.
 // It waits for each hook that a pass is working on.
-func (r *Runner) redeliver(ctx context.Context, receiver *config.Receiver, redelivery actions.Redelivery) (requested int, err error) {
+func (r *Runner) redeliver(ctx context.Context, receiver *config.Receiver, redelivery act.Redelivery) (requested int, err error) {
 	opened, err := Open(receiver, r.logOf(receiver))
 	if err != nil {
 		return 0, err
