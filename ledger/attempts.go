@@ -94,9 +94,9 @@ func storeFindings(q sqldb.Querier, findings []Finding) error {
 	}
 	stored, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries AS d (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
-			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state, lapses_at, lapses_to, redeliverable_until)
+			last_at, ok_at, redeliveries, cause, missing, settled_at, proof, state, gap_from, skipped_from, redeliverable_until)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read,
-			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :proof, :state, :lapses_at, :lapses_to, :redeliverable_until)
+			:last_at, :ok_at, :redeliveries, :cause, :missing, :settled_at, :proof, :state, :gap_from, :skipped_from, :redeliverable_until)
 		ON CONFLICT (guid, hook_id) DO UPDATE
 		SET attempt_id = excluded.attempt_id, first_id = excluded.first_id, first_at = excluded.first_at, first_read = excluded.first_read,
 			last_at = excluded.last_at, ok_at = excluded.ok_at, redeliveries = excluded.redeliveries,

@@ -31,7 +31,7 @@ func (f Fact) Kind() FactKind {
 // FactsOfKind yields in batches the facts of one kind that have any of some statuses, oldest first.
 func (l *Ledger) FactsOfKind(ctx context.Context, k FactKind, statuses ...FactStatus) iter.Seq2[[]Fact, error] {
 	return inBatches(func(last Fact) ([]Fact, error) {
-		return SelectFacts(l.db.Read(ctx), `
+		return selectFacts(l.db.Read(ctx), `
 			hook_id = ? AND status IN (?) AND repository_id = ? AND happened_at >= ? AND (happened_at, guid) > (?, ?)
 				AND event = ? AND action = ? ORDER BY happened_at + 0, guid LIMIT ?`,
 			k.HookID, statuses, k.RepositoryID, last.At, last.At, last.GUID, k.Event, k.Action, sqldb.BatchSize)
@@ -58,12 +58,12 @@ func (l *Ledger) CountWaitingFacts(ctx context.Context, hookID int64, before Tim
 
 // NamedFactsOfHook returns those of a hook's facts that have been named.
 func (l *Ledger) NamedFactsOfHook(ctx context.Context, hookID int64) ([]Fact, error) {
-	return SelectFacts(l.db.Read(ctx), `opened_at > 0 AND hook_id + 0 = ?`, hookID)
+	return selectFacts(l.db.Read(ctx), `opened_at > 0 AND hook_id + 0 = ?`, hookID)
 }
 
 // RebuildableGaps returns a hook's oldest unlogged gaps that have no obstacle, and cannot have happened before a time.
 func (l *Ledger) RebuildableGaps(ctx context.Context, hookID int64, dismissedBefore, notBefore Time, limit int) ([]Fact, error) {
-	return SelectFacts(l.db.Read(ctx), `
+	return selectFacts(l.db.Read(ctx), `
 		hook_id = ? AND status = ? AND obstacle = '' AND dismissed_at = 0 AND happened_at >= ? AND not_before >= ?
 		ORDER BY happened_at + 0, sequence LIMIT ?`, hookID, FactMissing, dismissedBefore, notBefore, limit)
 }
@@ -75,18 +75,18 @@ const isLaterFact = `subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ?
 
 // LaterFacts returns a batch of the facts of f's hook and event that are about one of some subjects and not older than f, oldest first.
 func (l *Ledger) LaterFacts(ctx context.Context, f Fact, subjectKeys []string) ([]Fact, error) {
-	return SelectFacts(l.db.Read(ctx), isLaterFact+` ORDER BY happened_at LIMIT ?`, subjectKeys, f.At, f.HookID, f.Event, sqldb.BatchSize)
+	return selectFacts(l.db.Read(ctx), isLaterFact+` ORDER BY happened_at LIMIT ?`, subjectKeys, f.At, f.HookID, f.Event, sqldb.BatchSize)
 }
 
 // LaterArrivedFacts is like LaterFacts. It returns the newest of those after f that have a delivery or were rebuilt.
 func (l *Ledger) LaterArrivedFacts(ctx context.Context, f Fact, subjectKeys []string) ([]Fact, error) {
-	return SelectFacts(l.db.Read(ctx), isLaterFact+` AND status || '' IN ('paired', 'matched', 'rebuilt') ORDER BY happened_at DESC LIMIT ?`,
+	return selectFacts(l.db.Read(ctx), isLaterFact+` AND status || '' IN ('paired', 'matched', 'rebuilt') ORDER BY happened_at DESC LIMIT ?`,
 		subjectKeys, f.At+1, f.HookID, f.Event, mostLaterFacts)
 }
 
 // LaterOwedFacts is like LaterFacts. It returns the newest of those that may still be sent.
 func (l *Ledger) LaterOwedFacts(ctx context.Context, f Fact, subjectKeys []string) ([]Fact, error) {
-	return SelectFacts(l.db.Read(ctx), isLaterFact+` AND status || '' IN ('waiting', 'missing') AND dismissed_at = 0 ORDER BY happened_at DESC LIMIT ?`,
+	return selectFacts(l.db.Read(ctx), isLaterFact+` AND status || '' IN ('waiting', 'missing') AND dismissed_at = 0 ORDER BY happened_at DESC LIMIT ?`,
 		subjectKeys, f.At, f.HookID, f.Event, mostLaterFacts)
 }
 

@@ -74,7 +74,7 @@ func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Re
 
 const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
 	last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at,
-	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, detail_calls, state, lapses_at, lapses_to, redeliverable_until`
+	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, detail_calls, state, gap_from, skipped_from, redeliverable_until`
 
 // namedInHook takes GUIDs and a hook's id. The + 0 keeps both planners off the indexes that start with the hook, whatever their statistics say.
 const namedInHook = `guid IN (?) AND hook_id + 0 = ?`

@@ -63,7 +63,7 @@ func markDismissed(q sqldb.Querier, d Dismissal, at Time) error {
 			return err
 		}
 	}
-	return SetFactsDismissed(q, d.Facts, at, d.Note)
+	return setFactsDismissed(q, d.Facts, at, d.Note)
 }
 
 // changeDismissedBefore runs a statement that adds or removes a dismissal of everything before a time.

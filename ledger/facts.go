@@ -122,8 +122,8 @@ const factColumns = `guid, hook_id, repository_id, installation_id, repository, 
 	attempt, pull_request, match_key, happened_at, not_before, sequence, url, actor, forced, obstacle, status,
 	other_guid, opened_at, closed_at, dismissed_at, note`
 
-// SelectFacts returns the facts that meet a condition, which may end in ORDER BY and LIMIT.
-func SelectFacts(q sqldb.Querier, condition string, args ...any) ([]Fact, error) {
+// selectFacts returns the facts that meet a condition, which may end in ORDER BY and LIMIT.
+func selectFacts(q sqldb.Querier, condition string, args ...any) ([]Fact, error) {
 	return sqldb.All[Fact](q, `SELECT `+factColumns+` FROM hookmend_facts r WHERE `+condition, args...)
 }
 
@@ -135,7 +135,7 @@ func (l *Ledger) Facts(ctx context.Context, guids []string) ([]Fact, error) {
 // FactsWithStatus yields a hook's facts that have a status, by repository and then oldest first. It holds no connection meanwhile.
 func (l *Ledger) FactsWithStatus(ctx context.Context, hookID int64, status FactStatus) iter.Seq2[Fact, error] {
 	return oneByOne(Fact{}, func(last Fact) ([]Fact, error) {
-		return SelectFacts(l.db.Read(ctx), `
+		return selectFacts(l.db.Read(ctx), `
 			hook_id = ? AND status = ? AND (repository_id, happened_at) >= (?, ?) AND (repository_id, happened_at, guid) > (?, ?, ?)
 			ORDER BY repository_id, happened_at, guid LIMIT ?`,
 			hookID, status, last.RepositoryID, last.At, last.RepositoryID, last.At, last.GUID, sqldb.BatchSize)
@@ -149,7 +149,7 @@ func (l *Ledger) NamedFacts(ctx context.Context, since, until Time) iter.Seq2[Fa
 		until = math.MaxInt64
 	}
 	return oneByOne(Fact{At: since}, func(last Fact) ([]Fact, error) {
-		return SelectFacts(l.db.Read(ctx), `
+		return selectFacts(l.db.Read(ctx), `
 			opened_at > 0 AND happened_at BETWEEN ? AND ? AND (happened_at, hook_id, guid) > (?, ?, ?)
 			ORDER BY happened_at, hook_id, guid LIMIT ?`, last.At, until, last.At, last.HookID, last.GUID, sqldb.BatchSize)
 	})
@@ -172,8 +172,8 @@ func oneByOne(start Fact, batchAfter func(last Fact) ([]Fact, error)) iter.Seq2[
 	}
 }
 
-// SetFactsDismissed marks facts as given up at a time. A time of zero takes the mark away.
-func SetFactsDismissed(q sqldb.Querier, chosen []Fact, at Time, note string) error {
+// setFactsDismissed marks facts as given up at a time. A time of zero takes the mark away.
+func setFactsDismissed(q sqldb.Querier, chosen []Fact, at Time, note string) error {
 	guidsByHook := map[int64][]string{}
 	for _, f := range chosen {
 		guidsByHook[f.HookID] = append(guidsByHook[f.HookID], f.GUID)
@@ -214,13 +214,13 @@ func (l *Ledger) CountUnloggedGaps(ctx context.Context, dismissedBefore Time) (m
 // factsPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
 const factsPerInsert = 15
 
-// AddFacts stores new facts. Of one that is there already, only a new obstacle is taken.
+// addFacts stores new facts. Of one that is there already, only a new obstacle is taken.
 func (l *Ledger) AddFacts(ctx context.Context, found ...Fact) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error { return AddFacts(q, found...) })
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return addFacts(q, found...) })
 }
 
-// AddFacts stores new facts. Of one that is there already, only a new obstacle is taken.
-func AddFacts(q sqldb.Querier, found ...Fact) error {
+// addFacts stores new facts. Of one that is there already, only a new obstacle is taken.
+func addFacts(q sqldb.Querier, found ...Fact) error {
 	type row struct {
 		Fact
 		SubjectKey string `db:"subject_key"`

@@ -154,14 +154,12 @@ func TestAPassFrozenInATransactionIsTakenOver(t *testing.T) {
 			location := database(t)
 			frozen, next := open(t, location), open(t, location)
 			hook, _ := leasedHook(t, frozen)
-			err := frozen.Write(t.Context(), func(tx *ledger.Tx) error {
-				want.NoError(t, tx.ExecSQL(`UPDATE hookmend_hooks SET trouble = 'stale' WHERE id = ?`, hook.ID))
+			err := frozen.HoldSQL(t.Context(), `UPDATE hookmend_hooks SET trouble = 'stale'`, func() {
 				ctx, cancel := context.WithTimeout(t.Context(), ledger.LeasePeriod)
 				defer cancel()
 				_, acquired, err := next.Acquire(ctx, ledger.Lease{HookID: hook.ID, Holder: "next"}, now.Add(ledger.LeasePeriod))
 				want.NoError(t, err)
 				want.Equal(t, "taken over", acquired, true)
-				return nil
 			})
 			want.Error(t, err)
 			want.Equal(t, "writes of the frozen pass", testdb.Count(t, location, "SELECT count(*) FROM hookmend_hooks WHERE trouble = 'stale'"), 0)

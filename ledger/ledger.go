@@ -19,12 +19,8 @@ import (
 	"github.com/hookmend/hookmend/internal/base/sqldb"
 )
 
-// handle lets hookmend's own packages reach the database with sqldb.Of. The alias keeps the embedded field unexported.
-type handle = sqldb.Handle
-
 // Ledger is an open ledger. It is safe for concurrent use.
 type Ledger struct {
-	handle
 	db   *sqldb.DB
 	name string
 	// copyFolder is set if db is a temporary copy of the ledger that name is for.
@@ -42,7 +38,7 @@ func connect(where dburl.Location) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{handle: db.Handle(), db: db, name: where.String()}, nil
+	return &Ledger{db: db, name: where.String()}, nil
 }
 
 // String names the ledger without its credentials.
@@ -53,14 +49,3 @@ func (l *Ledger) Ping(ctx context.Context) error { return l.db.Ping(ctx) }
 
 // Close closes the ledger's connections.
 func (l *Ledger) Close() error { return errors.Join(l.db.Close(), os.RemoveAll(l.copyFolder)) }
-
-// Tx is one transaction of the ledger.
-type Tx struct {
-	q sqldb.Querier
-}
-
-// Write runs change in one transaction, and commits it unless change returns an error.
-// Others may be waiting for its locks, so change must not wait for anything but the ledger.
-func (l *Ledger) Write(ctx context.Context, change func(*Tx) error) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error { return change(&Tx{q: q}) })
-}

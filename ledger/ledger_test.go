@@ -7,7 +7,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -110,7 +109,7 @@ func TestALapsedHolderCanWriteNothing(t *testing.T) {
 			want.Equal(t, "acquired", acquired, after == 20_000)
 		}
 		// A pass makes all of its calls with such a context.
-		ctx := sqldb.WithLease(t.Context(), first.HookID, first.Holder)
+		ctx := first.Guard(t.Context())
 		_, _, commitErr := l.CommitRequest(t.Context(), first, d, now)
 		for write, err := range map[string]error{
 			"CommitRequest":    commitErr,

@@ -204,7 +204,7 @@ func (l *Ledger) rangeOfSubject(ctx context.Context, key string) (listRange, err
 // inAnyState keeps the logged deliveries that are now in one of the query's states.
 func (q ListQuery) inAnyState(r listRange) listRange {
 	r.table = loggedTable
-	return r.filter(stateAt+` IN (?)`, q.Now, q.States)
+	return r.filter(stateAt(q.Now)+` IN (?)`, q.States)
 }
 
 // AllStates returns every State, the most common first.
@@ -234,8 +234,11 @@ func (l *Ledger) loggedRanges(ctx context.Context, q ListQuery, base listRange) 
 		Newest Time  `db:"newest"`
 	}
 	others, err := sqldb.All[lapsed](l.db.Read(ctx), `
-		SELECT state, max(first_at) AS newest FROM hookmend_deliveries
-		WHERE lapses_at > 0 AND lapses_at <= ? AND lapses_to IN (?) AND state NOT IN (?) GROUP BY state`, q.Now, q.States, q.States)
+		SELECT state, max(first_at) AS newest FROM (
+			SELECT state, first_at FROM hookmend_deliveries WHERE ? AND gap_from > 0 AND gap_from <= ?
+			UNION ALL SELECT state, first_at FROM hookmend_deliveries WHERE ? AND skipped_from > 0 AND skipped_from <= ?
+		) lapsed WHERE state NOT IN (?) GROUP BY state`,
+		slices.Contains(q.States, StateGap), q.Now, slices.Contains(q.States, StateSkipped), q.Now, q.States)
 	for _, other := range others {
 		for _, part := range parts {
 			ranges = append(ranges, part.and(`state = ? AND first_at <= ?`, other.State, other.Newest))
@@ -460,7 +463,7 @@ func (q ListQuery) factRows(db sqldb.Querier, after Cursor, since Time, limit in
 		r = r.filter(`subject_key = ?`, q.Subject.Key())
 	}
 	condition := strings.Join(r.conditions, " AND ") + ` ORDER BY happened_at DESC, hook_id DESC, ` + guid + ` DESC LIMIT ?`
-	facts, err := SelectFacts(db, condition, append(r.args, limit)...)
+	facts, err := selectFacts(db, condition, append(r.args, limit)...)
 	rows := make([]ListRow, len(facts))
 	for i := range facts {
 		rows[i] = facts[i].ListRow()

@@ -132,13 +132,13 @@ func (l *Ledger) NewestGaps(ctx context.Context, now Time) (map[int64]Time, erro
 	const dismissedBefore = `(SELECT COALESCE(max(before_at), 0) FROM hookmend_dismissals)`
 	rows, err := sqldb.All[newest](l.db.Read(ctx), `
 		SELECT hook_id, max(opened_at) AS opened_at FROM (
-			SELECT hook_id, gap_at AS opened_at FROM hookmend_deliveries WHERE state = 'gap' AND `+stateAt+` = 'gap'
+			SELECT hook_id, gap_at AS opened_at FROM hookmend_deliveries WHERE state = 'gap' AND `+stateAt(now)+` = 'gap'
 			UNION ALL
 			SELECT hook_id, opened_at FROM hookmend_blind_gaps WHERE dismissed_at = 0 AND to_at > `+dismissedBefore+`
 			UNION ALL
 			SELECT hook_id, opened_at FROM hookmend_facts
 			WHERE opened_at > 0 AND status = 'missing' AND dismissed_at = 0 AND happened_at >= `+dismissedBefore+`
-		) AS gaps GROUP BY hook_id`, now)
+		) AS gaps GROUP BY hook_id`)
 	byHook := make(map[int64]Time, len(rows))
 	for _, row := range rows {
 		byHook[row.HookID] = row.OpenedAt

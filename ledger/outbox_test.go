@@ -195,7 +195,7 @@ func TestADeliverysStoredStateFollowsItsForward(t *testing.T) {
 		wantState := func(when string, state ledger.State) {
 			t.Helper()
 			want.Equal(t, when, testdb.Count(t, location, fmt.Sprintf(`
-				SELECT count(*) FROM hookmend_deliveries WHERE CASE WHEN lapses_at BETWEEN 1 AND %d THEN lapses_to ELSE state END = '%s'`,
+				SELECT count(*) FROM hookmend_deliveries WHERE CASE WHEN gap_from BETWEEN 1 AND %d THEN 'gap' ELSE state END = '%s'`,
 				int64(now.Add(24*time.Hour)), state)), 1)
 		}
 		want.NoError(t, l.Receive(ctx, []ledger.Arrival{arrival("a", "app"), arrival("newest")}))

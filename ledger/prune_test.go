@@ -1,9 +1,9 @@
 package ledger_test
 
 import (
+	"fmt"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -16,7 +16,6 @@ func TestAGoneHookStaysWhileItHasAnOpenUnloggedGapAndTakesItsAuditWithIt(t *test
 		l, err := ledger.Open(ctx, location)
 		want.NoError(t, err)
 		defer l.Close()
-		db := sqldb.Of(l)
 		want.NoError(t, l.Dismiss(ctx, ledger.Dismissal{Before: dismissedBefore}, 200))
 		var hookIDs []int64
 		for i, fact := range []ledger.Fact{
@@ -29,16 +28,15 @@ func TestAGoneHookStaysWhileItHasAnOpenUnloggedGapAndTakesItsAuditWithIt(t *test
 			want.NoError(t, err)
 			want.NoError(t, l.SetTrouble(ctx, &hook, ledger.Gone, "", 300))
 			fact.HookID = hook.ID
-			want.NoError(t, ledger.AddFacts(db.Single(ctx), fact))
-			want.NoError(t, db.Single(ctx).Exec(`INSERT INTO hookmend_audit_progress (hook_id, repository_id, memory) VALUES (?, 0, '{}')`, hook.ID))
+			want.NoError(t, l.AddFacts(ctx, fact))
+			testdb.Exec(t, location, fmt.Sprintf(`INSERT INTO hookmend_audit_progress (hook_id, repository_id, memory) VALUES (%d, 0, '{}')`, hook.ID))
 			hookIDs = append(hookIDs, hook.ID)
 		}
 
 		want.NoError(t, l.PruneHooks(ctx, hookIDs, 1000))
-		for _, query := range []string{`SELECT id FROM hookmend_hooks`, `SELECT hook_id FROM hookmend_facts`, `SELECT hook_id FROM hookmend_audit_progress`} {
-			left, err := sqldb.All[int64](db.Read(ctx), query)
-			want.NoError(t, err)
-			want.Equal(t, query, left, hookIDs[:1])
+		for table, column := range map[string]string{"hookmend_hooks": "id", "hookmend_facts": "hook_id", "hookmend_audit_progress": "hook_id"} {
+			want.Equal(t, "rows of "+table, testdb.Count(t, location, `SELECT count(*) FROM `+table), 1)
+			want.Equal(t, "the hook in "+table, int64(testdb.Count(t, location, `SELECT `+column+` FROM `+table)), hookIDs[0])
 		}
 	})
 }

@@ -1,9 +1,19 @@
 package ledger
 
-import "context"
+import (
+	"context"
+
+	"github.com/hookmend/hookmend/internal/base/sqldb"
+)
 
 // ReadSQL runs a query on the ledger's own connections, for tests of what happens to those.
 func (l *Ledger) ReadSQL(ctx context.Context, query string) error { return l.db.Read(ctx).Exec(query) }
 
-// ExecSQL runs a statement in the transaction.
-func (tx *Tx) ExecSQL(statement string, args ...any) error { return tx.q.Exec(statement, args...) }
+// HoldSQL runs a statement, and keeps its transaction open until meanwhile returns.
+func (l *Ledger) HoldSQL(ctx context.Context, statement string, meanwhile func()) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		err := q.Exec(statement)
+		meanwhile()
+		return err
+	})
+}

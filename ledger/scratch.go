@@ -28,7 +28,7 @@ func (l *Ledger) Scratch(ctx context.Context) (*Scratch, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
-	s := &Scratch{Ledger: &Ledger{handle: db.Handle(), db: db}, origin: l, folder: folder}
+	s := &Scratch{Ledger: &Ledger{db: db}, origin: l, folder: folder}
 	if err := s.copyHooks(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

@@ -27,27 +27,31 @@ const (
 	StateGap       State = "gap"
 )
 
-// StoredState is a state, and the next thing that the clock alone will do to it. So it stays true when passes have stopped.
-// Only a pending delivery or a gap lapses, and only to a gap or to skipped. One that does both, by a --max-age
-// that ends after it has become a gap, reads as a gap until the next pass.
+// StoredState is a state, and what the clock alone will do to it. So it stays true when passes have stopped.
+// A pending delivery can lapse into a gap, and either of those can lapse into being skipped.
 type StoredState struct {
-	Stored   State `db:"state"`
-	LapsesAt Time  `db:"lapses_at"` // zero for never
-	LapsesTo State `db:"lapses_to"`
+	Stored      State `db:"state"`
+	GapFrom     Time  `db:"gap_from"`     // zero for never
+	SkippedFrom Time  `db:"skipped_from"` // zero for never
 	// RedeliverableUntil is when GitHub drops an unsettled delivery. It is zero if GitHub cannot help, or need not.
 	RedeliverableUntil Time `db:"redeliverable_until"`
 }
 
 // StateAt is the state at a time.
 func (s StoredState) StateAt(now Time) State {
-	if s.LapsesAt > 0 && s.LapsesAt <= now {
-		return s.LapsesTo
+	switch {
+	case s.SkippedFrom > 0 && s.SkippedFrom <= now:
+		return StateSkipped
+	case s.GapFrom > 0 && s.GapFrom <= now:
+		return StateGap
 	}
 	return s.Stored
 }
 
-// stateAt is StateAt in SQL. Its one argument is the time.
-const stateAt = `(CASE WHEN lapses_at BETWEEN 1 AND ? THEN lapses_to ELSE state END)`
+// stateAt is StateAt in SQL.
+func stateAt(now Time) string {
+	return fmt.Sprintf(`(CASE WHEN skipped_from BETWEEN 1 AND %[1]d THEN 'skipped' WHEN gap_from BETWEEN 1 AND %[1]d THEN 'gap' ELSE state END)`, now)
+}
 
 func (d Delivery) settledState() State {
 	if d.Recovered() || d.SettledBy == ByReplay {
@@ -72,15 +76,19 @@ func (r Rules) stateToStore(d Delivery, found evidence, from Time) StoredState {
 		stored.RedeliverableUntil = first.ExpiresAt
 	}
 	for _, limit := range r.limitsOf(first) {
-		if later := decideAt(max(limit+1, from)).Summary(); later != stored.Stored {
-			stored.LapsesAt, stored.LapsesTo = limit+1, later
-			break
+		at := max(limit+1, from)
+		switch later := decideAt(at).Summary(); {
+		case later == stored.StateAt(at):
+		case later == StateGap:
+			stored.GapFrom = at
+		case later == StateSkipped:
+			stored.SkippedFrom = at
 		}
 	}
 	return stored
 }
 
-// beforeEveryLimit has a state stored as it was at first, with its first lapse.
+// beforeEveryLimit has a state stored as it was at first, with all its lapses.
 // That needs no clock, so a command on a machine whose clock is wrong stores nothing wrong.
 const beforeEveryLimit Time = 0
 
@@ -160,14 +168,14 @@ func storeStates(q sqldb.Querier, deliveries []Delivery, states []StoredState) e
 	for i, s := range states {
 		if s != deliveries[i].StoredState {
 			// These are numbers and our own constants. Binding as many values would take the SQLite driver far longer.
-			rows = append(rows, fmt.Sprintf("(%d, '%s', %d, '%s', %d)", deliveries[i].ID, s.Stored, int64(s.LapsesAt), s.LapsesTo, int64(s.RedeliverableUntil)))
+			rows = append(rows, fmt.Sprintf("(%d, '%s', %d, %d, %d)", deliveries[i].ID, s.Stored, s.GapFrom, s.SkippedFrom, s.RedeliverableUntil))
 		}
 	}
 	if len(rows) == 0 {
 		return nil
 	}
 	return q.Exec(`
-		UPDATE hookmend_deliveries SET state = column2, lapses_at = column3, lapses_to = column4, redeliverable_until = column5
+		UPDATE hookmend_deliveries SET state = column2, gap_from = column3, skipped_from = column4, redeliverable_until = column5
 		FROM (VALUES ` + strings.Join(rows, ",") + `) AS judged WHERE id = column1`)
 }
 
@@ -227,15 +235,16 @@ func rejudgeGUIDs(q sqldb.Querier, guids []string) error {
 }
 
 // RejudgeAfterPass rejudges the deliveries whose state can follow from more than their own writes: from what else has settled,
-// or from the coverage. Given a time that can be trusted, it also stores the lapses up to then.
+// or from the coverage. Given a time that can be trusted, it also stores as their states the lapses up to then,
+// so that a search by state has few rows to look for under another.
 func (l *Ledger) RejudgeAfterPass(ctx context.Context, hook Hook, lapsedBy Time) error {
 	policy, err := PolicyOf(hook)
 	if err != nil {
 		return err
 	}
 	return l.rejudgeInBatches(ctx, lapsedBy, `
-		hook_id = ? AND settled_at = 0 AND state <> 'dismissed' AND (requests >= ? OR NOT first_read OR lapses_at BETWEEN 1 AND ?)`,
-		hook.ID, policy.MaxRedeliveries, lapsedBy)
+		hook_id = ? AND settled_at = 0 AND state <> 'dismissed' AND (requests >= ? OR NOT first_read OR state <> `+stateAt(lapsedBy)+`)`,
+		hook.ID, policy.MaxRedeliveries)
 }
 
 // rejudgeEveryHook rejudges every unsettled delivery. It can be interrupted and repeated.

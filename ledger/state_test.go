@@ -31,6 +31,12 @@ func TestStoredStatesAndTotalsAgreeWithTheRule(t *testing.T) {
 		r.compare(r.now.Add(30 * time.Hour))
 		want.NoError(t, l.Undismiss(t.Context(), dismissal))
 		r.compare(r.now.Add(31 * time.Hour))
+		hooks, err := l.Hooks(t.Context())
+		want.NoError(t, err)
+		for _, hook := range hooks {
+			want.NoError(t, l.RejudgeAfterPass(t.Context(), hook, r.now.Add(31*time.Hour)))
+		}
+		r.compare(r.now.Add(31 * time.Hour))
 		r.compare(r.now.Add(100 * time.Hour))
 	})
 }
@@ -38,12 +44,6 @@ func TestStoredStatesAndTotalsAgreeWithTheRule(t *testing.T) {
 func (r *randomLedger) compare(now ledger.Time) {
 	hooks, err := r.ledger.Hooks(r.Context())
 	want.NoError(r, err)
-	for _, hook := range hooks {
-		// Only one lapse is stored. A --max-age beyond the window makes a second, which takes a pass.
-		if policy, _ := ledger.PolicyOf(hook); policy.Filter.MaxAges != nil && policy.Filter.MaxAges[0].Age > policy.Window {
-			want.NoError(r, r.ledger.RejudgeAfterPass(r.Context(), hook, now))
-		}
-	}
 	totals, err := r.ledger.Totals(r.Context(), hooks, now)
 	want.NoError(r, err)
 	for i, hook := range hooks {

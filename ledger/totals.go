@@ -78,9 +78,9 @@ func countUnsettled(q sqldb.Querier, now Time) (map[int64]Totals, error) {
 	}
 	groups, err := sqldb.All[group](q, `
 		SELECT hook_id, state, count(*) AS n,
-			count(*) FILTER (WHERE lapses_at <= ? AND lapses_to = 'gap') AS to_gap,
-			count(*) FILTER (WHERE lapses_at <= ? AND lapses_to = 'skipped') AS to_skipped
-		FROM hookmend_deliveries WHERE `+isUnsettled+` GROUP BY hook_id, state`, now, now)
+			count(*) FILTER (WHERE gap_from BETWEEN 1 AND ? AND skipped_from NOT BETWEEN 1 AND ?) AS to_gap,
+			count(*) FILTER (WHERE skipped_from BETWEEN 1 AND ?) AS to_skipped
+		FROM hookmend_deliveries WHERE `+isUnsettled+` GROUP BY hook_id, state`, now, now, now)
 	byHook := map[int64]Totals{}
 	for _, g := range groups {
 		t := byHook[g.HookID]
@@ -126,15 +126,15 @@ func timesOfOwed(q sqldb.Querier, counts map[int64]Totals, now Time) (map[int64]
 		return fmt.Sprintf(`COALESCE((SELECT %s FROM hookmend_deliveries WHERE %s AND hook_id = h.id AND state = '%s' AND %s ORDER BY first_at LIMIT 1), 0)`,
 			column, isUnsettled, stored, condition)
 	}
-	hasLapsed := fmt.Sprintf(`lapses_at BETWEEN 1 AND %d`, int64(now))
-	isStalled := `first_at > h.last_success AND NOT (` + hasLapsed + ` AND lapses_to = 'skipped') AND cause <> ''`
+	hasNotLapsed := `state = ` + stateAt(now)
+	isStalled := `first_at > h.last_success AND ` + stateAt(now) + ` <> 'skipped' AND cause <> ''`
 	rows, err := sqldb.AllIn[firstOwed](q, `
 		WITH h AS MATERIALIZED (
 			SELECT id, CASE WHEN last_settled > unchecked_success_at THEN last_settled ELSE unchecked_success_at END AS last_success
 			FROM (SELECT id, unchecked_success_at, (SELECT settled_at `+lastSettledOfHook+`) AS last_settled FROM hookmend_hooks h WHERE id IN (?)) hooks)
 		SELECT id AS hook_id,
-			`+oldest("redeliverable_until", StatePending, `NOT `+hasLapsed+` AND redeliverable_until > 0`)+` AS pending_expiry,
-			`+oldest("redeliverable_until", StateGap, fmt.Sprintf(`redeliverable_until >= %d AND NOT %s`, int64(now), hasLapsed))+` AS gap_expiry,
+			`+oldest("redeliverable_until", StatePending, hasNotLapsed+` AND redeliverable_until > 0`)+` AS pending_expiry,
+			`+oldest("redeliverable_until", StateGap, fmt.Sprintf(`redeliverable_until >= %d AND %s`, now, hasNotLapsed))+` AS gap_expiry,
 			`+oldest("first_at", StatePending, isStalled)+` AS stalled_pending,
 			`+oldest("first_at", StateGap, isStalled)+` AS stalled_gap
 		FROM h`, hookIDs)

@@ -12,7 +12,6 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 func rejectOnly(w *world, guids ...string) {
@@ -205,7 +204,7 @@ func TestAJobEventIsUselessAfterHalfAnHour(t *testing.T) {
 		wanted := []string{seed("push", 50*time.Minute), seed("push", 40*time.Minute)}
 		seed("workflow_job.queued", 30*time.Minute-time.Second) // too old by the time that its turn comes
 		wanted = append(wanted, seed("workflow_job.queued", time.Minute))
-		w.Options.Filter.MaxAges = []reconciler.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}}
+		w.Options.Filter.MaxAges = []ledger.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}}
 		w.Pass()
 		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), wanted)
 		wantCounts(w, w.Passes(2*day, 4*day, nil), counts{Skipped: 2})
@@ -229,7 +228,7 @@ func TestExplainSaysWhetherARedeliveryWorked(t *testing.T) {
 		guid := w.Emit(1, fakegithub.Down)[0]
 		w.Pass()
 		entry, _ := explain(w, guid)
-		want.Equal(w.T, "state", entry.State, reconciler.Waiting)
+		want.Equal(w.T, "state", entry.State, ledger.VerdictWaiting)
 		w.Sink.Always(fakegithub.Take)
 		w.Passes(time.Minute, time.Minute, nil)
 		entry, history := explain(w, guid)

@@ -113,7 +113,7 @@ func (w *behindInbox) passAfter(wait time.Duration, changes ...func(*reconciler.
 	}
 	standing, err := reconciler.Survey(w.T.Context(), w.Ledger, report.Hook, ledger.Now(), nil)
 	w.Must(err)
-	totals, err := reconciler.SurveyTotals(w.T.Context(), w.Ledger, []ledger.Hook{report.Hook}, ledger.Now())
+	totals, err := w.Ledger.Totals(w.T.Context(), []ledger.Hook{report.Hook}, ledger.Now())
 	w.Must(err)
 	want.Equal(w.T, "pending, gaps and skipped in status and the metrics",
 		[]int{standing.Pending.Count, standing.Gaps(), standing.Skipped, totals[0].Pending, totals[0].Gaps},

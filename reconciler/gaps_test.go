@@ -125,7 +125,7 @@ func TestWhatLeftTheLogUnreadIsBlindHoweverItHappened(t *testing.T) {
 		"a --max-age pass came between": func(w *world) {
 			w.Pass()
 			fail(w)
-			w.Pass(func(o *options) { o.Filter.MaxAges = []reconciler.MaxAge{{Age: time.Hour}} })
+			w.Pass(func(o *options) { o.Filter.MaxAges = []ledger.MaxAge{{Age: time.Hour}} })
 		},
 		"the first scan never finished": func(w *world) {
 			fail(w)
@@ -166,7 +166,7 @@ func TestWhatWasReadByHandOrIsUnwantedIsNotBlind(t *testing.T) {
 		w.Wait(day)
 		w.Pass(since(time.Hour))
 		wantCounts(w, w.Passes(day, day, nil), counts{})
-		w.Options.Filter.MaxAges = []reconciler.MaxAge{{Age: time.Hour}}
+		w.Options.Filter.MaxAges = []ledger.MaxAge{{Age: time.Hour}}
 		standing, err := reconciler.Survey(w.T.Context(), w.Ledger, w.Passes(4*day, 8*day, nil).Hook, ledger.Now(), nil)
 		w.Must(err)
 		want.Equal(w.T, "gaps under --max-age", standing.Gaps(), 0)

@@ -429,7 +429,7 @@ func (p *player) checkStoredStates(r *playedReceiver, hook ledger.Hook) error {
 	now := ledger.Now()
 	deliveries, err := p.Ledger.HookDeliveries(p.T.Context(), hook.ID, guids)
 	p.Must(err)
-	entries, err := p.Ledger.Decide(p.T.Context(), hook, deliveries, now)
+	entries, err := p.Ledger.Judge(p.T.Context(), []ledger.Hook{hook}, deliveries, now)
 	p.Must(err)
 	for _, e := range entries {
 		if e.StateAt(now) != e.Summary() {

@@ -189,12 +189,10 @@ func (t *transcript) haveReceiptsLapsedBy(run *playedRun) bool {
 	})
 }
 
-// wasDismissedAndForgotten reports whether an undo could come too late. While an expired event is dismissed,
-// a run with --keep 1h prunes it, and any run opens no blind gap for it if nobody has read its row.
+// wasDismissedAndForgotten reports whether an undo could come too late: a run with --keep 1h prunes an expired event while it is dismissed.
 func (t *transcript) wasDismissedAndForgotten(e *playedEvent) bool {
 	return slices.ContainsFunc(t.runs, func(run *playedRun) bool {
-		mayForget := run.has(flagShortKeep) || !t.wasReadInTime(t.attempts.of(e)[0], run)
-		return mayForget && run.began.Sub(e.at) > run.options.Window && e.wasDismissedIn(run)
+		return run.has(flagShortKeep) && run.began.Sub(e.at) > run.options.Window && e.wasDismissedIn(run)
 	})
 }
 

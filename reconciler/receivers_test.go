@@ -103,7 +103,7 @@ func TestARunByHandLeavesTheHooksPolicyAndHealth(t *testing.T) {
 func TestARunWithoutTheFileCanOnlyNarrow(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Pass(asReceiver("ci"), func(o *reconciler.Options) {
-			o.Filter = reconciler.Filter{SkipEvents: []string{"issues"}, FinalStatuses: []string{"403"}}
+			o.Filter = ledger.Filter{SkipEvents: []string{"issues"}, FinalStatuses: []string{"403"}}
 		})
 		w.Hook.Seed(fakegithub.Event{Name: "issues"}, 502)
 		w.Hook.Seed(fakegithub.Event{}, 403)

@@ -51,7 +51,7 @@ func TestOnlyWhatALaterArrivalSupersedesIsWithheld(t *testing.T) {
 		want.Equal(w.T, "detail calls", w.GitHub.Calls().Details-before, 6)
 		entry, _ := explain(w, lost[0])
 		want.Text(w.T, entry.Reason, "superseded by "+live[1])
-		totals, err := reconciler.SurveyTotals(w.T.Context(), w.Ledger, []ledger.Hook{pass.Hook}, ledger.Now())
+		totals, err := w.Ledger.Totals(w.T.Context(), []ledger.Hook{pass.Hook}, ledger.Now())
 		w.Must(err)
 		want.Equal(w.T, "pending in the metrics", totals[0].Pending, 0)
 

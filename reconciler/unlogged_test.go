@@ -28,7 +28,7 @@ func TestUnloggedGapsCountInAStanding(t *testing.T) {
 		want.Equal(t, "the gaps", standing.Unlogged.GUIDs, []string{"fact-10", "fact-2"})
 		want.Equal(t, "their events", standing.Unlogged.Events.String(), "2 issues")
 		want.Equal(t, "the newest gap", standing.NewestGap, ledger.Now())
-		totals, err := reconciler.SurveyTotals(t.Context(), w.Ledger, []ledger.Hook{hook}, ledger.Now())
+		totals, err := w.Ledger.Totals(t.Context(), []ledger.Hook{hook}, ledger.Now())
 		w.Must(err)
 		want.Equal(t, "the total", totals[0].Gaps, 2)
 

@@ -40,7 +40,6 @@ Where it lacks what an action needs, it shows the command to run.`,
 
 func (a *app) serveConsole(ctx context.Context, l *ledger.Ledger, port uint16) error {
 	receivers := a.usableReceivers()
-	defer receivers.Close()
 	github, err := a.sources.GitHubOf("")
 	if err != nil && a.sources.File == nil {
 		return err

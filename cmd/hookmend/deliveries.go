@@ -166,7 +166,7 @@ func (d *deliveriesCommand) printPage(ctx context.Context, page report.Deliverie
 
 // credentialsOfHooks reads a receiver's credential only once one of its hooks needs it.
 func (a *app) credentialsOfHooks() view.CredentialsOf {
-	var sessions config.Sessions
+	var sessions ghapi.Session
 	byReceiver := map[string]*ghapi.Credentials{}
 	return func(hook ledger.Hook) (*ghapi.Credentials, error) {
 		if known := byReceiver[hook.Receiver]; known != nil {

@@ -56,7 +56,6 @@ func (a *app) doctor(ctx context.Context, names []string, testAlert bool) error 
 	if err != nil {
 		return err
 	}
-	defer receivers.Close()
 	location, err := a.sources.Ledger()
 	if err != nil {
 		return err
@@ -76,7 +75,6 @@ func (a *app) verifyAPI(cmd *cobra.Command, names []string) error {
 		receivers.Close() // there can be one even with an error
 		return verifyapi.ErrSettings
 	}
-	defer receivers.Close()
 	repositories, err := cmd.Flags().GetStringSlice("repo")
 	if err != nil {
 		return verifyapi.ErrSettings

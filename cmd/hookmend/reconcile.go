@@ -114,18 +114,10 @@ func purposeOfPasses(receivers config.Receivers) ledger.Purpose {
 	switch {
 	case slices.ContainsFunc(receivers, func(r *config.Receiver) bool { return r.Options.DryRun }):
 		return ledger.ForReading
-	case slices.ContainsFunc(receivers, isScheduled):
+	case slices.ContainsFunc(receivers, (*config.Receiver).IsScheduled):
 		return ledger.ForMigrating
 	}
 	return ledger.ForWriting
-}
-
-// isScheduled holds for a named receiver's own run, and for a run with flags alone that repeats or that somebody watches.
-func isScheduled(r *config.Receiver) bool {
-	if r.Name() != "" {
-		return !r.Options.Receiver.ByHand
-	}
-	return r.Every > 0 || r.Watchers.Exist() || r.Watchers.Heartbeat != ""
 }
 
 func (a *app) reconcileEvery(ctx context.Context, runner *daemon.Runner, progress *progress) error {

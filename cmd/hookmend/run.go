@@ -28,7 +28,6 @@ them. One receiver's error stops no other. A flag overrides the file.`,
 			if err != nil {
 				return err
 			}
-			defer receivers.Close()
 			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
 				runner := &daemon.Runner{Ledger: l, Receivers: receivers, Log: a.log}
 				process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult}
@@ -54,7 +53,6 @@ func (a *app) receiversAndInbox(purpose config.Purpose, names []string) (config.
 		serve, err = a.sources.Serve(purpose)
 	}
 	if err != nil {
-		receivers.Close()
 		return nil, nil, err
 	}
 	return receivers, serve, nil

@@ -15,21 +15,21 @@ import (
 )
 
 func TestASuggestedReconcileParsesBackToTheStoredPolicy(t *testing.T) {
-	unusual := reconciler.Policy{
+	unusual := ledger.Policy{
 		Window:          49*time.Hour + time.Second,
 		Backoff:         90 * time.Second,
 		MaxRedeliveries: 3,
 		DownAfter:       2 * time.Hour,
-		Filter: reconciler.Filter{
+		Filter: ledger.Filter{
 			Events:         []string{"push", "issues.opened"},
 			SkipEvents:     []string{"star"},
-			MaxAges:        []reconciler.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}, {Age: 48 * time.Hour}},
+			MaxAges:        []ledger.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}, {Age: 48 * time.Hour}},
 			FinalStatuses:  []string{"403", "timeout"},
 			SkipSuperseded: true,
 		},
 	}
 	for _, api := range []string{"http://127.0.0.1:1", "http://127.0.0.1:1/api/v3"} {
-		for _, policy := range []reconciler.Policy{unusual, reconciler.Defaults().Policy} {
+		for _, policy := range []ledger.Policy{unusual, reconciler.Defaults().Policy} {
 			stored, err := json.Marshal(policy)
 			want.NoError(t, err)
 			hook := ledger.Hook{API: api, Kind: ledger.RepositoryHook, GitHubID: 7, Name: "acme/api", Policy: string(stored)}
@@ -42,7 +42,6 @@ func TestASuggestedReconcileParsesBackToTheStoredPolicy(t *testing.T) {
 			receivers, err := sources.Receivers(config.ForReconcile, nil)
 			want.NoError(t, err)
 			want.Equal(t, strings.Join(words, " "), receivers[0].Options.Policy, policy)
-			receivers.Close()
 		}
 	}
 }

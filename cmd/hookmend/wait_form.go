@@ -127,7 +127,7 @@ func (f *waitForm) gitHub() (wait.GitHub, error) {
 	if err != nil || !settings.HasCredential() {
 		return nil, err
 	}
-	sessions := &config.Sessions{}
+	sessions := &ghapi.Session{}
 	return &wait.Asker{Connect: func() (*ghapi.Credentials, error) { return settings.Credentials(sessions, f.log) }}, nil
 }
 

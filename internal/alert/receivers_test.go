@@ -126,7 +126,7 @@ func TestAlertsOfTheFirstReleaseResolveAtOnce(t *testing.T) {
 		prefix, err := url.Parse(p.Sink.URL)
 		p.Must(err)
 		p.Options.Scope.HookURLs = []*url.URL{prefix}
-		p.Options.Filter = reconciler.Filter{Events: []string{"push"}, MaxAges: []reconciler.MaxAge{{Event: "push", Age: time.Hour}}}
+		p.Options.Filter = ledger.Filter{Events: []string{"push"}, MaxAges: []ledger.MaxAge{{Event: "push", Age: time.Hour}}}
 		p.expect(0)
 
 		sum := sha256.Sum256([]byte("{[acme/api] [] false [] [" + p.Sink.URL + "] false}"))

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -239,7 +240,7 @@ func TestTheExampleIsValid(t *testing.T) {
 		channels = append(channels, receiver.Watchers.Channels.SlackURL)
 	}
 	want.Equal(t, "channels", channels, []string{env["CI_SLACK_URL"], env["ONCALL_SLACK_URL"], env["ONCALL_SLACK_URL"]})
-	credentials, err := receivers[2].GitHub.Credentials(&config.Sessions{}, nil)
+	credentials, err := receivers[2].GitHub.Credentials(&ghapi.Session{}, nil)
 	want.NoError(t, err)
 	want.Equal(t, "the App of the receiver with a token", credentials.AppID(), 0)
 	serve, err := sources.Serve(config.ForRun)

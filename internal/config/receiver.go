@@ -380,3 +380,11 @@ func (w *Watchers) check(s *settings) error {
 		checkOptionalURL(s, "heartbeat-url", w.Heartbeat),
 		checkOptionalURL(s, "pushgateway", w.Pushgateway))
 }
+
+// IsScheduled holds for a named receiver's own run, and for a run with flags alone that repeats or that somebody watches.
+func (r *Receiver) IsScheduled() bool {
+	if r.Name() != "" {
+		return !r.Options.Receiver.ByHand
+	}
+	return r.Every > 0 || r.Watchers.Exist() || r.Watchers.Heartbeat != ""
+}

@@ -1,4 +1,5 @@
 -- +goose Up
 
--- Finds the deliveries whose state the clock has changed, without reading those whose time has yet to come.
-CREATE INDEX hookmend_deliveries_lapses ON hookmend_deliveries (lapses_at, lapses_to, state, first_at) WHERE lapses_at > 0;
+-- These find the deliveries whose state the clock has changed, without reading those whose time has yet to come.
+CREATE INDEX hookmend_deliveries_gap_from ON hookmend_deliveries (gap_from, state, first_at) WHERE gap_from > 0;
+CREATE INDEX hookmend_deliveries_skipped_from ON hookmend_deliveries (skipped_from, state, first_at) WHERE skipped_from > 0;

@@ -22,32 +22,13 @@ func (db *DB) Read(ctx context.Context) Querier { return Querier{db: db, ctx: ct
 
 // Single is for a write of one statement, which needs no transaction and no lease.
 func (db *DB) Single(ctx context.Context) Querier {
-	if q, joined := db.joinedTransaction(ctx); joined {
-		return q
-	}
 	return Querier{db: db, ctx: ctx, conn: db.writer}
-}
-
-type transactionKey struct{ db *DB }
-
-// Joined returns a context in which Single and Write are part of q's transaction.
-// It lets a package commit its own rows together with those that a method of the ledger writes.
-func (q Querier) Joined() context.Context {
-	return context.WithValue(q.ctx, transactionKey{db: q.db}, q)
-}
-
-func (db *DB) joinedTransaction(ctx context.Context) (Querier, bool) {
-	q, joined := ctx.Value(transactionKey{db: db}).(Querier)
-	return q, joined
 }
 
 // Write runs change in one transaction, and commits it unless change returns an error.
 // Others may be waiting for its locks, so change must not wait for anything but the database.
 // PostgreSQL ends the transaction if change keeps it waiting for dburl.IdleTransactionLimit.
 func (db *DB) Write(ctx context.Context, change func(Querier) error) error {
-	if q, joined := db.joinedTransaction(ctx); joined {
-		return change(q)
-	}
 	tx, err := db.writer.BeginTxx(ctx, nil)
 	if err != nil {
 		return db.wrap(err)

@@ -1,5 +1,4 @@
 // Package sqldb is the connection to a ledger: its pools, its transactions and its migrations.
-// A package that keeps its own SQL gets the connection with Of.
 package sqldb
 
 import (
@@ -35,20 +34,6 @@ type DB struct {
 	reader, writer *sqlx.DB
 	health         health
 }
-
-// Handle lets a type carry a DB without exporting it. The type embeds a Handle, and Of finds the DB again.
-type Handle struct{ db *DB }
-
-func (h Handle) database() *DB { return h.db }
-
-// Handle returns a handle to embed.
-func (db *DB) Handle() Handle { return Handle{db: db} }
-
-// Holder is a type that embeds a Handle, such as *ledger.Ledger.
-type Holder interface{ database() *DB }
-
-// Of returns the database of a ledger.
-func Of(ledger Holder) *DB { return ledger.database() }
 
 // Open prepares the connections to a database. If that is a SQLite file which does not exist, it makes an empty one.
 func Open(where dburl.Location) (*DB, error) {

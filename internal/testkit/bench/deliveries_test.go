@@ -15,7 +15,7 @@ import (
 // storeLapses completes the states of seeded deliveries, as the default window of 72 hours has them.
 const storeLapses = `
 	UPDATE hookmend_deliveries SET redeliverable_until = first_at + 259200000,
-		lapses_at = CASE state WHEN 'pending' THEN first_at + 259200001 ELSE 0 END, lapses_to = CASE state WHEN 'pending' THEN 'gap' ELSE '' END
+		gap_from = CASE state WHEN 'pending' THEN first_at + 259200001 ELSE 0 END
 	WHERE settled_at = 0`
 
 // fillDeliveries writes n deliveries of an organization's hook, spread over ten days and 20 repositories.

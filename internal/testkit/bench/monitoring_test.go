@@ -108,7 +108,7 @@ func BenchmarkScrape(b *testing.B) {
 
 		// Half of the deliveries have lapsed, and no pass has stored that.
 		testdb.Exec(r, location, fmt.Sprintf(`UPDATE hookmend_hooks SET policy = '{"filter":{"max_ages":[{"age":%d}]}}'`, 6*time.Hour),
-			fmt.Sprintf(`UPDATE hookmend_deliveries SET lapses_at = first_at + %d + 1, lapses_to = 'skipped'`, 6*time.Hour.Milliseconds()))
+			fmt.Sprintf(`UPDATE hookmend_deliveries SET gap_from = 0, skipped_from = first_at + %d + 1`, 6*time.Hour.Milliseconds()))
 		scrape(r, l, "one hook with --max-age")
 
 		l, location = outage(r, 200, unsettled)

@@ -31,6 +31,7 @@ var renamed = map[string]string{
 	"hooks.lease_holder":    "leased_by",
 	"deliveries.settled_by": "proof",
 	"events.pull_request":   "on_pull_request",
+	"payloads.repository":   "repository_name",
 	"tokens.owner":          "sees_everything",
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
-	"github.com/hookmend/hookmend/reconciler"
 )
 
 // wantStoredAs checks both directions, since what this release writes is what later ones must read.
@@ -36,12 +35,12 @@ func hour(n int) ledger.Time { return ledger.At(time.Date(2026, time.March, 14, 
 // These documents are in released ledgers, so they are never edited.
 func TestStoredJSONKeepsItsForm(t *testing.T) {
 	t.Run("a hook's policy", func(t *testing.T) {
-		policy := reconciler.Policy{
+		policy := ledger.Policy{
 			Window: 72 * time.Hour, Grace: 5 * time.Minute, Backoff: time.Minute, MaxRedeliveries: 10, DownAfter: 30 * time.Minute,
-			Filter: reconciler.Filter{
+			Filter: ledger.Filter{
 				Events:     []string{"push"},
 				SkipEvents: []string{"issues.opened"},
-				MaxAges:    []reconciler.MaxAge{{Event: "push", Age: time.Second}},
+				MaxAges:    []ledger.MaxAge{{Event: "push", Age: time.Second}},
 			},
 		}
 		wantStoredAs(t, policy, `{
@@ -83,7 +82,7 @@ func TestStoredJSONKeepsItsForm(t *testing.T) {
 	t.Run("an alert in the outbox", func(t *testing.T) {
 		message := alert.Message{
 			Incident: "incident", Kind: "dead_letters", Status: "firing", Time: hour(1), Summary: "summary", Text: "text",
-			HookCount: 1, Destination: "app", Count: 2, BlindGaps: 3, Events: []reconciler.Share{{Name: "push", Count: 2}},
+			HookCount: 1, Destination: "app", Count: 2, BlindGaps: 3, Events: []ledger.Share{{Name: "push", Count: 2}},
 			GUIDs: []string{"guid"}, Deadline: hour(2), Saved: 4, Cause: "cause", Next: "hookmend gaps",
 		}
 		wantStoredAs(t, message, `{
