@@ -1,7 +1,12 @@
 version: "2"
 linters:
-  enable: [bodyclose, depguard, errorlint, gocritic, gocyclo, gosec, misspell, nolintlint, revive, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, forbidigo, gocritic, gocyclo, gosec, misspell, nolintlint, revive, unconvert, unparam]
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        # A connection can also be used without importing its package.
+        - {pattern: '^dburl\.Location\.Open$', msg: the ledger's SQL lives in package ledger}
     gocyclo:
       min-complexity: 20
     nolintlint:
@@ -19,62 +24,128 @@ linters:
         - name: var-naming
     depguard:
       rules:
-        base:
-          files: ["**/internal/base/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/hookmend/hookmend/internal/base, github.com/hookmend/hookmend/migrations]
-          deny:
-            - {pkg: github.com/hookmend/hookmend, desc: base imports nothing above it}
-        ledger-and-ghapi:
-          files: ["**/ledger/*.go", "**/ghapi/*.go", "!$test"]
-          list-mode: lax
-          allow: [github.com/hookmend/hookmend/internal/base]
-          deny:
-            - {pkg: github.com/hookmend/hookmend, desc: these two import only base}
-        reconciler:
-          files: ["**/reconciler/**", "!$test"]
+        # One rule for each layer of docs/architecture.md, from the bottom up. A layer imports only itself and what is below it.
+        helpers:
+          files: ["**/internal/answer/**", "**/internal/dburl/**", "**/internal/group/**", "**/internal/httpsend/**", "**/internal/pause/**", "**/internal/receipts/**", "**/internal/signature/**", "**/internal/subject/**", "**/internal/text/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/hookmend/hookmend/internal/base
+            - github.com/hookmend/hookmend/internal/answer
+            - github.com/hookmend/hookmend/internal/dburl
+            - github.com/hookmend/hookmend/internal/group
+            - github.com/hookmend/hookmend/internal/httpsend
+            - github.com/hookmend/hookmend/internal/pause
+            - github.com/hookmend/hookmend/internal/receipts
+            - github.com/hookmend/hookmend/internal/signature
             - github.com/hookmend/hookmend/internal/subject
-            - github.com/hookmend/hookmend/internal/claim
-            - github.com/hookmend/hookmend/internal/receiptuse
-            - github.com/hookmend/hookmend/internal/inbox/payloads
-            - github.com/hookmend/hookmend/internal/audit/facts
+            - github.com/hookmend/hookmend/internal/text
+          deny:
+            - {pkg: github.com/hookmend/hookmend, desc: it is in a higher layer}
+        github:
+          files: ["**/ghapi/**", "**/internal/usage/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/hookmend/hookmend/internal/answer
+            - github.com/hookmend/hookmend/internal/dburl
+            - github.com/hookmend/hookmend/internal/group
+            - github.com/hookmend/hookmend/internal/httpsend
+            - github.com/hookmend/hookmend/internal/pause
+            - github.com/hookmend/hookmend/internal/receipts
+            - github.com/hookmend/hookmend/internal/signature
+            - github.com/hookmend/hookmend/internal/subject
+            - github.com/hookmend/hookmend/internal/text
             - github.com/hookmend/hookmend/ghapi
-            - github.com/hookmend/hookmend/ledger
-            - github.com/hookmend/hookmend/reconciler/internal
+            - github.com/hookmend/hookmend/internal/usage
           deny:
-            - {pkg: github.com/hookmend/hookmend, desc: "it imports only ghapi, ledger, subject, claim, receiptuse, base, the inbox's payloads and the audit's facts"}
-        subject:
-          files: ["**/internal/subject/*.go", "!$test"]
+            - {pkg: github.com/hookmend/hookmend, desc: it is in a higher layer}
+        ledger:
+          files: ["**/ledger/**", "**/migrations/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend, desc: it is pure}
-        inbox-and-outbox:
-          files: ["**/internal/inbox/**", "**/internal/outbox/**", "!$test"]
+            - {pkg: github.com/hookmend/hookmend/reconciler, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/audit, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/events, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/inbox, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/outbox, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/replay, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/wait, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/view, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/act, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/alert, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/console, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/metrics, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/report, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/config, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/doctor, desc: it is in a higher layer}
+        passes:
+          files: ["**/reconciler/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend/internal/view, desc: ops is built on these two}
-            - {pkg: github.com/hookmend/hookmend/internal/report, desc: these two render nothing}
-            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: the daemon is built on these two}
-        audit:
-          files: ["**/internal/audit/**", "!$test"]
+            - {pkg: github.com/hookmend/hookmend/internal/audit, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/events, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/inbox, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/outbox, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/replay, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/wait, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/view, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/act, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/alert, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/console, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/metrics, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/report, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/config, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/doctor, desc: it is in a higher layer}
+        workers:
+          files: ["**/internal/audit/**", "**/internal/events/**", "**/internal/inbox/**", "**/internal/outbox/**", "**/internal/replay/**", "**/internal/wait/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend/internal/view, desc: ops is built on the audit}
-            - {pkg: github.com/hookmend/hookmend/internal/config, desc: the audit takes values that are already parsed}
-            - {pkg: github.com/hookmend/hookmend/internal/report, desc: the audit renders nothing}
-        ops:
-          files: ["**/internal/ops/**", "!$test"]
+            - {pkg: github.com/hookmend/hookmend/internal/view, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/act, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/alert, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/console, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/metrics, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/report, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/config, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/doctor, desc: it is in a higher layer}
+        view:
+          files: ["**/internal/view/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend/internal/report, desc: no action reads a rendered result}
-            - {pkg: github.com/hookmend/hookmend/internal/config, desc: ops takes values that are already parsed}
-            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: the daemon is built on ops}
-        report:
-          files: ["**/internal/report/**", "!$test"]
+            - {pkg: github.com/hookmend/hookmend/internal/act, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/alert, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/console, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/metrics, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/report, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/config, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/doctor, desc: it is in a higher layer}
+        act:
+          files: ["**/internal/act/**", "!$test"]
           deny:
-            - {pkg: github.com/hookmend/hookmend/internal/base/sqldb, desc: report only renders}
-            - {pkg: database/sql, desc: report only renders}
-            - {pkg: github.com/hookmend/hookmend/internal/config, desc: report only renders}
-            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: report only renders}
+            - {pkg: github.com/hookmend/hookmend/internal/alert, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/console, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/metrics, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/report, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/config, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/doctor, desc: it is in a higher layer}
+        renderers:
+          files: ["**/internal/alert/**", "**/internal/console/**", "**/internal/metrics/**", "**/internal/report/**", "!$test"]
+          deny:
+            - {pkg: github.com/hookmend/hookmend/internal/config, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/daemon, desc: it is in a higher layer}
+            - {pkg: github.com/hookmend/hookmend/internal/doctor, desc: it is in a higher layer}
+        subject-is-pure:
+          files: ["**/internal/subject/**", "!$test"]
+          deny:
+            - {pkg: github.com/hookmend/hookmend, desc: it does no I/O}
+        # The compiler keeps ledger/internal/sqldb to the ledger. This keeps everyone else from opening a connection of their own.
+        # dburl makes connections, and receipts reads the application's table, which is not the ledger's.
+        sql:
+          files: ["$all", "!$test", "!**/ledger/**", "!**/internal/dburl/**", "!**/internal/receipts/**", "!**/internal/testkit/**"]
+          deny:
+            - {pkg: database/sql, desc: the ledger's SQL lives in package ledger}
+            - {pkg: github.com/jmoiron/sqlx, desc: the ledger's SQL lives in package ledger}
+            - {pkg: github.com/lib/pq, desc: the ledger's SQL lives in package ledger}
+            - {pkg: modernc.org/sqlite, desc: the ledger's SQL lives in package ledger}
         github-libraries:
           files: ["$all", "!**/ghapi/*.go"]
           deny:
@@ -87,6 +158,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      - {path: '(^|/)(ledger|internal/(dburl|receipts|testkit))/|_test\.go', linters: [forbidigo]}
       # Tests seed their dice, and hold made-up secrets.
       - {path: _test\.go, linters: [gosec], text: "G(101|404|115)"}
 formatters:

@@ -20,7 +20,7 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // DotCom is the API of github.com.

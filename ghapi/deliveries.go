@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/httpsend"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // Attempt is one row of a hook's log.

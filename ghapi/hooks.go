@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // Owner is what has hooks: a repository, an organization (no Repository), or the App (neither).

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/pause"
 )
 
 const (

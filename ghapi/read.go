@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
-	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/pause"
 )
 
 // errBadAnswer marks an answer whose status says success, but which is not what was asked for.

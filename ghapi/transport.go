@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/usage"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 const (

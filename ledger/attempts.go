@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Attempt is one row of GitHub's log.

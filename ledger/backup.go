@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/internal/usage"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Backup describes a finished backup.

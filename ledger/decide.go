@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/answer"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // This file has the one rule that says where a delivery stands. It does no I/O.

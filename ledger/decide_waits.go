@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/answer"
 )
 
 const (

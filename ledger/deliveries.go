@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Proof is what settled a delivery.

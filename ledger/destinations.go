@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Destination is how one destination is doing. A zero time means never, or not now.

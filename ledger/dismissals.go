@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Dismissal names what should get no more requests or alerts.

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Unlogged is the kind of gap for something that happened, and of which no delivery can be found.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // The inbox drops a redelivery of an event that it holds. If the receiver lacks such an event, only another forward can help.

@@ -13,9 +13,9 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/tidwall/gjson"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Arrival is an event to store, with the destinations that it is forwarded to.

@@ -15,8 +15,8 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Ledger is an open ledger. It is safe for concurrent use.

@@ -3,7 +3,7 @@ package ledger
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Listing is the kept result of one page of a list of installations, repositories or hooks.

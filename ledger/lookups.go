@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // This file has the small queries with which screens and alerts fill in what they show.

@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // A ledger's format is the number of its last migration.
@@ -131,7 +131,7 @@ func (l *Ledger) switchToMigratedCopy(ctx context.Context) (err error) {
 		return err
 	}
 	_ = l.db.Close() // it was only read
-	l.handle, l.db = copied.Handle(), copied
+	l.db = copied
 	if err := l.migrate(ctx, slog.New(slog.DiscardHandler)); err != nil {
 		return fmt.Errorf("migrate its copy at %s: %w", path, err)
 	}

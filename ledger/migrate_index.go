@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // storedBodies is a table of payloads that earlier releases did not always index.

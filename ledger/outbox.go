@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // OutboxState is where an outbox row stands.
@@ -173,5 +172,5 @@ func (l *Ledger) PruneAlertMessages(ctx context.Context, receiver string, before
 	if receiver == "" {
 		query += ` AND o.event <> 'alert.dead_letters'`
 	}
-	return l.prune(ctx, l.deletingOutboxRows(ctx), query, before, channel.Names(receiver))
+	return l.prune(ctx, l.deletingOutboxRows(ctx), query, before, AlertChannels(receiver))
 }

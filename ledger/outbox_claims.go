@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // lane says whether an unsent row may go. A value above these is the time at which a waiting row is due.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // ClaimPeriod is how long a claim keeps other workers off an outbox row.

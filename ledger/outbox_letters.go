@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Backlog counts a destination's unsent rows and dead letters.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // The rows of one destination that have the same series go one at a time, oldest first.

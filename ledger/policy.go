@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // Policy is the rules by which a hook's deliveries are judged. A pass leaves

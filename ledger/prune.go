@@ -4,8 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Forget deletes finished deliveries whose last attempt is older than before, with all that hangs on them.
@@ -90,7 +89,7 @@ func (l *Ledger) PruneReceivers(ctx context.Context, running string, before Time
 		return err
 	}
 	for _, name := range names {
-		err := l.prune(ctx, l.deletingOutboxRows(ctx), `SELECT id FROM hookmend_outbox WHERE destination IN (?)`, channel.Names(name))
+		err := l.prune(ctx, l.deletingOutboxRows(ctx), `SELECT id FROM hookmend_outbox WHERE destination IN (?)`, AlertChannels(name))
 		if err != nil {
 			return err
 		}
@@ -107,7 +106,7 @@ func deleteReceiver(q sqldb.Querier, name string) error {
 	err := q.Exec(`
 		DELETE FROM hookmend_alerts WHERE seen_with = ? AND subject NOT IN (
 			SELECT 'hook ' || id FROM hookmend_hooks WHERE receiver <> ?)`,
-		channel.AlertOwner(name), name)
+		AlertOwner(name), name)
 	if err != nil {
 		return err
 	}

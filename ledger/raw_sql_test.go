@@ -3,7 +3,7 @@ package ledger
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // ReadSQL runs a query on the ledger's own connections, for tests of what happens to those.

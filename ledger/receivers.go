@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // LastRun is what is kept of the runs of reconcile.

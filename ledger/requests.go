@@ -3,7 +3,7 @@ package ledger
 import (
 	"context"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Answer is what GitHub said to a request.

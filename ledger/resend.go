@@ -6,7 +6,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // StoredEvent is a received event without its headers and body, which may have been pruned.

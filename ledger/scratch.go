@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Scratch is a throwaway copy of a ledger. A dry run works on one, and so cannot change a later decision.

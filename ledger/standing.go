@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // expiringWithin is how near its expiry a pending delivery must be to count as expiring.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/group"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/group"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Each delivery's State is stored, so that it can be counted and searched for. It is the answer of the rule in decide.go,

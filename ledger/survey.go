@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/group"
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/internal/group"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // This file loads what the rule in decide.go needs, and asks it. A screen or an alert can be about a whole fleet, so each query serves many hooks.

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Slice counts a hook's settled deliveries in one step of a timeline.

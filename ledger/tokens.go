@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // Token is a grant to read received events over HTTP. Only the secret's hash is kept.

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/sqldb"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // A rebuilt event and GitHub's own delivery of it are twins, and are forwarded only once.

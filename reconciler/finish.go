@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -155,9 +155,9 @@ type cleanup struct {
 func (s *cleanup) add(e Entry) {
 	isFinished := e.State == ledger.VerdictDismissed || e.State == ledger.VerdictSkipped && e.Gap == "" && s.hasUsualFilter
 	switch {
-	case e.Gap == "" && e.State == Expired:
+	case e.Gap == "" && e.State == ledger.VerdictExpired:
 		s.expired = append(s.expired, e.ID)
-	case e.Gap == "" && e.State == Exhausted:
+	case e.Gap == "" && e.State == ledger.VerdictExhausted:
 		s.exhausted = append(s.exhausted, e.ID)
 	case isFinished && max(e.LastAt, e.DismissedAt) < s.keepFrom:
 		s.forgettable = append(s.forgettable, e.ID)

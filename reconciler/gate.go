@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
-	receiptstable "github.com/hookmend/hookmend/internal/base/receipts"
+	"github.com/hookmend/hookmend/internal/answer"
+	receiptstable "github.com/hookmend/hookmend/internal/receipts"
 	"github.com/hookmend/hookmend/ledger"
 )
 

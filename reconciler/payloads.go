@@ -77,11 +77,11 @@ func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 	switch {
 	case after == Never, e.Saved, e.Destination != "", e.Cause == "", now.Sub(e.FirstAt) < after:
 		return false
-	case e.State == ledger.VerdictDismissed, e.State == Skipped:
+	case e.State == ledger.VerdictDismissed, e.State == ledger.VerdictSkipped:
 		return false
 	case e.OKAt > 0 && !e.Missing && p.receipts.err != nil:
 		return false // it got a 2xx, and is unsettled only because the receipts cannot be read
-	case e.State == Expired:
+	case e.State == ledger.VerdictExpired:
 		return e.RescueTries < rescueTriesPastWindow
 	}
 	return e.RescueTries < 2 || now.Sub(e.RescueAt) >= ledger.NthBackoff(p.rules.Backoff, e.RescueTries-1)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -11,7 +11,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/hookmend/hookmend/internal/base/outfile"
+	"github.com/hookmend/hookmend/internal/config"
 )
 
 type options struct {
@@ -45,7 +45,7 @@ func main() {
 }
 
 func run(ctx context.Context, o options, in io.Reader, out io.Writer) error {
-	if err := outfile.Check(o.page, nil); err != nil {
+	if err := config.CheckOutputPath(o.page, nil); err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
 	s, err := newStage(ctx, o, out)

@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/jq"
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -31,7 +30,7 @@ type deliveriesCommand struct {
 	subject                          string
 	limit                            int
 	details                          bool
-	jq                               jq.Expression
+	jq                               report.JQ
 }
 
 func (a *app) deliveriesCommand() *cobra.Command {
@@ -106,11 +105,11 @@ func (d *deliveriesCommand) parse(flags *pflag.FlagSet) (err error) {
 			return usage.Errorf("--subject: %w", err)
 		}
 	}
-	d.query.Repositories, err = config.ParseRepositories(d.repos)
+	d.query.Repositories, err = usage.ParseRepositories(d.repos)
 	if err != nil {
 		return err
 	}
-	d.query.Events, err = config.ParseEvents("event", d.events)
+	d.query.Events, err = usage.ParseEvents("event", d.events)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -24,7 +25,7 @@ func (a *app) dismissCommand() *cobra.Command {
   hookmend dismiss --undo 72d3162e-cc78-11e3-81ab-4c9367dc0958`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			request.IDs = config.ParseIDs(args)
+			request.IDs = usage.ParseIDs(args)
 			if err := request.Validate(); err != nil {
 				return err
 			}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/doctor"
 	"github.com/hookmend/hookmend/internal/doctor/verifyapi"
+	"github.com/hookmend/hookmend/internal/usage"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -72,7 +72,6 @@ func (a *app) doctor(ctx context.Context, names []string, testAlert bool) error 
 func (a *app) verifyAPI(cmd *cobra.Command, names []string) error {
 	receivers, err := a.sources.Receivers(config.ForDoctor, names)
 	if err != nil {
-		receivers.Close() // there can be one even with an error
 		return verifyapi.ErrSettings
 	}
 	repositories, err := cmd.Flags().GetStringSlice("repo")

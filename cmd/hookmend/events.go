@@ -11,14 +11,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/hookmend/hookmend/internal/base/jq"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -108,7 +107,7 @@ type eventFlags struct {
 	patient                       bool
 	subjects                      []string
 	pullRequest                   string
-	jq                            jq.Expression
+	jq                            report.JQ
 }
 
 func (e *eventFlags) register(flags *pflag.FlagSet) {
@@ -143,11 +142,11 @@ func (e *eventFlags) filter() (filter events.Filter, err error) {
 		}
 		filter.Where = append(filter.Where, condition)
 	}
-	filter.Repositories, err = config.ParseRepositories(e.repos)
+	filter.Repositories, err = usage.ParseRepositories(e.repos)
 	if err != nil {
 		return filter, err
 	}
-	filter.Events, err = config.ParseEvents("event", e.events)
+	filter.Events, err = usage.ParseEvents("event", e.events)
 	if err != nil {
 		return filter, err
 	}
@@ -208,7 +207,7 @@ func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, eve
 		})
 	}
 	client := api.Client{Token: strings.TrimSpace(e.getenv("HOOKMEND_SERVER_TOKEN")), Failed: failed, Patient: e.patient}
-	if client.Server, err = config.ParseURL("--server", e.server); err == nil && e.tokenFile != "" {
+	if client.Server, err = usage.ParseURL("--server", e.server); err == nil && e.tokenFile != "" {
 		client.Token, err = config.ReadSecret("server-token-file", e.tokenFile)
 	}
 	if err != nil {
@@ -231,7 +230,7 @@ func (e *eventFlags) printEvent(ctx context.Context, event events.Event) error {
 }
 
 // addJQFlag adds --jq. It reads no variable, since one expression does not suit several commands.
-func addJQFlag(flags *pflag.FlagSet, expression *jq.Expression) {
+func addJQFlag(flags *pflag.FlagSet, expression *report.JQ) {
 	flags.Var(expression, "jq", "print what this jq `expression` picks from the JSON")
 	config.WithoutVariable(flags, "jq")
 }

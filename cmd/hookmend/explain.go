@@ -3,9 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -21,7 +20,7 @@ func (a *app) explainCommand() *cobra.Command {
 		Long:    "Show a delivery's subject, attempts, requests, receipt and forwards, from the ledger alone.\nThe GUID is the X-GitHub-Delivery header.",
 		Example: "  hookmend explain 72d3162e-cc78-11e3-81ab-4c9367dc0958\n  hookmend explain 72d3162e-cc78-11e3-81ab-4c9367dc0958 --payload | jq .ref",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			guids := config.ParseIDs(args)
+			guids := usage.ParseIDs(args)
 			if len(guids) != 1 {
 				return usage.Errorf("give one GUID: the delivery's X-GitHub-Delivery header")
 			}

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -105,7 +105,7 @@ func (a *app) outboxDropCommand() *cobra.Command {
 
 func parseRowIDs(args []string) ([]int64, error) {
 	var ids []int64
-	for _, word := range config.ParseIDs(args) {
+	for _, word := range usage.ParseIDs(args) {
 		id, err := strconv.ParseInt(word, 10, 64)
 		if err != nil {
 			return nil, usage.Errorf("%.40q is not an outbox row's id: those are the first column of outbox --dead", word)
@@ -206,7 +206,7 @@ func (f *resendFlags) request(args []string) (act.ResendRequest, error) {
 	filter, err := f.filter()
 	request := act.ResendRequest{
 		Destination: strings.TrimSpace(f.destination),
-		GUIDs:       config.ParseIDs(args),
+		GUIDs:       usage.ParseIDs(args),
 		Filter:      filter,
 		Until:       ledger.At(f.until),
 		DryRun:      f.dryRun,

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/signature"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/launch"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"

@@ -13,6 +13,7 @@ import (
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/daemon"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -61,7 +62,7 @@ Webhooks permission (write). With none of these, a single run uses gh's login.
 // repositoriesAsFlags takes each argument as a --repo.
 func repositoriesAsFlags(cmd *cobra.Command, args []string) error {
 	for _, arg := range args {
-		if _, _, err := config.ParseRepository("repo", arg); err != nil {
+		if _, _, err := usage.ParseRepository("repo", arg); err != nil {
 			// The word is not quoted, since it could be a secret.
 			return errors.New("this command takes only flags and repositories, as OWNER/NAME; quote a value that has spaces")
 		}
@@ -76,7 +77,6 @@ func (a *app) reconcile(ctx context.Context, names []string) error {
 	receivers, err := a.sources.Receivers(config.ForReconcile, names)
 	a.purpose = purposeOfPasses(receivers)
 	progress := a.newProgress()
-	defer receivers.Close() // there can be one even with an error
 	runner := func(l *ledger.Ledger) *daemon.Runner {
 		return &daemon.Runner{Ledger: l, Receivers: receivers, Log: progress.log, Progress: progress.show}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -66,11 +67,11 @@ To have GitHub redeliver something that it still holds, use reconcile.`,
 
 // completeReplay adds the arguments and the configuration to a request that has its flags.
 func (a *app) completeReplay(request *act.ReplayRequest, args []string) (err error) {
-	request.GUIDs = config.ParseIDs(args)
+	request.GUIDs = usage.ParseIDs(args)
 	if err := request.Validate(); err != nil {
 		return err
 	}
-	if request.Events, err = config.ParseEvents("event", request.Events); err != nil {
+	if request.Events, err = usage.ParseEvents("event", request.Events); err != nil {
 		return err
 	}
 	request.CredentialsOf = a.credentialsOfHooks()

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -27,11 +27,11 @@ func (f *reportFlags) query() (view.PostmortemQuery, error) {
 	if !f.until.IsZero() && !f.until.After(f.since) {
 		return view.PostmortemQuery{}, usage.Errorf("--until must be later than --since")
 	}
-	repositories, err := config.ParseRepositories(f.repos)
+	repositories, err := usage.ParseRepositories(f.repos)
 	return view.PostmortemQuery{
 		Since:        ledger.At(f.since),
 		Until:        ledger.At(f.until),
-		Receivers:    config.ParseIDs(f.receivers),
+		Receivers:    usage.ParseIDs(f.receivers),
 		Repositories: repositories,
 	}, err
 }

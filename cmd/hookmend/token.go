@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -40,13 +40,13 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		Example: "  hookmend token create review-bot --repo acme/api > review-bot.token\n  hookmend token create team --repo 'acme/*' --expires 90d\n  hookmend token create on-call --admin",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			repositories, err := config.ParseGrants(repos)
+			repositories, err := usage.ParseGrants(repos)
 			if err != nil {
 				return err
 			}
 			request := act.TokenRequest{Name: args[0], Repositories: repositories, Owner: owner, Admin: admin}
 			if expires != "" {
-				at, err := config.ParseExpiry(expires, time.Now())
+				at, err := usage.ParseExpiry(expires, time.Now())
 				if err != nil {
 					return err
 				}
@@ -77,7 +77,7 @@ func (a *app) tokenGrantCommand() *cobra.Command {
 		Example: "  hookmend token grant review-bot --repo acme/web",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			repositories, err := config.ParseGrants(repos)
+			repositories, err := usage.ParseGrants(repos)
 			if err != nil {
 				return err
 			}

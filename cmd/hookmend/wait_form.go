@@ -16,13 +16,13 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/wait"
 )
 
@@ -199,7 +199,7 @@ func (f *waitForm) parseNumber(typed string, kind subject.Kind) (int64, error) {
 func (f *waitForm) chooseRepository(ctx context.Context) error {
 	switch {
 	case f.repository != "":
-		owner, _, err := config.ParseRepository("repo", f.repository)
+		owner, _, err := usage.ParseRepository("repo", f.repository)
 		if err != nil {
 			return err
 		}
@@ -209,7 +209,7 @@ func (f *waitForm) chooseRepository(ctx context.Context) error {
 		f.goal.Repository = owner.String()
 	case f.goal.Repository != "":
 	case f.getenv("GH_REPO") != "":
-		owner, _, err := config.ParseRepository("repo", f.getenv("GH_REPO"))
+		owner, _, err := usage.ParseRepository("repo", f.getenv("GH_REPO"))
 		if err != nil {
 			return usage.Errorf("GH_REPO: write OWNER/NAME")
 		}
@@ -228,7 +228,7 @@ func (f *waitForm) chooseRepository(ctx context.Context) error {
 func remoteRepositories(ctx context.Context) []string {
 	var names []string
 	for _, remote := range wait.CheckoutRemotes(ctx) {
-		owner, _, err := config.ParseRepository("repo", remote)
+		owner, _, err := usage.ParseRepository("repo", remote)
 		if err == nil && strings.Contains(remote, ":") && !strings.HasPrefix(remote, "file:") {
 			names = append(names, owner.String())
 		}

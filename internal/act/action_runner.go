@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -33,7 +32,7 @@ func PauseDestination(ctx context.Context, l *ledger.Ledger, name string, config
 	if err := checkDestinationName(ctx, l, name, configured); err != nil {
 		return Paused{}, err
 	}
-	if channel.IsAlert(name) {
+	if ledger.IsAlertChannel(name) {
 		return Paused{}, fmt.Errorf("%s is an alert channel, which cannot be paused: nobody would hear of an outage", name)
 	}
 	changed, err := l.Pause(ctx, name, ledger.Now())
@@ -61,7 +60,7 @@ func checkDestinationName(ctx context.Context, l *ledger.Ledger, name string, co
 	if slices.Contains(known, name) {
 		return nil
 	}
-	known = slices.DeleteFunc(known, channel.IsAlert)
+	known = slices.DeleteFunc(known, ledger.IsAlertChannel)
 	slices.Sort(known)
 	list := text.Some(slices.Compact(known), mostNamesListed)
 	return fmt.Errorf("no destination is called %.80q in the ledger %s; the known ones are: %s", text.Redact(name), l, cmp.Or(list, "none"))

@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/answer"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -30,15 +29,15 @@ type Channels struct {
 // Destinations returns the channels that are on.
 func (c Channels) Destinations() (on []outbox.Destination) {
 	if c.WebhookURL != "" {
-		on = append(on, c.destination(channel.Webhook, c.WebhookURL, encode[Message]))
+		on = append(on, c.destination(ledger.AlertWebhook, c.WebhookURL, encode[Message]))
 	}
 	if c.SlackURL != "" {
-		slack := c.destination(channel.Slack, c.SlackURL, forSlack)
+		slack := c.destination(ledger.AlertSlack, c.SlackURL, forSlack)
 		slack.Spacing = time.Second
 		on = append(on, slack)
 	}
 	if c.PagerDutyKey != "" {
-		pagerDuty := c.destination(channel.PagerDuty, c.PagerDutyURL, c.forPagerDuty)
+		pagerDuty := c.destination(ledger.AlertPagerDuty, c.PagerDutyURL, c.forPagerDuty)
 		pagerDuty.Final = []answer.Status{"400"}
 		on = append(on, pagerDuty)
 	}
@@ -46,10 +45,10 @@ func (c Channels) Destinations() (on []outbox.Destination) {
 }
 
 // destination describes one channel to the outbox. render turns a stored message into the body that the service takes.
-func (c Channels) destination(service channel.Service, url string, render func(Message) []byte) outbox.Destination {
+func (c Channels) destination(service ledger.AlertService, url string, render func(Message) []byte) outbox.Destination {
 	return outbox.Destination{
 		CarriesAlerts: true,
-		Name:          channel.Name(c.Receiver, service),
+		Name:          ledger.AlertChannel(c.Receiver, service),
 		URL:           url,
 		Schedule:      outbox.DefaultSchedule,
 		Concurrency:   1,

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -126,17 +125,17 @@ func (r *round) addDestinations(ctx context.Context, l *ledger.Ledger) error {
 		for _, p := range d.Problems() {
 			c := condition{kind: kindOfProblem[p.Kind], name: d.Name, since: p.Since, destination: d}
 			switch h := d.Health; {
-			case c.kind == DestinationDown && r.isServe && !channel.IsAlert(d.Name):
+			case c.kind == DestinationDown && r.isServe && !ledger.IsAlertChannel(d.Name):
 				// A pause starts no incident and ends none. After it, the destination gets another try before anybody is paged.
 				isConfirmed := h.LastErrorAt >= h.DownAt || h.HeldUntil > 0
 				c.subject = downSubject + d.Name
 				c.mayFire = h.PausedSince == 0 && isConfirmed
 				down = append(down, c)
-			case c.kind == DeadLetters && channel.ReceiverOf(d.Name) == r.receiver.Name:
+			case c.kind == DeadLetters && ledger.ReceiverOfChannel(d.Name) == r.receiver.Name:
 				c.subject = "destination " + d.Name
 				c.mayFire = true
 				// A channel's dead letters are told only once, because each message about them could become another.
-				if !channel.IsAlert(d.Name) {
+				if !ledger.IsAlertChannel(d.Name) {
 					if c.since, err = l.NewestDeadLetterAt(ctx, d.Name); err != nil {
 						return err
 					}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -27,9 +26,9 @@ const serveOwner owner = "serve"
 const otherFlagsWaitFor = 2 * time.Hour
 
 // receiver is the owner's name, or "" if it is no named receiver.
-func (o owner) receiver() string { return channel.ReceiverOfAlertOwner(string(o)) }
+func (o owner) receiver() string { return ledger.ReceiverOfAlertOwner(string(o)) }
 
-func namedOwner(receiver string) owner { return owner(channel.AlertOwner(receiver)) }
+func namedOwner(receiver string) owner { return owner(ledger.AlertOwner(receiver)) }
 
 func storedOwner(a *ledger.Alert) owner { return owner(a.View) }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/group"
+	"github.com/hookmend/hookmend/internal/group"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )

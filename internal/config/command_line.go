@@ -12,9 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/base/outfile"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/internal/usage"
 )
 
 // ignoresVariable marks the flags that FlagsFromEnvironment leaves alone. For those that a file can also set, Sources reads the variable.
@@ -160,22 +159,22 @@ func (src Sources) CheckOutputFile(flag, path string) error {
 	if path == "" {
 		return nil
 	}
-	var protected []outfile.Protected
+	var protected []ProtectedFile
 	if location, err := src.Ledger(); err == nil {
 		protected = databaseFiles("the ledger", location)
 	}
 	if src.File != nil {
-		protected = append(protected, outfile.Protected{Path: src.File.Path, What: "the configuration file"})
+		protected = append(protected, ProtectedFile{Path: src.File.Path, What: "the configuration file"})
 	}
 	for _, location := range src.everyValueOf("receipts", databasePath) {
 		protected = append(protected, databaseFiles("the receipts database", location)...)
 	}
 	for _, secretFlag := range secretFileFlags {
 		for _, file := range src.everyValueOf(secretFlag, filePath) {
-			protected = append(protected, outfile.Protected{Path: file, What: "the file of --" + secretFlag})
+			protected = append(protected, ProtectedFile{Path: file, What: "the file of --" + secretFlag})
 		}
 	}
-	err := outfile.Check(path, protected)
+	err := CheckOutputPath(path, protected)
 	if err == nil || flag == "" {
 		return usage.Mark(err)
 	}
@@ -200,19 +199,19 @@ func (src Sources) everyValueOf(name string, kind pathKind) []string {
 }
 
 // databaseFiles returns a SQLite database's file, or the files that a server's URL names.
-func databaseFiles(what, location string) (files []outfile.Protected) {
+func databaseFiles(what, location string) (files []ProtectedFile) {
 	where, err := dburl.Parse(location)
 	if err != nil {
 		return nil // opening the database reports it
 	}
 	if where.Engine == dburl.SQLite {
-		return []outfile.Protected{{Path: where.Path, What: what, SQLite: true}}
+		return []ProtectedFile{{Path: where.Path, What: what, SQLite: true}}
 	}
 	query := location[strings.LastIndex(location, "?")+1:]
 	options, _ := url.ParseQuery(query) // it keeps the options that it can read
 	for _, values := range options {
 		for _, value := range values {
-			files = append(files, outfile.Protected{Path: value, What: "a file that the URL of " + what + " names"})
+			files = append(files, ProtectedFile{Path: value, What: "a file that the URL of " + what + " names"})
 		}
 	}
 	return files

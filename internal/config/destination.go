@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/signature"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/answer"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/signature"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -145,7 +145,7 @@ func (s *destinationSettings) parseURL() error {
 	if !s.isGiven("url") {
 		return s.invalidf("", "it needs a url")
 	}
-	u, err := ParseURL("--url", s.url)
+	u, err := usage.ParseURL("--url", s.url)
 	if err != nil {
 		return s.invalid("url", err)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -71,7 +71,7 @@ func (f *destinationFilterSettings) parse(s *settings) (DestinationFilter, error
 		mistakes []error
 		err      error
 	)
-	parsed.Filter.Events, err = ParseEvents("event", f.events)
+	parsed.Filter.Events, err = usage.ParseEvents("event", f.events)
 	mistakes = append(mistakes, s.invalid("event", err))
 	if err == nil && s.given["event"].level != builtIn && len(parsed.Filter.Events) == 0 {
 		mistakes = append(mistakes, s.invalidf("event", "it is empty: leave the key out to send everything, or write none to send no received event"))
@@ -100,13 +100,13 @@ func (f *destinationFilterSettings) parse(s *settings) (DestinationFilter, error
 func parseRepositoryOrOwner(value string) (string, error) {
 	owner, isWholeOwner := strings.CutSuffix(strings.TrimSpace(value), "/*")
 	if isWholeOwner {
-		name, _, err := parseOrganization("repo", owner)
+		name, _, err := usage.ParseOrganization("repo", owner)
 		return name + "/*", err
 	}
 	if strings.Contains(value, "*") {
 		return "", errors.New("a * stands only for all of an owner's repositories, as in acme/*")
 	}
-	repository, _, err := ParseRepository("repo", value)
+	repository, _, err := usage.ParseRepository("repo", value)
 	return repository.String(), err
 }
 

@@ -7,8 +7,9 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 )
 
 // githubEvents are the values of X-GitHub-Event. GitHub adds more, so another name is only ever a warning.
@@ -93,7 +94,7 @@ func eventNamesIn(setting string, texts []string) (names []string) {
 		for item := range strings.SplitSeq(list, ",") {
 			event, _, hasAge := strings.Cut(item, "=")
 			event = strings.ToLower(strings.TrimSpace(event))
-			if eventShape.MatchString(event) && hasAge == (setting == "max-age") {
+			if usage.IsEventName(event) && hasAge == (setting == "max-age") {
 				name, _, _ := strings.Cut(event, ".")
 				names = append(names, name)
 			}

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/hookmend/hookmend/internal/base/dburl"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/dburl"
+	"github.com/hookmend/hookmend/internal/usage"
 )
 
 // maxFileSize is 1 MB.

@@ -13,6 +13,7 @@ import (
 	"github.com/cli/go-gh/v2/pkg/auth"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/usage"
 )
 
 // GitHub says where GitHub is, who we are to it, and how hard it may be used.
@@ -48,7 +49,7 @@ func (g *GitHub) define(s *settings) {
 
 func (g *GitHub) check(s *settings) error {
 	g.APIURL = cmp.Or(strings.TrimSpace(g.APIURL), ghapi.DotCom)
-	u, err := ParseURL("--api-url", g.APIURL)
+	u, err := usage.ParseURL("--api-url", g.APIURL)
 	switch {
 	case err != nil:
 		return s.invalid("api-url", err)

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/audit"
-	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/base/receipts"
-	"github.com/hookmend/hookmend/internal/base/typed"
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/receipts"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -127,7 +127,7 @@ func (s *receiverSettings) definePolicy() {
 func (s *receiverSettings) complete() (err error) {
 	r := s.receiver
 	o := &r.Options
-	o.GUIDs = ParseIDs(s.guids)
+	o.GUIDs = usage.ParseIDs(s.guids)
 	r.AdminAddress.Chosen = s.isGiven("admin-listen")
 	watchersErr := r.Watchers.check(s.settings)
 	if watchersErr != nil {
@@ -220,11 +220,11 @@ func (f *filterSettings) define(s *settings) {
 func (f *filterSettings) parse(s *settings) (filter ledger.Filter, err error) {
 	filter.SkipSuperseded = f.superseded == replay.SkipSuperseded
 	var eventErr, skipErr, ageErr, statusErr error
-	filter.Events, eventErr = ParseEvents("event", f.events)
+	filter.Events, eventErr = usage.ParseEvents("event", f.events)
 	if eventErr == nil && s.isGiven("event") && len(filter.Events) == 0 {
 		eventErr = errors.New("--event is empty: leave the flag out to take everything")
 	}
-	filter.SkipEvents, skipErr = ParseEvents("skip-event", f.skipEvents)
+	filter.SkipEvents, skipErr = usage.ParseEvents("skip-event", f.skipEvents)
 	filter.MaxAges, ageErr = parseMaxAges(f.maxAges)
 	filter.FinalStatuses, statusErr = parseFinalStatuses(f.finalStatuses)
 	return filter, errors.Join(
@@ -237,8 +237,8 @@ func parseMaxAges(values []string) (maxAges []ledger.MaxAge, err error) {
 		if !named {
 			event, length = "", value
 		}
-		events, eventErr := ParseEvents("max-age", []string{event})
-		age, ageErr := typed.Duration(length)
+		events, eventErr := usage.ParseEvents("max-age", []string{event})
+		age, ageErr := text.ParseDuration(length)
 		if eventErr != nil || ageErr != nil || age == 0 {
 			return nil, usage.Errorf("--max-age %q: write DURATION or EVENT=DURATION, such as 6h or workflow_job=30m", value)
 		}
@@ -359,7 +359,7 @@ func checkOptionalURL(s *settings, name, value string) error {
 	if value == "" {
 		return nil
 	}
-	_, err := ParseURL(s.nameOf(name), value)
+	_, err := usage.ParseURL(s.nameOf(name), value)
 	return s.invalid(name, err)
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -261,7 +261,7 @@ func (src Sources) ReplayTarget(to string, receivers []string) (_ ReplayTarget, 
 	case err != nil:
 		return ReplayTarget{}, err
 	case to != "":
-		if _, err := ParseURL("--to", to); err != nil {
+		if _, err := usage.ParseURL("--to", to); err != nil {
 			return ReplayTarget{}, err
 		}
 		s.replayTo = to
@@ -278,7 +278,7 @@ func (src Sources) replayTargetOf(s *receiverSettings) (ReplayTarget, error) {
 	if s.replayTo == "" {
 		return ReplayTarget{}, nil
 	}
-	to, err := ParseURL("--replay-to", s.replayTo)
+	to, err := usage.ParseURL("--replay-to", s.replayTo)
 	if err != nil {
 		return ReplayTarget{}, s.invalid("replay-to", err)
 	}

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -46,17 +47,17 @@ func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, err
 		firstErr = cmp.Or(firstErr, s.invalid(name, err))
 	}
 	for _, value := range c.repos {
-		owner, host, err := ParseRepository("repo", value)
+		owner, host, err := usage.ParseRepository("repo", value)
 		check("repo", host, err)
 		scope.Owners = append(scope.Owners, owner)
 	}
 	for _, value := range c.orgHooks {
-		name, host, err := parseOrganization("org-hooks", value)
+		name, host, err := usage.ParseOrganization("org-hooks", value)
 		check("org-hooks", host, err)
 		scope.Owners = append(scope.Owners, ghapi.Owner{Account: name})
 	}
 	for _, value := range c.orgRepos {
-		name, host, err := parseOrganization("org-repos", value)
+		name, host, err := usage.ParseOrganization("org-repos", value)
 		check("org-repos", host, err)
 		scope.OrganizationRepos = append(scope.OrganizationRepos, name)
 	}
@@ -64,12 +65,12 @@ func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, err
 		if len(scope.OrganizationRepos) == 1 && !strings.Contains(value, "/") {
 			value = scope.OrganizationRepos[0] + "/" + strings.TrimSpace(value)
 		}
-		repository, host, err := ParseRepository("skip-repo", value)
+		repository, host, err := usage.ParseRepository("skip-repo", value)
 		check("skip-repo", host, err)
 		scope.SkipRepos = append(scope.SkipRepos, repository)
 	}
 	for _, value := range c.hookURLs {
-		u, err := ParseURL("--hook-url", value)
+		u, err := usage.ParseURL("--hook-url", value)
 		check("hook-url", "", err)
 		scope.HookURLs = append(scope.HookURLs, u)
 	}

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/alert"
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
+	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
 
@@ -34,7 +34,7 @@ type Serve struct {
 
 // Lacks reports whether nothing in these settings would send a destination's rows.
 func (s *Serve) Lacks(destination string) bool {
-	return !channel.IsAlert(destination) && indexOf(s.Destinations, destination) < 0
+	return !ledger.IsAlertChannel(destination) && indexOf(s.Destinations, destination) < 0
 }
 
 // serveSettings is the one definition of serve's flags, their variables and the keys under serve.
@@ -153,7 +153,7 @@ func defineAdminListen(s *settings, address *Address, when string) {
 
 func checkAdminAddress(s *settings, address Address) error {
 	if address.ConsoleURL != "" {
-		if _, err := ParseURL("--console-url", address.ConsoleURL); err != nil {
+		if _, err := usage.ParseURL("--console-url", address.ConsoleURL); err != nil {
 			return s.invalid("console-url", err)
 		}
 	}
@@ -201,7 +201,7 @@ func parseSchedule(flag string, waits []string) (outbox.Schedule, error) {
 	}
 	var schedule outbox.Schedule
 	for _, value := range waits {
-		wait, err := typed.Duration(value)
+		wait, err := text.ParseDuration(value)
 		if err != nil || wait == 0 {
 			return nil, fmt.Errorf("--%s: write waits with their units, such as 10s,5m,1h", flag)
 		}
@@ -229,7 +229,7 @@ func (f *forwardSettings) parseTargets() (destinations []Destination, err error)
 	unnamed := len(slices.DeleteFunc(slices.Clone(f.targets), namePrefix.MatchString))
 	for _, value := range f.targets {
 		name, rest := cutName(value)
-		u, err := ParseURL("--forward", rest)
+		u, err := usage.ParseURL("--forward", rest)
 		switch {
 		case err != nil:
 			return nil, err
@@ -239,7 +239,7 @@ func (f *forwardSettings) parseTargets() (destinations []Destination, err error)
 			sum := sha256.Sum256([]byte(text.URL(u.String())))
 			name = fmt.Sprintf("%s-%x", u.Hostname(), sum[:3])
 		}
-		if indexOf(destinations, name) >= 0 || channel.IsAlert(name) {
+		if indexOf(destinations, name) >= 0 || ledger.IsAlertChannel(name) {
 			return nil, fmt.Errorf("--forward: the name %s is taken; give each destination its own, as NAME=URL", name)
 		}
 		destination := newDestination(name)
@@ -256,7 +256,7 @@ func (f *forwardSettings) addEvents(destinations []Destination) error {
 		if name == "" && len(destinations) == 1 {
 			i = 0
 		}
-		names, err := ParseEvents("forward-events", strings.Split(list, ","))
+		names, err := usage.ParseEvents("forward-events", strings.Split(list, ","))
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/adrg/xdg"
 	"github.com/spf13/pflag"
 
-	"github.com/hookmend/hookmend/internal/base/usage"
+	"github.com/hookmend/hookmend/internal/usage"
 )
 
 // role is what a setting is for, where that changes how it is looked up.

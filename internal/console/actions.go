@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 

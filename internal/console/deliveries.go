@@ -9,10 +9,9 @@ import (
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -208,7 +207,7 @@ func (c *Console) searchNames(v *visit, words string, rest filter) (choices []li
 		return nil, err
 	}
 	name := strings.ToLower(words)
-	parsed, _, parseErr := config.ParseRepository("repo", words)
+	parsed, _, parseErr := usage.ParseRepository("repo", words)
 	if parseErr == nil {
 		name = strings.ToLower(parsed.String())
 	}

@@ -3,8 +3,7 @@ package console
 import (
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -60,7 +59,7 @@ func (v *visit) lastErrorOf(h view.DestinationHealth) string {
 // eventDestinations names the destinations that are not alert channels.
 func (s *snapshot) eventDestinations() (names []string) {
 	for _, d := range s.Destinations {
-		if !channel.IsAlert(d.Name) {
+		if !ledger.IsAlertChannel(d.Name) {
 			names = append(names, d.Name)
 		}
 	}
@@ -73,7 +72,7 @@ func (c *Console) destination(v *visit) (p destinationPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	p.IsAlertChannel = channel.IsAlert(name)
+	p.IsAlertChannel = ledger.IsAlertChannel(name)
 	p.Problems = problemsOfDestinations(v, func(other string) bool { return other == name })
 	p.Health.LastError = v.lastErrorOf(p.Health)
 	p.Health.LastAnswer = ""

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/typed"
-	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -76,7 +74,7 @@ func (f filter) time(name string) (ledger.Time, error) {
 	if !f.Has(name) {
 		return 0, nil
 	}
-	parsed, err := typed.Time(f.Get(name), time.Now().UTC())
+	parsed, err := text.ParseTime(f.Get(name), time.Now().UTC())
 	if err != nil {
 		return 0, usage.Errorf("%s: %w", name, err)
 	}
@@ -136,11 +134,11 @@ func (f filter) parseHooks(v *visit, query *view.DeliveryQuery) error {
 var errSubjectsArePrivate = errors.New("sign in to search by branch, pull request or run")
 
 func (f filter) parseEvents(v *visit, query *view.DeliveryQuery) (err error) {
-	query.Repositories, err = config.ParseRepositories(f.list("repo"))
+	query.Repositories, err = usage.ParseRepositories(f.list("repo"))
 	if err != nil {
 		return err
 	}
-	query.Events, err = config.ParseEvents("event", f.list("event"))
+	query.Events, err = usage.ParseEvents("event", f.list("event"))
 	if err != nil || !f.Has("subject") {
 		return err
 	}

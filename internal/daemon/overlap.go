@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/usage"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )

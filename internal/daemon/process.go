@@ -17,15 +17,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/internal/alert"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/console"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/signature"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -119,7 +120,7 @@ func (p *Process) consoleURL() *url.URL {
 	for _, receiver := range p.Receivers {
 		typed = cmp.Or(typed, receiver.AdminAddress.ConsoleURL)
 	}
-	parsed, err := config.ParseURL("--console-url", typed)
+	parsed, err := usage.ParseURL("--console-url", typed)
 	if err != nil {
 		return nil // there is none, since a wrong one has been refused
 	}

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/alert"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/pause"
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/metrics"
 	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/signature"
 )
 
 const (

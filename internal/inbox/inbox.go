@@ -17,7 +17,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/signature"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/base/signature"
 	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/signature"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"

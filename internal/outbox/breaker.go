@@ -3,7 +3,7 @@ package outbox
 import (
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/ledger"
 )
 

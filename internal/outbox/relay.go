@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/pause"
+	"github.com/hookmend/hookmend/internal/answer"
+	"github.com/hookmend/hookmend/internal/httpsend"
+	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"

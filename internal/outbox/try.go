@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/answer"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/answer"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/ledger"
 )
 

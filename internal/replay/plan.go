@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/httpsend"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/ledger"
 )
 

@@ -2,8 +2,8 @@ package report
 
 import (
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // Dismissed renders the result of dismiss.

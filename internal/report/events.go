@@ -7,8 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 

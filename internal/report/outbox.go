@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/act"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 )
 

@@ -11,9 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
-	"github.com/hookmend/hookmend/internal/base/httpsend"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/httpsend"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -261,7 +260,7 @@ func (s Status) destinationTroubles() string {
 // destinations writes each destination of the outbox: one line if all is well, and otherwise the details too.
 func (s Status) destinations(p *Page) {
 	for _, d := range s.Outbox {
-		if channel.IsAlert(d.Name) && d.Depth+d.Dead == 0 {
+		if ledger.IsAlertChannel(d.Name) && d.Depth+d.Dead == 0 {
 			continue
 		}
 		p.wrapped("Outbox %s: %d unsent, %s. State: %s.", d.Name, d.Depth, text.Count(d.Dead, "dead letter"), d.Health.State)

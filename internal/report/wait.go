@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/wait"
 )
 

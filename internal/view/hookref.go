@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/typed"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -166,7 +165,7 @@ func maxAgeValues(maxAges []ledger.MaxAge) []string {
 // exactDuration writes a duration as people do, such as 2d, unless that would round it.
 func exactDuration(d time.Duration) string {
 	short := text.Span(d)
-	parsed, err := typed.Duration(short)
+	parsed, err := text.ParseDuration(short)
 	if err != nil || parsed != d {
 		return d.String()
 	}

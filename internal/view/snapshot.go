@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/base/channel"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -77,7 +76,7 @@ func (f Fleet) with(ctx context.Context, l *ledger.Ledger, destinations []Destin
 		problems = append(problems, receiver.problemsOfHooks()...)
 	}
 	for _, d := range destinations {
-		if !channel.IsAlert(d.Name) || d.Depth+d.Dead > 0 {
+		if !ledger.IsAlertChannel(d.Name) || d.Depth+d.Dead > 0 {
 			s.Destinations = append(s.Destinations, d)
 			problems = append(problems, d.Problems()...)
 		}

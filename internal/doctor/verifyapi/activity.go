@@ -9,7 +9,7 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
-	"github.com/hookmend/hookmend/internal/base/text"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // repository is where the audit's assumptions are tested. With err, nothing else is set.

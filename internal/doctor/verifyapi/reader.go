@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/usage"
-	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -149,7 +148,7 @@ func ownersToList(scope reconciler.Scope, repositories []string) ([]ghapi.Owner,
 	if len(repositories) != 1 {
 		return nil, usage.Errorf("--verify-api reads one hook, and does not search many repositories: name one with --repo OWNER/NAME")
 	}
-	owner, _, err := config.ParseRepository("repo", repositories[0])
+	owner, _, err := usage.ParseRepository("repo", repositories[0])
 	if err != nil {
 		return nil, ErrSettings
 	}

@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/text"
-	"github.com/hookmend/hookmend/internal/base/typed"
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/wait"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -74,7 +73,7 @@ func (q *query) set(name, value string) (err error) {
 		q.limit, err = parseCount(value)
 	case "since":
 		var since time.Time
-		since, err = typed.Time(value, time.Now().UTC())
+		since, err = text.ParseTime(value, time.Now().UTC())
 		f.Since = max(ledger.At(since), 1) // Zero would mean that it was not given.
 	case "cursor":
 		q.after, err = strconv.ParseInt(value, 10, 64)
@@ -82,7 +81,7 @@ func (q *query) set(name, value string) (err error) {
 	case "follow":
 		q.follow, err = strconv.ParseBool(value)
 	case "timeout":
-		q.timeout, err = typed.Duration(value)
+		q.timeout, err = text.ParseDuration(value)
 	case "by":
 		q.by, err = events.ParseGrouping(value)
 	default:
@@ -155,12 +154,12 @@ func setStateParameter(query *wait.Query, name, value string) (err error) {
 	case "cursor":
 		query.After, err = strconv.ParseInt(value, 10, 64)
 	case "timeout":
-		query.Wait, err = typed.Duration(value)
+		query.Wait, err = text.ParseDuration(value)
 	case "text-after":
 		query.TextAfter, err = strconv.ParseInt(value, 10, 64)
 	case "text-since":
 		var since time.Time
-		since, err = typed.Time(value, time.Now().UTC())
+		since, err = text.ParseTime(value, time.Now().UTC())
 		query.TextSince = ledger.At(since)
 	default:
 		err = errors.New("unknown parameter; there are repo, run, sha, branch, pr, comments, cursor, timeout, text-after and text-since")

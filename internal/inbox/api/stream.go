@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/hookmend/hookmend/internal/base/pause"
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/ledger"
 )
 

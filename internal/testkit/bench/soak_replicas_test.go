@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/base/text"
 	"github.com/hookmend/hookmend/internal/testkit/launch"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // The waits are shortened, so that minutes of the real schedule take seconds.

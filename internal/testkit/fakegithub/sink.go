@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hookmend/hookmend/internal/base/signature"
+	"github.com/hookmend/hookmend/internal/signature"
 )
 
 // Sink stands for the user's application: a receiver on loopback that checks signatures and keeps what it takes.

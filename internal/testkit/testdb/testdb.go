@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/hookmend/hookmend/internal/base/dburl"
+	"github.com/hookmend/hookmend/internal/dburl"
 )
 
 var (
