@@ -92,12 +92,9 @@ func (d *deliveriesCommand) parse(flags *pflag.FlagSet) (err error) {
 	for _, name := range d.receivers {
 		d.query.Receivers = append(d.query.Receivers, strings.TrimSpace(name))
 	}
-	for _, typed := range d.states {
-		state, err := view.ParseState(typed)
-		if err != nil {
-			return err
-		}
-		d.query.States = append(d.query.States, state)
+	d.query.States, err = view.ParseStates(d.states)
+	if err != nil {
+		return err
 	}
 	if flags.Changed("subject") {
 		d.query.Subject, err = subject.Parse(d.subject)

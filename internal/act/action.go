@@ -49,10 +49,10 @@ type ActionPlan struct {
 	// HasSavedGaps is set if a redelivery would overtake older deliveries that only a replay can send.
 	HasSavedGaps bool
 
-	ledger    *ledger.Ledger
-	directory *view.Directory
-	senders   map[int64]*Sender // by the ledger's id of each target's hook
-	resend    *resendPlan
+	ledger  *ledger.Ledger
+	all     view.Selection
+	senders map[int64]*Sender // by the ledger's id of each target's hook
+	resend  *resendPlan
 }
 
 // Planner plans the console's actions.
@@ -64,7 +64,7 @@ type Planner struct {
 // Plan finds what a request would touch. It refuses one that matches more than MostTargets.
 func (planner Planner) Plan(ctx context.Context, request ActionRequest) (p ActionPlan, err error) {
 	p = ActionPlan{ActionRequest: request, ledger: planner.Ledger}
-	p.directory, err = view.ReadDirectory(ctx, p.ledger)
+	p.all, err = view.SelectAll(ctx, p.ledger)
 	if err == nil {
 		err = p.findTargets(ctx)
 	}
@@ -115,9 +115,9 @@ func appliesTo(kind ledger.ActionKind, it view.Item) bool {
 	case ledger.ActionRedeliver:
 		return it.State == ledger.StatePending || it.Next == view.NextRedeliver
 	case ledger.ActionRepeat:
-		return it.IsAtGitHub() && slices.Contains(statesFor(kind), it.State)
+		return it.IsAtGitHub && slices.Contains(statesFor(kind), it.State)
 	case ledger.ActionReplay:
-		return it.Next == view.NextReplay || it.State == ledger.StateGap && it.IsSaved()
+		return it.Next == view.NextReplay || it.State == ledger.StateGap && it.Row.Saved
 	case ledger.ActionRebuild:
 		return it.Next == view.NextRebuild
 	}
@@ -145,7 +145,7 @@ func (p *ActionPlan) findDeliveries(ctx context.Context) error {
 			return nil
 		}
 	}
-	list, err := p.directory.ListDeliveries(ctx, p.ledger, query, ledger.Now())
+	list, err := p.all.ListDeliveries(ctx, query, ledger.Now())
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (p *ActionPlan) findDeliveries(ctx context.Context) error {
 		}
 		for _, it := range page.Deliveries {
 			if appliesTo(p.Kind, it) {
-				p.Targets = append(p.Targets, ledger.ActionTarget{GUID: it.GUID, HookID: it.LedgerHookID(), Time: it.Time, Event: it.Name(), Repository: it.Repository})
+				p.Targets = append(p.Targets, ledger.ActionTarget{GUID: it.GUID, HookID: it.Row.HookID, Time: it.Time, Event: it.Name(), Repository: it.Repository})
 			}
 		}
 	}
@@ -178,7 +178,7 @@ func (p *ActionPlan) findDeadLetters(ctx context.Context) error {
 }
 
 func (p *ActionPlan) findBlindGaps(ctx context.Context) error {
-	scope := p.directory.Scope(p.Query.HookIDs...)
+	scope := p.all.ScopeOf(p.Query.HookIDs...)
 	scope.Receivers = p.Query.Receivers
 	open, err := view.ReadGaps(ctx, p.ledger, scope, ledger.Now())
 	for _, gap := range open.Gaps {
@@ -191,7 +191,7 @@ func (p *ActionPlan) findBlindGaps(ctx context.Context) error {
 
 func (p *ActionPlan) lookForSavedGaps(ctx context.Context) error {
 	query := view.DeliveryQuery{HookIDs: p.gitHubIDsOf(p.Targets), Next: view.NextReplay}
-	list, err := p.directory.ListDeliveries(ctx, p.ledger, query, ledger.Now())
+	list, err := p.all.ListDeliveries(ctx, query, ledger.Now())
 	if err != nil {
 		return err
 	}
@@ -270,7 +270,7 @@ func applyToEach(ctx context.Context, groups [][]ledger.ActionTarget, apply func
 }
 
 func (p ActionPlan) dismiss(ctx context.Context, targets []ledger.ActionTarget, note string) (int, error) {
-	request := DismissRequest{IDs: guidsOf(targets), Scope: p.directory.Scope(p.gitHubIDsOf(targets)...), Note: note}
+	request := DismissRequest{IDs: guidsOf(targets), Scope: p.all.ScopeOf(p.gitHubIDsOf(targets)...), Note: note}
 	if p.Kind == ledger.ActionUndo {
 		undone, err := Undismiss(ctx, p.ledger, request, ledger.Now())
 		return undone.Deliveries + undone.BlindGaps + undone.Unlogged, err
@@ -283,16 +283,10 @@ func byHook(targets []ledger.ActionTarget) [][]ledger.ActionTarget {
 	return group.By(targets, func(t ledger.ActionTarget) int64 { return t.HookID })
 }
 
-// hookOf returns the zero Hook for a hook that has been pruned. No scope takes its id.
-func (p ActionPlan) hookOf(target ledger.ActionTarget) ledger.Hook {
-	hook, _ := p.directory.Hook(target.HookID)
-	return hook
-}
-
-// gitHubIDsOf returns GitHub's id of each hook of the targets.
+// gitHubIDsOf returns GitHub's id of each hook of the targets. That of a pruned hook is zero, which no scope takes.
 func (p ActionPlan) gitHubIDsOf(targets []ledger.ActionTarget) (ids []int64) {
 	for _, ofHook := range byHook(targets) {
-		ids = append(ids, p.hookOf(ofHook[0]).GitHubID)
+		ids = append(ids, p.all.Hook(ofHook[0].HookID).GitHubID)
 	}
 	return ids
 }

@@ -49,7 +49,7 @@ func (p ActionPlan) send(ctx context.Context, targets []ledger.ActionTarget) (in
 	}
 	plan, err := PlanReplay(ctx, p.ledger, ReplayRequest{
 		GUIDs:         guidsOf(targets),
-		Scope:         p.directory.Scope(hookIDs...),
+		Scope:         p.all.ScopeOf(hookIDs...),
 		To:            sender.ReplayURL,
 		Secret:        sender.ReplaySecret,
 		Rebuilt:       p.Kind == ledger.ActionRebuild,
@@ -90,7 +90,7 @@ func (p *ActionPlan) findSenders(abilities Abilities) {
 	p.senders = map[int64]*Sender{}
 	isAble := map[*Sender]bool{}
 	for _, ofHook := range byHook(p.Targets) {
-		hook := p.hookOf(ofHook[0])
+		hook := p.all.Hook(ofHook[0].HookID)
 		sender := abilities.SenderOf(hook)
 		if _, wasAsked := isAble[sender]; !wasAsked {
 			isAble[sender] = sender.can(p.Kind)
@@ -108,7 +108,7 @@ func (p *ActionPlan) findSenders(abilities Abilities) {
 
 // coveredBy returns the named receiver, or else the hook, that a command for the target is about.
 func (p *ActionPlan) coveredBy(target ledger.ActionTarget) view.HookRef {
-	ref := p.directory.Ref(p.hookOf(target))
+	ref := p.all.RefOf(p.all.Hook(target.HookID))
 	if ref.Receiver != "" {
 		return ref.Group()
 	}
@@ -121,7 +121,7 @@ func (p *ActionPlan) commandFor(targets []ledger.ActionTarget) Command {
 	hooks := p.coveredBy(targets[0])
 	if !slices.ContainsFunc(targets, func(t ledger.ActionTarget) bool { return t.HookID != targets[0].HookID }) {
 		// The receiver's other hooks may have deliveries with the same GUIDs, or from the same time.
-		hooks = p.directory.Ref(p.hookOf(targets[0]))
+		hooks = p.all.RefOf(p.all.Hook(targets[0].HookID))
 	}
 	if p.Kind.IsReplay() {
 		args := []string{"--gaps"}

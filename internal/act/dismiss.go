@@ -202,16 +202,12 @@ func (r DismissRequest) choose(ctx context.Context, l *ledger.Ledger, now ledger
 	if err != nil {
 		return nil, err
 	}
-	_, others, err := chosen.SplitOffFacts(ctx, slices.DeleteFunc(slices.Clone(r.IDs), func(id string) bool { return isFound[id] }))
-	if err == nil {
-		_, err = chosen.Deliveries(ctx, others)
-	}
-	return items, err
+	return items, chosen.CheckGUIDs(ctx, slices.DeleteFunc(slices.Clone(r.IDs), func(id string) bool { return isFound[id] }))
 }
 
 // visitOwed shows visit all that the chosen hooks are owed, dismissed or not.
 func visitOwed(ctx context.Context, s view.Selection, now ledger.Time, visit func(owedItem)) error {
-	standings, err := s.Ledger().SurveyHooks(ctx, s.Hooks(), now, func(e ledger.Entry) {
+	standings, err := s.Ledger.SurveyHooks(ctx, s.Hooks, now, func(e ledger.Entry) {
 		isDismissed := e.Summary() == ledger.StateDismissed
 		visit(owedItem{
 			id:          e.GUID,
@@ -225,12 +221,12 @@ func visitOwed(ctx context.Context, s view.Selection, now ledger.Time, visit fun
 	if err != nil {
 		return err
 	}
-	wholeLedger, err := s.Ledger().DismissedBefore(ctx)
+	wholeLedger, err := s.Ledger.DismissedBefore(ctx)
 	if err != nil {
 		return err
 	}
-	for _, hook := range s.Hooks() {
-		stored, err := s.Ledger().BlindGaps(ctx, hook.ID)
+	for _, hook := range s.Hooks {
+		stored, err := s.Ledger.BlindGaps(ctx, hook.ID)
 		if err != nil {
 			return err
 		}
@@ -240,10 +236,7 @@ func visitOwed(ctx context.Context, s view.Selection, now ledger.Time, visit fun
 			visit(owedItem{id: gap.ID(), needsBefore: gap.To, isGap: true, isDismissed: !isOpen(gap), hasOwnMark: gap.DismissedAt > 0, blind: &gap})
 		}
 	}
-	for f, err := range s.NamedFacts(ctx, 0, 0) {
-		if err != nil {
-			return err
-		}
+	return s.VisitFacts(ctx, 0, 0, func(f view.NamedFact) {
 		if view.CanBeDismissed(f.Fact) {
 			visit(owedItem{
 				id:          f.GUID,
@@ -254,6 +247,5 @@ func visitOwed(ctx context.Context, s view.Selection, now ledger.Time, visit fun
 				fact:        &f.Fact,
 			})
 		}
-	}
-	return nil
+	})
 }

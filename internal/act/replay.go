@@ -142,14 +142,14 @@ func itemsToReplay(ctx context.Context, s view.Selection, request ReplayRequest,
 	for _, d := range deliveries {
 		guids = append(guids, d.GUID)
 	}
-	copies, err := s.Ledger().Copies(ctx, slices.Compact(slices.Sorted(slices.Values(guids))))
+	copies, err := s.Ledger.Copies(ctx, slices.Compact(slices.Sorted(slices.Values(guids))))
 	if err != nil {
 		return nil, err
 	}
-	items := replay.Plan(s.Hooks(), deliveries)
+	items := replay.Plan(s.Hooks, deliveries)
 	items = replay.UseInbox(items, copies)
 	if !request.AllGaps {
-		items = replay.PassOn(items, copies, s.Hooks(), !s.Scope().Narrows())
+		items = replay.PassOn(items, copies, s.Hooks, !s.Scope.Narrows())
 	}
 	for _, guid := range request.GUIDs {
 		if !slices.ContainsFunc(items, func(item replay.Item) bool { return item.Delivery.GUID == guid }) {
@@ -312,15 +312,12 @@ func (p ReplayPlan) failure(r Replay) error {
 // With AllGaps those are the open gaps, so what may have arrived in a blind gap is rebuilt only by name.
 func factsToRebuild(ctx context.Context, s view.Selection, request ReplayRequest) (chosen []ledger.Fact, otherGUIDs []string, err error) {
 	if request.AllGaps {
-		for named, err := range s.NamedFacts(ctx, 0, 0) {
-			if err != nil {
-				return nil, nil, err
+		err = s.VisitFacts(ctx, 0, 0, func(f view.NamedFact) {
+			if f.Described.IsOpenGap() {
+				chosen = append(chosen, f.Fact)
 			}
-			if named.Described.IsOpenGap() {
-				chosen = append(chosen, named.Fact)
-			}
-		}
-		return chosen, nil, nil
+		})
+		return chosen, nil, err
 	}
 	chosen, otherGUIDs, err = s.SplitOffFacts(ctx, request.GUIDs)
 	if err == nil && len(chosen) > 0 && !request.Rebuilt {
@@ -343,7 +340,7 @@ func (p *ReplayPlan) addRebuilt(ctx context.Context, s view.Selection, chosen []
 		byHook[f.HookID] = append(byHook[f.HookID], f)
 	}
 	planner := audit.Replay{Ledger: p.ledger, Superseded: request.Superseded, CredentialsOf: request.CredentialsOf, DryRun: request.DryRun}
-	for _, hook := range s.Hooks() {
+	for _, hook := range s.Hooks {
 		if len(byHook[hook.ID]) == 0 {
 			continue
 		}

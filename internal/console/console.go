@@ -254,7 +254,7 @@ func (c *Console) answerError(v *visit, err error) {
 		return
 	}
 	if unknown, isUnknown := errors.AsType[view.UnknownIDError](err); isUnknown {
-		err = notFound("This ledger has no " + unknown.ID() + ".")
+		err = notFound("This ledger has no " + unknown.ID + ".")
 	}
 	heading := "The ledger cannot be read"
 	v.status = http.StatusServiceUnavailable

@@ -90,7 +90,7 @@ func (c *Console) listDeliveries(v *visit, p *deliveriesPage) error {
 	if err != nil {
 		return err
 	}
-	list, err := v.snapshot.Directory.ListDeliveries(v.Context(), c.Ledger, query, ledger.Now())
+	list, err := v.snapshot.Chosen.ListDeliveries(v.Context(), query, ledger.Now())
 	if err != nil {
 		return err
 	}

@@ -107,11 +107,11 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	explanation, err := view.Explain(v.Context(), c.Ledger, v.snapshot.Directory.Scope(), guid, ledger.Now())
+	explanation, err := view.Explain(v.Context(), c.Ledger, v.snapshot.Chosen.ScopeOf(), guid, ledger.Now())
 	if err != nil {
 		return p, err
 	}
-	list, err := v.snapshot.Directory.ListDeliveries(v.Context(), c.Ledger, view.DeliveryQuery{GUID: guid}, ledger.Now())
+	list, err := v.snapshot.Chosen.ListDeliveries(v.Context(), view.DeliveryQuery{GUID: guid}, ledger.Now())
 	if err != nil {
 		return p, err
 	}
@@ -127,7 +127,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	p.Actions = v.actionRows(records)
 	// A payload never changes, so a refresh goes without it.
 	if v.isSignedIn() && v.Header.Get(refreshHeader) == "" {
-		payload, err := view.HeldPayload(v.Context(), c.Ledger, v.snapshot.Directory.Scope(), guid)
+		payload, err := v.snapshot.Chosen.HeldPayload(v.Context(), guid)
 		p.Payload = startOfPayload(payload)
 		return p, err
 	}
@@ -164,7 +164,7 @@ func describeDelivery(v *visit, e view.Explanation, rows []view.Item) deliveryPa
 
 // standingOn returns the zero standing if the event is not listed for the hook.
 func standingOn(hook view.HookRef, rows []view.Item) standing {
-	i := slices.IndexFunc(rows, func(row view.Item) bool { return row.HookID == hook.ID && row.LedgerHookID() != 0 })
+	i := slices.IndexFunc(rows, func(row view.Item) bool { return row.HookID == hook.ID && row.Row.HookID != 0 })
 	if i < 0 {
 		return standing{}
 	}
@@ -247,7 +247,7 @@ func (c *Console) downloadPayload(v *visit) error {
 	if err != nil {
 		return err
 	}
-	payload, err := view.HeldPayload(v.Context(), c.Ledger, v.snapshot.Directory.Scope(), guid)
+	payload, err := v.snapshot.Chosen.HeldPayload(v.Context(), guid)
 	if err != nil {
 		return err
 	}

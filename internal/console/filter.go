@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -87,22 +88,11 @@ func (f filter) parse(v *visit) (query view.DeliveryQuery, err error) {
 	if query.Next != "" && !slices.Contains(view.NextSteps, query.Next) {
 		return query, usage.Errorf("next: write replay, rebuild, redeliver or none")
 	}
-	for _, name := range f.list("state") {
-		state, err := view.ParseState(name)
-		if err != nil {
-			return query, err
-		}
-		query.States = append(query.States, state)
-	}
-	for _, parsePart := range []func(*visit, *view.DeliveryQuery) error{f.parseTimes, f.parseHooks, f.parseEvents} {
-		if err := parsePart(v, &query); err != nil {
-			return query, usage.Mark(err)
-		}
-	}
-	return query, nil
+	query.States, err = view.ParseStates(f.list("state"))
+	return query, usage.Mark(cmp.Or(err, f.parseTimes(&query), f.parseHooks(v, &query), f.parseEvents(v, &query)))
 }
 
-func (f filter) parseTimes(_ *visit, query *view.DeliveryQuery) (err error) {
+func (f filter) parseTimes(query *view.DeliveryQuery) (err error) {
 	query.Since, err = f.time("since")
 	if err != nil {
 		return err

@@ -50,14 +50,11 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 		return p, err
 	}
 	for _, id := range scope.HookIDs {
-		if _, isKnown := v.snapshot.Directory.HookOnGitHub(id); !isKnown {
+		if !v.snapshot.Chosen.HasOnGitHub(id) {
 			return p, errUnknownHook
 		}
 	}
-	withGaps := v.snapshot.hooksWhere(func(h *view.Hook) bool {
-		return h.Gaps > 0 && (len(scope.HookIDs) == 0 || slices.Contains(scope.HookIDs, h.ID)) &&
-			(len(scope.Receivers) == 0 || slices.Contains(scope.Receivers, h.Receiver))
-	})
+	withGaps := v.snapshot.hooksWhere(func(h *view.Hook) bool { return h.Gaps > 0 && scope.WantsHook(h.Record) })
 	for _, hook := range withGaps {
 		p.Total += hook.Gaps
 	}
@@ -66,7 +63,7 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 		return cmp.Or(view.CompareDeadlines(a.GapExpiry, b.GapExpiry), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	withGaps, p.Pager = pageOf(v, withGaps, hooksWithGapsOnAPage)
-	grouped, err := v.snapshot.Directory.Select(c.Ledger, withGaps).GroupGaps(v.Context(), listedGaps, ledger.Now())
+	grouped, err := v.snapshot.Chosen.GroupGaps(v.Context(), withGaps, listedGaps, ledger.Now())
 	for _, ofHook := range grouped {
 		shown := hookGaps{Hook: ofHook.Hook}
 		for _, group := range ofHook.Groups {

@@ -91,11 +91,11 @@ func (c *Console) hook(v *visit) (hookPage, error) {
 	if len(found) == 0 {
 		return hookPage{}, errUnknownHook
 	}
-	statuses, err := v.snapshot.Statuses(v.Context(), c.Ledger, found[:1], chartTime())
+	statuses, err := v.snapshot.Statuses(v.Context(), found[:1], chartTime())
 	if err != nil {
 		return hookPage{}, err
 	}
-	problems, err := v.snapshot.ProblemsOfHook(v.Context(), c.Ledger, found[0])
+	problems, err := v.snapshot.ProblemsOfHook(v.Context(), found[0])
 	return hookPage{
 		Hook:     statuses[0],
 		Problems: listProblems(v, problems).withoutLinksTo(v),
@@ -124,7 +124,7 @@ func (c *Console) receiver(v *visit) (receiverPage, error) {
 	p.Problems = listProblems(v, own).withoutLinksTo(v)
 	p.Table.Hooks, p.Table.Pager = pageOf(v, p.Receiver.WorstFirst, hooksOnAPage)
 
-	statuses, err := v.snapshot.Statuses(v.Context(), c.Ledger, firstOf(p.Receiver.WorstFirst, chartedHooks), chartTime())
+	statuses, err := v.snapshot.Statuses(v.Context(), firstOf(p.Receiver.WorstFirst, chartedHooks), chartTime())
 	if err != nil || len(statuses) == 0 {
 		return p, err
 	}

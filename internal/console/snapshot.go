@@ -154,7 +154,7 @@ func (s *snapshots) close() {
 func (c Config) readSnapshot(lifetime context.Context) (*snapshot, error) {
 	ctx, cancel := context.WithTimeout(lifetime, longestRead)
 	defer cancel()
-	whole, err := view.ReadSnapshot(ctx, c.Ledger, ledger.Now())
+	whole, err := view.ReadSnapshot(ctx, c.Ledger, view.Scope{}, ledger.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -167,6 +167,6 @@ func (c Config) readSnapshot(lifetime context.Context) (*snapshot, error) {
 		defer cancel()
 		return c.Ledger.KnownRepositories(ctx)
 	})
-	read.worstHooks, err = whole.Statuses(ctx, c.Ledger, firstOf(whole.WorstFirst, hooksOnOverview), whole.Time)
+	read.worstHooks, err = whole.Statuses(ctx, firstOf(whole.WorstFirst, hooksOnOverview), whole.Time)
 	return read, err
 }

@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"context"
-	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -129,28 +128,26 @@ type NamedFact struct {
 	Described AuditedEvent
 }
 
-// NamedFacts yields the chosen hooks' named facts from since to until, oldest first. An until of zero is no limit.
-func (s Selection) NamedFacts(ctx context.Context, since, until ledger.Time) iter.Seq2[NamedFact, error] {
-	return func(yield func(NamedFact, error) bool) {
-		wholeLedger, err := s.ledger.DismissedBefore(ctx)
+// VisitFacts shows visit the chosen hooks' named facts from since to until, oldest first. An until of zero is no limit.
+func (s Selection) VisitFacts(ctx context.Context, since, until ledger.Time, visit func(NamedFact)) error {
+	wholeLedger, err := s.Ledger.DismissedBefore(ctx)
+	if err != nil {
+		return err
+	}
+	for f, err := range s.Ledger.NamedFacts(ctx, since, until) {
 		if err != nil {
-			yield(NamedFact{}, err)
-			return
+			return err
 		}
-		for f, err := range s.ledger.NamedFacts(ctx, since, until) {
-			if err == nil && !s.has(f.HookID) {
-				continue
-			}
-			if !yield(NamedFact{Fact: f, Described: AuditedEventOf(f, wholeLedger)}, err) {
-				return
-			}
+		if s.has(f.HookID) {
+			visit(NamedFact{Fact: f, Described: AuditedEventOf(f, wholeLedger)})
 		}
 	}
+	return nil
 }
 
 // factsWithGUIDs returns the chosen hooks' facts with these GUIDs, named or not.
 func (s Selection) factsWithGUIDs(ctx context.Context, guids []string) ([]ledger.Fact, error) {
-	found, err := s.ledger.Facts(ctx, guids)
+	found, err := s.Ledger.Facts(ctx, guids)
 	return slices.DeleteFunc(found, func(f ledger.Fact) bool { return !s.has(f.HookID) }), err
 }
 

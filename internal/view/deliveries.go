@@ -22,16 +22,19 @@ const (
 	mostChecked = 2000
 )
 
-// ParseState reads a state as a person types it.
-func ParseState(typed string) (ledger.State, error) {
-	state := ledger.State(strings.ToLower(strings.TrimSpace(typed)))
-	if state == "gaps" {
-		return ledger.StateGap, nil
+// ParseStates reads states as a person types them.
+func ParseStates(values []string) (states []ledger.State, err error) {
+	for _, typed := range values {
+		state := ledger.State(strings.ToLower(strings.TrimSpace(typed)))
+		if state == "gaps" {
+			state = ledger.StateGap
+		}
+		if !slices.Contains(ledger.AllStates(), state) {
+			return nil, usage.Errorf("--state %.63q: write delivered, recovered, pending, skipped, dismissed or gap", text.Redact(typed))
+		}
+		states = append(states, state)
 	}
-	if !slices.Contains(ledger.AllStates(), state) {
-		return "", usage.Errorf("--state %.63q: write delivered, recovered, pending, skipped, dismissed or gap", text.Redact(typed))
-	}
-	return state, nil
+	return states, nil
 }
 
 // DeliveryQuery chooses deliveries. Each field that is set must match, and a list matches by any of its items.
@@ -48,7 +51,8 @@ type DeliveryQuery struct {
 	Next         NextStep // only the gaps with this next step
 }
 
-func (q DeliveryQuery) wantsHook(h *ledger.Hook) bool {
+// WantsHook reports whether the query takes in a hook.
+func (q DeliveryQuery) WantsHook(h *ledger.Hook) bool {
 	return (len(q.Receivers) == 0 || slices.Contains(q.Receivers, h.Receiver)) && (len(q.HookIDs) == 0 || slices.Contains(q.HookIDs, h.GitHubID))
 }
 
@@ -66,25 +70,24 @@ type DeliveryPage struct {
 
 // DeliveryList answers one query. It holds no connection between pages.
 type DeliveryList struct {
-	ledger    *ledger.Ledger
-	directory *Directory
-	query     ledger.ListQuery
-	next      NextStep // which the ledger does not store
-	rows      *ledger.List
+	all   Selection
+	query ledger.ListQuery
+	next  NextStep // which the ledger does not store
+	rows  *ledger.List
 }
 
 // ListDeliveries prepares a query. It writes nothing.
 func ListDeliveries(ctx context.Context, l *ledger.Ledger, query DeliveryQuery, now ledger.Time) (*DeliveryList, error) {
-	directory, err := ReadDirectory(ctx, l)
+	all, err := SelectAll(ctx, l)
 	if err != nil {
 		return nil, err
 	}
-	return directory.ListDeliveries(ctx, l, query, now)
+	return all.ListDeliveries(ctx, query, now)
 }
 
-// ListDeliveries prepares a query about the directory's hooks and the inbox.
-func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query DeliveryQuery, now ledger.Time) (*DeliveryList, error) {
-	if err := d.check(ctx, l, query); err != nil {
+// ListDeliveries prepares a query about the inbox and the hooks. The selection must be that of every hook.
+func (s Selection) ListDeliveries(ctx context.Context, query DeliveryQuery, now ledger.Time) (*DeliveryList, error) {
+	if err := s.check(ctx, query); err != nil {
 		return nil, err
 	}
 	stored := ledger.ListQuery{
@@ -94,7 +97,7 @@ func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query 
 		Now:          now,
 		Receivers:    query.Receivers,
 		HookIDs:      query.HookIDs,
-		Hooks:        d.hooks,
+		Hooks:        s.Hooks,
 		GUID:         query.GUID,
 		Repositories: query.Repositories,
 		Events:       query.Events,
@@ -105,34 +108,34 @@ func (d *Directory) ListDeliveries(ctx context.Context, l *ledger.Ledger, query 
 		stored.FactStatuses = append(stored.FactStatuses, factStatusesOf[state]...)
 	}
 	if len(query.Receivers)+len(query.HookIDs) > 0 {
-		stored.Hooks = filterHooks(d.hooks, query.wantsHook)
+		stored.Hooks = filterHooks(s.Hooks, query.WantsHook)
 	}
-	return DeliveryList{ledger: l, directory: d, next: query.Next}.with(ctx, stored)
+	return DeliveryList{all: s, next: query.Next}.with(ctx, stored)
 }
 
 // with returns a list that is like this one, but answers another query.
 func (list DeliveryList) with(ctx context.Context, query ledger.ListQuery) (_ *DeliveryList, err error) {
 	list.query = query
-	list.rows, err = list.ledger.List(ctx, query)
+	list.rows, err = list.all.Ledger.List(ctx, query)
 	return &list, err
 }
 
 // check refuses a receiver or hook that the ledger lacks, since an empty list would be false comfort.
-func (d *Directory) check(ctx context.Context, l *ledger.Ledger, query DeliveryQuery) error {
+func (s Selection) check(ctx context.Context, query DeliveryQuery) error {
 	if query.Until > 0 && query.Until < query.Since {
 		return usage.Errorf("--until (%s) is before --since (%s)", query.Until, query.Since)
 	}
 	for _, name := range query.Receivers {
-		if !slices.ContainsFunc(d.hooks, func(h ledger.Hook) bool { return h.Receiver == name }) {
-			return usage.Errorf("--receiver: no hook in the ledger %s belongs to %.63q; hookmend status lists the receivers that have run", l, name)
+		if !slices.ContainsFunc(s.Hooks, func(h ledger.Hook) bool { return h.Receiver == name }) {
+			return usage.Errorf("--receiver: no hook in the ledger %s belongs to %.63q; hookmend status lists the receivers that have run", s.Ledger, name)
 		}
 	}
 	for _, id := range query.HookIDs {
-		if _, isKnown := d.HookOnGitHub(id); isKnown {
+		if s.HasOnGitHub(id) {
 			continue
 		}
-		if received, err := l.HasReceivedFrom(ctx, id); err != nil || !received {
-			return cmp.Or(err, unknownIDError(fmt.Sprint("hook ", id), l))
+		if received, err := s.Ledger.HasReceivedFrom(ctx, id); err != nil || !received {
+			return cmp.Or[error](err, UnknownIDError{ID: fmt.Sprint("hook ", id), ledger: s.Ledger})
 		}
 	}
 	return nil
@@ -147,7 +150,7 @@ func (list *DeliveryList) Page(ctx context.Context, after ledger.Cursor, size in
 		if err != nil {
 			return DeliveryPage{}, err
 		}
-		items, err := list.directory.describe(ctx, list.ledger, rows, list.query.Now)
+		items, err := list.all.describe(ctx, rows, list.query.Now)
 		if err != nil {
 			return DeliveryPage{}, err
 		}
@@ -159,9 +162,9 @@ func (list *DeliveryList) Page(ctx context.Context, after ledger.Cursor, size in
 	}
 	page := DeliveryPage{Deliveries: found}
 	if len(found) > size {
-		page = DeliveryPage{Deliveries: found[:size], More: true, Next: found[size-1].row.Cursor()}
+		page = DeliveryPage{Deliveries: found[:size], More: true, Next: found[size-1].Row.Cursor()}
 	}
-	return page, addUnforwarded(ctx, list.ledger, page.Deliveries)
+	return page, addUnforwarded(ctx, list.all.Ledger, page.Deliveries)
 }
 
 // leavesOut applies what the ledger cannot: a gap's next step, and whether a fact is dismissed.
@@ -218,7 +221,7 @@ func (list *DeliveryList) unnamedRepositories(ctx context.Context) ([]int64, err
 	if len(q.Repositories) == 0 && q.Subject == "" || !slices.ContainsFunc(q.Hooks, ledger.Hook.IsShared) {
 		return nil, nil
 	}
-	return list.ledger.UnnamedRepositories(ctx)
+	return list.all.Ledger.UnnamedRepositories(ctx)
 }
 
 // candidates lists the deliveries that could be about the query's subject, going by their repository and event.

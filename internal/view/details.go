@@ -66,7 +66,7 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 	var samples []Item
 	for _, id := range unnamed {
 		ofRepository := ledger.ListQuery{States: ledger.AllStates(), Now: list.query.Now, Hooks: list.query.Hooks, RepositoryIDs: []int64{id}}
-		sample, err := DeliveryList{ledger: list.ledger, directory: list.directory}.with(ctx, ofRepository)
+		sample, err := DeliveryList{all: list.all}.with(ctx, ofRepository)
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 			}
 			// Its payload is in the index already.
 			record := ledger.Repository{API: d.hook.API, ID: id, Name: d.Repository}
-			if err := list.ledger.SaveRepository(ctx, record); err != nil {
+			if err := list.all.Ledger.SaveRepository(ctx, record); err != nil {
 				return err
 			}
 		}
@@ -89,7 +89,7 @@ func (f *subjectFetcher) nameRepositories(ctx context.Context) error {
 	if err := f.fetchAll(ctx, samples); err != nil {
 		return err
 	}
-	list.rows, err = list.ledger.List(ctx, list.query)
+	list.rows, err = list.all.Ledger.List(ctx, list.query)
 	return err
 }
 
@@ -118,7 +118,7 @@ func (f *subjectFetcher) fetchAll(ctx context.Context, deliveries []Item) error 
 	group.SetLimit(detailsAtOnce)
 	started := map[string]bool{} // hooks share an event's GUID
 	for _, d := range deliveries {
-		if !d.isAtGitHub || started[d.GUID] {
+		if !d.IsAtGitHub || started[d.GUID] {
 			continue
 		}
 		hook := f.hookOf(ctx, *d.hook)
@@ -131,47 +131,47 @@ func (f *subjectFetcher) fetchAll(ctx context.Context, deliveries []Item) error 
 func (f *subjectFetcher) hookOf(ctx context.Context, hook ledger.Hook) *hookFetcher {
 	if f.hooks[hook.ID] == nil {
 		h := &hookFetcher{hook: hook}
-		h.client, h.lastErr = f.clientOf(ctx, h)
+		h.client, h.lastErr = f.clientOf(ctx, hook)
 		f.hooks[hook.ID] = h
 	}
 	return f.hooks[hook.ID]
 }
 
-func (f *subjectFetcher) clientOf(ctx context.Context, h *hookFetcher) (*ghapi.Client, error) {
-	credentials, err := f.credentialsOf(h.hook)
+func (f *subjectFetcher) clientOf(ctx context.Context, hook ledger.Hook) (*ghapi.Client, error) {
+	credentials, err := f.credentialsOf(hook)
 	if err != nil {
 		return nil, err
 	}
 	// The ledger never chooses where a credential goes.
-	if credentials.Own().API() != h.hook.API {
-		return nil, fmt.Errorf("it is on another GitHub: give --api-url %s, and a credential for it", text.Quote(h.hook.API))
+	if credentials.Own().API() != hook.API {
+		return nil, fmt.Errorf("it is on another GitHub: give --api-url %s, and a credential for it", text.Quote(hook.API))
 	}
-	return credentials.For(ctx, h.hook.OnGitHub().Owner)
+	return credentials.For(ctx, hook.OnGitHub().Owner)
 }
 
 func (f *subjectFetcher) fetch(ctx context.Context, h *hookFetcher, d Item) error {
 	if !h.mayCall() {
 		return nil
 	}
-	payload, err := h.client.SmallPayload(ctx, h.hook.OnGitHub(), d.row.AttemptID)
+	payload, err := h.client.SmallPayload(ctx, h.hook.OnGitHub(), d.Row.AttemptID)
 	if errors.Is(err, ghapi.ErrLargePayload) {
 		f.largePayloadTurn.Lock()
 		defer f.largePayloadTurn.Unlock()
-		payload, err = h.client.Payload(ctx, h.hook.OnGitHub(), d.row.AttemptID)
+		payload, err = h.client.Payload(ctx, h.hook.OnGitHub(), d.Row.AttemptID)
 	}
 	h.record(err)
 	if err != nil {
 		return nil //nolint:nilerr // failures reports it
 	}
-	l := f.list.ledger
+	l := f.list.all.Ledger
 	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload.JSON), IndexedAt: int64(f.list.query.Now)}
 	if err := l.Index(ctx, entry); err != nil {
 		return err
 	}
-	if d.hasRepositoryName() || d.row.RepositoryID == 0 || entry.Repository == "" {
+	if d.hasRepositoryName() || d.Row.RepositoryID == 0 || entry.Repository == "" {
 		return nil
 	}
-	return l.SaveRepository(ctx, ledger.Repository{API: h.hook.API, ID: d.row.RepositoryID, Name: entry.Repository})
+	return l.SaveRepository(ctx, ledger.Repository{API: h.hook.API, ID: d.Row.RepositoryID, Name: entry.Repository})
 }
 
 // mayCall counts the delivery as unfetched if the answer is no.
@@ -198,7 +198,7 @@ func (h *hookFetcher) record(err error) {
 }
 
 func (f *subjectFetcher) failures() (err error) {
-	for _, hook := range f.list.directory.hooks {
+	for _, hook := range f.list.all.Hooks {
 		if h := f.hooks[hook.ID]; h != nil && h.unfetched > 0 {
 			err = errors.Join(err, fmt.Errorf("%s: %s not fetched: %w", hook, text.Count(h.unfetched, "payload"), h.lastErr))
 		}

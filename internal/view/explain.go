@@ -108,7 +108,7 @@ func (s Selection) stories(ctx context.Context, guid string, now ledger.Time) ([
 	slices.SortFunc(deliveries, func(a, b ledger.Delivery) int { return cmp.Compare(s.places[a.HookID], s.places[b.HookID]) })
 	stories := make([]Story, len(deliveries))
 	for i, d := range deliveries {
-		stories[i], err = s.story(ctx, s.hooks[s.places[d.HookID]], d, now)
+		stories[i], err = s.story(ctx, s.Hook(d.HookID), d, now)
 		if err != nil {
 			return nil, err
 		}
@@ -117,17 +117,17 @@ func (s Selection) stories(ctx context.Context, guid string, now ledger.Time) ([
 }
 
 func (s Selection) story(ctx context.Context, hook ledger.Hook, d ledger.Delivery, now ledger.Time) (Story, error) {
-	entries, err := s.ledger.Judge(ctx, []ledger.Hook{hook}, []ledger.Delivery{d}, now)
+	entries, err := s.Ledger.Judge(ctx, []ledger.Hook{hook}, []ledger.Delivery{d}, now)
 	if err != nil {
 		return Story{}, err
 	}
-	histories, err := s.ledger.Histories(ctx, []ledger.Delivery{d})
+	histories, err := s.Ledger.Histories(ctx, []ledger.Delivery{d})
 	if err != nil {
 		return Story{}, err
 	}
 	entry, history := entries[0], histories[d.ID]
 	history.Requests = ListOrEmpty(history.Requests)
-	it := s.directory.loggedItem(entry, now)
+	it := s.loggedItem(entry, now)
 	story := Story{
 		Hook:       s.RefOf(hook),
 		Event:      d.Event,
@@ -143,9 +143,9 @@ func (s Selection) story(ctx context.Context, hook ledger.Hook, d ledger.Deliver
 		Cure:       it.Next.cure(s.RefOf(hook), d.GUID),
 		Trouble:    hook.Trouble,
 	}
-	story.Responses, err = s.ledger.Responses(ctx, d.ID)
+	story.Responses, err = s.Ledger.Responses(ctx, d.ID)
 	if err == nil && d.SettledAt == 0 {
-		story.ReplayTries, err = s.ledger.ReplayStory(ctx, d.ID)
+		story.ReplayTries, err = s.Ledger.ReplayStory(ctx, d.ID)
 	}
 	return story, err
 }
@@ -224,14 +224,14 @@ func (s Selection) auditStories(ctx context.Context, guid string) ([]AuditStory,
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
-	wholeLedger, err := s.ledger.DismissedBefore(ctx)
+	wholeLedger, err := s.Ledger.DismissedBefore(ctx)
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(found, func(a, b ledger.Fact) int { return cmp.Compare(s.places[a.HookID], s.places[b.HookID]) })
 	stories := make([]AuditStory, len(found))
 	for i, f := range found {
-		hook := s.RefOf(s.hooks[s.places[f.HookID]])
+		hook := s.RefOf(s.Hook(f.HookID))
 		stories[i] = AuditStory{
 			Hook:         hook,
 			AuditedEvent: AuditedEventOf(f, wholeLedger),
@@ -253,7 +253,7 @@ func ReadPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string
 	if err != nil {
 		return nil, err
 	}
-	payload, err := chosen.heldPayload(ctx, guid)
+	payload, err := chosen.HeldPayload(ctx, guid)
 	if payload != nil || err != nil {
 		return payload, err
 	}
@@ -273,22 +273,13 @@ func ReadPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string
 	return nil, fmt.Errorf("hookmend does not hold the payload of %s: it was never saved or has been pruned, and GitHub has most likely dropped it", guid)
 }
 
-// HeldPayload is ReadPayload, except that it returns nil and no error if hookmend has none.
-func HeldPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string) ([]byte, error) {
-	chosen, err := scope.Resolve(ctx, l)
+// HeldPayload returns an event's JSON, or nil if hookmend has none. The inbox comes first, since it has GitHub's own bytes.
+func (s Selection) HeldPayload(ctx context.Context, guid string) ([]byte, error) {
+	copies, err := s.Ledger.Copies(ctx, []string{guid})
 	if err != nil {
 		return nil, err
 	}
-	return chosen.heldPayload(ctx, guid)
-}
-
-// heldPayload returns nil if there is none. The inbox comes first, since it has GitHub's own bytes.
-func (s Selection) heldPayload(ctx context.Context, guid string) ([]byte, error) {
-	copies, err := s.ledger.Copies(ctx, []string{guid})
-	if err != nil {
-		return nil, err
-	}
-	for _, hook := range s.hooks {
+	for _, hook := range s.Hooks {
 		if i := slices.IndexFunc(copies[guid], func(c ledger.Copy) bool { return c.CameBy(hook) }); i >= 0 {
 			return s.readCopy(ctx, copies[guid][i])
 		}
@@ -299,11 +290,11 @@ func (s Selection) heldPayload(ctx context.Context, guid string) ([]byte, error)
 	}
 	for _, d := range deliveries {
 		if d.Saved {
-			payload, err := s.ledger.Payload(ctx, d.ID)
+			payload, err := s.Ledger.Payload(ctx, d.ID)
 			return payload.Body, err
 		}
 	}
-	isInScope := len(deliveries) > 0 || !s.scope.Narrows()
+	isInScope := len(deliveries) > 0 || !s.Scope.Narrows()
 	if len(copies[guid]) == 0 || !isInScope {
 		return nil, nil
 	}
@@ -311,7 +302,7 @@ func (s Selection) heldPayload(ctx context.Context, guid string) ([]byte, error)
 }
 
 func (s Selection) readCopy(ctx context.Context, inboxCopy ledger.Copy) ([]byte, error) {
-	payload, err := inboxCopy.Read(ctx, s.ledger, inboxCopy.Hook())
+	payload, err := inboxCopy.Read(ctx, s.Ledger, inboxCopy.Hook())
 	return payload.Body, err
 }
 

@@ -59,19 +59,16 @@ func (s Selection) Gaps(ctx context.Context, now ledger.Time) (Gaps, error) {
 	if err != nil {
 		return Gaps{}, err
 	}
-	for f, err := range s.NamedFacts(ctx, 0, 0) {
-		if err != nil {
-			return Gaps{}, err
-		}
+	err = s.VisitFacts(ctx, 0, 0, func(f NamedFact) {
 		if f.Status == ledger.FactUncertain && !f.Described.Dismissed {
 			putUnderBlindGap(gaps[f.HookID], f.Described)
 		}
-	}
+	})
 	found := Gaps{Gaps: []Gap{}}
-	for _, hook := range s.hooks {
+	for _, hook := range s.Hooks {
 		found.Gaps = append(found.Gaps, gaps[hook.ID]...)
 	}
-	return found, nil
+	return found, err
 }
 
 func putUnderBlindGap(gaps []Gap, uncertain AuditedEvent) {
@@ -88,7 +85,7 @@ func putUnderBlindGap(gaps []Gap, uncertain AuditedEvent) {
 func (s Selection) surveyGaps(ctx context.Context, now ledger.Time, visit func(Item) bool) (map[int64][]Gap, map[int64]*ledger.Standing, error) {
 	gaps, unlogged := map[int64][]Gap{}, map[int64][]Gap{}
 	standings, err := s.survey(ctx, now, func(it Item) {
-		switch hasRoom, id := visit(it), it.row.HookID; {
+		switch hasRoom, id := visit(it), it.Row.HookID; {
 		case !hasRoom || it.State != ledger.StateGap:
 		case it.Unlogged:
 			unlogged[id] = append(unlogged[id], it.gap(s.RefOf(*it.hook)))
@@ -99,7 +96,7 @@ func (s Selection) surveyGaps(ctx context.Context, now ledger.Time, visit func(I
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, hook := range s.hooks {
+	for _, hook := range s.Hooks {
 		if err := s.nameFromPayloads(ctx, hook, gaps[hook.ID]); err != nil {
 			return nil, nil, err
 		}
@@ -115,7 +112,7 @@ func (s Selection) surveyGaps(ctx context.Context, now ledger.Time, visit func(I
 func (s Selection) nameFromPayloads(ctx context.Context, hook ledger.Hook, gaps []Gap) error {
 	for i, gap := range gaps {
 		if gap.Delivery.Saved && hook.IsShared() {
-			name, err := s.ledger.PayloadRepository(ctx, gap.Delivery.ID)
+			name, err := s.Ledger.PayloadRepository(ctx, gap.Delivery.ID)
 			if err != nil {
 				return err
 			}
@@ -136,17 +133,17 @@ func (it Item) gap(hook HookRef) Gap {
 		Repository: it.Repository,
 		Event:      it.Event,
 		Action:     it.Action,
-		Saved:      it.row.Saved || it.inInbox,
+		Saved:      it.Row.Saved || it.inInbox,
 		Reason:     it.Reason,
 		Cure:       it.Next.cure(hook, it.GUID),
 		Subject:    it.Subject,
 		URL:        it.URL,
 		Next:       it.Next,
-		Delivery:   it.row.Delivery,
+		Delivery:   it.Row.Delivery,
 		InInbox:    it.inInbox,
 	}
 	if it.Unlogged {
-		gap.Obstacle = it.row.Fact.Obstacle
+		gap.Obstacle = it.Row.Fact.Obstacle
 	}
 	return gap
 }
@@ -193,23 +190,24 @@ type GapGroup struct {
 	Oldest []Gap // a few of them
 }
 
-// GroupGaps groups the gaps of each chosen hook. It counts them all, and lists at most so many of each group.
-func (s Selection) GroupGaps(ctx context.Context, listed int, now ledger.Time) ([]HookGaps, error) {
+// GroupGaps groups the gaps of each of these hooks. It counts them all, and lists at most so many of each group.
+func (s Selection) GroupGaps(ctx context.Context, hooks []*Hook, listed int, now ledger.Time) ([]HookGaps, error) {
+	s = s.only(hooks)
 	type groupKey struct {
 		hookID int64
 		next   NextStep
 	}
 	counts := map[groupKey]int{}
 	gaps, standings, err := s.surveyGaps(ctx, now, func(it Item) bool {
-		key := groupKey{hookID: it.row.HookID, next: it.Next}
+		key := groupKey{hookID: it.Row.HookID, next: it.Next}
 		counts[key]++
 		return counts[key] <= listed
 	})
 	if err != nil {
 		return nil, err
 	}
-	grouped := make([]HookGaps, len(s.hooks))
-	for i, hook := range s.hooks {
+	grouped := make([]HookGaps, len(s.Hooks))
+	for i, hook := range s.Hooks {
 		grouped[i].Hook = s.RefOf(hook)
 		counts[groupKey{hookID: hook.ID, next: NextUnknown}] = len(standings[hook.ID].Blind)
 		for _, next := range NextSteps {

@@ -36,11 +36,13 @@ type Item struct {
 
 	// Next is set for a gap.
 	Next NextStep `json:"-"`
+	// Row is what the ledger has of it. Its HookID is the ledger's, or zero for an event that only the inbox has.
+	Row ledger.ListRow `json:"-"`
+	// IsAtGitHub is set while GitHub can still redeliver it.
+	IsAtGitHub bool `json:"-"`
 
-	row           ledger.ListRow
 	hook          *ledger.Hook // nil for an event that only the inbox has
 	gapKind       ledger.GapKind
-	isAtGitHub    bool
 	inInbox       bool // its payload is there, and is not saved
 	isPullRequest bool
 }
@@ -48,21 +50,12 @@ type Item struct {
 // Name is the event with its action.
 func (it Item) Name() string { return ledger.Delivery{Event: it.Event, Action: it.Action}.Name() }
 
-// LedgerHookID is the ledger's id of its hook, or zero for an event that only the inbox has.
-func (it Item) LedgerHookID() int64 { return it.row.HookID }
-
-// IsAtGitHub reports whether GitHub can still redeliver it.
-func (it Item) IsAtGitHub() bool { return it.isAtGitHub }
-
-// IsSaved reports whether a pass has saved its payload.
-func (it Item) IsSaved() bool { return it.row.Saved }
-
 func (it Item) hasRepositoryName() bool { return strings.Contains(it.Repository, "/") }
 
 // source is how the inbox knows the item's hook.
 func (it Item) source() ledger.Source {
 	if it.hook == nil {
-		return it.row.Source
+		return it.Row.Source
 	}
 	return ledger.SourceOf(it.hook.Kind, it.hook.GitHubID)
 }
@@ -85,11 +78,11 @@ var NextSteps = []NextStep{NextReplay, NextRebuild, NextRedeliver, NextNone, Nex
 // recovers reports whether the step brings the event back.
 func (n NextStep) recovers() bool { return n == NextReplay || n == NextRebuild || n == NextRedeliver }
 
-// newItem fills in what every row has. The directory must have the row's hook, if it has one.
-func (d *Directory) newItem(row ledger.ListRow) Item {
-	it := Item{GUID: row.GUID, Time: row.FirstAt, Event: row.Event, Action: row.Action, Cause: row.Cause, row: row}
+// newItem fills in what every row has. The selection must have the row's hook, if it has one.
+func (s Selection) newItem(row ledger.ListRow) Item {
+	it := Item{GUID: row.GUID, Time: row.FirstAt, Event: row.Event, Action: row.Action, Cause: row.Cause, Row: row}
 	if row.HookID != 0 {
-		it.hook = &d.hooks[d.byID[row.HookID]]
+		it.hook = &s.Hooks[s.places[row.HookID]]
 		it.HookID = it.hook.GitHubID
 		it.Receiver = it.hook.Receiver
 	}
@@ -97,15 +90,15 @@ func (d *Directory) newItem(row ledger.ListRow) Item {
 }
 
 // loggedItem takes the state from the ledger, and only the reason and the next step from the rule.
-func (d *Directory) loggedItem(e ledger.Entry, now ledger.Time) Item {
-	it := d.newItem(ledger.ListRow{Delivery: e.Delivery})
+func (s Selection) loggedItem(e ledger.Entry, now ledger.Time) Item {
+	it := s.newItem(ledger.ListRow{Delivery: e.Delivery})
 	it.State = e.StateAt(now)
 	it.Reason = e.Reason
 	it.Repository = e.Repository
 	if !it.hook.IsShared() {
 		it.Repository = it.hook.Name
 	}
-	it.isAtGitHub = e.ExpiresAt > now
+	it.IsAtGitHub = e.ExpiresAt > now
 	it.inInbox = e.InInbox
 	if it.State != ledger.StateGap {
 		return it
@@ -122,21 +115,21 @@ func (d *Directory) loggedItem(e ledger.Entry, now ledger.Time) Item {
 	return it
 }
 
-func (d *Directory) receivedItem(row ledger.ListRow) Item {
-	it := d.newItem(row)
+func (s Selection) receivedItem(row ledger.ListRow) Item {
+	it := s.newItem(row)
 	kind, id, _ := strings.Cut(string(row.Source), ":")
 	it.HookID, _ = strconv.ParseInt(id, 10, 64) // the inbox wrote it
 	it.Repository = row.Repository
 	it.State = ledger.StateDelivered
 	it.Reason = "received by the inbox"
-	if hook, isKnown := d.HookOnGitHub(it.HookID); isKnown && (hook.Kind == ledger.AppHook) == (kind == "app") {
-		it.Receiver = hook.Receiver
+	if i, isKnown := s.gitHubPlaces[it.HookID]; isKnown && (s.Hooks[i].Kind == ledger.AppHook) == (kind == "app") {
+		it.Receiver = s.Hooks[i].Receiver
 	}
 	return it
 }
 
-func (d *Directory) unloggedItem(f NamedFact) Item {
-	it := d.newItem(f.ListRow())
+func (s Selection) unloggedItem(f NamedFact) Item {
+	it := s.newItem(f.ListRow())
 	it.State = f.Described.state()
 	it.Reason = f.Described.Reason
 	it.Cause = string(ledger.Unlogged)
@@ -160,22 +153,19 @@ func nextStepOfFact(f ledger.Fact) NextStep {
 }
 
 // describe says what each of a batch of rows is about, and where it stands. It keeps their order.
-// It leaves out the rows of a hook that a pass has added since the directory was read.
-func (d *Directory) describe(ctx context.Context, l *ledger.Ledger, rows []ledger.ListRow, now ledger.Time) ([]Item, error) {
-	isUnknown := func(row ledger.ListRow) bool {
-		_, isKnown := d.byID[row.HookID]
-		return row.HookID != 0 && !isKnown
-	}
+// It leaves out the rows of a hook that a pass has added since the selection was made.
+func (s Selection) describe(ctx context.Context, rows []ledger.ListRow, now ledger.Time) ([]Item, error) {
+	isUnknown := func(row ledger.ListRow) bool { return row.HookID != 0 && !s.has(row.HookID) }
 	if slices.ContainsFunc(rows, isUnknown) {
 		rows = slices.DeleteFunc(slices.Clone(rows), isUnknown)
 	}
-	entries, err := d.judgeLogged(ctx, l, rows, now)
+	entries, err := s.judgeLogged(ctx, rows, now)
 	if err != nil {
 		return nil, err
 	}
 	var wholeLedger ledger.Dismissal
 	if slices.ContainsFunc(rows, func(row ledger.ListRow) bool { return row.Fact != nil }) {
-		if wholeLedger, err = l.DismissedBefore(ctx); err != nil {
+		if wholeLedger, err = s.Ledger.DismissedBefore(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -183,26 +173,26 @@ func (d *Directory) describe(ctx context.Context, l *ledger.Ledger, rows []ledge
 	for i, row := range rows {
 		switch {
 		case row.Fact != nil:
-			items[i] = d.unloggedItem(NamedFact{Fact: *row.Fact, Described: AuditedEventOf(*row.Fact, wholeLedger)})
+			items[i] = s.unloggedItem(NamedFact{Fact: *row.Fact, Described: AuditedEventOf(*row.Fact, wholeLedger)})
 		case row.Source != "":
-			items[i] = d.receivedItem(row)
+			items[i] = s.receivedItem(row)
 		default:
-			items[i], entries = d.loggedItem(entries[0], now), entries[1:]
+			items[i], entries = s.loggedItem(entries[0], now), entries[1:]
 		}
 	}
-	return items, addSubjects(ctx, l, items)
+	return items, addSubjects(ctx, s.Ledger, items)
 }
 
-func (d *Directory) judgeLogged(ctx context.Context, l *ledger.Ledger, rows []ledger.ListRow, now ledger.Time) ([]ledger.Entry, error) {
+func (s Selection) judgeLogged(ctx context.Context, rows []ledger.ListRow, now ledger.Time) ([]ledger.Entry, error) {
 	logged := make([]ledger.Delivery, 0, len(rows))
 	hooks := map[int64]ledger.Hook{}
 	for _, row := range rows {
 		if row.Fact == nil && row.Source == "" {
 			logged = append(logged, row.Delivery)
-			hooks[row.HookID], _ = d.Hook(row.HookID)
+			hooks[row.HookID] = s.Hook(row.HookID)
 		}
 	}
-	return l.Judge(ctx, slices.Collect(maps.Values(hooks)), logged, now)
+	return s.Ledger.Judge(ctx, slices.Collect(maps.Values(hooks)), logged, now)
 }
 
 func guidsOf(items []Item) []string {
@@ -248,17 +238,13 @@ func addUnforwarded(ctx context.Context, l *ledger.Ledger, items []Item) error {
 // survey shows visit each chosen hook's unsettled deliveries, and then each listed fact, oldest first.
 // It returns the standing of each hook, by the ledger's id.
 func (s Selection) survey(ctx context.Context, now ledger.Time, visit func(Item)) (map[int64]*ledger.Standing, error) {
-	standings, err := s.ledger.SurveyHooks(ctx, s.hooks, now, func(e ledger.Entry) { visit(s.directory.loggedItem(e, now)) })
+	standings, err := s.Ledger.SurveyHooks(ctx, s.Hooks, now, func(e ledger.Entry) { visit(s.loggedItem(e, now)) })
 	if err != nil {
 		return nil, err
 	}
-	for f, err := range s.NamedFacts(ctx, 0, 0) {
-		if err != nil {
-			return nil, err
-		}
+	return standings, s.VisitFacts(ctx, 0, 0, func(f NamedFact) {
 		if isListed(f.Fact) {
-			visit(s.directory.unloggedItem(f))
+			visit(s.unloggedItem(f))
 		}
-	}
-	return standings, nil
+	})
 }

@@ -62,12 +62,12 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 		Until:        query.Until,
 		Receivers:    ListOrEmpty(query.Receivers),
 		Repositories: ListOrEmpty(query.Repositories),
-		Hooks:        len(chosen.hooks),
+		Hooks:        len(chosen.Hooks),
 		Outages:      []*Outage{},
 		BlindSpots:   []BlindSpot{},
 	}
 	counter := &failureCounter{chosen: chosen, query: query, now: now}
-	for _, group := range groupByReceiver(chosen.hooks) {
+	for _, group := range groupByReceiver(chosen.Hooks) {
 		outages, err := findOutages(ctx, l, group, query)
 		if err != nil {
 			return Postmortem{}, err
@@ -82,7 +82,7 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 	p.Unattributed = counter.unattributed
 	slices.SortStableFunc(p.Outages, func(a, b *Outage) int { return cmp.Compare(a.Start, b.Start) })
 
-	for _, hook := range chosen.hooks {
+	for _, hook := range chosen.Hooks {
 		spots, err := blindSpotsOf(ctx, l, hook, query)
 		if err != nil {
 			return Postmortem{}, err
@@ -122,11 +122,11 @@ func (q PostmortemQuery) resolve(ctx context.Context, l *ledger.Ledger) (Selecti
 	if err != nil {
 		return chosen, err
 	}
-	if len(chosen.hooks) == 0 {
+	if len(chosen.Hooks) == 0 {
 		return chosen, fmt.Errorf("the ledger %s has no hooks to report on: check --ledger, or run reconcile to read their logs", l)
 	}
 	for _, name := range q.Repositories {
-		if !slices.ContainsFunc(chosen.hooks, func(h ledger.Hook) bool { return mayDeliverFor(h, name) }) {
+		if !slices.ContainsFunc(chosen.Hooks, func(h ledger.Hook) bool { return mayDeliverFor(h, name) }) {
 			return chosen, usage.Errorf("--repo: none of the hooks delivers events of %s: see hookmend status", text.Quote(name))
 		}
 	}
@@ -182,12 +182,9 @@ func (s Selection) unloggedEvents(ctx context.Context, query PostmortemQuery) (U
 		found       UnloggedEvents
 		open, ended []UnloggedEvent
 	)
-	for f, err := range s.NamedFacts(ctx, query.Since, query.Until) {
-		if err != nil {
-			return UnloggedEvents{}, err
-		}
+	err := s.VisitFacts(ctx, query.Since, query.Until, func(f NamedFact) {
 		if !isListed(f.Fact) || !query.wantsRepository(f.Repository) {
-			continue
+			return
 		}
 		found.count(f.Described)
 		group := &ended
@@ -195,12 +192,12 @@ func (s Selection) unloggedEvents(ctx context.Context, query PostmortemQuery) (U
 			group = &open
 		}
 		if len(*group) < mostUnloggedEvents {
-			*group = append(*group, UnloggedEvent{Hook: RefOf(s.hooks[s.places[f.HookID]]), AuditedEvent: f.Described})
+			*group = append(*group, UnloggedEvent{Hook: RefOf(s.Hook(f.HookID)), AuditedEvent: f.Described})
 		}
-	}
+	})
 	found.Events = append(found.Events, open...)
 	found.Events = append(found.Events, ended[:min(len(ended), mostUnloggedEvents-len(open))]...)
-	return found, nil
+	return found, err
 }
 
 func (u *UnloggedEvents) count(e AuditedEvent) {

@@ -28,10 +28,9 @@ func (c *failureCounter) countHook(ctx context.Context, hook ledger.Hook, outage
 	if err != nil || len(outages) == 0 {
 		return err
 	}
-	l := c.chosen.ledger
 	// What has not come back goes first, so that its subjects are the ones that fit in the report.
 	for _, settled := range []bool{false, true} {
-		for batch, err := range l.FailedDeliveries(ctx, hook.ID, c.query.times(), settled) {
+		for batch, err := range c.chosen.Ledger.FailedDeliveries(ctx, hook.ID, c.query.times(), settled) {
 			if err != nil {
 				return err
 			}
@@ -39,12 +38,12 @@ func (c *failureCounter) countHook(ctx context.Context, hook ledger.Hook, outage
 			for i, d := range batch {
 				rows[i].Delivery = d
 			}
-			items, err := c.chosen.directory.describe(ctx, l, rows, c.now)
+			items, err := c.chosen.describe(ctx, rows, c.now)
 			if err != nil {
 				return err
 			}
 			for _, it := range items {
-				canBeFetched := hook.Trouble != ledger.Gone && c.now.Sub(it.row.LastAt) < policy.Window
+				canBeFetched := hook.Trouble != ledger.Gone && c.now.Sub(it.Row.LastAt) < policy.Window
 				c.count(it, canBeFetched, outageAt(outages, it.Time))
 			}
 		}
@@ -101,7 +100,7 @@ func (c *failureCounter) countSubject(repository *AffectedRepository, it Item, f
 // fate is what became of a delivery that failed at first.
 func (it Item) fate() Fates {
 	fate := Fates{Failed: 1}
-	switch d := it.row; {
+	switch d := it.Row; {
 	case d.SettledBy == ledger.ByReplay:
 		fate.Replayed = 1
 	case d.SettledBy == ledger.ByReceipt && (d.Redeliveries == 0 || d.OKAt == 0):

@@ -255,14 +255,14 @@ func (r Receiver) problemsOfHooks() (problems []Problem) {
 }
 
 // ProblemsOfHook lists one hook's problems, with those of the runs that read it, the most urgent first.
-func (f Fleet) ProblemsOfHook(ctx context.Context, l *ledger.Ledger, hook *Hook) ([]Problem, error) {
+func (f Fleet) ProblemsOfHook(ctx context.Context, hook *Hook) ([]Problem, error) {
 	problems := slices.Clone(hook.Problems)
 	for _, receiver := range f.Receivers {
 		if receiver.Name == hook.Receiver {
 			problems = append(problems, receiver.Problems...)
 		}
 	}
-	return rankProblems(ctx, l, problems)
+	return rankProblems(ctx, f.Chosen.Ledger, problems)
 }
 
 // rankProblems sorts the problems that are worth showing, and gives those about failed deliveries their cause.

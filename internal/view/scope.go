@@ -16,7 +16,7 @@ type Scope struct {
 	Receivers []string // names of receivers
 	HookIDs   []int64  // GitHub's ids
 
-	directory *Directory // nil to read the hooks afresh
+	within *Selection // nil to read the hooks afresh
 }
 
 // Narrows reports whether the scope may leave hooks out.
@@ -34,50 +34,82 @@ func (s Scope) String() string {
 	return strings.Join(flags, " ")
 }
 
-// Selection is what a Scope comes to in one ledger.
+// Selection is what a Scope comes to in one ledger. In a large fleet, reading the hooks costs more than most questions do,
+// so a caller with many questions keeps its Selection. Nothing may change one, and so it is safe to share.
 type Selection struct {
-	ledger    *ledger.Ledger
-	scope     Scope
-	directory *Directory
-	hooks     []ledger.Hook // may be the directory's own list
-	places    map[int64]int // the index in hooks of each id in the ledger
+	Ledger *ledger.Ledger
+	Scope  Scope
+	Hooks  []ledger.Hook
+
 	receivers []ledger.ReceiverRun
+	// These give the index in Hooks of each id in the ledger, and of each id on GitHub.
+	places, gitHubPlaces map[int64]int
+	// hasNamedReceivers is about the whole ledger.
+	hasNamedReceivers bool
+}
+
+// SelectAll reads every hook and named receiver.
+func SelectAll(ctx context.Context, l *ledger.Ledger) (Selection, error) {
+	hooks, err := l.Hooks(ctx)
+	if err != nil {
+		return Selection{}, err
+	}
+	receivers, err := l.ReceiverRuns(ctx)
+	return Selection{Ledger: l, receivers: receivers, hasNamedReceivers: len(receivers) > 0}.with(hooks), err
 }
 
 // Resolve refuses a name or an id that the ledger lacks, since "no gaps" for a mistyped one would be false comfort.
-func (s Scope) Resolve(ctx context.Context, l *ledger.Ledger) (Selection, error) {
-	directory := s.directory
-	if directory == nil {
-		var err error
-		directory, err = ReadDirectory(ctx, l)
-		if err != nil {
-			return Selection{}, err
-		}
+func (s Scope) Resolve(ctx context.Context, l *ledger.Ledger) (chosen Selection, err error) {
+	if s.within != nil {
+		chosen = *s.within
+	} else if chosen, err = SelectAll(ctx, l); err != nil {
+		return chosen, err
 	}
-	chosen := Selection{ledger: l, scope: s, directory: directory, hooks: directory.hooks, places: directory.byID, receivers: directory.receivers}
+	chosen.Scope = s
 	if err := chosen.keepReceivers(s.Receivers); err != nil {
-		return Selection{}, err
+		return chosen, err
 	}
-	if err := chosen.keepHooks(s.HookIDs); err != nil {
-		return Selection{}, err
-	}
-	return chosen, nil
+	err = chosen.keepHooks(s.HookIDs)
+	return chosen, err
 }
 
-func (s *Selection) choose(hooks []ledger.Hook) {
-	s.hooks = hooks
+// ScopeOf returns the scope of these hooks, by GitHub's ids, or with none of all that are chosen. Using it reads no hook again.
+func (s Selection) ScopeOf(hookIDs ...int64) Scope { return Scope{HookIDs: hookIDs, within: &s} }
+
+// with returns a selection of other hooks of the same ledger.
+func (s Selection) with(hooks []ledger.Hook) Selection {
+	s.Hooks = hooks
 	s.places = make(map[int64]int, len(hooks))
+	s.gitHubPlaces = make(map[int64]int, len(hooks))
 	for i, hook := range hooks {
 		s.places[hook.ID] = i
+		s.gitHubPlaces[hook.GitHubID] = i
 	}
+	return s
 }
 
-func (s *Selection) keep(isWanted func(*ledger.Hook) bool) { s.choose(filterHooks(s.hooks, isWanted)) }
+func (s *Selection) keep(isWanted func(*ledger.Hook) bool) {
+	*s = s.with(filterHooks(s.Hooks, isWanted))
+}
 
 // has reports whether the hook with this id in the ledger is chosen.
 func (s Selection) has(hookID int64) bool {
 	_, isChosen := s.places[hookID]
 	return isChosen
+}
+
+// HasOnGitHub reports whether the hook with this id on GitHub is chosen.
+func (s Selection) HasOnGitHub(id int64) bool {
+	_, isChosen := s.gitHubPlaces[id]
+	return isChosen
+}
+
+// Hook finds a hook by its id in the ledger. It returns the zero Hook for one that is not chosen, or has been pruned.
+func (s Selection) Hook(id int64) ledger.Hook {
+	if !s.has(id) {
+		return ledger.Hook{}
+	}
+	return s.Hooks[s.places[id]]
 }
 
 func (s *Selection) keepReceivers(names []string) error {
@@ -93,7 +125,7 @@ func (s *Selection) keepReceivers(names []string) error {
 		name = strings.TrimSpace(name)
 		if !slices.Contains(known, name) {
 			return usage.Errorf("--receiver: no receiver %.63q has run on the ledger %s; it has: %s",
-				name, s.ledger, cmp.Or(strings.Join(known, ", "), "none"))
+				name, s.Ledger, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		wanted[name] = true
 	}
@@ -108,123 +140,67 @@ func (s *Selection) keepHooks(ids []int64) error {
 	}
 	s.keep(func(h *ledger.Hook) bool { return slices.Contains(ids, h.GitHubID) })
 	for _, id := range ids {
-		if slices.ContainsFunc(s.hooks, func(h ledger.Hook) bool { return h.GitHubID == id }) {
+		if s.HasOnGitHub(id) {
 			continue
 		}
-		if len(s.scope.Receivers) > 0 {
-			return fmt.Errorf("hook %d does not belong to %s: see hookmend status", id, strings.Join(s.scope.Receivers, " or "))
+		if len(s.Scope.Receivers) > 0 {
+			return fmt.Errorf("hook %d does not belong to %s: see hookmend status", id, strings.Join(s.Scope.Receivers, " or "))
 		}
-		return unknownIDError(fmt.Sprint("hook ", id), s.ledger)
+		return UnknownIDError{ID: fmt.Sprint("hook ", id), ledger: s.Ledger}
 	}
 	return nil
 }
 
 // RefOf names a hook, with all that Suggest needs.
-func (s Selection) RefOf(hook ledger.Hook) HookRef { return s.directory.Ref(hook) }
+func (s Selection) RefOf(hook ledger.Hook) HookRef {
+	ref := RefOf(hook)
+	ref.besideReceivers = s.hasNamedReceivers
+	return ref
+}
 
 // FindDeliveries returns the chosen hooks' deliveries with these GUIDs.
 func (s Selection) FindDeliveries(ctx context.Context, guids []string) ([]ledger.Delivery, error) {
-	deliveries, err := s.ledger.Deliveries(ctx, guids)
+	deliveries, err := s.Ledger.Deliveries(ctx, guids)
 	return slices.DeleteFunc(deliveries, func(d ledger.Delivery) bool { return !s.has(d.HookID) }), err
 }
 
-// Deliveries is FindDeliveries, except that a GUID without one is an error.
-func (s Selection) Deliveries(ctx context.Context, guids []string) ([]ledger.Delivery, error) {
-	deliveries, err := s.FindDeliveries(ctx, guids)
+// CheckGUIDs refuses a GUID that names neither a fact nor a delivery of the chosen hooks.
+func (s Selection) CheckGUIDs(ctx context.Context, guids []string) error {
+	_, others, err := s.SplitOffFacts(ctx, guids)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	deliveries, err := s.FindDeliveries(ctx, others)
+	if err != nil {
+		return err
 	}
 	found := map[string]bool{}
 	for _, delivery := range deliveries {
 		found[delivery.GUID] = true
 	}
-	for _, guid := range guids {
+	for _, guid := range others {
 		if !found[guid] {
-			return nil, s.UnknownIDError(guid)
+			return s.UnknownIDError(guid)
 		}
 	}
-	return deliveries, nil
+	return nil
 }
 
 // UnknownIDError is the error for an id that none of the chosen hooks has.
 func (s Selection) UnknownIDError(id string) error {
-	if s.scope.Narrows() {
-		return fmt.Errorf("%s is not in the ledger %s for %s: check it, or run reconcile to read the log", id, s.ledger, s.scope)
+	if s.Scope.Narrows() {
+		return fmt.Errorf("%s is not in the ledger %s for %s: check it, or run reconcile to read the log", id, s.Ledger, s.Scope)
 	}
-	return unknownIDError(id, s.ledger)
+	return UnknownIDError{ID: id, ledger: s.Ledger}
 }
 
-// Ledger is the ledger that the selection was made in.
-func (s Selection) Ledger() *ledger.Ledger { return s.ledger }
-
-// Hooks returns the chosen hooks. The caller must not change the list.
-func (s Selection) Hooks() []ledger.Hook { return s.hooks }
-
-// Scope is what was asked for.
-func (s Selection) Scope() Scope { return s.scope }
-
-// Directory is a ledger's hooks and named receivers. In a large fleet, reading them costs more than most questions do,
-// so a caller with many questions reads them once. It never changes, and is safe to share.
-type Directory struct {
-	hooks     []ledger.Hook
-	receivers []ledger.ReceiverRun
-	// These give the index in hooks of each id in the ledger, and of each id on GitHub.
-	byID, byGitHubID map[int64]int
-}
-
-// ReadDirectory reads every hook and named receiver.
-func ReadDirectory(ctx context.Context, l *ledger.Ledger) (*Directory, error) {
-	hooks, err := l.Hooks(ctx)
-	if err != nil {
-		return nil, err
-	}
-	receivers, err := l.ReceiverRuns(ctx)
-	if err != nil {
-		return nil, err
-	}
-	d := &Directory{hooks: hooks, receivers: receivers, byID: map[int64]int{}, byGitHubID: map[int64]int{}}
-	for i, hook := range hooks {
-		d.byID[hook.ID] = i
-		d.byGitHubID[hook.GitHubID] = i
-	}
-	return d, nil
-}
-
-// Scope returns the scope of these hooks, by GitHub's ids, or with none of all hooks. Using it reads no hook again.
-func (d *Directory) Scope(hookIDs ...int64) Scope { return Scope{HookIDs: hookIDs, directory: d} }
-
-// Hook finds a hook by its id in the ledger.
-func (d *Directory) Hook(id int64) (hook ledger.Hook, found bool) { return d.lookUp(d.byID, id) }
-
-// HookOnGitHub finds a hook by GitHub's id.
-func (d *Directory) HookOnGitHub(id int64) (hook ledger.Hook, found bool) {
-	return d.lookUp(d.byGitHubID, id)
-}
-
-func (d *Directory) lookUp(places map[int64]int, id int64) (ledger.Hook, bool) {
-	i, found := places[id]
-	if !found {
-		return ledger.Hook{}, false
-	}
-	return d.hooks[i], true
-}
-
-// Ref names a hook, with all that Suggest needs.
-func (d *Directory) Ref(hook ledger.Hook) HookRef {
-	ref := RefOf(hook)
-	ref.besideReceivers = len(d.receivers) > 0
-	return ref
-}
-
-// Select returns the Selection of just these hooks.
-func (d *Directory) Select(l *ledger.Ledger, hooks []*Hook) Selection {
-	chosen := Selection{ledger: l, directory: d, receivers: d.receivers}
+// only returns the selection of just these hooks.
+func (s Selection) only(hooks []*Hook) Selection {
 	records := make([]ledger.Hook, len(hooks))
 	for i, h := range hooks {
 		records[i] = *h.Record
 	}
-	chosen.choose(records)
-	return chosen
+	return s.with(records)
 }
 
 // filterHooks returns a new list of the hooks that are wanted.

@@ -12,7 +12,7 @@ import (
 // It is counted from the stored states, so it reads no hook's deliveries one by one. Nothing changes it, and it is safe to share.
 type Fleet struct {
 	Time       ledger.Time
-	Directory  *Directory
+	Chosen     Selection
 	LastRun    ledger.LastRun // of any receiver
 	Hooks      []*Hook        // by name
 	WorstFirst []*Hook
@@ -25,6 +25,8 @@ type Snapshot struct {
 	// Destinations leaves out the alert channels that have nothing to send, and the figures of tries.
 	Destinations []Destination
 	Problems     []Problem // those worth showing, the most urgent first
+
+	allDestinations []Destination
 }
 
 // Hook is how one hook is doing, by the policy of its last pass.
@@ -55,33 +57,28 @@ type Receiver struct {
 	Problems      []Problem `json:"-"` // of its runs
 }
 
-// ReadSnapshot describes the whole ledger.
-func ReadSnapshot(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Snapshot, error) {
-	fleet, err := ReadFleet(ctx, l, Scope{}, now)
+// ReadSnapshot describes the hooks and receivers of a scope, and the whole outbox.
+func ReadSnapshot(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Time) (s Snapshot, err error) {
+	s.Fleet, err = ReadFleet(ctx, l, scope, now)
 	if err != nil {
-		return Snapshot{}, err
+		return s, err
 	}
-	destinations, err := ReadDestinations(ctx, l, now)
+	s.allDestinations, err = ReadDestinations(ctx, l, now)
 	if err != nil {
-		return Snapshot{}, err
+		return s, err
 	}
-	return fleet.with(ctx, l, destinations)
-}
-
-func (f Fleet) with(ctx context.Context, l *ledger.Ledger, destinations []Destination) (s Snapshot, err error) {
-	s = Snapshot{Fleet: f}
 	var problems []Problem
-	for _, receiver := range f.Receivers {
+	for _, receiver := range s.Receivers {
 		problems = append(problems, receiver.Problems...)
 		problems = append(problems, receiver.problemsOfHooks()...)
 	}
-	for _, d := range destinations {
+	for _, d := range s.allDestinations {
 		if !ledger.IsAlertChannel(d.Name) || d.Depth+d.Dead > 0 {
 			s.Destinations = append(s.Destinations, d)
 			problems = append(problems, d.Problems()...)
 		}
 	}
-	if len(f.Receivers) == 0 {
+	if len(s.Receivers) == 0 {
 		problems = append(problems, Problem{Kind: ProblemNothingRead})
 	}
 	s.Problems, err = rankProblems(ctx, l, problems)
@@ -94,7 +91,7 @@ func ReadFleet(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Ti
 	if err != nil {
 		return Fleet{}, err
 	}
-	f := Fleet{Time: now, Directory: chosen.directory}
+	f := Fleet{Time: now, Chosen: chosen}
 	f.Hooks, err = chosen.assessHooks(ctx, now)
 	if err != nil {
 		return Fleet{}, err
@@ -112,14 +109,14 @@ func ReadFleet(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Ti
 }
 
 func (s Selection) assessHooks(ctx context.Context, now ledger.Time) ([]*Hook, error) {
-	totals, err := s.ledger.Totals(ctx, s.hooks, now)
+	totals, err := s.Ledger.Totals(ctx, s.Hooks, now)
 	if err != nil {
 		return nil, err
 	}
-	hooks := make([]*Hook, len(s.hooks))
+	hooks := make([]*Hook, len(s.Hooks))
 	policies := map[string]*ledger.Policy{} // a fleet has few
-	for i, record := range s.hooks {
-		h := &Hook{HookRef: s.RefOf(record), Totals: totals[i], Record: &s.hooks[i]}
+	for i, record := range s.Hooks {
+		h := &Hook{HookRef: s.RefOf(record), Totals: totals[i], Record: &s.Hooks[i]}
 		if policies[record.Policy] == nil {
 			policy, err := ledger.PolicyOf(record)
 			if err != nil {
@@ -165,7 +162,7 @@ func (f *Fleet) addReceivers(named []ledger.ReceiverRun, failures map[string]led
 // unnamedRun returns the last run of the receiver that flags alone describe, if there is such a receiver.
 func (f *Fleet) unnamedRun(hooks []*Hook, failure ledger.RunFailure) []ledger.ReceiverRun {
 	switch {
-	case len(f.Directory.receivers) == 0 && f.LastRun.EndedAt > 0:
+	case !f.Chosen.hasNamedReceivers && f.LastRun.EndedAt > 0:
 		return []ledger.ReceiverRun{{EndedAt: f.LastRun.EndedAt, SucceededAt: f.LastRun.SucceededAt}}
 	case len(hooks) == 0:
 		return nil

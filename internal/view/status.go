@@ -57,35 +57,27 @@ type HookStatus struct {
 
 // ReadStatus describes each chosen hook's window and each named receiver's last run. The outbox is always shown whole.
 func ReadStatus(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Time) (Status, error) {
-	fleet, err := ReadFleet(ctx, l, scope, now)
-	if err != nil {
-		return Status{}, err
-	}
-	destinations, err := ReadDestinations(ctx, l, now)
-	if err != nil {
-		return Status{}, err
-	}
-	snapshot, err := fleet.with(ctx, l, destinations)
+	snapshot, err := ReadSnapshot(ctx, l, scope, now)
 	if err != nil {
 		return Status{}, err
 	}
 	s := Status{
 		Time:        now,
 		Ledger:      l.String(),
-		LastSuccess: fleet.LastRun.SucceededAt,
-		LastFailed:  fleet.LastRun.EndedAt > fleet.LastRun.SucceededAt,
-		Receivers:   slices.DeleteFunc(fleet.Receivers, func(r Receiver) bool { return r.Name == "" }),
+		LastSuccess: snapshot.LastRun.SucceededAt,
+		LastFailed:  snapshot.LastRun.EndedAt > snapshot.LastRun.SucceededAt,
+		Receivers:   slices.DeleteFunc(snapshot.Receivers, func(r Receiver) bool { return r.Name == "" }),
 		Problems:    snapshot.Problems,
 	}
 	if len(scope.Receivers) > 0 {
 		s.LastSuccess = slices.MinFunc(s.Receivers, func(a, b Receiver) int { return cmp.Compare(a.LastSuccess, b.LastSuccess) }).LastSuccess
 		s.LastFailed = slices.ContainsFunc(s.Receivers, func(r Receiver) bool { return r.LastFailed })
 	}
-	s.Outbox, err = withTraffic(ctx, l, destinations, now)
+	s.Outbox, err = withTraffic(ctx, l, snapshot.allDestinations, now)
 	if err != nil {
 		return Status{}, err
 	}
-	s.Hooks, err = fleet.Statuses(ctx, l, fleet.Hooks, now)
+	s.Hooks, err = snapshot.Statuses(ctx, snapshot.Hooks, now)
 	slices.SortStableFunc(s.Hooks, func(a, b HookStatus) int {
 		return cmp.Or(compareHealth(a.Health, b.Health), cmp.Compare(b.Gaps, a.Gaps), cmp.Compare(b.Pending, a.Pending))
 	})
@@ -96,22 +88,22 @@ func ReadStatus(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.T
 }
 
 // Statuses describes the window of each of these hooks up to a time, in their order.
-func (f Fleet) Statuses(ctx context.Context, l *ledger.Ledger, hooks []*Hook, now ledger.Time) ([]HookStatus, error) {
+func (f Fleet) Statuses(ctx context.Context, hooks []*Hook, now ledger.Time) ([]HookStatus, error) {
 	statuses := make([]HookStatus, len(hooks))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, h := range hooks {
 		group.Go(func() (err error) {
-			statuses[i], err = readHistory(ctx, l, h, now)
+			statuses[i], err = readHistory(ctx, f.Chosen.Ledger, h, now)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	chosen := f.Directory.Select(l, hooks)
+	chosen := f.Chosen.only(hooks)
 	gaps, standings, err := chosen.surveyGaps(ctx, now, func(it Item) bool {
-		status := &statuses[chosen.places[it.row.HookID]]
+		status := &statuses[chosen.places[it.Row.HookID]]
 		status.count(it)
 		if it.Unlogged {
 			return status.Unlogged <= listedGaps
@@ -183,7 +175,7 @@ func (h *HookStatus) count(it Item) {
 		one.Unlogged = 1
 	case it.State == ledger.StateGap:
 		one.Lost = 1
-	case it.Unlogged && it.row.Fact.ClosedAt >= from:
+	case it.Unlogged && it.Row.Fact.ClosedAt >= from:
 		one.Recovered = 1
 	}
 	if it.Next.recovers() {

@@ -23,18 +23,14 @@ func ErrorLines(err error) []string {
 func ListOrEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
 // UnknownIDError means that a request names a hook, a delivery or a gap that the ledger lacks.
-type UnknownIDError struct{ id, ledger string }
-
-func (e UnknownIDError) Error() string {
-	if strings.HasPrefix(e.id, "blind-") {
-		return fmt.Sprintf("%s is not a GUID or an open gap in the ledger %s: see hookmend gaps", e.id, e.ledger)
-	}
-	return fmt.Sprintf("%s is not in the ledger %s: check it and --ledger, or run reconcile to read the log", e.id, e.ledger)
+type UnknownIDError struct {
+	ID     string // what was named
+	ledger *ledger.Ledger
 }
 
-// ID is what was named.
-func (e UnknownIDError) ID() string { return e.id }
-
-func unknownIDError(id string, l *ledger.Ledger) error {
-	return UnknownIDError{id: id, ledger: l.String()}
+func (e UnknownIDError) Error() string {
+	if strings.HasPrefix(e.ID, "blind-") {
+		return fmt.Sprintf("%s is not a GUID or an open gap in the ledger %s: see hookmend gaps", e.ID, e.ledger)
+	}
+	return fmt.Sprintf("%s is not in the ledger %s: check it and --ledger, or run reconcile to read the log", e.ID, e.ledger)
 }
