@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
 
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/dburl"
@@ -28,6 +31,7 @@ type app struct {
 	sources    config.Sources
 	ledgerFlag string // repeats a --ledger or --config that was typed, for suggested commands
 	json       bool
+	jq         report.JQ
 	purpose    ledger.Purpose
 	parsed     bool // errors before this are the command line's
 }
@@ -142,4 +146,22 @@ func noArguments(_ *cobra.Command, args []string) error {
 		return errors.New("this command takes only flags; quote a value that has spaces")
 	}
 	return nil
+}
+
+// addJQFlag adds --jq. It reads no variable, since one expression does not suit several commands.
+func (a *app) addJQFlag(flags *pflag.FlagSet) {
+	flags.Var(&a.jq, "jq", "print what this jq `expression` picks from the JSON")
+	config.WithoutVariable(flags, "jq")
+}
+
+// wantsJSON is for the commands that have --jq, which implies --json.
+func (a *app) wantsJSON() bool { return a.json || a.jq.IsSet() }
+
+// terminal returns the file behind an output, or nil if that is no terminal on which lines can be redrawn.
+func (a *app) terminal(output io.Writer) *os.File {
+	file, isFile := output.(*os.File)
+	if !isFile || !term.IsTerminal(int(file.Fd())) || a.getenv("TERM") == "dumb" {
+		return nil
+	}
+	return file
 }

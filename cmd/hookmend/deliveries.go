@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +32,6 @@ type deliveriesCommand struct {
 	subject                          string
 	limit                            int
 	details                          bool
-	jq                               report.JQ
 }
 
 func (a *app) deliveriesCommand() *cobra.Command {
@@ -69,12 +70,12 @@ payloads that GitHub still has, at one call each, with reconcile's credentials.`
 	flags.StringSliceVar(&d.events, "event", nil, "only this `EVENT[.ACTION]`; repeatable")
 	flags.StringVar(&d.subject, "subject", "", "only about this `subject`: OWNER/NAME@BRANCH, OWNER/NAME#NUMBER, OWNER/NAME/runs/ID, or its URL")
 	flags.StringSliceVar(&d.states, "state", nil, "only in this `state`: delivered, recovered, pending, skipped, dismissed or gap; repeatable")
-	flags.StringSliceVar(&d.receivers, "receiver", nil, "only the hooks of the receiver with this `NAME`; repeatable")
+	addReceiverScopeFlag(cmd, &d.receivers)
 	flags.Int64SliceVar(&d.query.HookIDs, "hook", nil, "only the hook with this `ID`; repeatable")
 	flags.Lookup("hook").DefValue = "" // pflag would show "[]"
 	flags.IntVar(&d.limit, "limit", 0, fmt.Sprintf("at most this `number`; 0 is all (default %d, and all with --json)", deliveriesOnAScreen))
 	flags.BoolVar(&d.details, "details", false, "fetch payloads from GitHub to fill in subjects")
-	addJQFlag(flags, &d.jq)
+	a.addJQFlag(flags)
 	config.CredentialFlags(flags)
 	return cmd
 }
@@ -83,8 +84,7 @@ func (d *deliveriesCommand) parse(flags *pflag.FlagSet) (err error) {
 	if d.limit < 0 {
 		return usage.Errorf("--limit is a number of deliveries, or 0 for all")
 	}
-	d.json = d.json || d.jq.IsSet()
-	if !flags.Changed("limit") && !d.json {
+	if !flags.Changed("limit") && !d.wantsJSON() {
 		d.limit = deliveriesOnAScreen
 	}
 	d.query.Since = ledger.At(d.since)
@@ -119,11 +119,11 @@ func (d *deliveriesCommand) run(ctx context.Context, l *ledger.Ledger) error {
 	if d.details {
 		detailsErr = list.FetchSubjects(ctx, d.limit, d.credentialsOfHooks())
 	}
-	notes := report.DeliveryNotes{Fetched: d.details}
-	return errors.Join(d.printList(ctx, list, notes), detailsErr)
+	return errors.Join(d.printList(ctx, list), detailsErr)
 }
 
-func (d *deliveriesCommand) printList(ctx context.Context, list *view.DeliveryList, notes report.DeliveryNotes) (err error) {
+func (d *deliveriesCommand) printList(ctx context.Context, list *view.DeliveryList) (err error) {
+	notes := report.DeliveryNotes{Fetched: d.details}
 	for page, err := range list.Pages(ctx, d.limit) {
 		if err != nil {
 			return err
@@ -139,25 +139,23 @@ func (d *deliveriesCommand) printList(ctx context.Context, list *view.DeliveryLi
 	if err != nil {
 		return err
 	}
-	if d.json {
+	if d.wantsJSON() {
 		return report.Write(d.stderr, notes, false, &report.Page{})
 	}
 	return d.print(notes)
 }
 
 func (d *deliveriesCommand) printPage(ctx context.Context, page report.Deliveries) error {
-	if !d.json {
+	if !d.wantsJSON() {
 		return d.print(page)
 	}
-	if !d.jq.IsSet() {
-		return page.WriteJSONLines(d.stdout)
-	}
+	buffered := bufio.NewWriter(d.stdout)
 	for _, row := range page.Rows {
-		if err := d.jq.Print(ctx, d.stdout, row); err != nil {
-			return err
+		if err := d.jq.Print(ctx, buffered, row); err != nil {
+			return cmp.Or(buffered.Flush(), err)
 		}
 	}
-	return nil
+	return buffered.Flush()
 }
 
 // credentialsOfHooks reads a receiver's credential only once one of its hooks needs it.

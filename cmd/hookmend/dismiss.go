@@ -48,21 +48,10 @@ func (a *app) dismissCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.AllGaps, "gaps", false, "every open gap")
 	cmd.Flags().Var(config.PastTime(&request.Before), "before", "everything older than this, on every hook, read yet or not")
 	cmd.Flags().StringVar(&request.Note, "note", "", "why; explain shows this `text`")
-	addReceiverScopeFlag(cmd, &request.Scope)
+	addReceiverScopeFlag(cmd, &request.Scope.Receivers)
 	addHookScopeFlag(cmd, &request.Scope)
 	config.WithoutVariable(cmd.Flags(), "hook") // HOOKMEND_HOOK is older than this flag
 	cmd.Flags().BoolVar(&undo, "undo", false, "take the dismissal back; reads no variable")
 	config.WithoutVariable(cmd.Flags(), "undo")
 	return cmd
-}
-
-// printing returns a use of the ledger that prints the result of some work, unless that fails.
-func (a *app) printing(work func(*ledger.Ledger) (report.Document, error)) func(*ledger.Ledger) error {
-	return func(l *ledger.Ledger) error {
-		result, err := work(l)
-		if err != nil {
-			return err
-		}
-		return a.print(result)
-	}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -61,7 +60,7 @@ repeated. --json prints one object a line, with the payload.
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on as events arrive")
 	cmd.Flags().Int64Var(&limit, "limit", 0, "stop after the first `N` events")
 	config.WithoutVariable(cmd.Flags(), "limit")
-	addJQFlag(cmd.Flags(), &e.jq)
+	a.addJQFlag(cmd.Flags())
 	return cmd
 }
 
@@ -107,7 +106,6 @@ type eventFlags struct {
 	patient                       bool
 	subjects                      []string
 	pullRequest                   string
-	jq                            report.JQ
 }
 
 func (e *eventFlags) register(flags *pflag.FlagSet) {
@@ -218,19 +216,10 @@ func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, eve
 	return use(client, filter)
 }
 
-func (e *eventFlags) printEvent(ctx context.Context, event events.Event) error {
-	if e.jq.IsSet() {
-		return e.jq.Print(ctx, e.stdout, event)
+func (a *app) printEvent(ctx context.Context, event events.Event) error {
+	if a.wantsJSON() {
+		return a.jq.Print(ctx, a.stdout, event)
 	}
-	if !e.json {
-		_, err := fmt.Fprintln(e.stdout, report.EventLine(event))
-		return err
-	}
-	return text.JSONEncoder(e.stdout).Encode(event)
-}
-
-// addJQFlag adds --jq. It reads no variable, since one expression does not suit several commands.
-func addJQFlag(flags *pflag.FlagSet, expression *report.JQ) {
-	flags.Var(expression, "jq", "print what this jq `expression` picks from the JSON")
-	config.WithoutVariable(flags, "jq")
+	_, err := fmt.Fprintln(a.stdout, report.EventLine(event))
+	return err
 }

@@ -40,7 +40,7 @@ func (a *app) explainCommand() *cobra.Command {
 			})
 		},
 	}
-	addReceiverScopeFlag(cmd, &scope)
+	addReceiverScopeFlag(cmd, &scope.Receivers)
 	cmd.Flags().BoolVar(&payloadOnly, "payload", false, "print only the payload, if it is saved or the inbox holds it")
 	return cmd
 }

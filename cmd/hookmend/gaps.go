@@ -38,6 +38,6 @@ A gap is open until its delivery settles or it is dismissed.`,
 		},
 	}
 	cmd.Flags().Var(&fail, "fail-on", "never turns exit 3 off")
-	addReceiverScopeFlag(cmd, &scope)
+	addReceiverScopeFlag(cmd, &scope.Receivers)
 	return cmd
 }

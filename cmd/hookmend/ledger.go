@@ -140,3 +140,14 @@ func oneFileName(_ *cobra.Command, args []string) error {
 	}
 	return nil
 }
+
+// printing returns a use of the ledger that prints the result of some work, unless that fails.
+func (a *app) printing(work func(*ledger.Ledger) (report.Document, error)) func(*ledger.Ledger) error {
+	return func(l *ledger.Ledger) error {
+		result, err := work(l)
+		if err != nil {
+			return err
+		}
+		return a.print(result)
+	}
+}

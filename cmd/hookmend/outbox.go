@@ -48,17 +48,17 @@ func readOutbox(ctx context.Context, l *ledger.Ledger, dead, unsent bool) (repor
 	switch {
 	case dead:
 		letters, err := view.ReadDeadLetters(ctx, l)
-		return report.DeadLetters(letters), err
+		return report.DeadLetters{Letters: letters}, err
 	case unsent:
 		rows, err := view.ReadUnsent(ctx, l)
 		return report.Unsent(rows), err
 	}
-	outbox, err := view.ReadOutbox(ctx, l, ledger.Now())
-	return report.Outbox(outbox), err
+	destinations, err := view.ReadOutbox(ctx, l, ledger.Now())
+	return report.Outbox{Destinations: destinations}, err
 }
 
 // outboxRowsCommand completes a command that changes dead letters or named rows.
-func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, act.OutboxRows) (report.Document, error)) *cobra.Command {
+func (a *app) outboxRowsCommand(cmd *cobra.Command, change func(context.Context, *ledger.Ledger, []int64) (report.Document, error)) *cobra.Command {
 	dead := cmd.Flags().Bool("dead", false, "every dead letter")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ids, err := parseRowIDs(args)
@@ -85,9 +85,9 @@ func (a *app) outboxRetryCommand() *cobra.Command {
 		Short:   "Start the schedule again for dead letters",
 		Long:    "Requeue every dead letter, or the rows with these ids from outbox --dead.\nA running serve sends them, and the next reconcile those that are alerts.",
 		Example: "  hookmend outbox retry --dead\n  hookmend outbox retry 17 18",
-	}, func(ctx context.Context, l *ledger.Ledger, rows act.OutboxRows) (report.Document, error) {
-		requeued, err := rows.Retry(ctx, l)
-		return report.Requeued(requeued), err
+	}, func(ctx context.Context, l *ledger.Ledger, rows []int64) (report.Document, error) {
+		requeued, err := l.Requeue(ctx, rows)
+		return report.Requeued{Rows: requeued}, err
 	})
 }
 
@@ -97,9 +97,8 @@ func (a *app) outboxDropCommand() *cobra.Command {
 		Short:   "Give up on dead letters",
 		Long:    "Delete every dead letter, or the rows with these ids from outbox --dead.\nA received event stays in the ledger; an application's own is gone for good.",
 		Example: "  hookmend outbox drop 17",
-	}, func(ctx context.Context, l *ledger.Ledger, rows act.OutboxRows) (report.Document, error) {
-		dropped, err := rows.Drop(ctx, l)
-		return report.Dropped(dropped), err
+	}, func(ctx context.Context, l *ledger.Ledger, rows []int64) (report.Document, error) {
+		return report.Dropped{Rows: len(rows)}, l.Drop(ctx, rows)
 	})
 }
 

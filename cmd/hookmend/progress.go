@@ -3,11 +3,9 @@ package main
 import (
 	"io"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -21,7 +19,7 @@ type progress struct {
 }
 
 func (a *app) newProgress() *progress {
-	if file, ok := a.stderr.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) || a.getenv("TERM") == "dumb" {
+	if a.terminal(a.stderr) == nil {
 		return &progress{log: a.log}
 	}
 	return &progress{terminal: a.stderr, log: slog.New(slog.NewTextHandler(overBar{a.stderr}, &slog.HandlerOptions{Level: slog.LevelWarn}))}

@@ -51,7 +51,7 @@ To have GitHub redeliver something that it still holds, use reconcile.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&request.AllGaps, "gaps", false, "every open gap")
 	flags.StringVar(&request.To, "to", "", "the receiver's `URL`")
-	addReceiverScopeFlag(cmd, &request.Scope)
+	addReceiverScopeFlag(cmd, &request.Scope.Receivers)
 	addHookScopeFlag(cmd, &request.Scope)
 	flags.BoolVar(&request.DryRun, "dry-run", false, "print what would be sent")
 	flags.StringSliceVar(&request.Events, "event", nil, "of those, only this `EVENT[.ACTION]`; repeatable")

@@ -73,7 +73,7 @@ at one call each, with reconcile's credentials.`,
 	flags.SortFlags = false
 	flags.Var(config.PastTime(&chosen.since), "since", `from this time on: 90m, 6h, 2d, "2026-12-24 09:30" (local) or RFC 3339`)
 	flags.Var(config.AnyTime(&chosen.until), "until", "up to this time (default now)")
-	flags.StringSliceVar(&chosen.receivers, "receiver", nil, "only the hooks of the receiver with this `NAME`; repeatable")
+	addReceiverScopeFlag(cmd, &chosen.receivers)
 	flags.StringSliceVar(&chosen.repos, "repo", nil, "only this repository, by `OWNER/NAME` or URL; repeatable")
 	flags.BoolVar(&chosen.details, "details", false, "first fetch payloads from GitHub to fill in subjects")
 	config.CredentialFlags(flags)

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/hookmend/hookmend/internal/config"
@@ -28,11 +30,7 @@ them. One receiver's error stops no other. A flag overrides the file.`,
 			if err != nil {
 				return err
 			}
-			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				runner := &daemon.Runner{Ledger: l, Receivers: receivers, Log: a.log}
-				process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult}
-				return process.Run(cmd.Context())
-			})
+			return a.runProcess(cmd.Context(), receivers, serve)
 		},
 	}
 	addReceiverNamesFlag(cmd, &names)
@@ -78,12 +76,17 @@ The secret comes from HOOKMEND_WEBHOOK_SECRET or --webhook-secret-file.
 			if err != nil {
 				return err
 			}
-			return a.withLedger(cmd.Context(), func(l *ledger.Ledger) error {
-				process := daemon.Process{Runner: &daemon.Runner{Ledger: l, Log: a.log}, Serve: serve}
-				return process.Run(cmd.Context())
-			})
+			return a.runProcess(cmd.Context(), nil, serve)
 		},
 	}
 	config.ServeFlags(cmd.Flags())
 	return cmd
+}
+
+func (a *app) runProcess(ctx context.Context, receivers config.Receivers, serve *config.Serve) error {
+	return a.withLedger(ctx, func(l *ledger.Ledger) error {
+		runner := &daemon.Runner{Ledger: l, Receivers: receivers, Log: a.log}
+		process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult}
+		return process.Run(ctx)
+	})
 }

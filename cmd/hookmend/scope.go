@@ -7,8 +7,8 @@ import (
 )
 
 // addReceiverScopeFlag adds --receiver to a command that needs only the ledger, and so no file.
-func addReceiverScopeFlag(cmd *cobra.Command, scope *view.Scope) {
-	cmd.Flags().StringSliceVar(&scope.Receivers, "receiver", nil, "only the hooks of the receiver with this `NAME`; repeatable")
+func addReceiverScopeFlag(cmd *cobra.Command, names *[]string) {
+	cmd.Flags().StringSliceVar(names, "receiver", nil, "only the hooks of the receiver with this `NAME`; repeatable")
 }
 
 func addHookScopeFlag(cmd *cobra.Command, scope *view.Scope) {

@@ -44,7 +44,7 @@ pending (PEND), the open gaps, and the time until the first expiry.`,
 		},
 	}
 	cmd.Flags().StringVar(&file, "html", "", "also write a self-contained page to this `file`; - for stdout alone")
-	addReceiverScopeFlag(cmd, &scope)
+	addReceiverScopeFlag(cmd, &scope.Receivers)
 	return cmd
 }
 

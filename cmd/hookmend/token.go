@@ -9,6 +9,7 @@ import (
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/usage"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -29,9 +30,9 @@ func (a *app) tokenCommand() *cobra.Command {
 
 func (a *app) tokenCreateCommand() *cobra.Command {
 	var (
-		owner, admin bool
-		repos        []string
-		expires      string
+		request act.TokenRequest
+		repos   []string
+		expires string
 	)
 	cmd := &cobra.Command{
 		Use:     "create NAME",
@@ -44,7 +45,8 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			request := act.TokenRequest{Name: args[0], Repositories: repositories, Owner: owner, Admin: admin}
+			request.Name = args[0]
+			request.Repositories = repositories
 			if expires != "" {
 				at, err := usage.ParseExpiry(expires, time.Now())
 				if err != nil {
@@ -62,8 +64,8 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringSliceVar(&repos, "repo", nil, grantHelp)
-	cmd.Flags().BoolVar(&owner, "owner", false, "grant everything")
-	cmd.Flags().BoolVar(&admin, "admin", false, "grant everything, and signing in to the console; reads no variable")
+	cmd.Flags().BoolVar(&request.Owner, "owner", false, "grant everything")
+	cmd.Flags().BoolVar(&request.Admin, "admin", false, "grant everything, and signing in to the console; reads no variable")
 	config.WithoutVariable(cmd.Flags(), "admin")
 	cmd.Flags().Var(config.NonEmpty(&expires), "expires", "end it at this `time`: 12h, 90d or a date (default never)")
 	return cmd
@@ -102,8 +104,8 @@ func (a *app) tokenListCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withExistingLedger(cmd.Context(), a.printing(func(l *ledger.Ledger) (report.Document, error) {
-				tokens, err := act.ListTokens(cmd.Context(), l)
-				return report.Tokens(tokens), err
+				tokens, err := l.Tokens(cmd.Context())
+				return report.Tokens{Tokens: view.ListOrEmpty(tokens)}, err
 			}))
 		},
 	}

@@ -48,7 +48,7 @@ or --cursor reaches back.
 		},
 	}
 	w.register(cmd.Flags())
-	addJQFlag(cmd.Flags(), &w.jq)
+	a.addJQFlag(cmd.Flags())
 	cmd.Flags().Int64Var(&w.cursor, "cursor", 0, "only events after the one with this `cursor`")
 	cmd.Flags().Var(config.Duration(&w.timeout), "timeout", "give up after this long")
 	cmd.AddCommand(a.waitRunCommand(), a.waitChecksCommand(), a.waitCommentCommand(), a.waitReviewCommand(), a.waitMergeCommand())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -38,7 +37,7 @@ below or gh's login) it also asks GitHub, so that a lost webhook cannot mislead 
 
 // waitForm is what wait run, checks, comment, review and merge share.
 type waitForm struct {
-	// source has --server, its token and --jq. Its filters are not used.
+	// source has --server and its token. Its filters are not used.
 	source eventFlags
 	*app
 	goal                  wait.Goal
@@ -61,7 +60,7 @@ func (f *waitForm) complete(cmd *cobra.Command, fillGoal func(ctx context.Contex
 	flags.Var(config.Duration(&f.timeout), "timeout", "give up after this long; 0s never does")
 	// HOOKMEND_REPO, HOOKMEND_SINCE and the like may be set for another command, and would change the question.
 	flags.VisitAll(func(flag *pflag.Flag) { config.WithoutVariable(flags, flag.Name) })
-	addJQFlag(flags, &f.source.jq)
+	f.addJQFlag(flags)
 	f.source.registerServer(flags)
 	flags.Var(config.Duration(&f.poll), "poll", "how often to ask GitHub, in case an event was lost")
 	flags.BoolVar(&f.noGitHub, "no-github", false, "use received events alone, even if there is a credential")
@@ -100,9 +99,9 @@ func (f *waitForm) wait(ctx context.Context, inbox wait.Inbox) error {
 		f.warn("no GitHub credential, so this goes by received events alone")
 	}
 	f.live = f.newLiveList()
-	waiter := wait.Waiter{Inbox: inbox, GitHub: gitHub, Timeout: f.timeout, Poll: f.poll, Settle: f.settle, Show: f.show, Warn: f.warn}
+	waiter := wait.Waiter{Inbox: inbox, GitHub: gitHub, Timeout: f.timeout, Poll: f.poll, Settle: f.settle, Show: f.live.Show, Warn: f.warn}
 	result, err := waiter.Wait(ctx, f.goal)
-	f.clearLiveList()
+	f.live.Clear()
 	if err != nil {
 		return err
 	}
@@ -132,18 +131,15 @@ func (f *waitForm) gitHub() (wait.GitHub, error) {
 }
 
 func (f *waitForm) printResult(ctx context.Context, result wait.Result) error {
-	if f.source.jq.IsSet() {
-		return f.source.jq.Print(ctx, f.stdout, result)
-	}
-	if f.json {
-		return report.WriteLine(f.stdout, result)
+	if f.wantsJSON() {
+		return f.jq.Print(ctx, f.stdout, result)
 	}
 	return f.print(report.Wait{Result: result})
 }
 
 func (f *waitForm) newLiveList() *report.LiveList {
-	file, isFile := f.stdout.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) || f.getenv("TERM") == "dumb" || f.json || f.source.jq.IsSet() {
+	file := f.terminal(f.stdout)
+	if file == nil || f.wantsJSON() {
 		return nil
 	}
 	size := func() (columns, rows int) {
@@ -156,20 +152,8 @@ func (f *waitForm) newLiveList() *report.LiveList {
 	return &report.LiveList{Terminal: file, Size: size}
 }
 
-func (f *waitForm) show(result wait.Result) {
-	if f.live != nil {
-		f.live.Show(result)
-	}
-}
-
-func (f *waitForm) clearLiveList() {
-	if f.live != nil {
-		f.live.Clear()
-	}
-}
-
 func (f *waitForm) warn(message string) {
-	f.clearLiveList()
+	f.live.Clear()
 	fmt.Fprintln(f.stderr, "hookmend:", text.Clean(message))
 }
 

@@ -1,4 +1,4 @@
-// Package act is what an operator can tell hookmend to do. Each act is a plan, which changes nothing and refuses
-// a request that would do harm, and is then applied. The command line builds its request from flags.
-// The console builds the same request from the deliveries that a filter lists, in action.go, and applies it in the background.
+// Package act is what an operator can tell hookmend to do. Each act is written once, and checks its whole request before it changes anything.
+// The command line builds the request from flags. The console lists the targets of a filter and asks, in action.go,
+// and then hands them to the same act in the background.
 package act

@@ -243,12 +243,11 @@ func (p ActionPlan) apply(ctx context.Context, note string) (changed int, err er
 		resent, err := p.resend.apply(ctx)
 		return resent.Queued, err
 	case ledger.ActionRetry:
-		var rows OutboxRows
+		var rows []int64
 		for _, target := range p.Targets {
 			rows = append(rows, target.OutboxID)
 		}
-		requeued, err := rows.Retry(ctx, p.ledger)
-		return requeued.Rows, err
+		return p.ledger.Requeue(ctx, rows)
 	case ledger.ActionDismiss, ledger.ActionUndo:
 		return applyToEach(ctx, byHook(p.Targets), func(targets []ledger.ActionTarget) (int, error) { return p.dismiss(ctx, targets, note) })
 	}

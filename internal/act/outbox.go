@@ -66,24 +66,12 @@ func checkDestinationName(ctx context.Context, l *ledger.Ledger, name string, co
 	return fmt.Errorf("no destination is called %.80q in the ledger %s; the known ones are: %s", text.Redact(name), l, cmp.Or(list, "none"))
 }
 
-// OutboxRows is the ids of outbox rows that have not been sent. It is the plan of a retry or a drop.
-type OutboxRows []int64
-
-// Requeued is the result of Retry.
-type Requeued struct {
-	Rows int `json:"requeued"`
-}
-
-// Dropped is the result of Drop.
-type Dropped struct {
-	Rows int `json:"dropped"`
-}
-
-// PlanOutboxRows chooses the rows with these ids, or with none every dead letter. It checks each id, so that one mistake changes nothing.
-func PlanOutboxRows(ctx context.Context, l *ledger.Ledger, ids []int64) (OutboxRows, error) {
+// PlanOutboxRows chooses the rows for a retry or a drop: those with these ids, or with none every dead letter.
+// It checks each id, so that one mistake changes nothing.
+func PlanOutboxRows(ctx context.Context, l *ledger.Ledger, ids []int64) ([]int64, error) {
 	if len(ids) == 0 {
 		dead, err := view.ReadDeadLetters(ctx, l)
-		for _, letter := range dead.Letters {
+		for _, letter := range dead {
 			ids = append(ids, letter.ID)
 		}
 		return ids, err
@@ -98,15 +86,4 @@ func PlanOutboxRows(ctx context.Context, l *ledger.Ledger, ids []int64) (OutboxR
 		}
 	}
 	return ids, nil
-}
-
-// Retry starts the rows' schedule of tries again.
-func (rows OutboxRows) Retry(ctx context.Context, l *ledger.Ledger) (Requeued, error) {
-	count, err := l.Requeue(ctx, rows)
-	return Requeued{Rows: count}, err
-}
-
-// Drop deletes the rows.
-func (rows OutboxRows) Drop(ctx context.Context, l *ledger.Ledger) (Dropped, error) {
-	return Dropped{Rows: len(rows)}, l.Drop(ctx, rows)
 }

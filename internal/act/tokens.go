@@ -27,11 +27,6 @@ type CreatedToken struct {
 	Secret string `json:"token"`
 }
 
-// Tokens is the result of ListTokens.
-type Tokens struct {
-	Tokens []ledger.Token `json:"tokens"`
-}
-
 // Validate needs no ledger, so a mistake can be reported before one is opened.
 func (r TokenRequest) Validate() error {
 	if (r.Owner || r.Admin) == (len(r.Repositories) > 0) {
@@ -66,10 +61,4 @@ func (r TokenRequest) Create(ctx context.Context, l *ledger.Ledger, now ledger.T
 		return CreatedToken{}, fmt.Errorf("a token named %s exists: revoke it, or choose another name", token.Name)
 	}
 	return CreatedToken{Token: token, Secret: secret}, nil
-}
-
-// ListTokens lists the tokens and what each may see.
-func ListTokens(ctx context.Context, l *ledger.Ledger) (Tokens, error) {
-	all, err := l.Tokens(ctx)
-	return Tokens{Tokens: view.ListOrEmpty(all)}, err
 }

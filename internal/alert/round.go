@@ -46,8 +46,6 @@ type key struct {
 
 func keyOf(a *ledger.Alert) key { return key{subject: a.Subject, kind: Kind(a.Kind)} }
 
-func incidentOf(a *ledger.Alert) string { return a.Incident }
-
 // decide returns the alerts that hold from now on, and the messages that tell of the change.
 // It changes nothing if it lacks the details for one of those.
 func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRow) {
@@ -163,7 +161,7 @@ func (r *round) hasEnded(a *ledger.Alert) bool {
 
 // repeat tells again of incidents that have got worse, and tells a channel that is new of all that are open.
 func (r *round) repeat() {
-	for _, incident := range group.By(r.alerts, incidentOf) {
+	for _, incident := range group.By(r.alerts, func(a *ledger.Alert) string { return a.Incident }) {
 		if incident[0].Incident != "" {
 			r.repeatIncident(incident)
 		}

@@ -76,7 +76,7 @@ func (c *Console) action(v *visit) (p actionPage, err error) {
 	if record.ID == "" {
 		return p, notFound("This ledger has no record of that action.")
 	}
-	p = actionPage{actionRow: v.actionRows([]ledger.Action{record})[0], Words: wordsOf(record.Kind)}
+	p = actionPage{actionRow: v.actionRows([]ledger.Action{record})[0], Words: wordsByKind[record.Kind]}
 	query, _ := url.ParseQuery(p.Filter) // the console wrote it
 	f := filterOf(query)
 	p.Conditions = f.Conditions()
@@ -199,5 +199,3 @@ var wordsByKind = map[ledger.ActionKind]actionWords{
 		Effect: "This lifts the pause and any Retry-After hold, and the events that wait go at once.",
 	},
 }
-
-func wordsOf(kind ledger.ActionKind) actionWords { return wordsByKind[kind] }

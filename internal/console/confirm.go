@@ -55,10 +55,10 @@ func (c *Console) confirm(v *visit) (p confirmPage, err error) {
 		BlindGap:    query.Get("blind"),
 		Dismissal:   text.Clean(query.Get("dismissal")),
 	}
-	if _, isKnown := wordsByKind[p.Kind]; !isKnown {
+	p.Words = wordsByKind[p.Kind]
+	if p.Words == (actionWords{}) {
 		return p, notFound("There is no such action.")
 	}
-	p.Words = wordsOf(p.Kind)
 	p.Query, err = p.Filter.parse(v)
 	if err != nil {
 		return p, err
@@ -120,7 +120,7 @@ func (p confirmPage) heading() string {
 
 // describeAction returns words such as "Resend 3 events to app".
 func describeAction(kind ledger.ActionKind, targets int, destination string) string {
-	words := wordsOf(kind)
+	words := wordsByKind[kind]
 	destination = text.Clip(text.Clean(destination), longestText)
 	if words.Noun == "" {
 		return words.Button + " destination " + destination

@@ -271,7 +271,7 @@ func (c *Console) answerError(v *visit, err error) {
 	default:
 		v.snapshot = nil // so that the top of the page does not say that all is well
 	}
-	if err := render(c, v, "message", messagePage{Heading: heading, Message: sentence(text.Redact(err.Error()))}); err != nil {
+	if err := c.render(v, "message", messagePage{Heading: heading, Message: sentence(text.Redact(err.Error()))}); err != nil {
 		http.Error(v.w, heading, v.status)
 	}
 }

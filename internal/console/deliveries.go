@@ -137,7 +137,7 @@ func bulkActions(v *visit, f filter, rows []view.Item) (offered []link) {
 }
 
 func actionLink(kind ledger.ActionKind, f filter) link {
-	return link{Label: wordsOf(kind).Button + "…", URL: f.Link("actions/new", "do", string(kind))}
+	return link{Label: wordsByKind[kind].Button + "…", URL: f.Link("actions/new", "do", string(kind))}
 }
 
 const (

@@ -19,14 +19,9 @@ type destinationsPage struct {
 func (destinationsPage) title() string { return "Destinations" }
 
 func (c *Console) destinations(v *visit) (destinationsPage, error) {
-	p := destinationsPage{Problems: problemsOfDestinations(v, func(name string) bool { return name != "" })}
+	p := destinationsPage{Problems: ownProblems(v, func(p view.Problem) bool { return p.Destination.Name != "" })}
 	p.Destinations, p.Pager = pageOf(v, v.snapshot.Destinations, listedDestinations)
 	return p, nil
-}
-
-func problemsOfDestinations(v *visit, isWanted func(name string) bool) problemList {
-	isOther := func(p view.Problem) bool { return !isWanted(p.Destination.Name) }
-	return listProblems(v, slices.DeleteFunc(slices.Clone(v.snapshot.Problems), isOther)).withoutLinksTo(v)
 }
 
 type destinationPage struct {
@@ -73,7 +68,7 @@ func (c *Console) destination(v *visit) (p destinationPage, err error) {
 		return p, err
 	}
 	p.IsAlertChannel = ledger.IsAlertChannel(name)
-	p.Problems = problemsOfDestinations(v, func(other string) bool { return other == name })
+	p.Problems = ownProblems(v, func(problem view.Problem) bool { return problem.Destination.Name == name })
 	p.Health.LastError = v.lastErrorOf(p.Health)
 	p.Health.LastAnswer = ""
 

@@ -98,7 +98,7 @@ func (c *Console) hook(v *visit) (hookPage, error) {
 	problems, err := v.snapshot.ProblemsOfHook(v.Context(), found[0])
 	return hookPage{
 		Hook:     statuses[0],
-		Problems: listProblems(v, problems).withoutLinksTo(v),
+		Problems: listProblems(v, problems),
 		History:  historyOf(statuses, url.Values{"hook": {strconv.FormatInt(id, 10)}}),
 	}, err
 }
@@ -120,8 +120,7 @@ func (c *Console) receiver(v *visit) (receiverPage, error) {
 		return receiverPage{}, notFound("No receiver with that name has run on this ledger.")
 	}
 	p := receiverPage{Receiver: v.snapshot.Receivers[i]}
-	own := slices.DeleteFunc(slices.Clone(v.snapshot.Problems), func(problem view.Problem) bool { return problem.Receiver != name })
-	p.Problems = listProblems(v, own).withoutLinksTo(v)
+	p.Problems = ownProblems(v, func(problem view.Problem) bool { return problem.Receiver == name })
 	p.Table.Hooks, p.Table.Pager = pageOf(v, p.Receiver.WorstFirst, hooksOnAPage)
 
 	statuses, err := v.snapshot.Statuses(v.Context(), firstOf(p.Receiver.WorstFirst, chartedHooks), chartTime())
@@ -131,14 +130,6 @@ func (c *Console) receiver(v *visit) (receiverPage, error) {
 	p.Charted = len(statuses)
 	p.History = historyOf(statuses, url.Values{"receiver": {name}})
 	return p, nil
-}
-
-// withoutLinksTo removes the links that lead to the page itself.
-func (l problemList) withoutLinksTo(v *visit) problemList {
-	for i, card := range l.Cards {
-		l.Cards[i].Links = slices.DeleteFunc(card.Links, func(to link) bool { return "./"+to.URL == v.here() })
-	}
-	return l
 }
 
 // chart is a timeline whose columns lead to their deliveries.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/view"
@@ -25,11 +26,10 @@ type link struct{ Label, URL string }
 // problemCard is a problem as one reader may see it.
 type problemCard struct {
 	report.ProblemWords
-	Key      string // the same for as long as it is the same problem
-	Receiver string
-	Cause    string
-	Problem  view.Problem
-	Links    []link // the first leads to the problem's page
+	Key     string // the same for as long as it is the same problem
+	Cause   string
+	Problem view.Problem
+	Links   []link // the first leads to the problem's page
 }
 
 type problemList struct {
@@ -58,6 +58,12 @@ func (c *Console) overview(v *visit) (overviewPage, error) {
 	}, nil
 }
 
+// ownProblems lists those of the ledger's problems that belong on a page.
+func ownProblems(v *visit, isOwn func(view.Problem) bool) problemList {
+	return listProblems(v, slices.DeleteFunc(slices.Clone(v.snapshot.Problems), func(p view.Problem) bool { return !isOwn(p) }))
+}
+
+// listProblems leaves out the links that lead to the page itself.
 func listProblems(v *visit, problems []view.Problem) problemList {
 	shown := firstOf(problems, listedProblems)
 	list := problemList{NotShown: len(problems) - len(shown)}
@@ -65,10 +71,9 @@ func listProblems(v *visit, problems []view.Problem) problemList {
 		list.Cards = append(list.Cards, problemCard{
 			ProblemWords: report.WordProblem(p, v.snapshot.Time),
 			Key:          fmt.Sprint(p.Kind, " ", p.Receiver, " ", p.Hook.ID, " ", p.Destination.Name),
-			Receiver:     p.Receiver,
 			Cause:        cmp.Or(v.visibleError(p.Cause), v.lastErrorOf(p.Destination.Health)),
 			Problem:      p,
-			Links:        linksOf(p),
+			Links:        slices.DeleteFunc(linksOf(p), func(to link) bool { return "./"+to.URL == v.here() }),
 		})
 	}
 	return list

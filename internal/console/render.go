@@ -13,8 +13,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
@@ -26,23 +24,16 @@ const longestText = 300
 
 // templates are parsed on first use, so that other commands do not pay for them.
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
+	return template.Must(template.New("").Funcs(report.PageFuncs).Funcs(template.FuncMap{
 		"clean":    func(s string) string { return text.Clip(text.Clean(s), longestText) },
 		"lines":    func(s string) []string { return strings.FieldsFunc(s, func(r rune) bool { return r == '\n' }) },
 		"sentence": sentence,
 		"capital":  capital,
 		"segment":  url.PathEscape,
-		"comma":    func(n int) string { return humanize.Comma(int64(n)) },
 		"count":    text.Count,
-		"minus":    func(a, b int) int { return a - b },
-		"span":     func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
 		"clock":    func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04:05") },
-		"minute":   func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
 		"typed":    typedTime,
 		"relative": relative,
-		"step":     report.WordStep,
-		"strip":    report.JoinedBars,
-		"verb":     wordsOf,
 	}).ParseFS(files, "templates/*.html"))
 })
 
@@ -78,8 +69,8 @@ func sentence(clause string) string { return strings.TrimSuffix(capital(clause),
 type content interface{ title() string }
 
 // frame is what a template gets: what every page has, and the page's own content.
-type frame[T content] struct {
-	Page    T
+type frame struct {
+	Page    content
 	Title   string
 	Verdict report.Verdict
 	AsOf    ledger.Time
@@ -100,7 +91,7 @@ func page[T content](c *Console, name string, build func(*visit) (T, error)) htt
 		if err != nil {
 			return err
 		}
-		return render(c, v, name, built)
+		return c.render(v, name, built)
 	})
 }
 
@@ -115,8 +106,8 @@ func buildWhenFree[T content](c *Console, v *visit, build func(*visit) (T, error
 	}
 }
 
-func render[T content](c *Console, v *visit, name string, built T) error {
-	f := frame[T]{
+func (c *Console) render(v *visit, name string, built content) error {
+	f := frame{
 		Page:           built,
 		Title:          built.title(),
 		Verdict:        report.Verdict{Level: report.LevelPerson, Title: "State unknown", Sentence: "The ledger cannot be read."},

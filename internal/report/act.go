@@ -46,9 +46,7 @@ func (u Undismissed) Text(p *Page) {
 	if u.StillBefore > 0 {
 		p.Line("Everything older than %s is still dismissed, by a dismiss --before for the whole ledger.", u.StillBefore)
 	}
-	if u.StillDismissed > 0 {
-		p.Line("Still dismissed by other commands: %d. To take those back, name them, or repeat those commands with --undo.", u.StillDismissed)
-	}
+	p.countLine("Still dismissed by other commands: %d. To take those back, name them, or repeat those commands with --undo.", u.StillDismissed)
 }
 
 // Replay renders the result of replay.
@@ -88,21 +86,13 @@ func (r Replay) Text(p *Page) {
 	} else {
 		p.Line("%d replayed to %s, %d failed, %d not sent, %d not saved.", r.Replayed, r.To, r.Failed, r.Unsent, r.Unsaved)
 	}
-	if r.Superseded > 0 {
-		p.Line("%d superseded by later events that have already arrived; --force sends those too.", r.Superseded)
-	}
-	if r.Outdated > 0 {
-		p.Line("%d outdated, since what they announce is no longer so.", r.Outdated)
-	}
-	if r.Unrebuildable > 0 {
-		p.Line("%d cannot be rebuilt, and stay open until they are dismissed.", r.Unrebuildable)
-	}
+	p.countLine("%d superseded by later events that have already arrived; --force sends those too.", r.Superseded)
+	p.countLine("%d outdated, since what they announce is no longer so.", r.Outdated)
+	p.countLine("%d cannot be rebuilt, and stay open until they are dismissed.", r.Unrebuildable)
 	if r.Unlogged > 0 {
 		p.Line("%s left alone, since GitHub never sent them; --rebuilt assembles those from its API.", text.Count(r.Unlogged, "unlogged gap"))
 	}
-	if r.LeftOut > 0 {
-		p.Line("%d left out by --event or --since.", r.LeftOut)
-	}
+	p.countLine("%d left out by --event or --since.", r.LeftOut)
 }
 
 // Resent renders the result of outbox resend.
@@ -119,14 +109,9 @@ func (r Resent) Text(p *Page) {
 	} else {
 		p.Line("%s %s for %s, received from %s to %s.", verb, text.Count(r.Queued, "event"), r.Destination, r.Oldest, r.Newest)
 	}
-	leftOut := func(n int, why string) {
-		if n > 0 {
-			p.field("left out", "%d, %s", n, why)
-		}
-	}
-	leftOut(r.AlreadyQueued, "already waiting in the outbox")
-	leftOut(r.Filtered, "by the destination's own filters")
-	leftOut(r.Pruned, "whose bodies --keep-events has pruned")
+	p.countField("left out", r.AlreadyQueued, ", already waiting in the outbox")
+	p.countField("left out", r.Filtered, ", by the destination's own filters")
+	p.countField("left out", r.Pruned, ", whose bodies --keep-events has pruned")
 	if r.Queued > 0 && !r.DryRun {
 		p.Line("They go while serve or run is running. To watch: %s", p.command("outbox"))
 	}

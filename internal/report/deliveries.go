@@ -1,9 +1,7 @@
 package report
 
 import (
-	"bufio"
 	"cmp"
-	"io"
 	"strconv"
 	"strings"
 
@@ -17,18 +15,6 @@ type Deliveries struct {
 	Rows []view.Item
 	// IsFirst is set for the page that has the heading.
 	IsFirst bool
-}
-
-// WriteJSONLines writes one object a line.
-func (d Deliveries) WriteJSONLines(w io.Writer) error {
-	buffered := bufio.NewWriter(w)
-	encoder := text.JSONEncoder(buffered)
-	for _, row := range d.Rows {
-		if err := encoder.Encode(row); err != nil {
-			return err
-		}
-	}
-	return buffered.Flush()
 }
 
 // Text writes a table.

@@ -212,9 +212,7 @@ func writeReceipt(p *Page, r view.Receipt) {
 		default:
 			p.field("forward", "to %s: %s", f.Destination, f.State)
 		}
-		if earlier := len(f.Tries) - shownTries; earlier > 0 {
-			p.Line("    %d earlier tries are in --json", earlier)
-		}
+		p.countLine("    %d earlier tries are in --json", len(f.Tries)-shownTries)
 		for _, try := range f.Tries[max(len(f.Tries)-shownTries, 0):] {
 			p.Row("    "+try.At.String(), fmt.Sprint(try.Duration, " ms"), cmp.Or(try.Error, fmt.Sprint("answered ", try.Code)))
 		}

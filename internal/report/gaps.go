@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/group"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -26,11 +27,7 @@ func (g Gaps) Text(p *Page) {
 		p.Line("No open gaps.")
 		return
 	}
-	var (
-		hook    view.HookRef
-		groups  []view.HookRef
-		byGroup = map[view.HookRef][]view.Gap{}
-	)
+	var hook view.HookRef
 	table := gapTable{page: p, hasSubjects: slices.ContainsFunc(g.Gaps, isAudited)}
 	for _, gap := range g.Gaps {
 		if gap.Hook != hook {
@@ -39,21 +36,17 @@ func (g Gaps) Text(p *Page) {
 			table.row([]string{"  ID", "KIND", "TIME", "REPOSITORY", "EVENT", "PAYLOAD"}, "SUBJECT", "LINK")
 		}
 		table.writeGap(gap)
-		group := hook.Group()
-		if byGroup[group] == nil {
-			groups = append(groups, group)
-		}
-		byGroup[group] = append(byGroup[group], gap)
 	}
 	p.Line("")
 	p.Line("%s.", text.Count(len(g.Gaps), "open gap"))
-	for _, group := range groups {
+	for _, gaps := range group.By(g.Gaps, func(gap view.Gap) view.HookRef { return gap.Hook.Group() }) {
+		group := gaps[0].Hook.Group()
 		if group.Receiver != "" {
 			p.Line("Receiver %s:", group.Receiver)
 		} else if group.ID != 0 {
 			p.Line("%s:", group)
 		}
-		writeCures(p, group, byGroup[group])
+		writeCures(p, group, gaps)
 	}
 }
 
@@ -179,38 +172,33 @@ type StepWords struct {
 	Advice string
 }
 
-// WordStep puts a next step in plain words.
-func WordStep(step view.NextStep) StepWords {
-	switch step {
-	case view.NextReplay:
-		return StepWords{
-			Title:  "Saved, and can be replayed",
-			Why:    "GitHub has dropped the delivery, but hookmend holds its payload.",
-			Advice: "Replay it to the receiver",
-		}
-	case view.NextRebuild:
-		return StepWords{
-			Title:  "Never sent, and can be rebuilt",
-			Why:    "The audit saw it happen, and no delivery of it can be found.",
-			Advice: "If the receiver lacks it, send a rebuilt event",
-		}
-	case view.NextRedeliver:
-		return StepWords{
-			Title:  "Still at GitHub",
-			Why:    "The receiver refused every redelivery, so passes have stopped asking.",
-			Advice: "Once the receiver can take it, redeliver it",
-		}
-	case view.NextUnknown:
-		return StepWords{
-			Title:  "Unread",
-			Why:    "GitHub dropped this part of its log before a pass read it, so nobody knows whether anything failed then.",
-			Advice: "Check that time at the receiver, and then dismiss it",
-		}
-	default:
-		return StepWords{
-			Title:  "Lost",
-			Why:    "Neither GitHub nor hookmend has a payload, and none can be rebuilt.",
-			Advice: "It cannot be recovered. Catch up another way, and then dismiss it",
-		}
-	}
+var stepWords = map[view.NextStep]StepWords{
+	view.NextReplay: {
+		Title:  "Saved, and can be replayed",
+		Why:    "GitHub has dropped the delivery, but hookmend holds its payload.",
+		Advice: "Replay it to the receiver",
+	},
+	view.NextRebuild: {
+		Title:  "Never sent, and can be rebuilt",
+		Why:    "The audit saw it happen, and no delivery of it can be found.",
+		Advice: "If the receiver lacks it, send a rebuilt event",
+	},
+	view.NextRedeliver: {
+		Title:  "Still at GitHub",
+		Why:    "The receiver refused every redelivery, so passes have stopped asking.",
+		Advice: "Once the receiver can take it, redeliver it",
+	},
+	view.NextUnknown: {
+		Title:  "Unread",
+		Why:    "GitHub dropped this part of its log before a pass read it, so nobody knows whether anything failed then.",
+		Advice: "Check that time at the receiver, and then dismiss it",
+	},
+	view.NextNone: {
+		Title:  "Lost",
+		Why:    "Neither GitHub nor hookmend has a payload, and none can be rebuilt.",
+		Advice: "It cannot be recovered. Catch up another way, and then dismiss it",
+	},
 }
+
+// WordStep puts a next step in plain words.
+func WordStep(step view.NextStep) StepWords { return stepWords[step] }

@@ -45,7 +45,11 @@ func (*JQ) Type() string { return "expression" }
 func (e *JQ) IsSet() bool { return e.code != nil }
 
 // Print applies the expression to a document's JSON, and writes each result on a line: a string as text, anything else as JSON.
+// Without an expression, it writes the whole document on one line.
 func (e *JQ) Print(ctx context.Context, w io.Writer, document any) error {
+	if !e.IsSet() {
+		return text.JSONEncoder(w).Encode(document)
+	}
 	input, err := decodedJSON(document)
 	if err != nil {
 		return err

@@ -6,13 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // Outbox renders the result of outbox.
-type Outbox view.Outbox
+type Outbox struct {
+	Destinations []view.Destination `json:"destinations"`
+}
 
 // outboxHeadings name the columns of destinationCells.
 var outboxHeadings = []string{"DESTINATION", "UNSENT", "OLDEST", "DEAD", "TRIES (24H)", "FAILED", "MEAN", "SLOWEST", "STATE"}
@@ -60,7 +62,9 @@ func (o Outbox) Text(p *Page) {
 }
 
 // DeadLetters renders the result of outbox --dead.
-type DeadLetters view.DeadLetters
+type DeadLetters struct {
+	Letters []ledger.Letter `json:"dead_letters"`
+}
 
 // Text writes a table, and the cure.
 func (d DeadLetters) Text(p *Page) {
@@ -76,13 +80,17 @@ func (d DeadLetters) Text(p *Page) {
 }
 
 // Requeued renders the result of outbox retry.
-type Requeued act.Requeued
+type Requeued struct {
+	Rows int `json:"requeued"`
+}
 
 // Text writes one line.
 func (r Requeued) Text(p *Page) { p.Line("Requeued %s.", text.Count(r.Rows, "row")) }
 
 // Dropped renders the result of outbox drop.
-type Dropped act.Dropped
+type Dropped struct {
+	Rows int `json:"dropped"`
+}
 
 // Text writes one line.
 func (d Dropped) Text(p *Page) { p.Line("Dropped %s.", text.Count(d.Rows, "row")) }

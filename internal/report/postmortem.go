@@ -117,18 +117,14 @@ func lengthOf(o *view.Outage) string {
 }
 
 func writeOutageSection(p *Page, number int, o *view.Outage) {
-	p.Line("")
-	p.Line("## Outage %d: %s", number, codeSpan(cmp.Or(o.Receiver, o.URL)))
-	p.Line("")
+	p.heading("## Outage %d: %s", number, codeSpan(cmp.Or(o.Receiver, o.URL)))
 	writeOutageTimes(p, o)
 	p.Line("- **Cause:** %s", listShares(o.Causes))
 	p.Line("- **Events:** %s", listShares(o.Events))
 	p.Line("- **Hooks:** %s", listHooks(o.Hooks))
 	p.Line("- **Came back:** %s", cmp.Or(listFates(view.Fates{Redelivered: o.Redelivered, Replayed: o.Replayed, Held: o.Held}), "none"))
 	writeNotBack(p, o.Fates)
-	p.Line("")
-	p.Line("### Affected")
-	p.Line("")
+	p.heading("### Affected")
 	for _, repository := range o.Repositories {
 		writeAffected(p, repository)
 	}
@@ -222,9 +218,7 @@ func (m Postmortem) writeUnknowns(p *Page) {
 	if !m.hasUnknowns() {
 		return
 	}
-	p.Line("")
-	p.Line("## What is not known")
-	p.Line("")
+	p.heading("## What is not known")
 	if unknown := m.UnknownSubjects; unknown.Count > 0 {
 		p.Line("- The subject of %s is unknown, so more branches and pull requests may have been affected.", text.Count(unknown.Count, "delivery"))
 		if unknown.AtGitHub > 0 {
@@ -313,9 +307,7 @@ func (m Postmortem) writeUnlogged(p *Page) {
 	if u.Rebuilt > 0 {
 		fates = append(fates, withCommas(u.Rebuilt)+" rebuilt")
 	}
-	p.Line("")
-	p.Line("## Events with no delivery")
-	p.Line("")
+	p.heading("## Events with no delivery")
 	p.Line("These happened on GitHub, and no delivery of them can be found: %s.", strings.TrimPrefix(strings.Join(fates, ", "), ", "))
 	if u.Gaps > 0 {
 		p.Line("`hookmend gaps` says what to do about those that are open.")
@@ -347,4 +339,11 @@ func codeSpan(words string) string {
 		return fence + words + fence
 	}
 	return fence + " " + words + " " + fence
+}
+
+// heading writes a line of Markdown between two empty ones.
+func (p *Page) heading(format string, args ...any) {
+	p.Line("")
+	p.Line(format, args...)
+	p.Line("")
 }

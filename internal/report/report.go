@@ -72,6 +72,20 @@ func (p *Page) field(label, format string, args ...any) {
 	p.Line("  %-10s %s", label, fmt.Sprintf(format, args...))
 }
 
+// countField writes a field that is a number with some words after it, unless the number is zero.
+func (p *Page) countField(label string, n int, format string, args ...any) {
+	if n > 0 {
+		p.field(label, "%d%s", n, fmt.Sprintf(format, args...))
+	}
+}
+
+// countLine writes a line whose one verb takes a number, unless the number is zero.
+func (p *Page) countLine(format string, n int) {
+	if n > 0 {
+		p.Line(format, n)
+	}
+}
+
 // command completes a suggested command that is about no hook in particular.
 func (p *Page) command(words string) string { return "hookmend " + words + p.ConfigFlag + p.LedgerFlag }
 

@@ -276,26 +276,30 @@ func (s Status) destinations(p *Page) {
 // listedProblems is how many problems stand under the headline.
 const listedProblems = 10
 
+// PageFuncs are the template functions that the status page and the console share.
+var PageFuncs = template.FuncMap{
+	"comma":  withCommas,
+	"minus":  func(a, b int) int { return a - b },
+	"span":   func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
+	"minute": func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
+	"step":   WordStep,
+	"strip":  joinedBars,
+}
+
 //go:embed status.html
 var statusSource string
 
-var statusPage = template.Must(template.New("status").Funcs(template.FuncMap{
+var statusPage = template.Must(template.New("status").Funcs(PageFuncs).Funcs(template.FuncMap{
 	"clean":         text.Clean,
 	"words":         func(s string) []string { return strings.Fields(text.Clean(s)) },
 	"heading":       func(s string) string { return s[:1] + strings.ToLower(s[1:]) },
-	"comma":         withCommas,
-	"span":          func(from, to ledger.Time) string { return text.Span(to.Sub(from)) },
-	"day":           func(t ledger.Time) string { return t.UTC().Format("Jan 2 15:04") },
 	"bars":          StackedBars,
-	"strip":         JoinedBars,
 	"ticks":         Ticks,
 	"cells":         destinationCells,
 	"health":        healthLines,
 	"troubled":      needsAttention,
-	"step":          WordStep,
 	"problem":       WordProblem,
 	"withoutAnswer": httpsend.WithoutAnswer,
-	"minus":         func(a, b int) int { return a - b },
 }).Parse(statusSource))
 
 // WriteStatusPage writes one page that loads nothing and runs nothing.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/audit"
+	"github.com/hookmend/hookmend/internal/group"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -38,7 +39,7 @@ func (s Summary) Text(p *Page) {
 		p.Line("Until  %s", s.TypedUntil.Format(typedTime))
 	}
 	var quiet, unchecked, due int
-	var audits quietAudits
+	var audits []*audit.Report
 	for _, hook := range s.Hooks {
 		h := hookSummary(hook)
 		due += len(h.Due)
@@ -47,7 +48,9 @@ func (s Summary) Text(p *Page) {
 			continue
 		}
 		quiet++
-		audits.add(h.Audit)
+		if h.Audit != nil {
+			audits = append(audits, h.Audit)
+		}
 		if h.Pass.Receipts == "" {
 			unchecked++
 		}
@@ -59,7 +62,7 @@ func (s Summary) Text(p *Page) {
 	if unchecked > 0 {
 		p.Line("Receipts for %s: %s.", text.Count(unchecked, "hook"), noReceiptsWarning)
 	}
-	audits.text(p)
+	sumUpAudits(p, audits)
 	s.closing(p, due)
 }
 
@@ -163,32 +166,25 @@ func (h hookSummary) reading() string {
 }
 
 func (h hookSummary) counts(p *Page) {
-	show := func(label string, n int, format string, args ...any) {
-		if n > 0 {
-			p.field(label, "%d%s", n, fmt.Sprintf(format, args...))
-		}
-	}
 	pass := h.Pass
-	show("replayed", h.Replayed, ", from saved payloads")
-	if failed := pass.ReplaysFailed; failed > 0 {
-		p.field("replays", "%d failed", failed)
-	}
-	show("forwarded", h.Forwarded, ", again from the inbox")
-	show("requested", h.Requested, "")
-	show("refused", h.Refused, ": %s", pass.Refusal)
-	show("recovered", h.Recovered, "")
+	p.countField("replayed", h.Replayed, ", from saved payloads")
+	p.countField("replays", pass.ReplaysFailed, " failed")
+	p.countField("forwarded", h.Forwarded, ", again from the inbox")
+	p.countField("requested", h.Requested, "")
+	p.countField("refused", h.Refused, ": %s", pass.Refusal)
+	p.countField("recovered", h.Recovered, "")
 	expiry := "the inbox holds them, so they do not expire"
 	if h.EarliestExpiry > 0 {
 		expiry = "the first expires " + p.when(h.EarliestExpiry)
 	}
-	show("pending", h.Pending, " (%s); %s", pass.Pending.Events, expiry)
-	show("saved", h.Rescued, ", in case GitHub drops their payloads first")
-	show("skipped", h.Skipped-h.Final-h.Superseded, ", by the filters")
-	show("skipped", h.Superseded, ", superseded by a later event that has arrived")
-	show("skipped", h.Final, ", with an answer that --final-status names")
-	show("dismissed", h.Dismissed, "")
-	show("lost", pass.Lost.Count, " (%s); payloads saved: %d", pass.Lost.Events, pass.Lost.Saved)
-	show("unlogged", pass.Unlogged.Count, " (%s), which GitHub never sent", pass.Unlogged.Events)
+	p.countField("pending", h.Pending, " (%s); %s", pass.Pending.Events, expiry)
+	p.countField("saved", h.Rescued, ", in case GitHub drops their payloads first")
+	p.countField("skipped", h.Skipped-h.Final-h.Superseded, ", by the filters")
+	p.countField("skipped", h.Superseded, ", superseded by a later event that has arrived")
+	p.countField("skipped", h.Final, ", with an answer that --final-status names")
+	p.countField("dismissed", h.Dismissed, "")
+	p.countField("lost", pass.Lost.Count, " (%s); payloads saved: %d", pass.Lost.Events, pass.Lost.Saved)
+	p.countField("unlogged", pass.Unlogged.Count, " (%s), which GitHub never sent", pass.Unlogged.Events)
 	for _, gap := range pass.Blind {
 		p.field("blind", "%s to %s left GitHub's log unread", gap.From, gap.To)
 	}
@@ -238,59 +234,36 @@ func auditFindings(p *Page, a audit.Report) {
 	for _, found := range a.Found {
 		p.field("found", "%s  %s  %s  %s", found.GUID, found.Time, found.Event, found.URL)
 	}
-	show := func(label string, n int, words string) {
-		if n > 0 {
-			p.field(label, "%d%s", n, words)
-		}
-	}
-	show("turned up", a.TurnedUp, ", whose deliveries came late")
-	show("rebuilt", a.Rebuilt, ", from what GitHub shows now")
-	show("withheld", a.Withheld, " that GitHub never sent, and that later events have made stale")
-	show("started", a.Started, " whose queued event was never sent; a job that has started is no gap")
-	show("uncertain", a.Uncertain, " in a blind gap, which may have arrived; gaps lists them")
+	p.countField("turned up", a.TurnedUp, ", whose deliveries came late")
+	p.countField("rebuilt", a.Rebuilt, ", from what GitHub shows now")
+	p.countField("withheld", a.Withheld, " that GitHub never sent, and that later events have made stale")
+	p.countField("started", a.Started, " whose queued event was never sent; a job that has started is no gap")
+	p.countField("uncertain", a.Uncertain, " in a blind gap, which may have arrived; gaps lists them")
 	if a.RebuildsWait != "" {
 		p.field("rebuilds", "wait, since %s", a.RebuildsWait)
 	}
 }
 
-// quietAudits sums up the audits of the hooks that are not shown one by one.
-type quietAudits struct {
-	audited int
-	events  []string
-	// omissions counts the hooks for each thing that was not audited, in the order of omitted.
-	omissions map[string]int
-	omitted   []string
-}
-
-func (q *quietAudits) add(a *audit.Report) {
-	if a == nil {
-		return
-	}
-	if len(a.Events) > 0 {
-		q.audited++
-	}
-	q.events = slices.Compact(slices.Sorted(slices.Values(append(q.events, a.Events...))))
-	if q.omissions == nil {
-		q.omissions = map[string]int{}
-	}
-	for _, what := range a.NotAudited {
-		if q.omissions[what] == 0 {
-			q.omitted = append(q.omitted, what)
-		}
-		q.omissions[what]++
-	}
-}
-
-func (q *quietAudits) text(p *Page) {
+// sumUpAudits writes the audits of the hooks that are not shown one by one.
+func sumUpAudits(p *Page, audits []*audit.Report) {
 	const mostShown = 10
-	if q.audited > 0 {
-		p.Line("Audited for %s of those: %s.", text.Count(q.audited, "hook"), strings.Join(q.events, ", "))
+	var audited int
+	var events, omitted []string
+	for _, a := range audits {
+		if len(a.Events) > 0 {
+			audited++
+		}
+		events = append(events, a.Events...)
+		omitted = append(omitted, a.NotAudited...)
 	}
-	slices.SortStableFunc(q.omitted, func(a, b string) int { return q.omissions[b] - q.omissions[a] })
-	for _, what := range q.omitted[:min(len(q.omitted), mostShown)] {
-		p.Line("Not audited for %s: %s.", text.Count(q.omissions[what], "hook"), what)
+	if audited > 0 {
+		slices.Sort(events)
+		p.Line("Audited for %s of those: %s.", text.Count(audited, "hook"), strings.Join(slices.Compact(events), ", "))
 	}
-	if more := len(q.omitted) - mostShown; more > 0 {
-		p.Line("Not audited: %d more such things, which --json lists.", more)
+	omissions := group.By(omitted, func(what string) string { return what })
+	slices.SortStableFunc(omissions, func(a, b []string) int { return len(b) - len(a) })
+	for _, alike := range omissions[:min(len(omissions), mostShown)] {
+		p.Line("Not audited for %s: %s.", text.Count(len(alike), "hook"), alike[0])
 	}
+	p.countLine("Not audited: %d more such things, which --json lists.", len(omissions)-mostShown)
 }

@@ -92,8 +92,8 @@ func DescribeStep(s view.Step) string {
 	return "From " + s.From.UTC().Format("Jan 2 15:04") + ": " + cmp.Or(strings.Join(words, ", "), "no events")
 }
 
-// JoinedBars joins the steps that share a mark, which keeps the page of a large fleet small.
-func JoinedBars(steps []view.Step) (bars []Bar) {
+// joinedBars joins the steps that share a mark, which keeps the page of a large fleet small.
+func joinedBars(steps []view.Step) (bars []Bar) {
 	for x, s := range steps {
 		if last := len(bars) - 1; last >= 0 && bars[last].Mark == markOf(s) {
 			bars[last].Width++

@@ -15,7 +15,9 @@ type CreatedToken act.CreatedToken
 func (c CreatedToken) Text(p *Page) { p.Line("%s", c.Secret) }
 
 // Tokens renders the result of token list.
-type Tokens act.Tokens
+type Tokens struct {
+	Tokens []ledger.Token `json:"tokens"`
+}
 
 // Text writes a table.
 func (t Tokens) Text(p *Page) {

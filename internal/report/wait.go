@@ -119,11 +119,6 @@ func writeComment(p *Page, comment wait.Comment) {
 	}
 }
 
-// WriteLine prints a result as JSON on one line, as plain wait prints an event.
-func WriteLine(w io.Writer, result wait.Result) error {
-	return text.JSONEncoder(w).Encode(result)
-}
-
 // The terminal's commands. With wrapping off, a line takes one row whatever its width, so the list can be erased by counting lines.
 const (
 	wrappingOff = "\x1b[?7l"
@@ -131,7 +126,7 @@ const (
 	eraseLines  = "\x1b[%dF\x1b[J"
 )
 
-// LiveList keeps a pending result up to date on a terminal.
+// LiveList keeps a pending result up to date on a terminal. A nil one shows nothing.
 type LiveList struct {
 	Terminal io.Writer
 	// Size returns the terminal's columns and rows.
@@ -142,6 +137,9 @@ type LiveList struct {
 
 // Show replaces what was shown before.
 func (l *LiveList) Show(result wait.Result) {
+	if l == nil {
+		return
+	}
 	var page strings.Builder
 	_ = Write(&page, Wait{Result: result, Live: true}, false, &Page{}) // into memory
 	lines := strings.Split(strings.TrimSuffix(page.String(), "\n"), "\n")
@@ -161,8 +159,8 @@ func (l *LiveList) Show(result wait.Result) {
 
 // Clear erases the list, so that something else can be written in its place.
 func (l *LiveList) Clear() {
-	if l.drawn > 0 {
+	if l != nil && l.drawn > 0 {
 		fmt.Fprintf(l.Terminal, eraseLines, l.drawn)
+		l.drawn = 0
 	}
-	l.drawn = 0
 }

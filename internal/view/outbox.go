@@ -13,11 +13,6 @@ import (
 // trafficSpan is how far back tries are summed up.
 const trafficSpan = 24 * time.Hour
 
-// Outbox is the result of ReadOutbox.
-type Outbox struct {
-	Destinations []Destination `json:"destinations"`
-}
-
 // Destination is one destination's backlog, and its tries in the last day.
 type Destination struct {
 	Name        string      `json:"name"`
@@ -34,13 +29,12 @@ type Destination struct {
 }
 
 // ReadOutbox describes each destination that has a backlog or recent tries, or is paused or held.
-func ReadOutbox(ctx context.Context, l *ledger.Ledger, now ledger.Time) (Outbox, error) {
+func ReadOutbox(ctx context.Context, l *ledger.Ledger, now ledger.Time) ([]Destination, error) {
 	all, err := ReadDestinations(ctx, l, now)
 	if err != nil {
-		return Outbox{}, err
+		return nil, err
 	}
-	active, err := withTraffic(ctx, l, all, now)
-	return Outbox{Destinations: active}, err
+	return withTraffic(ctx, l, all, now)
 }
 
 // withTraffic returns the destinations that ReadOutbox does, given all.
@@ -104,21 +98,16 @@ func ReadDestinations(ctx context.Context, l *ledger.Ledger, now ledger.Time) ([
 	return destinations, nil
 }
 
-// DeadLetters is the result of ReadDeadLetters.
-type DeadLetters struct {
-	Letters []ledger.Letter `json:"dead_letters"`
-}
-
 // ReadDeadLetters lists every dead letter, oldest first for each destination.
-func ReadDeadLetters(ctx context.Context, l *ledger.Ledger) (DeadLetters, error) {
-	dead := DeadLetters{Letters: []ledger.Letter{}}
+func ReadDeadLetters(ctx context.Context, l *ledger.Ledger) ([]ledger.Letter, error) {
+	dead := []ledger.Letter{}
 	backlogs, err := l.Backlogs(ctx)
 	for _, backlog := range backlogs {
 		for letters, err := range l.DeadLetters(ctx, backlog.Destination) {
 			if err != nil {
 				return dead, err
 			}
-			dead.Letters = append(dead.Letters, letters...)
+			dead = append(dead, letters...)
 		}
 	}
 	return dead, err

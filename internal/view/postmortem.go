@@ -67,12 +67,13 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 		BlindSpots:   []BlindSpot{},
 	}
 	counter := &failureCounter{chosen: chosen, query: query, now: now}
-	for _, group := range groupByReceiver(chosen.Hooks) {
-		outages, err := findOutages(ctx, l, group, query)
+	// An outage is of the hooks of one named receiver, or of other hooks that share a URL.
+	for _, hooks := range group.By(chosen.Hooks, func(h ledger.Hook) string { return cmp.Or(h.Receiver, h.URL) }) {
+		outages, err := findOutages(ctx, l, hooks, query)
 		if err != nil {
 			return Postmortem{}, err
 		}
-		for _, hook := range group {
+		for _, hook := range hooks {
 			if err := counter.countHook(ctx, hook, outages); err != nil {
 				return Postmortem{}, err
 			}
@@ -148,11 +149,6 @@ func mayDeliverFor(hook ledger.Hook, repository string) bool {
 	default:
 		return true
 	}
-}
-
-// groupByReceiver puts together the hooks of one named receiver, and the other hooks that share a URL.
-func groupByReceiver(hooks []ledger.Hook) [][]ledger.Hook {
-	return group.By(hooks, func(hook ledger.Hook) string { return cmp.Or(hook.Receiver, hook.URL) })
 }
 
 // mostUnloggedEvents bounds the memory of a post-mortem.
