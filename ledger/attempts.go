@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
@@ -38,20 +37,22 @@ func (l *Ledger) AttemptIDs(ctx context.Context, deliveries []Delivery) ([]int64
 // Record stores findings together with the hook's reading, so the reading never claims what was not stored.
 // A delivery that is already settled stays so.
 func (l *Ledger) Record(ctx context.Context, lease Lease, hook Hook, findings []Finding) error {
-	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		const update = `UPDATE hookmend_hooks SET reading = ?, read_at = ?, proven_receipts = ?, recovered = ?`
-		keptPolicy, err := q.Count(update+` WHERE id = ? AND policy = ?`, hook.Reading, hook.ReadAt, hook.ProvenReceipts, hook.Recovered, hook.ID, hook.Policy)
-		if err == nil && keptPolicy == 0 {
-			err = q.Exec(update+`, policy = ? WHERE id = ?`, hook.Reading, hook.ReadAt, hook.ProvenReceipts, hook.Recovered, hook.Policy, hook.ID)
-			if err == nil {
-				err = rejudgeHook(q, hook.ID, math.MaxInt64)
-			}
-		}
+	var isOutdated bool
+	err := l.writeUnder(ctx, lease, func(q sqldb.Querier) (err error) {
+		isOutdated, err = sqldb.First[bool](q, `
+			UPDATE hookmend_hooks SET reading = ?, read_at = ?, proven_receipts = ?, recovered = ?, policy = ?,
+				outdated_states = CASE WHEN policy = ? THEN outdated_states ELSE outdated_states + 1 END
+			WHERE id = ? RETURNING outdated_states > 0`,
+			hook.Reading, hook.ReadAt, hook.ProvenReceipts, hook.Recovered, hook.Policy, hook.Policy, hook.ID)
 		if err != nil {
 			return err
 		}
 		return storeFindings(q, findings)
 	})
+	if err != nil || !isOutdated {
+		return err
+	}
+	return l.rejudgeOutdated(lease.Guard(ctx), `id = ?`, hook.ID)
 }
 
 // judgeNew gives their states to the findings that are new to the ledger, so that each is written once. It returns the ids of the others.
@@ -89,6 +90,9 @@ func compareAttempts(a, b Attempt) int {
 
 func storeFindings(q sqldb.Querier, findings []Finding) error {
 	known, err := judgeNew(q, findings)
+	if err == nil && len(known) > 0 {
+		err = lockDeliveries(q, `id IN (?)`, known)
+	}
 	if err != nil {
 		return err
 	}

@@ -213,6 +213,9 @@ func laterArrivals(q sqldb.Querier, batch []Delivery) (map[string]string, error)
 func (l *Ledger) SaveSuperseded(ctx context.Context, deliveries []Delivery) error {
 	for batch := range slices.Chunk(deliveries, sqldb.BatchSize) {
 		err := l.db.Write(ctx, func(q sqldb.Querier) error {
+			if err := lockDeliveries(q, `id IN (?)`, deliveryIDs(batch)); err != nil {
+				return err
+			}
 			for _, d := range batch {
 				err := q.Exec(`UPDATE hookmend_deliveries SET superseded_by = ?, detail_calls = ? WHERE id = ?`, d.SupersededBy, d.DetailCalls, d.ID)
 				if err != nil {

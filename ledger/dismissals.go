@@ -19,7 +19,7 @@ type Dismissal struct {
 
 // Dismiss carries out a dismissal, whole or not at all.
 func (l *Ledger) Dismiss(ctx context.Context, d Dismissal, now Time) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error {
+	return l.changeDismissals(ctx, d, func(q sqldb.Querier) error {
 		if d.Before != 0 {
 			err := changeDismissedBefore(q, d.Before,
 				`INSERT INTO hookmend_dismissals (before_at, dismissed_at, note) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, d.Before, now, d.Note)
@@ -40,7 +40,7 @@ func (l *Ledger) Dismiss(ctx context.Context, d Dismissal, now Time) error {
 // Undismiss takes a dismissal back, whole or not at all. A Before takes back the one dismissal with exactly that time.
 func (l *Ledger) Undismiss(ctx context.Context, d Dismissal) error {
 	d.Note = ""
-	return l.db.Write(ctx, func(q sqldb.Querier) error {
+	return l.changeDismissals(ctx, d, func(q sqldb.Querier) error {
 		if d.Before != 0 {
 			if err := changeDismissedBefore(q, d.Before, `DELETE FROM hookmend_dismissals WHERE before_at = ?`, d.Before); err != nil {
 				return err
@@ -58,7 +58,7 @@ func (l *Ledger) Undismiss(ctx context.Context, d Dismissal) error {
 
 // markDismissed marks a dismissal's deliveries and facts with a time. Zero takes the mark away.
 func markDismissed(q sqldb.Querier, d Dismissal, at Time) error {
-	for batch := range slices.Chunk(d.Deliveries, sqldb.BatchSize) {
+	for batch := range slices.Chunk(slices.Sorted(slices.Values(d.Deliveries)), sqldb.BatchSize) {
 		if err := changeDeliveries(q, batch, `dismissed_at = ?, note = ? WHERE id IN (?)`, at, d.Note); err != nil {
 			return err
 		}
@@ -66,22 +66,24 @@ func markDismissed(q sqldb.Querier, d Dismissal, at Time) error {
 	return setFactsDismissed(q, d.Facts, at, d.Note)
 }
 
+func (l *Ledger) changeDismissals(ctx context.Context, d Dismissal, change func(sqldb.Querier) error) error {
+	if err := l.db.Write(ctx, change); err != nil || d.Before == 0 {
+		return err
+	}
+	return l.rejudgeOutdated(ctx, `TRUE`)
+}
+
 // changeDismissedBefore runs a statement that adds or removes a dismissal of everything before a time.
 // It waits for the passes that are writing, so that none stores a new delivery's state by the rule that held before.
 func changeDismissedBefore(q sqldb.Querier, before Time, statement string, args ...any) error {
-	hookIDs, err := sqldb.All[int64](q, `SELECT id FROM hookmend_hooks ORDER BY id`+q.OnPostgres(` FOR UPDATE`))
-	if err != nil {
+	if err := q.Exec(`SELECT 1 FROM hookmend_hooks` + inLockOrder(q)); err != nil {
 		return err
 	}
 	if err := q.Exec(statement, args...); err != nil {
 		return err
 	}
-	for _, hookID := range hookIDs {
-		if err := rejudgeHook(q, hookID, before); err != nil {
-			return err
-		}
-	}
-	return nil
+	return q.Exec(`UPDATE hookmend_hooks AS h SET `+markOutdated+`
+		WHERE EXISTS (SELECT 1 FROM hookmend_deliveries WHERE hook_id = h.id AND settled_at = 0 AND first_at < ?)`, before)
 }
 
 // DismissedBefore returns the dismissal with the latest Before, which holds for every hook.

@@ -246,6 +246,11 @@ func saveForwardNotes(q sqldb.Querier, hookID int64, notes ...ForwardNote) error
 	var guids []string
 	for _, note := range notes {
 		guids = append(guids, note.GUID)
+	}
+	if err := lockDeliveries(q, namedInHook, guids, hookID); err != nil {
+		return err
+	}
+	for _, note := range notes {
 		err := q.Exec(`
 			UPDATE hookmend_deliveries
 			SET forward_destination = ?, forward_repeats = ?, forward_own_repeats = ?, forward_ending = ?, forward_ended_row = ?

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -66,6 +65,8 @@ type Hook struct {
 	ReceiptsUse
 	// URLChangedAt is when the inbox may have stopped getting the hook's deliveries.
 	URLChangedAt Time `db:"url_changed_at"`
+	// OutdatedStates counts the changes to the whole hook that its stored states have yet to follow.
+	OutdatedStates int `db:"outdated_states"`
 }
 
 // String names the hook for people.
@@ -122,7 +123,7 @@ func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 
 const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
 	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered,
-	receiver, claimed_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at`
+	receiver, claimed_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at, outdated_states`
 
 // hookWithFile is what a query of hookmend_hooks selects or returns to fill a Hook.
 const hookWithFile = hookColumns + `,
@@ -158,14 +159,14 @@ func (l *Ledger) SetTrouble(ctx context.Context, h *Hook, trouble Trouble, detai
 	wentOrCameBack := (trouble == Gone) != (h.Trouble == Gone)
 	h.Trouble = trouble
 	h.TroubleDetail = detail
-	return l.db.Write(ctx, func(q sqldb.Querier) error {
-		err := q.Exec(`UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ? WHERE id = ?`,
-			trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
-		if err != nil || !wentOrCameBack {
-			return err
-		}
-		return rejudgeHook(q, h.ID, math.MaxInt64)
-	})
+	const set = `UPDATE hookmend_hooks SET trouble = ?, trouble_detail = ?, trouble_since = ?, gone_at = ?`
+	if !wentOrCameBack {
+		return l.db.Exec(ctx, set+` WHERE id = ?`, trouble, detail, h.TroubleSince, h.GoneAt, h.ID)
+	}
+	if err := l.db.Exec(ctx, set+`, `+markOutdated+` WHERE id = ?`, trouble, detail, h.TroubleSince, h.GoneAt, h.ID); err != nil {
+		return err
+	}
+	return l.rejudgeOutdated(ctx, `id = ?`, h.ID)
 }
 
 // ClaimLifetime is how long a hook stays with a receiver that has stopped reading it.
@@ -217,7 +218,10 @@ func (l *Ledger) GiveHook(ctx context.Context, hookID int64, receiver string, no
 // RenewClaims records that a receiver has read those of these hooks that are its own.
 func (l *Ledger) RenewClaims(ctx context.Context, receiver string, hookIDs []int64, now Time) error {
 	for batch := range slices.Chunk(hookIDs, sqldb.BatchSize) {
-		if err := l.db.Exec(ctx, `UPDATE hookmend_hooks SET claimed_at = ? WHERE receiver = ? AND id IN (?)`, now, receiver, batch); err != nil {
+		q := l.db.Single(ctx)
+		err := q.Exec(`UPDATE hookmend_hooks SET claimed_at = ? WHERE id IN (SELECT id FROM hookmend_hooks WHERE receiver = ? AND id IN (?)`+inLockOrder(q)+`)`,
+			now, receiver, batch)
+		if err != nil {
 			return err
 		}
 	}
@@ -248,7 +252,9 @@ func (l *Ledger) Acquire(ctx context.Context, lease Lease, now Time) (hook Hook,
 
 // Renew extends every lease of a holder.
 func (l *Ledger) Renew(ctx context.Context, holder string, now Time) error {
-	return l.db.Single(ctx).Exec(`UPDATE hookmend_hooks SET lease_until = ? WHERE leased_by = ?`, now.Add(LeasePeriod), holder)
+	q := l.db.Single(ctx)
+	return q.Exec(`UPDATE hookmend_hooks SET lease_until = ? WHERE id IN (SELECT id FROM hookmend_hooks WHERE leased_by = ?`+inLockOrder(q)+`)`,
+		now.Add(LeasePeriod), holder)
 }
 
 // Release gives a lease up, if it is still held.

@@ -18,7 +18,17 @@ func (l *Ledger) Forget(ctx context.Context, hookID int64, ids []int64, before T
 			if err := q.Exec(`UPDATE hookmend_hooks SET pruned_before = ? WHERE id = ? AND pruned_before < ?`, before, hookID, before); err != nil {
 				return err
 			}
-			err := q.ExecEach(batch,
+			if err := lockDeliveries(q, `id IN (?)`, batch); err != nil {
+				return err
+			}
+			// A later event that lost its receipt supersedes nothing. Without its row, it would seem to have arrived.
+			err := q.Exec(`
+				UPDATE hookmend_deliveries SET superseded_by = '' WHERE superseded_by <> '' AND hook_id + 0 = ?
+					AND superseded_by IN (SELECT guid FROM hookmend_deliveries WHERE id IN (?) AND settled_at + 0 = 0)`, hookID, batch)
+			if err != nil {
+				return err
+			}
+			err = q.ExecEach(batch,
 				`DELETE FROM hookmend_attempts WHERE delivery_id IN (?)`,
 				`DELETE FROM hookmend_requests WHERE delivery_id IN (?)`,
 				`DELETE FROM hookmend_payloads WHERE delivery_id IN (?)`)

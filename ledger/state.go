@@ -11,7 +11,7 @@ import (
 )
 
 // Each delivery's State is stored, so that it can be counted and searched for. It is the answer of the rule in decide.go,
-// and every write that can change that answer calls rejudge in its own transaction.
+// and every write that can change that answer calls rejudge in its own transaction, or else sets markOutdated.
 // The reason and the time at which a delivery is due are not stored, or the end of an outage would rewrite the whole backlog.
 
 // State is where a delivery stands, in the words that users see.
@@ -99,7 +99,7 @@ func rejudge(q sqldb.Querier, condition string, args ...any) error {
 
 func rejudgeFrom(q sqldb.Querier, from Time, condition string, args ...any) error {
 	// The lock comes before all other reading, so that of two transactions the later one sees what the earlier one changed.
-	deliveries, err := sqldb.All[Delivery](q, `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE `+condition+q.OnPostgres(` FOR UPDATE`), args...)
+	deliveries, err := sqldb.All[Delivery](q, `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE `+condition+inLockOrder(q), args...)
 	if err != nil {
 		return err
 	}
@@ -116,6 +116,17 @@ func rejudgeFrom(q sqldb.Querier, from Time, condition string, args ...any) erro
 		}
 	}
 	return nil
+}
+
+// inLockOrder ends a query that locks rows. Every transaction takes deliveries, and hooks, in this order, so none deadlock on PostgreSQL.
+func inLockOrder(q sqldb.Querier) string { return q.OnPostgres(` ORDER BY id FOR UPDATE`) }
+
+// lockDeliveries comes before a write to several deliveries, which would lock them in any order.
+func lockDeliveries(q sqldb.Querier, condition string, args ...any) error {
+	if inLockOrder(q) == "" {
+		return nil
+	}
+	return q.Exec(`SELECT 1 FROM hookmend_deliveries WHERE `+condition+inLockOrder(q), args...)
 }
 
 // rejudgeSuperseded rejudges what some deliveries superseded, if they have just lost their receipts or regained them.
@@ -181,6 +192,9 @@ func storeStates(q sqldb.Querier, deliveries []Delivery, states []StoredState) e
 
 // changeDeliveries runs an UPDATE of a batch of deliveries, given from after SET, and rejudges them. Its last argument is the ids.
 func changeDeliveries(q sqldb.Querier, ids []int64, change string, args ...any) error {
+	if err := lockDeliveries(q, `id IN (?)`, ids); err != nil {
+		return err
+	}
 	if err := q.Exec(`UPDATE hookmend_deliveries SET `+change, append(args, ids)...); err != nil {
 		return err
 	}
@@ -197,14 +211,10 @@ func (l *Ledger) changeDeliveries(ctx context.Context, ids []int64, change strin
 	return nil
 }
 
-// rejudgeHook rejudges a hook's unsettled deliveries from before a time, after a change that bears on them all.
-func rejudgeHook(q sqldb.Querier, hookID int64, before Time) error {
-	return rejudgeAll(q, `hook_id = ? AND settled_at = 0 AND first_at < ?`, hookID, before)
-}
-
 // rejudgeAll is rejudge for any number of deliveries.
 func rejudgeAll(q sqldb.Querier, condition string, args ...any) error {
 	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_deliveries WHERE `+condition, args...)
+	slices.Sort(ids)
 	if err != nil {
 		return err
 	}
@@ -239,12 +249,40 @@ func rejudgeGUIDs(q sqldb.Querier, guids []string) error {
 // so that a search by state has few rows to look for under another.
 func (l *Ledger) RejudgeAfterPass(ctx context.Context, hook Hook, lapsedBy Time) error {
 	policy, err := PolicyOf(hook)
+	if err == nil && hook.OutdatedStates > 0 {
+		err = l.rejudgeOutdated(ctx, `id = ?`, hook.ID)
+	}
 	if err != nil {
 		return err
 	}
 	return l.rejudgeInBatches(ctx, lapsedBy, `
 		hook_id = ? AND settled_at = 0 AND state <> 'dismissed' AND (requests >= ? OR NOT first_read OR state <> `+stateAt(lapsedBy)+`)`,
 		hook.ID, policy.MaxRedeliveries)
+}
+
+// markOutdated is part of an UPDATE of hooks, for a change that bears on all of a hook's unsettled deliveries.
+// Rejudging a backlog in that transaction would hold up the inbox, so rejudgeOutdated follows the commit.
+// If a crash gets in between, the hook's next pass finds the mark.
+const markOutdated = `outdated_states = outdated_states + 1`
+
+// rejudgeOutdated rejudges the unsettled deliveries of those hooks that are marked, and that meet a condition.
+func (l *Ledger) rejudgeOutdated(ctx context.Context, condition string, args ...any) error {
+	ctx = context.WithoutCancel(ctx)
+	marked, err := sqldb.All[Hook](l.db.Read(ctx), `SELECT id, outdated_states FROM hookmend_hooks WHERE outdated_states > 0 AND `+condition, args...)
+	if err != nil {
+		return err
+	}
+	for _, hook := range marked {
+		if err := l.rejudgeInBatches(ctx, beforeEveryLimit, `hook_id = ? AND settled_at = 0`, hook.ID); err != nil {
+			return err
+		}
+		// A change that has come meanwhile keeps its mark.
+		err := l.db.Exec(ctx, `UPDATE hookmend_hooks SET outdated_states = 0 WHERE id = ? AND outdated_states = ?`, hook.ID, hook.OutdatedStates)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rejudgeEveryHook rejudges every unsettled delivery. It can be interrupted and repeated.
@@ -255,6 +293,7 @@ func (l *Ledger) rejudgeEveryHook(ctx context.Context) error {
 // rejudgeInBatches gives each batch its own transaction, so that other writers never wait long.
 func (l *Ledger) rejudgeInBatches(ctx context.Context, from Time, condition string, args ...any) error {
 	ids, err := sqldb.All[int64](l.db.Read(ctx), `SELECT id FROM hookmend_deliveries WHERE `+condition, args...)
+	slices.Sort(ids)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,15 @@
 package ledger_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -178,4 +182,130 @@ func (r *randomLedger) store(hook ledger.Hook, findings []ledger.Finding) {
 		SELECT d.id, a.at, a.id - d.first_id - 1, 'accepted', '' FROM hookmend_deliveries d JOIN hookmend_attempts a ON a.delivery_id = d.id
 		WHERE d.hook_id = %d AND a.redelivery`, hook.ID))
 	want.NoError(r, r.ledger.RejudgeAfterPass(ctx, hook, 0))
+}
+
+// withPolicy leases a new hook whose passes have a policy.
+func withPolicy(t *testing.T, l *ledger.Ledger, githubID int64, policy ledger.Policy) (ledger.Hook, ledger.Lease) {
+	hook, err := l.SaveHook(t.Context(), ledger.Hook{Kind: ledger.RepositoryHook, GitHubID: githubID})
+	want.NoError(t, err)
+	lease := ledger.Lease{HookID: hook.ID, Holder: "pass"}
+	hook, _, err = l.Acquire(t.Context(), lease, now)
+	want.NoError(t, err)
+	encoded, err := json.Marshal(policy)
+	want.NoError(t, err)
+	hook.Policy = string(encoded)
+	return hook, lease
+}
+
+func failedPush(hook ledger.Hook, guid string) ledger.Finding {
+	return ledger.Finding{Delivery: ledger.Delivery{HookID: hook.ID, GUID: guid, Event: "push", FirstAt: now, FirstRead: true, LastAt: now, Cause: "500"}}
+}
+
+// wantState wants both the stored state and the rule to say so, and returns the delivery.
+func wantState(t *testing.T, l *ledger.Ledger, hook ledger.Hook, guid string, state ledger.State) ledger.Delivery {
+	t.Helper()
+	deliveries, err := l.HookDeliveries(t.Context(), hook.ID, []string{guid})
+	want.NoError(t, err)
+	entries, err := l.Judge(t.Context(), []ledger.Hook{hook}, deliveries, now)
+	want.NoError(t, err)
+	want.Equal(t, "the stored state and the rule's", []ledger.State{entries[0].StateAt(now), entries[0].Summary()}, []ledger.State{state, state})
+	return deliveries[0]
+}
+
+func TestALaterEventSupersedesOnlyWhileItIsKnownToHaveArrived(t *testing.T) {
+	suite(t, func(t *testing.T, l *ledger.Ledger, _ string) {
+		ctx, policy := t.Context(), ledger.DefaultPolicy()
+		policy.Filter.SkipSuperseded = true
+		hook, lease := withPolicy(t, l, 1, policy)
+		want.NoError(t, l.Record(ctx, lease, hook, []ledger.Finding{failedPush(hook, "older"), failedPush(hook, "later")}))
+		older, later := wantState(t, l, hook, "older", ledger.StatePending), wantState(t, l, hook, "later", ledger.StatePending)
+		want.NoError(t, l.SettleByReplay(ctx, later.ID, now))
+		older.SupersededBy = later.GUID
+		want.NoError(t, l.SaveSuperseded(ctx, []ledger.Delivery{older}))
+		wantState(t, l, hook, "older", ledger.StateSkipped)
+
+		want.NoError(t, l.Reopen(ctx, lease, []int64{later.ID}, ledger.CauseMissing))
+		wantState(t, l, hook, "older", ledger.StatePending)
+		want.NoError(t, l.SettleByReplay(ctx, later.ID, now))
+		wantState(t, l, hook, "older", ledger.StateSkipped)
+
+		want.NoError(t, l.Reopen(ctx, lease, []int64{later.ID}, ledger.CauseMissing))
+		want.NoError(t, l.Forget(ctx, hook.ID, []int64{later.ID}, now))
+		wantState(t, l, hook, "older", ledger.StatePending)
+	})
+}
+
+func TestTheNextPassFinishesRejudgingThatACrashCutShort(t *testing.T) {
+	suite(t, func(t *testing.T, l *ledger.Ledger, location string) {
+		hook, lease := withPolicy(t, l, 1, ledger.DefaultPolicy())
+		want.NoError(t, l.Record(t.Context(), lease, hook, []ledger.Finding{failedPush(hook, "old")}))
+		testdb.Exec(t, location,
+			fmt.Sprintf(`INSERT INTO hookmend_dismissals (before_at, dismissed_at, note) VALUES (%d, 1, '')`, now+1),
+			`UPDATE hookmend_hooks SET outdated_states = 1`)
+		hooks, err := l.Hooks(t.Context())
+		want.NoError(t, err)
+		want.NoError(t, l.RejudgeAfterPass(t.Context(), hooks[0], now))
+		wantState(t, l, hook, "old", ledger.StateDismissed)
+		want.Equal(t, "marks", testdb.Count(t, location, `SELECT outdated_states FROM hookmend_hooks`), 0)
+	})
+}
+
+// together runs two writes at about the same time. Each round starts the second a little later.
+func together(t *testing.T, round int, first, second func() error) {
+	var group errgroup.Group
+	group.Go(first)
+	time.Sleep(time.Duration(round%10) * 400 * time.Microsecond)
+	group.Go(second)
+	want.NoError(t, group.Wait())
+}
+
+func TestAPassAndARelayRejudgeTheSameDeliveriesWithoutADeadlock(t *testing.T) {
+	ctx, l, policy := t.Context(), open(t, testdb.Postgres(t)), ledger.DefaultPolicy()
+	policy.Destination = "app"
+	hook, lease := withPolicy(t, l, 1, policy)
+	for round := range 30 {
+		var (
+			arrivals []ledger.Arrival
+			findings []ledger.Finding
+			guids    []string
+			sent     []ledger.Outcome
+		)
+		for i := range 100 {
+			guid := fmt.Sprintf("%x-%d", i*7919%1009, round)
+			arrivals, findings, guids = append(arrivals, arrival(guid, "app")), append(findings, failedPush(hook, guid)), append(guids, guid)
+		}
+		want.NoError(t, l.Receive(ctx, arrivals))
+		want.NoError(t, l.Record(ctx, lease, hook, findings))
+		stored, err := l.HookDeliveries(ctx, hook.ID, guids)
+		want.NoError(t, err)
+		slices.SortFunc(stored, func(a, b ledger.Delivery) int { return cmp.Compare(b.ID, a.ID) })
+		for i, d := range stored {
+			d.SettledAt, d.SettledBy = now, ledger.ByReceipt
+			findings[i].Delivery = d
+		}
+		for _, row := range exchange(t, l, len(guids), now) {
+			sent = append(sent, outcome(row, ledger.Sent))
+		}
+		together(t, round, func() error { return l.Record(ctx, lease, hook, findings) }, func() error {
+			_, err := l.NewClaimer(ledger.DestinationRules{Name: "app"}).Exchange(ctx, ledger.Exchange{Finished: sent}, func() ledger.Time { return now })
+			return err
+		})
+	}
+}
+
+func TestADismissalAndARenewalOfLeasesDoNotDeadlock(t *testing.T) {
+	ctx, l := t.Context(), open(t, testdb.Postgres(t))
+	var hooks []ledger.Hook
+	for id := range int64(200) {
+		hook, _ := withPolicy(t, l, id+1, ledger.DefaultPolicy())
+		hooks = append(hooks, hook)
+	}
+	for _, hook := range slices.Backward(hooks) { // which leaves the rows in the table in that order
+		want.NoError(t, l.NoteURLChange(ctx, hook.ID, now))
+	}
+	for round := range 60 {
+		together(t, round,
+			func() error { return l.Dismiss(ctx, ledger.Dismissal{Before: ledger.Time(round + 1)}, now) },
+			func() error { return l.Renew(ctx, "pass", now) })
+	}
 }

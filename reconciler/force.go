@@ -31,10 +31,6 @@ func (p *pass) forceNamed(ctx context.Context) error {
 	if err := p.copyForDryRun(p.rules.GUIDs); err != nil {
 		return err
 	}
-	dismissal, err := p.run.origin.DismissedBefore(p.ctx)
-	if err != nil {
-		return err
-	}
 	named, err := p.namedDeliveries()
 	if err != nil {
 		return err
@@ -43,7 +39,7 @@ func (p *pass) forceNamed(ctx context.Context) error {
 		switch {
 		case p.rules.HasExpired(d, p.now()):
 			p.forcing.fail(d, "is older than the window, so GitHub cannot redeliver it")
-		case d.SettledAt == 0 && (d.DismissedAt > 0 || d.FirstAt < dismissal.Before):
+		case d.Stored == ledger.StateDismissed:
 			p.forcing.fail(d, "is dismissed; dismiss --undo takes that back")
 		case p.run.options.DryRun:
 			decision := ledger.Decision{State: ledger.VerdictDue, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}

@@ -231,7 +231,7 @@ func (g *gate) postsFindNobody() bool {
 	return g.isUp() && (answer.ShowOutage(answers) || len(answers) >= drainAllowance)
 }
 
-// forgetPosts gives the redeliveries a whole allowance, when only the posts seem to be at fault.
+// forgetPosts gives the redeliveries a whole allowance. A post that was refused may have had a wrong URL or secret, and holds up nothing.
 func (g *gate) forgetPosts() {
 	g.unproven = slices.DeleteFunc(g.unproven, func(t *try) bool { return t.route == post })
 }

@@ -153,3 +153,31 @@ func TestTheGapsOfAHookThatWasMadeAgainAreReplayed(t *testing.T) {
 		want.Equal(w.T, "order", w.Sink.Stored(), guids)
 	})
 }
+
+func TestRefusedReplaysTakeNothingFromTheRedeliveriesAllowance(t *testing.T) {
+	const expired = 99
+	for name, c := range map[string]struct {
+		newer, refusedNewer int
+		lag                 time.Duration
+	}{
+		"with a slow log":                   {newer: 120, lag: 3 * time.Minute},
+		"when a redelivery is refused, too": {newer: 5, refusedNewer: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testworld.Run(t, func(w *world) {
+				guids := longOutage(w, fakegithub.Down, expired, c.newer)
+				w.Wait(time.Hour)
+				w.Emit(1, fakegithub.Take)
+				w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = c.lag })
+				w.Sink.Answer(func(a fakegithub.Arrival) fakegithub.Reply {
+					if slices.Contains(guids[:expired+c.refusedNewer], a.GUID) {
+						return fakegithub.Reply{Code: http.StatusUnprocessableEntity}
+					}
+					return fakegithub.Take
+				})
+				pass := w.Try(w.T.Context()).Hooks[0]
+				want.Equal(w.T, "failed replays and requests", []int{pass.ReplaysFailed, pass.Requested}, []int{expired, c.newer})
+			})
+		})
+	}
+}

@@ -107,6 +107,9 @@ func (s *sender) sendNext(ctx context.Context) error {
 			return err
 		}
 	}
+	if _, hasExpired := s.queue.firstOf(&s.queue.expired); !hasExpired && s.gate.isUp() {
+		s.gate.forgetPosts()
+	}
 	if s.queue.isEmpty() && len(s.queue.overflow) > 0 {
 		return s.pass.plan(ctx)
 	}

@@ -10,6 +10,9 @@ ALTER TABLE hookmend_deliveries ADD COLUMN skipped_from BIGINT NOT NULL DEFAULT 
 -- When GitHub drops an unsettled delivery; 0 if GitHub cannot help, or need not.
 ALTER TABLE hookmend_deliveries ADD COLUMN redeliverable_until BIGINT NOT NULL DEFAULT 0;
 
+-- Above zero while a change to the whole hook has yet to reach its deliveries' states.
+ALTER TABLE hookmend_hooks ADD COLUMN outdated_states INTEGER NOT NULL DEFAULT 0;
+
 UPDATE hookmend_deliveries SET state = CASE WHEN settled_at = 0 THEN 'pending' ELSE 'recovered' END
 WHERE settled_at = 0 OR requests > refusals OR proof = 'replay';
 
