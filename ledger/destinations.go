@@ -95,20 +95,14 @@ func (l *Ledger) DestinationRows(ctx context.Context, name string, after Time) (
 	return rows, err
 }
 
-// RecordDestinationFilters leaves encoded filters in the ledger, by destination, for a resend that lacks the configuration file.
-func (l *Ledger) RecordDestinationFilters(ctx context.Context, filters map[string]string) error {
-	for destination, filter := range filters {
-		err := l.db.Single(ctx).Exec(`
-			INSERT INTO hookmend_destinations (name, event_filter) VALUES (?, ?)
-			ON CONFLICT (name) DO UPDATE SET event_filter = excluded.event_filter`, destination, filter)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// SaveDestinationFilter leaves a destination's encoded filter in the ledger, for a resend that lacks the configuration file.
+func (l *Ledger) SaveDestinationFilter(ctx context.Context, name, filter string) error {
+	return l.db.Single(ctx).Exec(`
+		INSERT INTO hookmend_destinations (name, event_filter) VALUES (?, ?)
+		ON CONFLICT (name) DO UPDATE SET event_filter = excluded.event_filter`, name, filter)
 }
 
-// RecordedDestinationFilters returns what RecordDestinationFilters has left.
+// RecordedDestinationFilters returns what SaveDestinationFilter has left, by destination.
 func (l *Ledger) RecordedDestinationFilters(ctx context.Context) (map[string]string, error) {
 	destinations, err := l.Destinations(ctx, 0)
 	filters := map[string]string{}

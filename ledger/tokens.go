@@ -27,7 +27,7 @@ type Token struct {
 	Admin bool `db:"admin" json:"admin,omitempty"`
 }
 
-// Repositories is a list of OWNER/NAME.
+// Repositories is a list of OWNER/NAME and OWNER/*.
 type Repositories []string
 
 // Value implements driver.Valuer.
@@ -113,9 +113,12 @@ func (t Token) HasExpired(now Time) bool { return t.ExpiresAt != 0 && t.ExpiresA
 const wholeAccount = "/*"
 
 // Covers reports whether the token sees the events of a repository. Only the owner sees events that have none.
-func (t Token) Covers(repository string) bool {
+func (t Token) Covers(repository string) bool { return t.Owner || t.Repositories.Cover(repository) }
+
+// Cover reports whether a repository is among them, by its name or with its whole account.
+func (r Repositories) Cover(repository string) bool {
 	account, _, hasAccount := strings.Cut(repository, "/")
-	return t.Owner || repository != "" && slices.ContainsFunc(t.Repositories, func(granted string) bool {
+	return repository != "" && slices.ContainsFunc(r, func(granted string) bool {
 		grantedAccount, isWholeAccount := strings.CutSuffix(granted, wholeAccount)
 		return strings.EqualFold(granted, repository) || isWholeAccount && hasAccount && strings.EqualFold(grantedAccount, account)
 	})

@@ -42,7 +42,7 @@ func (p *player) putInboxInFront() {
 		player:  p,
 		handler: inbox.New(p.Ledger, inbox.Config{Secrets: secrets, Log: log, Route: func(ledger.Event) []string { return []string{destination} }}),
 		relay: outbox.New(p.Ledger, p.senderFor(byOutbox), log, []outbox.Destination{
-			{Name: destination, URL: p.Sink.URL, Compose: outbox.Forward(secrets), Schedule: outbox.Schedule{time.Minute}, Concurrency: 1},
+			{Name: destination, URL: p.Sink.URL, Compose: outbox.Forward(outbox.Signing{Secrets: secrets, KeepsOriginal: true}, nil), Schedule: outbox.Schedule{time.Minute}, Concurrency: 1},
 		}),
 		turn:     make(chan struct{}, 1),
 		rowsSeen: map[string]bool{},

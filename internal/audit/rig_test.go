@@ -210,7 +210,7 @@ func (r *rig) forward() (got []fakegithub.Arrival) {
 		got = append(got, fakegithub.Arrival{GUID: req.Header.Get("X-GitHub-Delivery"), Header: req.Header, Body: body})
 	})
 	destination := outbox.Destination{
-		Name: "app", URL: r.Sink.URL, Schedule: outbox.DefaultSchedule, Compose: outbox.Forward([]string{fakegithub.Secret}), Concurrency: 1,
+		Name: "app", URL: r.Sink.URL, Schedule: outbox.DefaultSchedule, Compose: outbox.Forward(outbox.Signing{Secrets: []string{fakegithub.Secret}, KeepsOriginal: true}, nil), Concurrency: 1,
 	}
 	relay := outbox.New(r.Ledger, httpsend.Sender{Transport: inProcess{application}}, slog.New(slog.DiscardHandler), []outbox.Destination{destination})
 	ctx, cancel := context.WithCancel(r.T.Context())

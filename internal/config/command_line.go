@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -159,19 +158,19 @@ func (src Sources) CheckOutputFile(flag, path string) error {
 	if path == "" {
 		return nil
 	}
-	var protected []ProtectedFile
+	var protected []protectedFile
 	if location, err := src.Ledger(); err == nil {
 		protected = databaseFiles("the ledger", location)
 	}
 	if src.File != nil {
-		protected = append(protected, ProtectedFile{Path: src.File.Path, What: "the configuration file"})
+		protected = append(protected, protectedFile{Path: src.File.Path, What: "the configuration file"})
 	}
 	for _, location := range src.everyValueOf("receipts", databasePath) {
 		protected = append(protected, databaseFiles("the receipts database", location)...)
 	}
 	for _, secretFlag := range secretFileFlags {
 		for _, file := range src.everyValueOf(secretFlag, filePath) {
-			protected = append(protected, ProtectedFile{Path: file, What: "the file of --" + secretFlag})
+			protected = append(protected, protectedFile{Path: file, What: "the file of --" + secretFlag})
 		}
 	}
 	err := CheckOutputPath(path, protected)
@@ -186,10 +185,7 @@ func (src Sources) CheckOutputFile(flag, path string) error {
 func (src Sources) everyValueOf(name string, kind pathKind) []string {
 	values, _ := typedTexts(src.Flags, name)
 	values = append(values, variableTexts(src.Getenv(variableOf(name)), true)...)
-	if src.File == nil {
-		return values
-	}
-	for _, section := range slices.Concat(src.File.receivers, src.serveSections(), []section{src.File.defaults}) {
+	for _, section := range src.file().settingSections() {
 		if e, found := section.find(name); found {
 			texts, _ := src.File.resolve(e, kind, src.Getenv) // an unset variable names no file
 			values = append(values, texts...)
@@ -199,19 +195,19 @@ func (src Sources) everyValueOf(name string, kind pathKind) []string {
 }
 
 // databaseFiles returns a SQLite database's file, or the files that a server's URL names.
-func databaseFiles(what, location string) (files []ProtectedFile) {
+func databaseFiles(what, location string) (files []protectedFile) {
 	where, err := dburl.Parse(location)
 	if err != nil {
 		return nil // opening the database reports it
 	}
 	if where.Engine == dburl.SQLite {
-		return []ProtectedFile{{Path: where.Path, What: what, SQLite: true}}
+		return []protectedFile{{Path: where.Path, What: what, SQLite: true}}
 	}
 	query := location[strings.LastIndex(location, "?")+1:]
 	options, _ := url.ParseQuery(query) // it keeps the options that it can read
 	for _, values := range options {
 		for _, value := range values {
-			files = append(files, ProtectedFile{Path: value, What: "a file that the URL of " + what + " names"})
+			files = append(files, protectedFile{Path: value, What: "a file that the URL of " + what + " names"})
 		}
 	}
 	return files

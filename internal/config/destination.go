@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/replay"
@@ -27,21 +26,14 @@ const (
 
 // Destination is a named place that the outbox sends to.
 type Destination struct {
-	Name, URL string
+	// Destination lacks its Compose, which is made of Signing and Headers.
+	outbox.Destination
 	DestinationFilter
 	// Headers are added to every request. Their values are secrets.
 	Headers http.Header
 	Signing outbox.Signing
 	// SharesSecret is true if it is signed with the inbox's secret, for lack of its own.
 	SharesSecret bool
-
-	Timeout        time.Duration
-	Rate           Rate
-	Concurrency    int
-	Schedule       outbox.Schedule
-	Final          []answer.Status
-	OrderBySubject bool
-	SkipSuperseded bool
 	// DownAfter is how long it may fail before destination_down fires.
 	DownAfter time.Duration
 }
@@ -49,10 +41,7 @@ type Destination struct {
 // newDestination has the defaults, which a destination in the file shares with one from --forward.
 func newDestination(name string) Destination {
 	return Destination{
-		Name:        name,
-		Timeout:     httpsend.Timeout,
-		Concurrency: defaultConcurrency,
-		Schedule:    outbox.DefaultSchedule,
+		Destination: outbox.Destination{Name: name, Timeout: httpsend.Timeout, Concurrency: defaultConcurrency, Schedule: outbox.DefaultSchedule},
 		DownAfter:   ledger.DefaultDownAfter,
 	}
 }
@@ -64,18 +53,11 @@ type destinationSettings struct {
 	filter               destinationFilterSettings
 	url                  string
 	waits, finalStatuses []string
-	signature, order     choice
 	superseded           replay.WhenSuperseded
 }
 
 func newDestinationSettings() *destinationSettings {
-	s := &destinationSettings{
-		settings:    newSettings(),
-		destination: newDestination(""),
-		signature:   choiceOf("github", "standard-webhooks"),
-		order:       choiceOf("none", "subject"),
-		superseded:  replay.SendSuperseded,
-	}
+	s := &destinationSettings{settings: newSettings(), destination: newDestination(""), superseded: replay.SendSuperseded}
 	d := &s.destination
 	noVariables := []string{}
 	flags := s.with(traits{secret: true, variables: noVariables})
@@ -83,14 +65,14 @@ func newDestinationSettings() *destinationSettings {
 	flags.StringArrayVar(&d.Signing.Secrets, "secret", nil, "sign with this `secret`, and not the inbox's; standard-webhooks takes several, for rotation")
 	s.with(traits{secret: true, variables: noVariables, isMap: true}).String("headers", "", "headers to add to every request, as lines of `NAME: VALUE`")
 	flags = s.with(traits{variables: noVariables})
-	flags.Var(&s.signature, "signature", "how requests are signed")
+	flags.Var(either{to: &d.Signing.StandardWebhooks, off: "github", on: "standard-webhooks"}, "signature", "how requests are signed")
 	flags.Var(Duration(&d.Timeout), "timeout", "most time for one request")
 	s.filter.define(s.with(traits{role: filtersDeliveries, variables: noVariables}))
 	flags = s.with(traits{variables: noVariables})
-	flags.Var(&s.order, "order", "subject sends one event at a time for each subject, in order of arrival")
+	flags.Var(either{to: &d.OrderBySubject, off: "none", on: "subject"}, "order", "subject sends one event at a time for each subject, in order of arrival")
 	flags.Var(&s.superseded, "superseded", "what to do with an event when the destination has taken a later one about its subject")
 	flags.StringSliceVar(&s.finalStatuses, "final-status", nil, "do not try again after this `CODE`, or timeout")
-	flags.Var(&d.Rate, "rate", "requests a second from each replica, evenly spaced (default: unlimited)")
+	flags.Var((*Rate)(&d.Rate), "rate", "requests a second from each replica, evenly spaced (default: unlimited)")
 	flags.IntVar(&d.Concurrency, "concurrency", d.Concurrency, "requests in flight from each replica")
 	flags.StringSliceVar(&s.waits, "schedule", nil, "the `waits` between tries (default: 11 that add up to three days)")
 	flags.Var(Duration(&d.DownAfter), "down-after", "raise destination_down when it has failed for this long")
@@ -98,20 +80,13 @@ func newDestinationSettings() *destinationSettings {
 }
 
 // destinations returns the file's destinations. taken has those of --forward.
-func (src Sources) destinations(taken []Destination, inboxSecrets []string) ([]Destination, error) {
-	if src.File == nil {
-		return nil, nil
-	}
-	var (
-		destinations []Destination
-		mistakes     []error
-	)
-	for _, own := range src.File.destinations {
-		destination, err := src.destination(own, taken, inboxSecrets)
+func (src Sources) destinations(taken []Destination, inboxSecrets []string) (destinations []Destination, err error) {
+	for _, own := range src.file().destinations {
+		destination, mistake := src.destination(own, taken, inboxSecrets)
 		destinations = append(destinations, destination)
-		mistakes = append(mistakes, err)
+		err = errors.Join(err, mistake)
 	}
-	return destinations, errors.Join(mistakes...)
+	return destinations, err
 }
 
 func (src Sources) destination(own section, taken []Destination, inboxSecrets []string) (Destination, error) {
@@ -124,7 +99,6 @@ func (src Sources) destination(own section, taken []Destination, inboxSecrets []
 	}
 	d := &s.destination
 	d.Name = own.name
-	d.OrderBySubject = s.order.chosen == "subject"
 	d.SkipSuperseded = s.superseded == replay.SkipSuperseded
 	var headersErr, filterErr error
 	d.Headers, headersErr = src.headersOf(own)
@@ -155,7 +129,6 @@ func (s *destinationSettings) parseURL() error {
 
 func (s *destinationSettings) parseSigning(inboxSecrets []string) error {
 	signing := &s.destination.Signing
-	signing.StandardWebhooks = s.signature.chosen == "standard-webhooks"
 	if s.given["secret"].level == builtIn {
 		return s.shareSecret(inboxSecrets)
 	}
@@ -214,12 +187,7 @@ func (s *destinationSettings) checkLimits() error {
 }
 
 // DestinationNames returns the destinations of the file, if there is one.
-func (src Sources) DestinationNames() []string {
-	if src.File == nil {
-		return nil
-	}
-	return namesOf(src.File.destinations)
-}
+func (src Sources) DestinationNames() []string { return namesOf(src.file().destinations) }
 
 // headersOf reads a destination's headers. No error quotes a name or a value, since either may be a pasted secret.
 func (src Sources) headersOf(own section) (http.Header, error) {

@@ -25,24 +25,14 @@ type DestinationFilter struct {
 
 // Wants reports whether a received event is to be forwarded there. It needs the event's headers and body only for where.
 func (f DestinationFilter) Wants(event ledger.Event) bool {
-	return f.wantsRepository(event.Repository) && f.Filter.Matches(event)
-}
-
-func (f DestinationFilter) wantsRepository(repository string) bool {
-	owner, _, _ := strings.Cut(repository, "/")
-	matches := func(wanted string) bool {
-		return strings.EqualFold(wanted, repository) || strings.EqualFold(wanted, owner+"/*")
-	}
-	return len(f.Repositories) == 0 || slices.ContainsFunc(f.Repositories, matches)
+	isOfRepository := len(f.Repositories) == 0 || ledger.Repositories(f.Repositories).Cover(event.Repository)
+	return isOfRepository && f.Filter.Matches(event)
 }
 
 // DestinationFilters returns the filter of each destination in the file, by name. It needs none of their secrets.
 func (src Sources) DestinationFilters() (map[string]DestinationFilter, error) {
-	if src.File == nil {
-		return nil, nil
-	}
 	filters := map[string]DestinationFilter{}
-	for _, own := range src.File.destinations {
+	for _, own := range src.file().destinations {
 		s, err := src.fillDestination(own, func(s setting) bool { return s.role == filtersDeliveries })
 		if err != nil {
 			return nil, err
@@ -112,24 +102,17 @@ func parseRepositoryOrOwner(value string) (string, error) {
 
 // filterRecord is a DestinationFilter as the ledger keeps it.
 type filterRecord struct {
-	Repositories  []string `json:"repo,omitempty"`
-	Events        []string `json:"event,omitempty"`
-	IgnoreSenders []string `json:"ignore_sender,omitempty"`
-	Where         []string `json:"where,omitempty"`
+	Repositories  []string           `json:"repo,omitempty"`
+	Events        []string           `json:"event,omitempty"`
+	IgnoreSenders []string           `json:"ignore_sender,omitempty"`
+	Where         []events.Condition `json:"where,omitempty"`
 }
 
-// FilterRecords returns each destination's filter by name, in the form that FilterOfDestination reads.
-func (s *Serve) FilterRecords() map[string]string {
-	records := map[string]string{}
-	for _, d := range s.Destinations {
-		record := filterRecord{Repositories: d.Repositories, Events: d.Filter.Events, IgnoreSenders: d.Filter.IgnoreSenders}
-		for _, condition := range d.Filter.Where {
-			record.Where = append(record.Where, condition.String())
-		}
-		encoded, _ := json.Marshal(record) // it has only strings
-		records[d.Name] = string(encoded)
-	}
-	return records
+// Record returns the filter in the form that FilterOfDestination reads.
+func (f DestinationFilter) Record() string {
+	record := filterRecord{Repositories: f.Repositories, Events: f.Filter.Events, IgnoreSenders: f.Filter.IgnoreSenders, Where: f.Filter.Where}
+	encoded, _ := json.Marshal(record) // it has only text
+	return string(encoded)
 }
 
 // FilterOfDestination returns a destination's filter from the file, or else from what serve has recorded.
@@ -160,16 +143,6 @@ func parseFilterRecord(encoded string) (DestinationFilter, error) {
 	if err := decoder.Decode(&record); err != nil {
 		return DestinationFilter{}, fmt.Errorf("the destination's filter in the ledger cannot be read (%w): give --config", err)
 	}
-	parsed := DestinationFilter{
-		Repositories: record.Repositories,
-		Filter:       events.Filter{Events: record.Events, IgnoreSenders: record.IgnoreSenders},
-	}
-	for _, typed := range record.Where {
-		condition, err := events.ParseCondition(typed)
-		if err != nil {
-			return DestinationFilter{}, err
-		}
-		parsed.Filter.Where = append(parsed.Filter.Where, condition)
-	}
-	return parsed, nil
+	filter := events.Filter{Events: record.Events, IgnoreSenders: record.IgnoreSenders, Where: record.Where}
+	return DestinationFilter{Repositories: record.Repositories, Filter: filter}, nil
 }

@@ -48,13 +48,10 @@ func (src Sources) EventWarnings() []string {
 		}
 		warnings = append(warnings, warnOfEvents(place, name, texts, name == "forward-events")...)
 	}
-	if src.File == nil {
-		return warnings
-	}
-	for _, s := range slices.Concat([]section{src.File.defaults}, src.File.receivers, src.serveSections()) {
+	for _, s := range src.file().settingSections() {
 		warnings = append(warnings, src.warnOfSection(s, false)...)
 	}
-	for _, s := range src.File.destinations {
+	for _, s := range src.file().destinations {
 		warnings = append(warnings, src.warnOfSection(s, true)...)
 	}
 	return warnings

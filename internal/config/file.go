@@ -31,7 +31,7 @@ type File struct {
 	top          section // the keys that are no section: the ledger
 	defaults     section
 	receivers    []section
-	serve        *section
+	serve        []section // none, or one
 	destinations []section
 }
 
@@ -83,7 +83,7 @@ func Load(path string) (*File, error) {
 	}
 	c := checker{file: f}
 	c.readTop(root)
-	if err := c.err(); err != nil {
+	if err := errors.Join(c.mistakes...); err != nil {
 		return nil, usage.Mark(err)
 	}
 	return f, nil
@@ -190,6 +190,11 @@ func (f *File) placeOfSection(kind string, s section) string {
 	return strings.TrimSpace(fmt.Sprintf("%s:%d: %s %s", f.name, s.line, kind, s.name))
 }
 
+// settingSections are those whose keys also have flags and variables.
+func (f *File) settingSections() []section {
+	return slices.Concat([]section{f.defaults}, f.receivers, f.serve)
+}
+
 // ReceiverNames returns the file's receivers, in its order.
 func (f *File) ReceiverNames() []string { return namesOf(f.receivers) }
 
@@ -202,7 +207,7 @@ func namesOf(sections []section) []string {
 }
 
 // HasInbox reports whether the file asks for the inbox and the outbox.
-func (f *File) HasInbox() bool { return f.serve != nil || len(f.destinations) > 0 }
+func (f *File) HasInbox() bool { return len(f.serve)+len(f.destinations) > 0 }
 
 // dollarSign matches $$, a whole ${NAME}, or the start of one that is malformed. Any other $ is itself, as in SQL's $1.
 var dollarSign = regexp.MustCompile(`\$\$|\$\{([A-Za-z_]\w*)\}|\$\{`)

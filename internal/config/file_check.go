@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -50,8 +49,6 @@ func (c *checker) mistake(line int, format string, args ...any) {
 	}
 }
 
-func (c *checker) err() error { return errors.Join(c.mistakes...) }
-
 func (c *checker) hasHadEnough(line int) bool {
 	c.values++
 	if c.values == mostValues {
@@ -70,12 +67,11 @@ func (c *checker) readTop(root *yaml.Node) {
 		case "defaults":
 			f.defaults = c.section(p, "", fromDefaults, newReceiverSettings().settings)
 		case "receivers":
-			f.receivers = c.namedSections(p, func() *settings { return newReceiverSettings().settings })
+			f.receivers = c.namedSections(p, newReceiverSettings().settings)
 		case "serve":
-			serve := c.section(p, "", fromOwnKey, newServeSettings().settings)
-			f.serve = &serve
+			f.serve = []section{c.section(p, "", fromOwnKey, newServeSettings().settings)}
 		case "destinations":
-			f.destinations = c.namedSections(p, func() *settings { return newDestinationSettings().settings })
+			f.destinations = c.namedSections(p, newDestinationSettings().settings)
 		default:
 			c.unknownTopKey(p)
 		}
@@ -98,13 +94,13 @@ func (c *checker) unknownKey(p pair, valid []string) {
 	c.mistake(p.line, "unknown key %s; the nearest valid key is %q", shown, text.Nearest(p.key, valid))
 }
 
-func (c *checker) namedSections(block pair, define func() *settings) (sections []section) {
+func (c *checker) namedSections(block pair, s *settings) (sections []section) {
 	for _, p := range c.pairs(block.value, block.key, 0) {
 		if !sectionName.MatchString(p.key) {
 			c.mistake(p.line, "a name in %s has up to 63 letters, digits, dots, dashes and underscores", block.key)
 			continue
 		}
-		sections = append(sections, c.section(p, p.key, fromOwnKey, define()))
+		sections = append(sections, c.section(p, p.key, fromOwnKey, s))
 	}
 	return sections
 }

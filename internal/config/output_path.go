@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// ProtectedFile is a file that must not be overwritten. It need not exist yet.
-type ProtectedFile struct {
+// protectedFile is a file that must not be overwritten. It need not exist yet.
+type protectedFile struct {
 	Path   string
 	What   string // for the error, as in "the ledger"
 	SQLite bool   // the files that SQLite keeps beside it are protected too
@@ -26,7 +26,7 @@ const sqliteHeader = "SQLite format 3\x00"
 //
 // Call it before the process opens a SQLite database. It reads the start of the file,
 // and closing a file drops every lock that the process holds on it.
-func CheckOutputPath(path string, protected []ProtectedFile) error {
+func CheckOutputPath(path string, protected []protectedFile) error {
 	target := resolve(path)
 	for _, file := range protected {
 		location := resolve(file.Path)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 
 // Receiver describes one of the user's applications. Without a file there is one, with no name.
 type Receiver struct {
-	// Options lacks what has to be opened or built, which daemon.Open adds.
+	// Options lacks what has to be opened or built, which Open adds.
 	Options  reconciler.Options
 	GitHub   GitHub
 	Watchers Watchers
@@ -31,9 +32,8 @@ type Receiver struct {
 	Receipts *ReceiptsTable
 	// Replay is empty unless passes replay expired gaps.
 	Replay ReplayTarget
-	// Audit is nil unless passes are followed by an audit. With Rebuilds, that sends what it finds to Replay.
-	Audit    *audit.Options
-	Rebuilds bool
+	// Audit is nil unless passes are followed by an audit. With --rebuilt, that sends what it finds to Replay.
+	Audit *audit.Options
 
 	// Line is where a named receiver is defined, as FILE:LINE.
 	Line string
@@ -44,6 +44,21 @@ type ReceiptsTable struct{ Location, Query string }
 
 // Name is empty for the receiver that flags alone describe.
 func (r *Receiver) Name() string { return r.Options.Receiver.Name }
+
+// Open returns the options for one run. It makes no call. done closes the connections to the receiver's own table of receipts.
+func (r *Receiver) Open(log *slog.Logger) (options reconciler.Options, done func(), err error) {
+	options = r.Options
+	options.Log = log
+	if r.Replay.URL != "" {
+		options.Replay = r.Replay.replayer().Func()
+	}
+	if r.Receipts == nil {
+		return options, func() {}, nil
+	}
+	table, err := receipts.Open(r.Receipts.Location, r.Receipts.Query)
+	options.ReceiptSource = table
+	return options, func() { _ = table.Close() }, err // it was only read
+}
 
 // MayBeScheduled is false for options that only a person would give.
 func (r *Receiver) MayBeScheduled() bool {
@@ -291,7 +306,9 @@ func (s *receiverSettings) addAudit() error {
 		return s.invalidf("rebuilt", "--rebuilt needs --replay-to with the inbox's URL; to send by hand, use replay --gaps --rebuilt")
 	}
 	options := &audit.Options{After: a.after}
-	s.receiver.Rebuilds = a.rebuilds && s.replayTo != ""
+	if a.rebuilds && s.replayTo != "" {
+		options.Replayer = s.receiver.Replay.replayer()
+	}
 	// Rebuilt events that are superseded are withheld by default, unlike redeliveries.
 	if s.isGiven("superseded") && s.filter.superseded == replay.SendSuperseded {
 		options.Superseded = replay.SendSuperseded

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -242,6 +243,10 @@ func (src Sources) GitHubOf(receiver string) (*GitHub, error) {
 type ReplayTarget struct {
 	URL    string
 	Secret string // empty to send unsigned
+}
+
+func (t ReplayTarget) replayer() *replay.Replayer {
+	return &replay.Replayer{To: t.URL, Secret: t.Secret}
 }
 
 // ReplayTarget completes --to. If receivers names just one of the file's, its replay-to and its secret are the defaults.

@@ -61,13 +61,6 @@ func newServeSettings() *serveSettings {
 	return s
 }
 
-func (src Sources) serveSections() []section {
-	if src.File == nil || src.File.serve == nil {
-		return nil
-	}
-	return []section{*src.File.serve}
-}
-
 // Serve returns the settings of the inbox and the outbox, with the file's destinations and those of --forward.
 func (src Sources) Serve(purpose Purpose) (*Serve, error) {
 	s := newServeSettings()
@@ -75,7 +68,7 @@ func (src Sources) Serve(purpose Purpose) (*Serve, error) {
 	accepts := func(s setting, from level) bool {
 		return s.Name != "keep" || from != fromFlag || purpose != ForDoctor // doctor's --keep is reconcile's
 	}
-	if err := src.fill(s.settings, src.serveSections(), accepts); err != nil {
+	if err := src.fill(s.settings, src.file().serve, accepts); err != nil {
 		return nil, err
 	}
 	serve.AdminAddress.Chosen = s.isGiven("admin-listen")
@@ -121,7 +114,7 @@ func (w *secretSettings) read() (secrets []string, err error) {
 func (src Sources) WebhookSecrets() ([]string, error) {
 	s := newServeSettings()
 	isSecret := func(s setting, _ level) bool { return s.role == webhookSecret }
-	if err := src.fill(s.settings, src.serveSections(), isSecret); err != nil {
+	if err := src.fill(s.settings, src.file().serve, isSecret); err != nil {
 		return nil, err
 	}
 	return s.secrets.read()

@@ -231,6 +231,9 @@ type Sources struct {
 	Getenv func(string) string
 }
 
+// file is empty without --config.
+func (src Sources) file() *File { return cmp.Or(src.File, &File{}) }
+
 // LedgerFlag adds --ledger.
 func LedgerFlag(flags *pflag.FlagSet) {
 	addFlags(flags, newLedgerSetting(new(string)), everySetting)
@@ -245,11 +248,7 @@ func newLedgerSetting(location *string) *settings {
 // Ledger returns the ledger's location.
 func (src Sources) Ledger() (string, error) {
 	var location string
-	var sections []section
-	if src.File != nil {
-		sections = []section{src.File.top}
-	}
-	if err := src.fill(newLedgerSetting(&location), sections, acceptAll); err != nil {
+	if err := src.fill(newLedgerSetting(&location), []section{src.file().top}, acceptAll); err != nil {
 		return "", err
 	}
 	if location == "" {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -97,24 +96,27 @@ func (r *Rate) Set(value string) error {
 	return nil
 }
 
-// choice is a setting that takes one of a few words.
-type choice struct {
-	words  []string
-	chosen string
+// either is a switch whose two positions have names.
+type either struct {
+	to      *bool
+	off, on string
 }
 
-// choiceOf returns a choice whose default is the first word.
-func choiceOf(words ...string) choice { return choice{words: words, chosen: words[0]} }
+func (e either) Type() string { return e.off + "|" + e.on }
 
-func (c *choice) String() string { return c.chosen }
-func (c *choice) Type() string   { return strings.Join(c.words, "|") }
-
-func (c *choice) Set(value string) error {
-	word := strings.ToLower(strings.TrimSpace(value))
-	if !slices.Contains(c.words, word) {
-		return fmt.Errorf("write %s", strings.Join(c.words, " or "))
+func (e either) String() string {
+	if *e.to {
+		return e.on
 	}
-	c.chosen = word
+	return e.off
+}
+
+func (e either) Set(value string) error {
+	word := strings.ToLower(strings.TrimSpace(value))
+	if word != e.off && word != e.on {
+		return fmt.Errorf("write %s or %s", e.off, e.on)
+	}
+	*e.to = word == e.on
 	return nil
 }
 

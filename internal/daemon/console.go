@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -32,7 +31,7 @@ type LocalConsole struct {
 // Run serves until ctx ends.
 func (c LocalConsole) Run(ctx context.Context, listener net.Listener) error {
 	tuneGarbageCollector()
-	pages := console.New(console.Config{Ledger: c.Ledger, Log: c.Log, Abilities: &abilities{runner: c.Runner, github: c.GitHub}})
+	pages := console.New(console.Config{Ledger: c.Ledger, Log: c.Log, Abilities: newAbilities(c.Runner, c.GitHub)})
 	defer pages.Close()
 	if err := c.Ready("http://" + listener.Addr().String() + pages.NewSignInLink(c.User)); err != nil {
 		return err
@@ -47,16 +46,22 @@ const leaseWait = 2 * time.Second
 type abilities struct {
 	runner *Runner
 	// github, if set, redelivers for the hooks that have no named receiver.
-	github *config.GitHub
-
-	mu      sync.Mutex
+	github  *config.GitHub
 	senders map[*config.Receiver]*act.Sender
+}
+
+func newAbilities(runner *Runner, github *config.GitHub) *abilities {
+	a := &abilities{runner: runner, github: github, senders: map[*config.Receiver]*act.Sender{}}
+	for _, receiver := range runner.Receivers {
+		a.senders[receiver] = runner.newSender(receiver)
+	}
+	return a
 }
 
 func (a *abilities) SenderOf(hook ledger.Hook) *act.Sender {
 	for _, receiver := range a.runner.Receivers {
 		if receiver.Selects(hook) || receiver.Name() == hook.Receiver && a.runner.hasFound(hook) {
-			return a.sharedSender(receiver)
+			return a.senders[receiver]
 		}
 	}
 	if a.github == nil {
@@ -83,18 +88,6 @@ func (r *Runner) hasFound(hook ledger.Hook) bool {
 	return isFound
 }
 
-func (a *abilities) sharedSender(receiver *config.Receiver) *act.Sender {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.senders == nil {
-		a.senders = map[*config.Receiver]*act.Sender{}
-	}
-	if a.senders[receiver] == nil {
-		a.senders[receiver] = a.runner.newSender(receiver)
-	}
-	return a.senders[receiver]
-}
-
 // DestinationFilter goes by what serve has recorded, so that every console on a ledger gives the same answer.
 func (a *abilities) DestinationFilter(ctx context.Context, name string) (func(ledger.Event) bool, error) {
 	recorded, err := a.runner.Ledger.RecordedDestinationFilters(ctx)
@@ -119,12 +112,11 @@ func (r *Runner) newSender(receiver *config.Receiver) *act.Sender {
 // redeliver is reconcile --guid, by hand. It tells no watcher, and leaves the hook's policy and coverage as they are.
 // It waits for each hook that a pass is working on.
 func (r *Runner) redeliver(ctx context.Context, receiver *config.Receiver, redelivery act.Redelivery) (requested int, err error) {
-	opened, err := Open(receiver, r.logOf(receiver))
+	options, done, err := receiver.Open(r.logOf(receiver))
 	if err != nil {
 		return 0, err
 	}
-	defer opened.Close()
-	options := opened.Options
+	defer done()
 	options.GUIDs = redelivery.GUIDs
 	options.Force = redelivery.Force
 	options.RetryNow = !redelivery.Force

@@ -110,11 +110,11 @@ const publicCheckLifetime = time.Second
 // addPublicProbes adds /healthz and /readyz for a load balancer that can only ask the serving port.
 // Anyone can call them, so they give no reason, and all callers share one recent check of the ledger.
 func addPublicProbes(mux *http.ServeMux, unready, checkLedger func() error) {
-	ledgerCheck := &sharedCheck{check: checkLedger}
+	checkLedger = shared(checkLedger)
 	mux.HandleFunc("GET /healthz", answerAlive)
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
-		if unready() != nil || ledgerCheck.result() != nil {
+		if unready() != nil || checkLedger() != nil {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 			return
 		}
@@ -124,21 +124,20 @@ func addPublicProbes(mux *http.ServeMux, unready, checkLedger func() error) {
 
 func answerAlive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
-// sharedCheck runs one check at a time, and reuses its result for publicCheckLifetime.
-type sharedCheck struct {
-	check func() error
-
-	mu      sync.Mutex
-	endedAt time.Time
-	err     error
-}
-
-func (c *sharedCheck) result() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.endedAt) >= publicCheckLifetime {
-		c.err = c.check()
-		c.endedAt = time.Now()
+// shared returns a check that runs for one caller at a time, and reuses its result for publicCheckLifetime.
+func shared(check func() error) func() error {
+	var (
+		mu      sync.Mutex
+		endedAt time.Time
+		err     error
+	)
+	return func() error {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(endedAt) >= publicCheckLifetime {
+			err = check()
+			endedAt = time.Now()
+		}
+		return err
 	}
-	return c.err
 }

@@ -44,12 +44,13 @@ func (p *Process) Run(ctx context.Context) error {
 	if err := p.RefuseSharedHooks(ctx); err != nil {
 		return err
 	}
-	if err := p.registerDestinations(ctx); err != nil {
-		return err
-	}
 	public, admin, err := p.listen()
 	if err != nil {
 		return err
+	}
+	// A process that cannot listen must not replace what the running one has recorded.
+	if err := p.registerDestinations(ctx); err != nil {
+		return errors.Join(err, public.Close(), admin.Close())
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	processMetrics := metrics.NewProcess()
@@ -70,7 +71,7 @@ func (p *Process) Run(ctx context.Context) error {
 			pages := console.New(console.Config{
 				Ledger:    p.Ledger,
 				Log:       p.Log,
-				Abilities: &abilities{runner: p.Runner},
+				Abilities: newAbilities(p.Runner, nil),
 				URL:       p.consoleURL(),
 				Unready:   unready,
 			})
@@ -181,21 +182,10 @@ func (p *Process) destinations() []outbox.Destination {
 		p.Log.Error("every delivery gets 503, and nothing is forwarded without a secret", "error", inbox.ErrNoSecret)
 	}
 	for _, d := range p.Serve.Destinations {
-		if len(d.Signing.Secrets) == 0 {
-			continue
+		if len(d.Signing.Secrets) > 0 {
+			d.Compose = outbox.Forward(d.Signing, d.Headers)
+			destinations = append(destinations, d.Destination)
 		}
-		destinations = append(destinations, outbox.Destination{
-			Name:           d.Name,
-			URL:            d.URL,
-			Compose:        outbox.ForwardWith(d.Signing, d.Headers),
-			Schedule:       d.Schedule,
-			Concurrency:    d.Concurrency,
-			Final:          d.Final,
-			Timeout:        d.Timeout,
-			Rate:           float64(d.Rate),
-			OrderBySubject: d.OrderBySubject,
-			SkipSuperseded: d.SkipSuperseded,
-		})
 	}
 	return destinations
 }
@@ -207,6 +197,9 @@ func (p *Process) registerDestinations(ctx context.Context) error {
 	}
 	for _, d := range p.Serve.Destinations {
 		if err := p.Ledger.SaveDownAfter(ctx, d.Name, d.DownAfter); err != nil {
+			return err
+		}
+		if err := p.Ledger.SaveDestinationFilter(ctx, d.Name, d.Record()); err != nil {
 			return err
 		}
 	}
@@ -233,15 +226,9 @@ const (
 // runMaintenance prunes, and raises the alerts about destinations, which cannot wait for a reconciler that may not exist.
 func (p *Process) runMaintenance(ctx context.Context) {
 	p.warnOfStrandedRows(ctx)
-	filtersRecorded := false
 	var prunedAt time.Time
 	for ctx.Err() == nil {
 		err := alert.RaiseForServe(ctx, p.Ledger, p.Serve.Channels.Names(), ledger.Now())
-		if !filtersRecorded {
-			recordErr := p.Ledger.RecordDestinationFilters(ctx, p.Serve.FilterRecords())
-			filtersRecorded = recordErr == nil
-			err = errors.Join(err, recordErr)
-		}
 		if time.Since(prunedAt) >= pruneEvery {
 			prunedAt = time.Now()
 			err = errors.Join(err, p.prune(ctx, ledger.Now()))

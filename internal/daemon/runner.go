@@ -17,8 +17,6 @@ import (
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/pause"
-	"github.com/hookmend/hookmend/internal/receipts"
-	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
@@ -100,13 +98,13 @@ func (r *Runner) logOf(receiver *config.Receiver) *slog.Logger {
 // reconcile makes one run, with its audit.
 func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Result {
 	began := time.Now()
-	opened, err := Open(receiver, r.logOf(receiver))
+	options, done, err := receiver.Open(r.logOf(receiver))
 	if err != nil {
 		return failedRun(receiver, err)
 	}
-	defer opened.Close()
+	defer done()
 	if len(r.Receivers) == 1 {
-		opened.Options.Progress = r.Progress
+		options.Progress = r.Progress
 	}
 	credentials, loadErr := r.credentialsOf(receiver)
 	if loadErr != nil {
@@ -114,7 +112,7 @@ func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Resul
 	}
 	var report reconciler.Report
 	if err == nil {
-		report, err = reconciler.Run(ctx, r.Ledger, credentials, opened.Options)
+		report, err = reconciler.Run(ctx, r.Ledger, credentials, options)
 	}
 	if err != nil {
 		return failedRun(receiver, cmp.Or(loadErr, err))
@@ -124,8 +122,8 @@ func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Resul
 	ctx, cancel := context.WithDeadline(ctx, auditDeadline(receiver, began))
 	defer cancel()
 	result := Result{Receiver: receiver}
-	if opened.Audit != nil {
-		result.Audits, err = audit.Run(ctx, r.Ledger, credentials, opened.Options, *opened.Audit, &report)
+	if receiver.Audit != nil {
+		result.Audits, err = audit.Run(ctx, r.Ledger, credentials, options, *receiver.Audit, &report)
 	}
 	result.Report, result.Err = report, errors.Join(report.Err(), err)
 	return result
@@ -168,40 +166,6 @@ func (r *Runner) RecordFailure(ctx context.Context) {
 		if receiver.MayBeScheduled() {
 			r.runOnce(ctx, receiver) // the caller has its error already
 		}
-	}
-}
-
-// Opened is what one run of a receiver works with.
-type Opened struct {
-	Options reconciler.Options
-	Audit   *audit.Options // nil for no audit
-
-	table *receipts.Table
-}
-
-// Open builds what a receiver's settings describe. It makes no call. Close must follow.
-func Open(receiver *config.Receiver, log *slog.Logger) (opened Opened, err error) {
-	opened = Opened{Options: receiver.Options, Audit: receiver.Audit}
-	opened.Options.Log = log
-	replayer := replay.Replayer{To: receiver.Replay.URL, Secret: receiver.Replay.Secret}
-	if replayer.To != "" {
-		opened.Options.Replay = replayer.Func()
-	}
-	if receiver.Rebuilds {
-		opened.Audit = new(*receiver.Audit)
-		opened.Audit.Replayer = &replayer
-	}
-	if receiver.Receipts != nil {
-		opened.table, err = receipts.Open(receiver.Receipts.Location, receiver.Receipts.Query)
-		opened.Options.ReceiptSource = opened.table
-	}
-	return opened, err
-}
-
-// Close closes the connections to the receiver's own table of receipts.
-func (o Opened) Close() {
-	if o.table != nil {
-		_ = o.table.Close() // it was only read
 	}
 }
 

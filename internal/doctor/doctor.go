@@ -62,14 +62,14 @@ func (f *Findings) outcome(name, detail string, err error) bool {
 	return err == nil
 }
 
-// Count is how many checks have a verdict.
-func (f *Findings) Count(verdict Verdict) int {
+// count is how many checks have a verdict.
+func (f *Findings) count(verdict Verdict) int {
 	return len(slices.DeleteFunc(slices.Clone(f.Checks), func(c Check) bool { return c.Verdict != verdict }))
 }
 
 // Err says how many checks failed, if any did.
 func (f *Findings) Err() error {
-	if failures := f.Count(Failure); failures > 0 {
+	if failures := f.count(Failure); failures > 0 {
 		return fmt.Errorf("%s failed", text.Count(failures, "check"))
 	}
 	return nil
@@ -95,7 +95,7 @@ func (f *Findings) Text(p *report.Page) {
 		}
 	}
 	p.Line("")
-	p.Line("%d passed, %s, %d failed.", f.Count(OK), text.Count(f.Count(Warning), "warning"), f.Count(Failure))
+	p.Line("%d passed, %s, %d failed.", f.count(OK), text.Count(f.count(Warning), "warning"), f.count(Failure))
 }
 
 // Setup is what doctor is asked to check.

@@ -15,7 +15,6 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/config"
-	"github.com/hookmend/hookmend/internal/daemon"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -31,12 +30,11 @@ type sample struct {
 
 // examineHooks checks everything that needs GitHub, and returns the receiver's hooks.
 func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Credentials, receiver *config.Receiver) ([]reconciler.Found, error) {
-	opened, err := daemon.Open(receiver, e.Log)
+	options, done, err := receiver.Open(e.Log)
 	if err != nil {
 		return nil, err
 	}
-	defer opened.Close()
-	options := opened.Options
+	defer done()
 	found, listed, err := reconciler.Find(ctx, e.ledger, credentials, options.Scope)
 	if err != nil {
 		return nil, err
@@ -186,7 +184,7 @@ func (e *examination) checkAudit(ctx context.Context, credentials *ghapi.Credent
 	if untried := len(found) - mostAuditsTried; untried > 0 {
 		e.add("audit", Note, text.Count(untried, "more hook")+" not tried; each pass's summary names what it cannot audit", "")
 	}
-	if receiver.Rebuilds && receiver.Replay.Secret == "" {
+	if receiver.Audit.Replayer != nil && receiver.Replay.Secret == "" {
 		e.add("audit", Failure, "--rebuilt has no webhook secret, and the inbox takes only signed events", "set HOOKMEND_WEBHOOK_SECRET to the inbox's secret")
 	}
 }

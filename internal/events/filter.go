@@ -139,6 +139,15 @@ func ParseCondition(typed string) (Condition, error) {
 
 func (c Condition) String() string { return c.typed }
 
+// MarshalText implements encoding.TextMarshaler.
+func (c Condition) MarshalText() ([]byte, error) { return []byte(c.typed), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Condition) UnmarshalText(typed []byte) (err error) {
+	*c, err = ParseCondition(string(typed))
+	return err
+}
+
 // holds treats != as the exact opposite of =, so it also holds for a payload that lacks the path.
 func (c Condition) holds(payload []byte) bool { return c.hasValue(payload) != c.negated }
 

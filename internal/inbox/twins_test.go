@@ -155,7 +155,7 @@ func TestTheHeaderGoesWithAForwardAndWithAReplay(t *testing.T) {
 		r.post(r.gap(queued("rebuilt")))
 		stored, err := r.ledger.WholeEvents(r.Context(), []int64{1})
 		want.NoError(r, err)
-		message := outbox.Forward([]string{"another secret"})(ledger.OutboxRow{ReceiptID: 1}, stored[0])
+		message := outbox.Forward(outbox.Signing{Secrets: []string{"another secret"}, KeepsOriginal: true}, nil)(ledger.OutboxRow{ReceiptID: 1}, stored[0])
 		want.Equal(r, "forwarded", message.Header.Get(ledger.RebuiltHeader), "true")
 		payload, err := ledger.Copy{EventID: 1}.Read(r.Context(), r.ledger, r.hook)
 		want.NoError(r, err)

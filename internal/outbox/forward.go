@@ -43,13 +43,8 @@ type Signing struct {
 	KeepsOriginal bool
 }
 
-// Forward returns the Compose of a destination that shares the inbox's secrets, and gets GitHub's own signature.
-func Forward(secrets []string) func(ledger.OutboxRow, ledger.Event) httpsend.Message {
-	return ForwardWith(Signing{Secrets: secrets, KeepsOriginal: true}, nil)
-}
-
-// ForwardWith returns the Compose of a destination that takes events. It signs each try anew, and adds the extra headers.
-func ForwardWith(signing Signing, extra http.Header) func(ledger.OutboxRow, ledger.Event) httpsend.Message {
+// Forward returns the Compose of a destination that takes events. It signs each try anew, and adds the extra headers.
+func Forward(signing Signing, extra http.Header) func(ledger.OutboxRow, ledger.Event) httpsend.Message {
 	secrets := slices.Concat(signing.Secrets, secretsIn(extra))
 	return func(row ledger.OutboxRow, event ledger.Event) httpsend.Message {
 		m := unsignedMessage(row, event)

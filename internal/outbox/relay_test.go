@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
 
 func destination(w *testworld.World, name string, schedule ...time.Duration) outbox.Destination {
 	return outbox.Destination{
-		Name: name, URL: w.Sink.URL, Compose: outbox.Forward([]string{fakegithub.Secret}), Schedule: schedule, Concurrency: 1,
+		Name: name, URL: w.Sink.URL, Compose: outbox.Forward(outbox.Signing{Secrets: []string{fakegithub.Secret}, KeepsOriginal: true}, nil), Schedule: schedule, Concurrency: 1,
 	}
 }
 

@@ -252,7 +252,7 @@ func isSameRow(a, b ghapi.Attempt) bool { return a.ID == b.ID && a.Code == b.Cod
 // A 304's own headers prove nothing, since they could be absent or repeat an older figure.
 func (r *reader) checkNotModifiedIsFree(ctx context.Context, notModified observation) observation {
 	const conditionalReads = 2
-	if notModified.verdict != Holds {
+	if notModified.Verdict != Holds {
 		return notObserved("no 304 was seen")
 	}
 	if r.client.Usage().Limit == 0 {

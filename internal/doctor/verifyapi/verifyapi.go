@@ -63,9 +63,11 @@ func Run(ctx context.Context, setup Setup) (*Report, error) {
 	if err != nil {
 		return nil, errors.New("the hook's log could not be read: " + why(err))
 	}
-	var results []Result
-	for _, checked := range r.checkAll(ctx, log) {
-		results = append(results, checked.result())
+	results := r.checkAll(ctx, log)
+	for i, result := range results {
+		if result.Verdict != DoesNotHold {
+			results[i].Consequence = ""
+		}
 	}
 	return &Report{
 		Version:     setup.Version,
@@ -78,82 +80,82 @@ func Run(ctx context.Context, setup Setup) (*Report, error) {
 }
 
 // checkAll has every assumption. They are checked in this order, until the calls are used up.
-func (r *reader) checkAll(ctx context.Context, log hookLog) []assumption {
+func (r *reader) checkAll(ctx context.Context, log hookLog) []Result {
 	settings := r.readSettings(ctx)
 	repository := r.chooseRepository(ctx, log)
 	activity := r.readActivity(ctx, repository)
 	pushes := r.samplePushes(ctx, log, repository)
 	notModified := r.checkNotModified(ctx)
-	return []assumption{{
-		name:        "log_answers_304",
-		claim:       "An unchanged log answers 304 to its ETag.",
-		consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
-		seen:        notModified,
+	return []Result{{
+		Name:        "log_answers_304",
+		Assumption:  "An unchanged log answers 304 to its ETag.",
+		Consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
+		observation: notModified,
 	}, {
-		name:        "304_is_free",
-		claim:       "A 304 costs no quota.",
-		consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
-		seen:        r.checkNotModifiedIsFree(ctx, notModified),
+		Name:        "304_is_free",
+		Assumption:  "A 304 costs no quota.",
+		Consequence: "Nothing is lost, but each pass spends quota on every quiet hook, so a large fleet needs a longer --every.",
+		observation: r.checkNotModifiedIsFree(ctx, notModified),
 	}, {
-		name:        "log_paging",
-		claim:       "The log's cursors lead from page to page, and no row comes twice.",
-		consequence: "A pass may never finish reading a long log, so older failures are not redelivered.",
-		seen:        checkPaging(log),
+		Name:        "log_paging",
+		Assumption:  "The log's cursors lead from page to page, and no row comes twice.",
+		Consequence: "A pass may never finish reading a long log, so older failures are not redelivered.",
+		observation: checkPaging(log),
 	}, {
-		name:        "log_order",
-		claim:       "The log is newest first, to within --grace.",
-		consequence: "A pass may stop reading too soon, and find a failure late or never. A longer --grace makes it read further.",
-		seen:        r.checkOrder(log),
+		Name:        "log_order",
+		Assumption:  "The log is newest first, to within --grace.",
+		Consequence: "A pass may stop reading too soon, and find a failure late or never. A longer --grace makes it read further.",
+		observation: r.checkOrder(log),
 	}, {
-		name:        "log_retention",
-		claim:       "The log keeps its rows for --window, to within an hour.",
-		consequence: "Deliveries may leave the log unread with no gap to show for it. Set --window to what the log keeps.",
-		seen:        r.checkRetention(log, settings, activity),
+		Name:        "log_retention",
+		Assumption:  "The log keeps its rows for --window, to within an hour.",
+		Consequence: "Deliveries may leave the log unread with no gap to show for it. Set --window to what the log keeps.",
+		observation: r.checkRetention(log, settings, activity),
 	}, {
-		name:        "success_status",
-		claim:       `A row with a 2xx code has the status "OK".`,
-		consequence: "hookmend takes such a row for a failure, and redelivers what the receiver already has.",
-		seen:        checkStatuses(log),
+		Name:        "success_status",
+		Assumption:  `A row with a 2xx code has the status "OK".`,
+		Consequence: "hookmend takes such a row for a failure, and redelivers what the receiver already has.",
+		observation: checkStatuses(log),
 	}, {
-		name:        "redelivery_rows",
-		claim:       "A redelivery is a new row with the same GUID, marked as a redelivery.",
-		consequence: "A pass cannot pair its requests with their outcomes, so it may wait too long or ask again.",
-		seen:        checkRedeliveries(log),
+		Name:        "redelivery_rows",
+		Assumption:  "A redelivery is a new row with the same GUID, marked as a redelivery.",
+		Consequence: "A pass cannot pair its requests with their outcomes, so it may wait too long or ask again.",
+		observation: checkRedeliveries(log),
 	}, {
-		name:        "old_payloads",
-		claim:       "An old row still has its headers and payload.",
-		consequence: "A pass cannot save payloads, so a delivery that expires cannot be replayed. A shorter --rescue-after may help.",
-		seen:        r.checkPayloads(ctx, log),
+		Name:        "old_payloads",
+		Assumption:  "An old row still has its headers and payload.",
+		Consequence: "A pass cannot save payloads, so a delivery that expires cannot be replayed. A shorter --rescue-after may help.",
+		observation: r.checkPayloads(ctx, log),
 	}, {
-		name:        "hook_updated_at",
-		claim:       "A delivery does not move the hook's updated_at.",
-		consequence: "The audit takes each delivery for an edit of the hook, and may pass over events that GitHub never sent.",
-		seen:        checkUpdatedAt(log, settings),
+		Name:        "hook_updated_at",
+		Assumption:  "A delivery does not move the hook's updated_at.",
+		Consequence: "The audit takes each delivery for an edit of the hook, and may pass over events that GitHub never sent.",
+		observation: checkUpdatedAt(log, settings),
 	}, {
-		name:        "activity_order",
-		claim:       "The repository's activity list is newest first.",
-		consequence: "The audit may stop reading too soon, and miss a push that GitHub never sent.",
-		seen:        checkActivityOrder(activity),
+		Name:        "activity_order",
+		Assumption:  "The repository's activity list is newest first.",
+		Consequence: "The audit may stop reading too soon, and miss a push that GitHub never sent.",
+		observation: checkActivityOrder(activity),
 	}, {
-		name:        "activity_retention",
-		claim:       "The activity list keeps its rows for 30 days.",
-		consequence: "The audit cannot name the pushes of an older blind gap.",
-		seen:        r.checkActivityRetention(ctx, repository, activity, pushes),
+		Name:        "activity_retention",
+		Assumption:  "The activity list keeps its rows for 30 days.",
+		Consequence: "The audit cannot name the pushes of an older blind gap.",
+		observation: r.checkActivityRetention(ctx, repository, activity, pushes),
 	}, {
-		name:        "activity_has_pushes",
-		claim:       "A push to a branch is in the activity list, with the same ref and commits.",
-		consequence: "The audit cannot see every push, or may call one unlogged that was delivered.",
-		seen:        checkPushesAreListed(activity, pushes),
+		Name:        "activity_has_pushes",
+		Assumption:  "A push to a branch is in the activity list, with the same ref and commits.",
+		Consequence: "The audit cannot see every push, or may call one unlogged that was delivered.",
+		observation: checkPushesAreListed(activity, pushes),
 	}, {
-		name:        "activity_causes_push",
-		claim:       "Each kind of activity on a branch causes a push delivery.",
-		consequence: "The audit names such activity as unlogged. Either GitHub dropped that event, or it never sends one and the gap is false.",
-		seen:        r.checkActivityCausesPushes(ctx, log, settings, repository, activity),
+		Name:        "activity_causes_push",
+		Assumption:  "Each kind of activity on a branch causes a push delivery.",
+		Consequence: "The audit names such activity as unlogged. Either GitHub dropped that event, or it never sends one and the gap is false.",
+		observation: r.checkActivityCausesPushes(ctx, log, settings, repository, activity),
 	}, {
-		name:        "closing_updates_issue",
-		claim:       "Closing an issue or pull request moves its updated_at.",
-		consequence: "The audit may miss a closing that GitHub never sent.",
-		seen:        r.checkClosedIssues(ctx, repository),
+		Name:        "closing_updates_issue",
+		Assumption:  "Closing an issue or pull request moves its updated_at.",
+		Consequence: "The audit may miss a closing that GitHub never sent.",
+		observation: r.checkClosedIssues(ctx, repository),
 	}}
 }
 
@@ -200,11 +202,9 @@ var verdictWords = map[Verdict]string{Holds: "holds", DoesNotHold: "does not hol
 
 // Result is one assumption with its verdict.
 type Result struct {
-	Name       string  `json:"name"`
-	Assumption string  `json:"assumption"`
-	Verdict    Verdict `json:"verdict"`
-	// Detail is what was seen, or why nothing was.
-	Detail string `json:"detail"`
+	Name       string `json:"name"`
+	Assumption string `json:"assumption"`
+	observation
 	// Consequence is what it means for hookmend that the assumption does not hold. It is otherwise empty.
 	Consequence string `json:"consequence"`
 }
@@ -252,37 +252,24 @@ func (r *Report) Text(p *report.Page) {
 		r.count(Holds), r.count(DoesNotHold), r.count(NotObserved), text.Count(r.Calls, "call"))
 }
 
-// assumption is something that hookmend takes to be true of GitHub.
-type assumption struct {
-	name, claim, consequence string
-	seen                     observation
-}
-
 // observation is what a check saw.
 type observation struct {
-	verdict Verdict
-	detail  string
+	Verdict Verdict `json:"verdict"`
+	// Detail is what was seen, or why nothing was.
+	Detail string `json:"detail"`
 }
 
 func holds(format string, args ...any) observation {
-	return observation{verdict: Holds, detail: fmt.Sprintf(format, args...)}
+	return observation{Verdict: Holds, Detail: fmt.Sprintf(format, args...)}
 }
 
 func doesNotHold(format string, args ...any) observation {
-	return observation{verdict: DoesNotHold, detail: fmt.Sprintf(format, args...)}
+	return observation{Verdict: DoesNotHold, Detail: fmt.Sprintf(format, args...)}
 }
 
 func notObserved(format string, args ...any) observation {
-	return observation{verdict: NotObserved, detail: fmt.Sprintf(format, args...)}
+	return observation{Verdict: NotObserved, Detail: fmt.Sprintf(format, args...)}
 }
 
 // hinderedBy is the observation of a check whose read failed.
-func hinderedBy(err error) observation { return observation{verdict: NotObserved, detail: why(err)} }
-
-func (a assumption) result() Result {
-	result := Result{Name: a.name, Assumption: a.claim, Verdict: a.seen.verdict, Detail: a.seen.detail}
-	if a.seen.verdict == DoesNotHold {
-		result.Consequence = a.consequence
-	}
-	return result
-}
+func hinderedBy(err error) observation { return observation{Verdict: NotObserved, Detail: why(err)} }

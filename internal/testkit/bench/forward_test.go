@@ -169,7 +169,7 @@ func timeOfClaim(r rig, location string) time.Duration {
 	fill(r, location, "hookmend_outbox (destination, event)", `'app', 'e'`, rows)
 	analyze(r, location)
 	watch := &stopwatch{}
-	app := outbox.Destination{Name: "app", URL: "http://127.0.0.1/", Compose: outbox.Forward(nil), Schedule: outbox.DefaultSchedule, Concurrency: 1}
+	app := outbox.Destination{Name: "app", URL: "http://127.0.0.1/", Compose: outbox.Forward(outbox.Signing{KeepsOriginal: true}, nil), Schedule: outbox.DefaultSchedule, Concurrency: 1}
 	relay := outbox.New(l, httpsend.Sender{Transport: watch}, slog.New(slog.DiscardHandler), []outbox.Destination{app})
 	want.NoError(r, relay.Flush(context.Background()))
 	want.Between(r, "sent", len(watch.times), rows, rows+1) // the probe may take a row that is not yet due
