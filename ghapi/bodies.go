@@ -8,25 +8,8 @@ import (
 // These types hold only the fields that hookmend uses, so that an odd value in
 // another one, such as a numeric insecure_ssl, cannot make a list unreadable.
 
-type attemptJSON struct {
-	ID           int64     `json:"id"`
-	GUID         string    `json:"guid"`
-	DeliveredAt  time.Time `json:"delivered_at"`
-	Redelivery   bool      `json:"redelivery"`
-	StatusCode   int       `json:"status_code"`
-	Status       string    `json:"status"`
-	Event        string    `json:"event"`
-	Action       string    `json:"action"`
-	RepositoryID int64     `json:"repository_id"`
-
-	InstallationID int64 `json:"installation_id"`
-}
-
-func (a attemptJSON) validate() error {
-	if a.ID == 0 || a.GUID == "" || a.DeliveredAt.IsZero() {
-		return badAnswer("a row lacks its id, GUID or time")
-	}
-	return nil
+func (a Attempt) validate() error {
+	return require(a.ID != 0 && a.GUID != "" && !a.At.IsZero(), "a row lacks its id, GUID or time")
 }
 
 type hookJSON struct {
@@ -38,10 +21,7 @@ type hookJSON struct {
 }
 
 func (h hookJSON) validate() error {
-	if h.ID == 0 {
-		return badAnswer("a hook lacks its id")
-	}
-	return nil
+	return require(h.ID != 0, "a hook lacks its id")
 }
 
 type hookConfigJSON struct {
@@ -51,10 +31,7 @@ type hookConfigJSON struct {
 }
 
 func (h hookConfigJSON) validate() error {
-	if h == (hookConfigJSON{}) {
-		return badAnswer("the hook has no settings")
-	}
-	return nil
+	return require(h != (hookConfigJSON{}), "the hook has no settings")
 }
 
 type repositoryJSON struct {
@@ -69,10 +46,7 @@ type repositoryJSON struct {
 func (r repositoryJSON) lacksAdminRole() bool { return r.Permissions.Pull && !r.Permissions.Admin }
 
 func (r repositoryJSON) validate() error {
-	if !strings.Contains(r.FullName, "/") {
-		return badAnswer("a repository lacks its name")
-	}
-	return nil
+	return require(strings.Contains(r.FullName, "/"), "a repository lacks its name")
 }
 
 type installedRepositoriesJSON struct {
@@ -87,10 +61,7 @@ type installationJSON struct {
 }
 
 func (i installationJSON) validate() error {
-	if i.ID == 0 {
-		return badAnswer("an installation lacks its id")
-	}
-	return nil
+	return require(i.ID != 0, "an installation lacks its id")
 }
 
 type appJSON struct {
@@ -98,10 +69,7 @@ type appJSON struct {
 }
 
 func (a appJSON) validate() error {
-	if a.ID == 0 {
-		return badAnswer("the App lacks its id")
-	}
-	return nil
+	return require(a.ID != 0, "the App lacks its id")
 }
 
 type tokenJSON struct {
@@ -110,8 +78,5 @@ type tokenJSON struct {
 }
 
 func (t tokenJSON) validate() error {
-	if t.Token == "" || t.ExpiresAt.IsZero() {
-		return badAnswer("it lacks the token or its expiry")
-	}
-	return nil
+	return require(t.Token != "" && !t.ExpiresAt.IsZero(), "it lacks the token or its expiry")
 }

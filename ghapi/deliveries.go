@@ -19,17 +19,17 @@ import (
 
 // Attempt is one row of a hook's log.
 type Attempt struct {
-	ID           int64
-	GUID         string // lower case
-	At           time.Time
-	Redelivery   bool
-	Code         int
-	Status       string
-	Event        string
-	Action       string
-	RepositoryID int64
+	ID           int64     `json:"id"`
+	GUID         string    `json:"guid"` // lower case
+	At           time.Time `json:"delivered_at"`
+	Redelivery   bool      `json:"redelivery"`
+	Code         int       `json:"status_code"`
+	Status       string    `json:"status"`
+	Event        string    `json:"event"`
+	Action       string    `json:"action"`
+	RepositoryID int64     `json:"repository_id"`
 	// InstallationID is set in the log of an App's hook.
-	InstallationID int64
+	InstallationID int64 `json:"installation_id"`
 }
 
 // OK reports whether the receiver answered 2xx. A status that GitHub has not been seen to use is a failure.
@@ -70,25 +70,18 @@ func (c *Client) logPage(ctx context.Context, hook Hook, cursor, etag string) (P
 	if cursor != "" {
 		q.path += "&cursor=" + url.QueryEscape(cursor)
 	}
-	found, got, err := read[rows[attemptJSON]](ctx, c, q)
+	found, got, err := read[rows[Attempt]](ctx, c, q)
 	refused, isRefusal := errors.AsType[*Error](err)
 	if isRefusal && cursor != "" && (refused.Status == http.StatusUnprocessableEntity || refused.Status == http.StatusBadRequest) {
 		return Page{}, ErrBadCursor
 	}
 	page := Page{Next: got.cursor, ETag: got.etag, Unchanged: got.unchanged}
 	for _, row := range found {
-		page.Attempts = append(page.Attempts, Attempt{
-			ID:             row.ID,
-			GUID:           strings.ToLower(text.Clean(row.GUID)),
-			At:             row.DeliveredAt,
-			Redelivery:     row.Redelivery,
-			Code:           row.StatusCode,
-			Status:         text.Redact(row.Status),
-			Event:          text.Clean(row.Event),
-			Action:         text.Clean(row.Action),
-			RepositoryID:   row.RepositoryID,
-			InstallationID: row.InstallationID,
-		})
+		row.GUID = strings.ToLower(text.Clean(row.GUID))
+		row.Status = text.Redact(row.Status)
+		row.Event = text.Clean(row.Event)
+		row.Action = text.Clean(row.Action)
+		page.Attempts = append(page.Attempts, row)
 	}
 	return page, err
 }

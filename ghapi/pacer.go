@@ -29,9 +29,8 @@ var errLimited = errors.New("rate limited")
 
 // limits is what one credential has used up, in whichever run.
 type limits struct {
-	minute lastMinute
-
 	mu          sync.Mutex
+	minute      lastMinute
 	nextRequest time.Time
 	heldUntil   time.Time // by a limit that GitHub has announced
 }
@@ -146,6 +145,8 @@ func (p *pacer) spare() int { return p.used.Remaining - p.used.Limit*p.reserve/1
 
 // countResponseTime is told how long GitHub took to answer a call.
 func (p *pacer) countResponseTime(took time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.interval > 0 {
 		p.minute.addResponse(time.Now(), took)
 	}
@@ -299,7 +300,6 @@ const (
 
 // lastMinute is what one credential has lately spent of GitHub's secondary limits.
 type lastMinute struct {
-	mu           sync.Mutex
 	points       []time.Time   // when each was spent
 	responses    []response    // oldest first
 	responseTime time.Duration // their sum
@@ -312,16 +312,12 @@ type response struct {
 }
 
 func (m *lastMinute) addPoints(now time.Time, points int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	for range points {
 		m.points = append(m.points, now)
 	}
 }
 
 func (m *lastMinute) addResponse(now time.Time, took time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	m.responses = append(m.responses, response{endedAt: now, took: took})
 	m.responseTime += took
 	m.average = m.responseTime / time.Duration(len(m.responses))
@@ -329,8 +325,6 @@ func (m *lastMinute) addResponse(now time.Time, took time.Duration) {
 
 // roomAt is the earliest time at which one more call fits within both limits.
 func (m *lastMinute) roomAt(now time.Time, points, inFlight int) time.Time {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	m.forgetOld(now)
 	at := m.responseTimeRoomAt(now, inFlight)
 	if excess := len(m.points) + points - pointsPerMinute; excess > 0 {

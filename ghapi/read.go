@@ -22,6 +22,14 @@ var errBadAnswer = errors.New("GitHub's answer cannot be used")
 
 func badAnswer(reason string) error { return fmt.Errorf("%w (%s)", errBadAnswer, reason) }
 
+// require returns a bad answer unless something that GitHub always sends is there.
+func require(isThere bool, otherwise string) error {
+	if isThere {
+		return nil
+	}
+	return badAnswer(otherwise)
+}
+
 // query is one GET request.
 type query struct {
 	path       string

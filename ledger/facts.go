@@ -132,33 +132,20 @@ func (l *Ledger) Facts(ctx context.Context, guids []string) ([]Fact, error) {
 	return sqldb.AllIn[Fact](l.db.Read(ctx), `SELECT `+factColumns+` FROM hookmend_facts WHERE guid IN (?)`, guids)
 }
 
-// FactsWithStatus yields a hook's facts that have a status, by repository and then oldest first. It holds no connection meanwhile.
-func (l *Ledger) FactsWithStatus(ctx context.Context, hookID int64, status FactStatus) iter.Seq2[Fact, error] {
-	return oneByOne(Fact{}, func(last Fact) ([]Fact, error) {
-		return selectFacts(l.db.Read(ctx), `
-			hook_id = ? AND status = ? AND (repository_id, happened_at) >= (?, ?) AND (repository_id, happened_at, guid) > (?, ?, ?)
-			ORDER BY repository_id, happened_at, guid LIMIT ?`,
-			hookID, status, last.RepositoryID, last.At, last.RepositoryID, last.At, last.GUID, sqldb.BatchSize)
-	})
-}
-
 // NamedFacts yields the facts of every hook that have been named, and that happened from since to until, oldest first.
 // An until of zero is no limit. It reads none of the audit's other facts, and holds no connection meanwhile.
 func (l *Ledger) NamedFacts(ctx context.Context, since, until Time) iter.Seq2[Fact, error] {
 	if until == 0 {
 		until = math.MaxInt64
 	}
-	return oneByOne(Fact{At: since}, func(last Fact) ([]Fact, error) {
+	batches := inBatches(func(last Fact) ([]Fact, error) {
+		last.At = max(last.At, since)
 		return selectFacts(l.db.Read(ctx), `
 			opened_at > 0 AND happened_at BETWEEN ? AND ? AND (happened_at, hook_id, guid) > (?, ?, ?)
 			ORDER BY happened_at, hook_id, guid LIMIT ?`, last.At, until, last.At, last.HookID, last.GUID, sqldb.BatchSize)
 	})
-}
-
-// oneByOne yields the facts of a query that returns the batch which comes after a given fact.
-func oneByOne(start Fact, batchAfter func(last Fact) ([]Fact, error)) iter.Seq2[Fact, error] {
 	return func(yield func(Fact, error) bool) {
-		for batch, err := range inBatches(func(last Fact) ([]Fact, error) { return batchAfter(cmp.Or(last, start)) }) {
+		for batch, err := range batches {
 			if err != nil {
 				yield(Fact{}, err)
 				return
@@ -214,13 +201,8 @@ func (l *Ledger) CountUnloggedGaps(ctx context.Context, dismissedBefore Time) (m
 // factsPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
 const factsPerInsert = 15
 
-// addFacts stores new facts. Of one that is there already, only a new obstacle is taken.
+// AddFacts stores new facts. Of one that is there already, only a new obstacle is taken.
 func (l *Ledger) AddFacts(ctx context.Context, found ...Fact) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error { return addFacts(q, found...) })
-}
-
-// addFacts stores new facts. Of one that is there already, only a new obstacle is taken.
-func addFacts(q sqldb.Querier, found ...Fact) error {
 	type row struct {
 		Fact
 		SubjectKey string `db:"subject_key"`
@@ -228,22 +210,24 @@ func addFacts(q sqldb.Querier, found ...Fact) error {
 	// One statement may not name a row twice, and two that insert in different orders would deadlock on PostgreSQL.
 	found = slices.SortedFunc(slices.Values(found), func(a, b Fact) int { return cmp.Or(cmp.Compare(a.GUID, b.GUID), cmp.Compare(a.HookID, b.HookID)) })
 	found = slices.CompactFunc(found, func(a, b Fact) bool { return a.GUID == b.GUID && a.HookID == b.HookID })
-	for batch := range slices.Chunk(found, factsPerInsert) {
-		rows := make([]row, len(batch))
-		for i, f := range batch {
-			rows[i] = row{Fact: f, SubjectKey: f.Subject.Key()}
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		for batch := range slices.Chunk(found, factsPerInsert) {
+			rows := make([]row, len(batch))
+			for i, f := range batch {
+				rows[i] = row{Fact: f, SubjectKey: f.Subject.Key()}
+			}
+			err := sqldb.Insert(q, `
+				INSERT INTO hookmend_facts AS f (subject_key, `+factColumns+`)
+				VALUES (:subject_key, :guid, :hook_id, :repository_id, :installation_id, :repository, :subject, :event, :action, :before_sha,
+					:after_sha, :changed_at, :attempt, :pull_request, :match_key, :happened_at, :not_before, :sequence, :url, :actor,
+					:forced, :obstacle, :status, :other_guid, :opened_at, :closed_at, :dismissed_at, :note)
+				ON CONFLICT (guid, hook_id) DO UPDATE SET obstacle = excluded.obstacle WHERE f.obstacle = '' AND excluded.obstacle <> ''`, rows)
+			if err != nil {
+				return err
+			}
 		}
-		err := sqldb.Insert(q, `
-			INSERT INTO hookmend_facts AS f (subject_key, `+factColumns+`)
-			VALUES (:subject_key, :guid, :hook_id, :repository_id, :installation_id, :repository, :subject, :event, :action, :before_sha,
-				:after_sha, :changed_at, :attempt, :pull_request, :match_key, :happened_at, :not_before, :sequence, :url, :actor,
-				:forced, :obstacle, :status, :other_guid, :opened_at, :closed_at, :dismissed_at, :note)
-			ON CONFLICT (guid, hook_id) DO UPDATE SET obstacle = excluded.obstacle WHERE f.obstacle = '' AND excluded.obstacle <> ''`, rows)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // FactChange is what has become of a fact.

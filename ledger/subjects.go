@@ -61,23 +61,8 @@ func indexEntriesIn(q sqldb.Querier, guids []string) (map[string]IndexEntry, err
 	return found, nil
 }
 
-// IndexEntriesAround returns the entries that can bear on whether an event is superseded: those of its subject and kind that are not older than it.
-func (l *Ledger) IndexEntriesAround(ctx context.Context, event subject.Facts) ([]IndexEntry, error) {
-	return indexEntriesAround(l.db.Read(ctx), event)
-}
-
-func indexEntriesAround(q sqldb.Querier, event subject.Facts) ([]IndexEntry, error) {
-	if event.Subject == "" {
-		return nil, nil
-	}
-	return sqldb.All[IndexEntry](q, `
-		SELECT `+subjectColumns+` FROM hookmend_subjects
-		WHERE subject_key = ? AND subject_key <> '' AND event = ? AND (changed_at >= ? OR changed_at = 0)`,
-		event.Subject.Key(), event.Event, event.ChangedAt)
-}
-
 // EarliestOfEachKind returns, of the entries that share a subject and a kind of event, the one that changed first.
-// Whatever IndexEntriesAround finds for the others, it also finds for that one.
+// Whatever EventsAround finds for the others, it also finds for that one.
 func EarliestOfEachKind(entries map[string]IndexEntry) []subject.Facts {
 	type key struct{ subject, event string }
 	earliest := map[key]subject.Facts{}
@@ -91,7 +76,8 @@ func EarliestOfEachKind(entries map[string]IndexEntry) []subject.Facts {
 	return slices.Collect(maps.Values(earliest))
 }
 
-// EventsAround returns what IndexEntriesAround finds for each of some events. The caller marks those that have arrived.
+// EventsAround returns, for each of some events, those that can bear on whether it is superseded:
+// the indexed events of its subject and kind that are not older than it. The caller marks those that have arrived.
 func (l *Ledger) EventsAround(ctx context.Context, events []subject.Facts) ([]subject.Event, error) {
 	return eventsAround(l.db.Read(ctx), events)
 }
@@ -99,7 +85,13 @@ func (l *Ledger) EventsAround(ctx context.Context, events []subject.Facts) ([]su
 func eventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, error) {
 	var related []subject.Event
 	for _, facts := range events {
-		entries, err := indexEntriesAround(q, facts)
+		if facts.Subject == "" {
+			continue
+		}
+		entries, err := sqldb.All[IndexEntry](q, `
+			SELECT `+subjectColumns+` FROM hookmend_subjects
+			WHERE subject_key = ? AND subject_key <> '' AND event = ? AND (changed_at >= ? OR changed_at = 0)`,
+			facts.Subject.Key(), facts.Event, facts.ChangedAt)
 		if err != nil {
 			return nil, err
 		}

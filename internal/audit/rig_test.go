@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/httpsend"
@@ -175,20 +177,17 @@ func (r *rig) auditWhenDue() audit.Report {
 }
 
 // facts returns those of every hook that have any of some statuses, oldest first.
-func (r *rig) facts(statuses ...ledger.FactStatus) (found []ledger.Fact) {
+func (r *rig) facts(statuses ...ledger.FactStatus) []ledger.Fact {
 	r.T.Helper()
-	hooks, err := r.Ledger.Hooks(r.T.Context())
+	db := testdb.Open(r.T, r.Location)
+	defer db.Close()
+	var guids []string
+	r.Must(sqlx.NewDb(db, "").SelectContext(r.T.Context(), &guids, `SELECT DISTINCT guid FROM hookmend_facts ORDER BY guid`))
+	found, err := r.Ledger.Facts(r.T.Context(), guids)
 	r.Must(err)
-	for _, hook := range hooks {
-		for _, status := range statuses {
-			for f, err := range r.Ledger.FactsWithStatus(r.T.Context(), hook.ID, status) {
-				r.Must(err)
-				found = append(found, f)
-			}
-		}
-	}
+	found = slices.DeleteFunc(found, func(f ledger.Fact) bool { return !slices.Contains(statuses, f.Status) })
 	slices.SortStableFunc(found, func(a, b ledger.Fact) int {
-		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Sequence, b.Sequence))
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.HookID, b.HookID))
 	})
 	return found
 }

@@ -89,7 +89,7 @@ func (v *visit) eventsAround(f ledger.Fact) ([]subject.Event, error) {
 	for _, key := range keys {
 		about := f.Facts
 		about.Subject = subject.Subject(key)
-		entries, err := v.ledger.IndexEntriesAround(v.ledgerCtx, about)
+		entries, err := v.ledger.EventsAround(v.ledgerCtx, []subject.Facts{about})
 		if err != nil {
 			return nil, err
 		}
