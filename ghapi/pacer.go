@@ -49,13 +49,14 @@ type pacer struct {
 	stopped          error
 	inFlight         int
 	overlapping      bool          // the latest call began beside another, so answers can arrive out of order
-	answered         chan struct{} // closed by the first answer, which tells the quota
+	nextAnswer       chan struct{} // closed, and replaced, when a call ends
+	anyAnswered      bool
 	resets           time.Time
 	used             Usage
 }
 
 func newPacer(rate float64, reserve int, shared *limits, log *slog.Logger) *pacer {
-	p := &pacer{reserve: reserve, limits: shared, log: log, answered: make(chan struct{})}
+	p := &pacer{reserve: reserve, limits: shared, log: log, nextAnswer: make(chan struct{})}
 	if rate > 0 {
 		p.interval = time.Duration(float64(time.Second) / rate)
 	}
@@ -87,10 +88,9 @@ func (p *pacer) await(ctx context.Context, cost int, redelivery bool, onReady fu
 	for ctx.Err() == nil {
 		p.mu.Lock()
 		now := time.Now()
-		// The first call goes alone. Until its answer tells the quota, many calls at once could use up the reserve.
-		awaitingFirstAnswer := p.inFlight > 0 && !isClosed(p.answered)
+		awaitsAnswer, nextAnswer := p.mustAwaitAnswer(now), p.nextAnswer
 		at, err := p.readyAt(ctx, now, cost, redelivery)
-		ready := err == nil && !awaitingFirstAnswer && !at.After(now)
+		ready := err == nil && !awaitsAnswer && !at.After(now)
 		if ready {
 			onReady(now)
 		}
@@ -99,9 +99,9 @@ func (p *pacer) await(ctx context.Context, cost int, redelivery bool, onReady fu
 		switch {
 		case ready, err != nil:
 			return err
-		case awaitingFirstAnswer:
+		case awaitsAnswer:
 			select {
-			case <-p.answered:
+			case <-nextAnswer:
 			case <-ctx.Done():
 			}
 		default:
@@ -133,11 +133,21 @@ func (p *pacer) reasonToStop(now time.Time) error {
 	if p.heldUntil.Sub(now) > longestHold {
 		return &LimitError{Until: p.heldUntil}
 	}
-	reserveReached := p.reserve > 0 && now.Before(p.resets) && p.spare() <= p.inFlight
-	if reserveReached && !p.heldUntil.After(now) {
+	if p.reachesReserve(now, 0) && !p.heldUntil.After(now) {
 		return &LimitError{Until: p.resets, Reserve: true}
 	}
 	return nil
+}
+
+// mustAwaitAnswer reports whether only an answer can tell if there is quota for another call. So the first call goes alone.
+// Near the reserve, the last answer may or may not have counted the calls that are in flight.
+func (p *pacer) mustAwaitAnswer(now time.Time) bool {
+	return p.inFlight > 0 && (!p.anyAnswered || p.reachesReserve(now, p.inFlight))
+}
+
+// reachesReserve reports whether nothing is left above the reserve after some more calls.
+func (p *pacer) reachesReserve(now time.Time, calls int) bool {
+	return p.reserve > 0 && now.Before(p.resets) && p.spare() <= calls
 }
 
 // spare is how many calls are left above the reserve.
@@ -157,9 +167,9 @@ func (p *pacer) observe(method string, resp *http.Response, body []byte) (limite
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inFlight--
-	if !isClosed(p.answered) {
-		close(p.answered)
-	}
+	p.anyAnswered = true
+	close(p.nextAnswer)
+	p.nextAnswer = make(chan struct{})
 	if resp == nil {
 		return false
 	}
@@ -274,15 +284,6 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-func isClosed(c chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
 
 const (
