@@ -113,6 +113,9 @@ func (l *Ledger) migrate(ctx context.Context, log *slog.Logger) error {
 	return l.db.Migrate(ctx, log, l.migrationsInGo(log)...)
 }
 
+// IsTemporaryCopy reports whether a migrated copy stands in for a ledger of an earlier format.
+func (l *Ledger) IsTemporaryCopy() bool { return l.copyFolder != "" }
+
 // switchToMigratedCopy leaves the ledger's own file as it is. Close deletes the copy, even after an error.
 func (l *Ledger) switchToMigratedCopy(ctx context.Context) (err error) {
 	l.copyFolder, err = os.MkdirTemp("", "hookmend-copy-")

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +42,12 @@ func (a *app) withLedger(ctx context.Context, use func(*ledger.Ledger) error) er
 	l, err := ledger.OpenFor(ctx, a.purpose, location, a.log)
 	if err != nil {
 		return err
+	}
+	if l.IsTemporaryCopy() {
+		// A closed pipe, as in "hookmend deliveries | head", would otherwise end the process before it has deleted the copy.
+		closedPipe := make(chan os.Signal, 1)
+		signal.Notify(closedPipe, syscall.SIGPIPE)
+		defer signal.Stop(closedPipe)
 	}
 	err = use(l)
 	if closeErr := l.Close(); err == nil {

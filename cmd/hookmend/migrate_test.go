@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -80,6 +81,12 @@ func TestLookingAtAnEarlierSQLiteLedgerLeavesItUnchanged(t *testing.T) {
 		want.Text(t, process.Stderr.String(), "reads a temporary copy")
 		want.NoText(t, process.Stdout.String(), temporary)
 	}
+	unread, pipe, err := os.Pipe()
+	want.NoError(t, errors.Join(err, unread.Close()))
+	defer pipe.Close()
+	piped := s.hookmend.Command("deliveries", "--since", "2020-01-01")
+	piped.Stdout = pipe
+	want.Error(t, piped.Run(), "exit status 1")
 	want.Text(t, s.run("explain", "dead"), "timed out")
 	want.Text(t, s.run("doctor", "acme/api"), s.location)
 	copied := filepath.Join(t.TempDir(), "copy.db")
