@@ -109,6 +109,15 @@ func (l *Ledger) HookDeliveries(ctx context.Context, hookID int64, guids []strin
 // Unsettled yields the unsettled deliveries of some hooks in batches, by the hook's id and then oldest first.
 // Hooks with few of them share a query. It holds no connection between batches.
 func (l *Ledger) Unsettled(ctx context.Context, hookIDs ...int64) iter.Seq2[[]Delivery, error] {
+	return l.unsettled(ctx, `TRUE`, hookIDs)
+}
+
+// UnsettledSuccesses is Unsettled for those of a hook's deliveries that have a 2xx attempt.
+func (l *Ledger) UnsettledSuccesses(ctx context.Context, hookID int64) iter.Seq2[[]Delivery, error] {
+	return l.unsettled(ctx, `ok_at > 0`, []int64{hookID})
+}
+
+func (l *Ledger) unsettled(ctx context.Context, condition string, hookIDs []int64) iter.Seq2[[]Delivery, error] {
 	return func(yield func([]Delivery, error) bool) {
 		var last Delivery // set while the first of the hooks that are left has been read in part
 		for left := slices.Sorted(slices.Values(hookIDs)); len(left) > 0; {
@@ -118,7 +127,7 @@ func (l *Ledger) Unsettled(ctx context.Context, hookIDs ...int64) iter.Seq2[[]De
 			}
 			batch, err := sqldb.All[Delivery](l.db.Read(ctx), `
 				SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE hook_id IN (?) AND settled_at = 0 AND (first_at, first_id) > (?, ?)
-				ORDER BY hook_id, settled_at, first_at, first_id LIMIT ?`, asked, last.FirstAt, last.FirstID, sqldb.BatchSize)
+					AND `+condition+` ORDER BY hook_id, settled_at, first_at, first_id LIMIT ?`, asked, last.FirstAt, last.FirstID, sqldb.BatchSize)
 			if len(batch) < sqldb.BatchSize {
 				last, left = Delivery{}, left[len(asked):]
 			} else {

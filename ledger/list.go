@@ -33,7 +33,7 @@ type ListQuery struct {
 	// Receivers and HookIDs, which are GitHub's, narrow the list. Hooks must be the hooks that they leave.
 	Receivers []string
 	HookIDs   []int64
-	Hooks     []Hook
+	Hooks     []*Hook // a hook is large, and a fleet has thousands
 
 	GUID         string
 	Repositories []string // OWNER/NAME
@@ -148,7 +148,7 @@ func (r listRange) ofEvents(events []string) listRange {
 	return r.filter(`event IN (?) OR event || '.' || action IN (?)`, events, events)
 }
 
-func (r listRange) ofHooks(hooks []Hook) listRange {
+func (r listRange) ofHooks(hooks []*Hook) listRange {
 	ids := []int64{0} // IN needs at least one
 	for _, hook := range hooks {
 		ids = append(ids, hook.ID)
@@ -250,7 +250,7 @@ func (l *Ledger) loggedRanges(ctx context.Context, q ListQuery, base listRange) 
 // splitByRepository returns a range for each repository if the query names them, or names only a few of their hooks.
 func (l *Ledger) splitByRepository(ctx context.Context, q ListQuery, base listRange) (ranges []listRange, err error) {
 	namesRepositories := len(q.Repositories)+len(q.RepositoryIDs) > 0
-	if !namesRepositories && (!q.narrowsHooks() || len(q.Hooks) > fewHooks || slices.ContainsFunc(q.Hooks, Hook.IsShared)) {
+	if !namesRepositories && (!q.narrowsHooks() || len(q.Hooks) > fewHooks || slices.ContainsFunc(q.Hooks, (*Hook).IsShared)) {
 		return []listRange{base.ofChosenHooks(q)}, nil
 	}
 	base.index = "hookmend_deliveries_repository"
@@ -269,11 +269,11 @@ const repositoryOfHook = `COALESCE((
 	SELECT repository_id FROM hookmend_deliveries WHERE hook_id = h.id AND repository_id <> 0 ORDER BY settled_at DESC LIMIT 1), 0)`
 
 // hooksByRepository gives the id of each of the query's repositories, with the chosen hooks that can have its deliveries.
-func (l *Ledger) hooksByRepository(ctx context.Context, q ListQuery) (map[int64][]Hook, error) {
-	hooksOf := map[int64][]Hook{}
+func (l *Ledger) hooksByRepository(ctx context.Context, q ListQuery) (map[int64][]*Hook, error) {
+	hooksOf := map[int64][]*Hook{}
 	names := lowerCase(q.Repositories)
 	wantsAll := len(names)+len(q.RepositoryIDs) == 0
-	var shared []Hook
+	var shared []*Hook
 	for _, hook := range q.Hooks {
 		if hook.IsShared() {
 			shared = append(shared, hook)

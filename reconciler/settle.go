@@ -153,7 +153,11 @@ func (p *pass) judge() error {
 }
 
 func (p *pass) judgeUnsettled() error {
-	for batch, err := range p.ledger.Unsettled(p.ctx, p.hook.ID) {
+	batches := p.ledger.Unsettled(p.ctx, p.hook.ID)
+	if p.receipts.source == nil {
+		batches = p.ledger.UnsettledSuccesses(p.ctx, p.hook.ID) // with no receipts, nothing else can settle
+	}
+	for batch, err := range batches {
 		if err != nil {
 			return err
 		}

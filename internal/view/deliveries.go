@@ -97,7 +97,7 @@ func (s Selection) ListDeliveries(ctx context.Context, query DeliveryQuery, now 
 		Now:          now,
 		Receivers:    query.Receivers,
 		HookIDs:      query.HookIDs,
-		Hooks:        s.Hooks,
+		Hooks:        s.hooksThat(query.WantsHook),
 		GUID:         query.GUID,
 		Repositories: query.Repositories,
 		Events:       query.Events,
@@ -106,9 +106,6 @@ func (s Selection) ListDeliveries(ctx context.Context, query DeliveryQuery, now 
 	}
 	for _, state := range stored.States {
 		stored.FactStatuses = append(stored.FactStatuses, factStatusesOf[state]...)
-	}
-	if len(query.Receivers)+len(query.HookIDs) > 0 {
-		stored.Hooks = filterHooks(s.Hooks, query.WantsHook)
 	}
 	return DeliveryList{all: s, next: query.Next}.with(ctx, stored)
 }
@@ -218,7 +215,7 @@ func (list *DeliveryList) Unsearchable(ctx context.Context) (found Unsearchable,
 // unnamedRepositories returns the ids of the repositories that the query might match, if their names were known.
 func (list *DeliveryList) unnamedRepositories(ctx context.Context) ([]int64, error) {
 	q := list.query
-	if len(q.Repositories) == 0 && q.Subject == "" || !slices.ContainsFunc(q.Hooks, ledger.Hook.IsShared) {
+	if len(q.Repositories) == 0 && q.Subject == "" || !slices.ContainsFunc(q.Hooks, (*ledger.Hook).IsShared) {
 		return nil, nil
 	}
 	return list.all.Ledger.UnnamedRepositories(ctx)

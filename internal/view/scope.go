@@ -89,7 +89,12 @@ func (s Selection) with(hooks []ledger.Hook) Selection {
 }
 
 func (s *Selection) keep(isWanted func(*ledger.Hook) bool) {
-	*s = s.with(filterHooks(s.Hooks, isWanted))
+	wanted := s.hooksThat(isWanted)
+	hooks := make([]ledger.Hook, len(wanted))
+	for i, hook := range wanted {
+		hooks[i] = *hook
+	}
+	*s = s.with(hooks)
 }
 
 // has reports whether the hook with this id in the ledger is chosen.
@@ -203,17 +208,13 @@ func (s Selection) only(hooks []*Hook) Selection {
 	return s.with(records)
 }
 
-// filterHooks returns a new list of the hooks that are wanted.
-func filterHooks(hooks []ledger.Hook, isWanted func(*ledger.Hook) bool) []ledger.Hook {
-	var places []int // a hook is large, so the list is made once, at its full size
-	for i := range hooks {
-		if isWanted(&hooks[i]) {
-			places = append(places, i)
+// hooksThat points at those of the chosen hooks that are wanted.
+func (s Selection) hooksThat(isWanted func(*ledger.Hook) bool) []*ledger.Hook {
+	wanted := make([]*ledger.Hook, 0, len(s.Hooks))
+	for i := range s.Hooks {
+		if isWanted(&s.Hooks[i]) {
+			wanted = append(wanted, &s.Hooks[i])
 		}
-	}
-	wanted := make([]ledger.Hook, len(places))
-	for i, place := range places {
-		wanted[i] = hooks[place]
 	}
 	return wanted
 }
