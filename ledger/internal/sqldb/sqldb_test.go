@@ -11,9 +11,14 @@ import (
 
 var sqlComment = regexp.MustCompile(`--.*`)
 
+// indexesOfStates serve counts and lists. A dry run makes neither, and copies a backlog more quickly without them.
+const indexesOfStates = `'hookmend_deliveries_state', 'hookmend_deliveries_repository', 'hookmend_deliveries_owed',
+	'hookmend_deliveries_gap_from', 'hookmend_deliveries_skipped_from'`
+
 func TestThrowawaySchemaIsThatOfTheMigrations(t *testing.T) {
 	statements, err := All[string](openLedger(t, testdb.SQLite(t)).Read(t.Context()), `
 		SELECT sql FROM sqlite_schema WHERE tbl_name NOT IN ('hookmend_migrations', 'sqlite_sequence') AND sql IS NOT NULL
+			AND name NOT IN (`+indexesOfStates+`)
 		ORDER BY tbl_name, type DESC, name`)
 	want.NoError(t, err)
 	var schema strings.Builder
