@@ -189,14 +189,14 @@ func (t *transcript) haveReceiptsLapsedBy(run *playedRun) bool {
 	})
 }
 
-// wasDismissedAndForgotten reports whether an undo could come too late: a run with --keep 1h prunes an expired event while it is dismissed.
+// wasDismissedAndForgotten reports whether an undo could come too late: a run prunes an event that is dismissed, expired and older than --keep.
 func (t *transcript) wasDismissedAndForgotten(e *playedEvent) bool {
 	return slices.ContainsFunc(t.runs, func(run *playedRun) bool {
-		return run.has(flagShortKeep) && run.began.Sub(e.at) > run.options.Window && e.wasDismissedIn(run)
+		return run.began.Sub(e.at) > max(run.options.Window, run.options.Keep) && e.wasDismissedIn(run)
 	})
 }
 
-// wasSkippedAndPruned reports whether a run with --keep 1h skipped an expired event, by a filter that an earlier run also had.
+// wasSkippedAndPruned reports whether a run skipped an expired event that was older than --keep, by a filter that an earlier run also had.
 // That is taken for the hook's usual filter.
 func (t *transcript) wasSkippedAndPruned(e *playedEvent) bool {
 	for i, run := range t.runs {
@@ -204,7 +204,7 @@ func (t *transcript) wasSkippedAndPruned(e *playedEvent) bool {
 		isUsualFilter := slices.ContainsFunc(t.runs[:i], func(earlier *playedRun) bool {
 			return reflect.DeepEqual(earlier.options.Policy, run.options.Policy)
 		})
-		if run.has(flagShortKeep) && run.began.Sub(e.at) > githubKeeps && skips && isUsualFilter {
+		if run.began.Sub(e.at) > max(githubKeeps, run.options.Keep) && skips && isUsualFilter {
 			return true
 		}
 	}
@@ -378,6 +378,8 @@ func (t *transcript) mayOvertake(a playedAttempt, older *playedEvent, before pla
 		// Others wait for a lost request, but not if it is lost again, or the order is already broken.
 	case len(timeouts) >= min(3, t.lowestCap()):
 		// The limit on timeouts outranks order.
+	case !a.isReplay() && slices.Contains(run.saved, older) && run.began.Sub(older.at) > run.options.Window && onlyFailedReplays(inRun):
+		// The URL or the secret for replays may be wrong, so redelivery goes on.
 	case mayBeLastProbe(a, before):
 		// The third probe goes out of order, in case the first two are poison.
 	default:
@@ -387,15 +389,21 @@ func (t *transcript) mayOvertake(a playedAttempt, older *playedEvent, before pla
 }
 
 // mayBeLastProbe reports whether a request follows two that failed, or two whose outcomes the log does not show yet
-// if the first of those has been refused for hours.
+// if the first of those has been refused before: for hours, or with another answer than this event got.
 func mayBeLastProbe(a playedAttempt, before playedAttempts) bool {
 	probes := before.in(a.run)
 	if len(probes) != 2 {
 		return false
 	}
-	refusals := before.of(probes[0].event).where(func(b playedAttempt) bool { return b.isRedelivery() && b.failed() })
-	wasLongRefused := len(refusals) > 0 && a.at.Sub(refusals[0].at) >= 6*time.Hour
-	return probes[0].failed() && probes[1].failed() || probes[0].visibleAt.After(a.at) && wasLongRefused
+	if probes[0].failed() && probes[1].failed() {
+		return true
+	}
+	logged := before.where(func(b playedAttempt) bool { return !b.visibleAt.After(a.at) })
+	refusals := logged.of(probes[0].event).where(func(b playedAttempt) bool { return b.isRedelivery() && b.failed() })
+	if len(refusals) == 0 || !probes[0].visibleAt.After(a.at) {
+		return false
+	}
+	return a.at.Sub(refusals[0].at) >= 6*time.Hour || logged.of(a.event).last().reply.Code != refusals.last().reply.Code
 }
 
 func (t *transcript) lostRequestsBefore(run *playedRun) int {
@@ -412,4 +420,10 @@ func (t *transcript) lostRequestsBefore(run *playedRun) int {
 func isKnownMissing(run *playedRun, attempts playedAttempts) bool {
 	last := attempts.where(playedAttempt.wasSwallowed).last()
 	return run.checksReceipts() && run.began.Sub(last.at) > run.options.Grace && !last.visibleAt.After(run.began)
+}
+
+// onlyFailedReplays reports whether a run has tried three or more replays, and none has worked.
+func onlyFailedReplays(inRun playedAttempts) bool {
+	replays := inRun.where(playedAttempt.isReplay)
+	return len(replays) >= 3 && len(replays.where(playedAttempt.failed)) == len(replays)
 }
