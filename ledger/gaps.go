@@ -141,7 +141,7 @@ func (r Rules) blindGaps(hook Hook, known []BlindGap, now Time) (changed []Blind
 		subtract(Range{From: max(unread.From, cut), To: unread.To}, accounted))
 	for _, hole := range holes {
 		adjoining := slices.IndexFunc(known, func(g BlindGap) bool {
-			return g.To == hole.From && g.DismissedAt == 0 && r.isOpen(g) == (hole.To > cut)
+			return g.To == hole.From && g.DismissedAt == 0 && g.IsOpen(r.dismissal.Before) == (hole.To > cut)
 		})
 		if adjoining >= 0 {
 			longer := known[adjoining]
@@ -175,13 +175,16 @@ func (r Rules) withUnopened(hook Hook, known []BlindGap, now Time) []BlindGap {
 	return known
 }
 
-func (r Rules) isOpen(g BlindGap) bool { return g.DismissedAt == 0 && g.To > r.dismissal.Before }
+// IsOpen reports whether nobody has dismissed the gap, by its id or with everything before a time.
+func (g BlindGap) IsOpen(dismissedBefore Time) bool {
+	return g.DismissedAt == 0 && g.To > dismissedBefore
+}
 
 // Reports says whether a blind gap is open and could hide a delivery that no filter excludes.
 func (r Rules) Reports(g BlindGap) bool {
 	overlapsWantedTime := g.To > r.Since && (r.Until == 0 || g.From < r.Until)
 	wantsOldDeliveries := !r.InPass || r.LookBack() == r.Window
-	return r.isOpen(g) && overlapsWantedTime && wantsOldDeliveries && len(r.GUIDs) == 0
+	return g.IsOpen(r.dismissal.Before) && overlapsWantedTime && wantsOldDeliveries && len(r.GUIDs) == 0
 }
 
 // subtract returns what is left of whole without parts, oldest first. It sorts parts.

@@ -273,3 +273,6 @@ func (l *Ledger) writeUnder(ctx context.Context, lease Lease, change func(sqldb.
 func (lease Lease) Guard(ctx context.Context) context.Context {
 	return sqldb.WithLease(ctx, lease.HookID, lease.Holder)
 }
+
+// IsShared reports whether a hook serves many repositories, as an organization's or an App's does.
+func (h Hook) IsShared() bool { return h.Kind != RepositoryHook }

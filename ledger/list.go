@@ -261,9 +261,6 @@ func (l *Ledger) splitByRepository(ctx context.Context, q ListQuery, base listRa
 	return ranges, err
 }
 
-// IsShared reports whether a hook serves many repositories, as an organization's or an App's does.
-func (h Hook) IsShared() bool { return h.Kind != RepositoryHook }
-
 // repositoryOfHook selects the id of the repository that the hook h belongs to. Only its deliveries tell it.
 const repositoryOfHook = `COALESCE((
 	SELECT repository_id FROM hookmend_deliveries WHERE hook_id = h.id AND repository_id <> 0 ORDER BY settled_at DESC LIMIT 1), 0)`

@@ -145,17 +145,3 @@ func (l *Ledger) NewestGaps(ctx context.Context, now Time) (map[int64]Time, erro
 	}
 	return byHook, err
 }
-
-// ReplayStory is how passes have fared with replaying a delivery by themselves.
-type ReplayStory struct {
-	LastAt   Time `db:"replayed_at" json:"last_at"`
-	LastCode int  `db:"replay_code" json:"last_status_code"` // of the last failure; zero if there was no answer
-	Refusals int  `db:"replay_refusals" json:"refusals"`     // failures while the receiver was up
-	Timeouts int  `db:"replay_timeouts" json:"timeouts"`
-}
-
-// ReplayStory returns how passes have fared with replaying a delivery.
-func (l *Ledger) ReplayStory(ctx context.Context, deliveryID int64) (ReplayStory, error) {
-	return sqldb.First[ReplayStory](l.db.Read(ctx), `
-		SELECT replayed_at, replay_code, replay_refusals, replay_timeouts FROM hookmend_deliveries WHERE id = ?`, deliveryID)
-}

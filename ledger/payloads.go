@@ -53,18 +53,25 @@ func (l *Ledger) SettleByReplay(ctx context.Context, deliveryID int64, now Time)
 
 // Replays is how passes have fared with replaying one expired delivery.
 type Replays struct {
-	GUID string `db:"guid"`
+	GUID     string `db:"guid" json:"-"` // only ReplaysOfHook sets it
+	LastAt   Time   `db:"replayed_at" json:"last_at"`
+	LastCode int    `db:"replay_code" json:"last_status_code"` // of the last failure; zero if there was no answer
 	// Refusals counts failures while the receiver was up, and Timeouts the timeouts while it was not.
-	Refusals int  `db:"replay_refusals"`
-	Timeouts int  `db:"replay_timeouts"`
-	LastAt   Time `db:"replayed_at"`
-	LastCode int  `db:"replay_code"`
+	Refusals int `db:"replay_refusals" json:"refusals"`
+	Timeouts int `db:"replay_timeouts" json:"timeouts"`
+}
+
+const replayColumns = `replayed_at, replay_code, replay_refusals, replay_timeouts`
+
+// Replays returns how passes have fared with replaying a delivery.
+func (l *Ledger) Replays(ctx context.Context, deliveryID int64) (Replays, error) {
+	return sqldb.First[Replays](l.db.Read(ctx), `SELECT `+replayColumns+` FROM hookmend_deliveries WHERE id = ?`, deliveryID)
 }
 
 // ReplaysOfHook returns, by GUID, the Replays of a hook's unsettled deliveries that have had any.
 func (l *Ledger) ReplaysOfHook(ctx context.Context, hookID int64) (map[string]Replays, error) {
 	rows, err := sqldb.All[Replays](l.db.Read(ctx), `
-		SELECT guid, replay_refusals, replay_timeouts, replayed_at, replay_code FROM hookmend_deliveries
+		SELECT guid, `+replayColumns+` FROM hookmend_deliveries
 		WHERE hook_id = ? AND settled_at = 0 AND replayed_at > 0`, hookID)
 	byGUID := make(map[string]Replays, len(rows))
 	for _, row := range rows {

@@ -141,7 +141,7 @@ func (s *Standing) addUnlogged(fact Fact, r *Rules, now Time) {
 	if isLeftOut || fact.IsDismissed(r.dismissal.Before) {
 		return
 	}
-	if r.hook.Kind != RepositoryHook {
+	if r.hook.IsShared() {
 		entry.Repository = fact.Repository
 	}
 	s.Unlogged.add(entry)

@@ -211,10 +211,16 @@ func (l *Ledger) changeDeliveries(ctx context.Context, ids []int64, change strin
 	return nil
 }
 
-// rejudgeAll is rejudge for any number of deliveries.
-func rejudgeAll(q sqldb.Querier, condition string, args ...any) error {
+// idsInLockOrder returns the deliveries that meet a condition. An ORDER BY would draw the planners to the primary key.
+func idsInLockOrder(q sqldb.Querier, condition string, args ...any) ([]int64, error) {
 	ids, err := sqldb.All[int64](q, `SELECT id FROM hookmend_deliveries WHERE `+condition, args...)
 	slices.Sort(ids)
+	return ids, err
+}
+
+// rejudgeAll is rejudge for any number of deliveries.
+func rejudgeAll(q sqldb.Querier, condition string, args ...any) error {
+	ids, err := idsInLockOrder(q, condition, args...)
 	if err != nil {
 		return err
 	}
@@ -292,8 +298,7 @@ func (l *Ledger) rejudgeEveryHook(ctx context.Context) error {
 
 // rejudgeInBatches gives each batch its own transaction, so that other writers never wait long.
 func (l *Ledger) rejudgeInBatches(ctx context.Context, from Time, condition string, args ...any) error {
-	ids, err := sqldb.All[int64](l.db.Read(ctx), `SELECT id FROM hookmend_deliveries WHERE `+condition, args...)
-	slices.Sort(ids)
+	ids, err := idsInLockOrder(l.db.Read(ctx), condition, args...)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func (p *pass) fetchPayload(ctx context.Context, d ledger.Delivery, keep bool) (
 		return subject.Facts{}, fetchFailure{err}
 	}
 	facts, err := p.indexPayload(d, payload.JSON)
-	if err == nil && p.hook.Kind != ledger.RepositoryHook && d.RepositoryID != 0 && facts.Repository != "" {
+	if err == nil && p.hook.IsShared() && d.RepositoryID != 0 && facts.Repository != "" {
 		err = p.ledger.SaveRepository(p.ctx, ledger.Repository{API: p.hook.API, ID: d.RepositoryID, Name: facts.Repository})
 	}
 	if err == nil && payload.Response != "" {

@@ -123,7 +123,7 @@ func (p *pass) ownAndSuccessorHooks() ([]int64, error) {
 	hooks, err := p.ledger.Hooks(p.ctx)
 	var ids []int64
 	for _, hook := range hooks {
-		coversSameRepositories := hook.Name == own.Name || hook.Kind != ledger.RepositoryHook || own.Kind != ledger.RepositoryHook
+		coversSameRepositories := hook.Name == own.Name || hook.IsShared() || own.IsShared()
 		if hook.API == own.API && hook.URL == own.URL && coversSameRepositories {
 			ids = append(ids, hook.ID)
 		}

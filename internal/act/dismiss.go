@@ -230,7 +230,7 @@ func visitOwed(ctx context.Context, s view.Selection, now ledger.Time, visit fun
 		if err != nil {
 			return err
 		}
-		isOpen := func(gap ledger.BlindGap) bool { return gap.DismissedAt == 0 && gap.To > wholeLedger.Before }
+		isOpen := func(gap ledger.BlindGap) bool { return gap.IsOpen(wholeLedger.Before) }
 		// The standing also has the open gaps that no pass has stored yet.
 		for _, gap := range append(slices.DeleteFunc(stored, isOpen), standings[hook.ID].Blind...) {
 			visit(owedItem{id: gap.ID(), needsBefore: gap.To, isGap: true, isDismissed: !isOpen(gap), hasOwnMark: gap.DismissedAt > 0, blind: &gap})

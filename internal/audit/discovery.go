@@ -237,7 +237,7 @@ func (h *hookAudit) discover(ctx context.Context) error {
 // updateRepositories returns the repositories that are new or renamed, and the ids of those that the hook no longer covers.
 func (h *hookAudit) updateRepositories(listed []repositoryJSON) (changed []*repositoryMemory, left []int64, err error) {
 	var joinings map[int64]ledger.Time
-	if h.memory.CheckedAt == 0 && h.hook.Kind != ledger.RepositoryHook {
+	if h.memory.CheckedAt == 0 && h.hook.IsShared() {
 		joinings, err = h.origin.LoggedJoinings(h.ledgerCtx, h.hook.ID)
 	}
 	if err != nil {
@@ -248,7 +248,7 @@ func (h *hookAudit) updateRepositories(listed []repositoryJSON) (changed []*repo
 	for _, repository := range listed {
 		known := previous[repository.ID]
 		// Nothing happens in an archived repository. One that is known stays, for what happened before.
-		if known == nil && repository.Archived && h.hook.Kind != ledger.RepositoryHook {
+		if known == nil && repository.Archived && h.hook.IsShared() {
 			continue
 		}
 		isNew := known == nil || known.InstallationID != repository.installationID

@@ -57,7 +57,7 @@ type story struct {
 	Hook        view.HookRef
 	Lines       []report.HistoryLine
 	Earlier     int // lines that are left out
-	ReplayTries ledger.ReplayStory
+	ReplayTries ledger.Replays
 }
 
 type auditStory struct {

@@ -33,9 +33,9 @@ type Story struct {
 	Gap       ledger.GapKind `json:"gap"`
 	Saved     bool           `json:"payload_saved"`
 
-	Repository  string             `json:"repository,omitempty"` // for an organization's or App's hook
-	Responses   []ledger.Response  `json:"responses,omitempty"`
-	ReplayTries ledger.ReplayStory `json:"replay_tries,omitzero"`
+	Repository  string            `json:"repository,omitempty"` // for an organization's or App's hook
+	Responses   []ledger.Response `json:"responses,omitempty"`
+	ReplayTries ledger.Replays    `json:"replay_tries,omitzero"`
 
 	InInbox bool           `json:"-"` // that is where its payload is saved
 	Cure    string         `json:"-"` // the command that closes it, if it is a gap
@@ -145,7 +145,7 @@ func (s Selection) story(ctx context.Context, hook ledger.Hook, d ledger.Deliver
 	}
 	story.Responses, err = s.Ledger.Responses(ctx, d.ID)
 	if err == nil && d.SettledAt == 0 {
-		story.ReplayTries, err = s.Ledger.ReplayStory(ctx, d.ID)
+		story.ReplayTries, err = s.Ledger.Replays(ctx, d.ID)
 	}
 	return story, err
 }
