@@ -276,3 +276,24 @@ func (lease Lease) Guard(ctx context.Context) context.Context {
 
 // IsShared reports whether a hook serves many repositories, as an organization's or an App's does.
 func (h Hook) IsShared() bool { return h.Kind != RepositoryHook }
+
+// Replaces reports whether h took over from a hook that was deleted: it is another hook with the same URL,
+// and the same owner. An organization's or an App's hook counts as having the owner of each repository that it may serve.
+// The caller knows which hook is gone. h may have been deleted since.
+func (h Hook) Replaces(gone Hook) bool {
+	if h.ID == gone.ID || h.API != gone.API || h.URL != gone.URL {
+		return false
+	}
+	return h.mayServe(gone) || gone.mayServe(h)
+}
+
+// mayServe reports whether h can be told of the events of all the repositories that another hook serves.
+func (h Hook) mayServe(other Hook) bool {
+	switch h.Kind {
+	case AppHook:
+		return true
+	case OrganizationHook:
+		return strings.EqualFold(h.Name, other.OnGitHub().Owner.Account)
+	}
+	return strings.EqualFold(h.Name, other.Name)
+}
