@@ -78,7 +78,7 @@ func (c *Client) logPage(ctx context.Context, hook Hook, cursor, etag string) (P
 	page := Page{Next: got.cursor, ETag: got.etag, Unchanged: got.unchanged}
 	for _, row := range found {
 		row.GUID = strings.ToLower(text.Clean(row.GUID))
-		row.Status = text.Redact(row.Status)
+		row.Status = text.RedactAnswer(row.Status)
 		row.Event = text.Clean(row.Event)
 		row.Action = text.Clean(row.Action)
 		page.Attempts = append(page.Attempts, row)

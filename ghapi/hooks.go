@@ -46,7 +46,7 @@ func (o Owner) Permission(write bool) string {
 type Hook struct {
 	Owner       Owner  `json:"owner"` // under its current name
 	ID          int64  `json:"id"`    // zero for the App's hook
-	URL         string `json:"url"`   // without credentials or query
+	URL         string `json:"url"`   // without credentials or query, and with a digest for each secret in its path
 	ContentType string `json:"content_type"`
 	Active      bool   `json:"active"`
 	HasSecret   bool   `json:"has_secret"`
@@ -107,7 +107,7 @@ func newHook(owner Owner, hook hookJSON) Hook {
 		Owner:       owner,
 		ID:          hook.ID,
 		Active:      hook.Active,
-		URL:         text.URL(hook.Config.URL),
+		URL:         text.DigestURL(hook.Config.URL),
 		ContentType: text.Clean(hook.Config.ContentType),
 		HasSecret:   hook.Config.Secret != "",
 		UpdatedAt:   hook.UpdatedAt,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
@@ -39,7 +40,7 @@ type Hook struct {
 	Kind        HookKind `db:"kind"`
 	GitHubID    int64    `db:"github_id"` // for an App's hook, which has no id, the App's
 	Name        string   `db:"name"`      // owner/name, or the organization
-	URL         string   `db:"url"`       // redacted
+	URL         string   `db:"url"`       // from text.DigestURL; show it with text.MaskURL
 	ContentType string   `db:"content_type"`
 	FoundBy     string   `db:"found_by"` // the target that last led to it
 
@@ -140,7 +141,7 @@ func (l *Ledger) SaveHook(ctx context.Context, h Hook) (Hook, error) {
 		INSERT INTO hookmend_hooks (api, kind, github_id, name, url, content_type, found_by) VALUES (?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (api, kind, github_id) DO UPDATE
 		SET name = excluded.name, url = excluded.url, content_type = excluded.content_type, found_by = excluded.found_by
-		RETURNING `+hookWithFile, h.API, h.Kind, h.GitHubID, h.Name, h.URL, h.ContentType, h.FoundBy)
+		RETURNING `+hookWithFile, h.API, h.Kind, h.GitHubID, h.Name, text.DigestURL(h.URL), h.ContentType, h.FoundBy)
 }
 
 // SetTrouble records a hook's trouble, or with "" its end. Trouble that changes its kind keeps its start.

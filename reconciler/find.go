@@ -308,7 +308,7 @@ func (f *finder) passOverOthers(usual ghapi.Hook, hooks []ghapi.Hook) {
 	for _, other := range hooks {
 		if other.ID != usual.ID {
 			f.passedOver[other.ID] = true
-			f.notes = append(f.notes, fmt.Sprintf(note, usual.Owner, other.ID, text.Mask(other.URL), usual.ID))
+			f.notes = append(f.notes, fmt.Sprintf(note, usual.Owner, other.ID, text.MaskURL(other.URL), usual.ID))
 		}
 	}
 }

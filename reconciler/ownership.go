@@ -155,11 +155,11 @@ func (r *run) register(found Found, known []ledger.Hook) (ledger.Hook, error) {
 	if role, _ := r.roleFor(stored, listed); role != owner {
 		return stored, nil
 	}
-	if stored.URL != hook.URL {
+	if !text.IsSameURL(stored.URL, hook.URL) {
 		if err := r.ledger.NoteURLChange(r.uncancelledCtx, stored.ID, r.clock.now()); err != nil {
 			return stored, err
 		}
-	} else if stored.Name == hook.Name && stored.ContentType == hook.ContentType && stored.FoundBy == hook.FoundBy {
+	} else if stored.URL == hook.URL && stored.Name == hook.Name && stored.ContentType == hook.ContentType && stored.FoundBy == hook.FoundBy {
 		return stored, nil
 	}
 	return r.ledger.SaveHook(r.uncancelledCtx, hook)

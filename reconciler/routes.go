@@ -114,7 +114,7 @@ func oneURLForReplay(passes []*pass) (string, error) {
 	}
 	if len(urls) > 1 {
 		for i, url := range urls {
-			urls[i] = text.Mask(url)
+			urls[i] = text.MaskURL(url)
 		}
 		return "", usage.Errorf("--replay-to is one URL, but these hooks deliver to different ones (%s), so nothing was replayed: choose with --hook or --hook-url",
 			text.Some(urls, 5))

@@ -88,7 +88,7 @@ type ChoiceError struct {
 func (e *ChoiceError) Error() string {
 	lines := []string{fmt.Sprintf("%s has %d hooks: choose with --hook ID, --hook-url URL or --all-hooks", e.Owner, len(e.Hooks))}
 	for _, h := range e.Hooks {
-		lines = append(lines, fmt.Sprintf("  --hook %d  %s", h.ID, text.Mask(h.URL)))
+		lines = append(lines, fmt.Sprintf("  --hook %d  %s", h.ID, text.MaskURL(h.URL)))
 	}
 	return strings.Join(lines, "\n")
 }

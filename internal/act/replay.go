@@ -191,7 +191,7 @@ func (p ReplayPlan) checkOneReceiver() error {
 		}
 		hook := item.Hook
 		targets[target{receiver: hook.Receiver, url: hook.URL}] = true
-		choice := fmt.Sprintf("--hook %d (%s)", hook.GitHubID, hook.URL)
+		choice := fmt.Sprintf("--hook %d (%s)", hook.GitHubID, text.MaskURL(hook.URL))
 		if hook.Receiver != "" {
 			choice = "--receiver " + hook.Receiver + " " + choice
 		}
@@ -241,7 +241,7 @@ func (p ReplayPlan) Apply(ctx context.Context) (Replay, error) {
 }
 
 func (p ReplayPlan) result() Replay {
-	result := Replay{To: text.URL(p.request.To), DryRun: p.request.DryRun, Deliveries: []Replayed{}, LeftOut: p.leftOut, Unlogged: p.unlogged}
+	result := Replay{To: text.MaskURL(p.request.To), DryRun: p.request.DryRun, Deliveries: []Replayed{}, LeftOut: p.leftOut, Unlogged: p.unlogged}
 	for _, item := range p.items {
 		row := Replayed{
 			GUID:    item.Delivery.GUID,

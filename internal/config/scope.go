@@ -71,6 +71,9 @@ func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, err
 	}
 	for _, value := range c.hookURLs {
 		u, err := usage.ParseURL("--hook-url", value)
+		if err == nil && strings.Contains(u.Path, text.Masked) {
+			err = usage.Errorf("--hook-url: write the real URL, or only the part before the %s that hides its secret", text.Masked)
+		}
 		check("hook-url", "", err)
 		scope.HookURLs = append(scope.HookURLs, u)
 	}

@@ -229,7 +229,7 @@ func (f *forwardSettings) parseTargets() (destinations []Destination, err error)
 		case name == "" && unnamed == 1:
 			name = "default"
 		case name == "":
-			sum := sha256.Sum256([]byte(text.URL(u.String())))
+			sum := sha256.Sum256([]byte(text.WithoutCredentials(u.String())))
 			name = fmt.Sprintf("%s-%x", u.Hostname(), sum[:3])
 		}
 		if indexOf(destinations, name) >= 0 || ledger.IsAlertChannel(name) {

@@ -165,5 +165,5 @@ func (l Location) String() string {
 	if l.Engine == SQLite {
 		return l.Path
 	}
-	return text.URL(l.url.String())
+	return text.WithoutCredentials(l.url.String())
 }

@@ -27,7 +27,7 @@ func (e *examination) checkInbox(ctx context.Context) {
 	if secrets := len(e.Serve.Secrets); secrets == 0 {
 		e.add("inbox", Failure, "every delivery would get 503: "+inbox.ErrNoSecret.Error(), "under serve, set webhook-secret or webhook-secret-file")
 	} else {
-		e.add("inbox", OK, "it takes deliveries at "+e.Serve.WebhookPath+" with "+text.Count(secrets, "secret"), "")
+		e.add("inbox", OK, "it takes deliveries at "+text.MaskURL((&url.URL{Path: e.Serve.WebhookPath}).EscapedPath())+" with "+text.Count(secrets, "secret"), "")
 	}
 	e.checkAddress(ctx, e.Serve.Address)
 	e.checkAddress(ctx, e.Serve.AdminAddress)

@@ -86,7 +86,7 @@ func readHeads(ctx context.Context, found []reconciler.Found) []sample {
 }
 
 func (e *examination) checkHook(s sample) {
-	name, checks := s.Hook.String()+" -> "+s.Hook.URL, len(e.Checks)
+	name, checks := s.Hook.String()+" -> "+text.MaskURL(s.Hook.URL), len(e.Checks)
 	if s.err != nil {
 		e.add("hook", Failure, name+": "+s.err.Error(), "")
 	}

@@ -20,26 +20,41 @@ const (
 	shortestPiece = 6
 )
 
-// gitHubToken matches GitHub's tokens by their prefixes. A receiver that calls GitHub may quote its own in an error.
-var gitHubToken = regexp.MustCompile(`(gh[pousr]|github_pat)_\w{20,}`)
+// word is a run of letters and digits that is too long to be in a secret by chance.
+var word = regexp.MustCompile(`[[:alnum:]]{8,}`)
 
 // Excerpt returns the start of an answer's body as one safe line.
-// It leaves out URLs' paths, GitHub's tokens, the secrets of the URL that gave the answer, and any others that are named.
+// It leaves out URLs' paths, tokens, the secrets of the URL that gave the answer, and any others that are named.
 func Excerpt(body []byte, from *url.URL, otherSecrets []string) string {
 	secrets := secretsOf(from)
 	for _, secret := range otherSecrets {
 		secrets = append(secrets, formsOf(secret)...)
 	}
 	line := strings.Join(strings.Fields(text.Clean(string(body))), " ")
-	line = gitHubToken.ReplaceAllString(line, "…")
+	// Tokens go first, since a secret's piece that is cut out of one would leave the rest unrecognized.
+	line = text.WithoutTokens(line)
 	// Longer ones go first, since one secret can contain another.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	for _, secret := range secrets {
 		if len(secret) >= shortestSecret {
-			line = strings.ReplaceAll(line, secret, "…")
+			line = strings.ReplaceAll(line, secret, text.Masked)
 		}
 	}
-	return text.Clip(text.Redact(line), excerptLength)
+	return text.Clip(text.RedactAnswer(withoutFragments(line, secrets)), excerptLength)
+}
+
+// withoutFragments masks what is left of a secret that a page has cut short, or put in another case.
+func withoutFragments(line string, secrets []string) string {
+	random := strings.ToLower(strings.Join(slices.DeleteFunc(secrets, func(secret string) bool { return !text.MayBeSecret(secret) }), " "))
+	if random == "" {
+		return line
+	}
+	return word.ReplaceAllStringFunc(line, func(found string) string {
+		if strings.Contains(random, strings.ToLower(found)) {
+			return text.Masked
+		}
+		return found
+	})
 }
 
 // formsOf returns what an answer may quote of a secret: all of it, what Basic authentication encodes, and each run of letters and digits.
@@ -72,6 +87,11 @@ func secretsOf(u *url.URL) []string {
 		password, _ := u.User.Password()
 		basicAuth := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
 		secrets = append(secrets, u.User.Username(), password, basicAuth)
+	}
+	for _, secret := range slices.Clone(secrets) {
+		if text.MayBeSecret(secret) {
+			secrets = append(secrets, formsOf(secret)...)
+		}
 	}
 	return secrets
 }

@@ -130,7 +130,7 @@ func (c *connection) watch(ctx context.Context) context.Context {
 func (c *connection) failure(err error) Result {
 	switch {
 	case !errors.Is(err, context.DeadlineExceeded):
-		cause := errors.New(text.Redact(text.WithoutURL(err).Error()))
+		cause := errors.New(text.RedactAnswer(text.WithoutURL(err).Error()))
 		return Result{Answer: answer.Answer{HungUp: c.open.Load()}, Err: cause}
 	case c.dialing.Load():
 		return Result{Err: errors.New("timed out while connecting")}

@@ -64,3 +64,12 @@ func TestAnExcerptHidesASecretThatIsEscapedOrQuotedInPart(t *testing.T) {
 		want.Text(t, excerpt, "wrong key ", " on a dark day")
 	}
 }
+
+func TestAnExcerptHidesItsOwnPathHoweverThatIsQuoted(t *testing.T) {
+	from := &url.URL{Scheme: "https", Host: "chat.example", Path: "/hook/bot7:HUSHaB3dE5fG7hJ9kL1"}
+	for _, quoted := range []string{"%2Fhook%2Fbot7%3AHUSHaB3dE5fG7hJ9kL1", "bot7&#58;HUSHaB3dE5fG7hJ9kL1", "bot7:HUSHaB3dE5...", "hushab3de5fg7hj9kl1"} {
+		excerpt := httpsend.Excerpt([]byte("unknown key "+quoted+" in request"), from, nil)
+		want.NoText(t, strings.ToUpper(excerpt), "HUSH")
+		want.Text(t, excerpt, "unknown key ", " in request")
+	}
+}

@@ -218,7 +218,7 @@ func (s Samples) Push(ctx context.Context, url string) error {
 		pusher.Grouping(pair[0], strings.Join(pair[1:], ""))
 	}
 	if err := pusher.AddContext(ctx); err != nil {
-		return errors.New(text.Redact(text.WithoutURL(err).Error()))
+		return errors.New(text.RedactAnswer(text.WithoutURL(err).Error()))
 	}
 	return nil
 }

@@ -33,45 +33,37 @@ func Clip(s string, n int) string {
 	return s
 }
 
-// URL returns raw without its user, password, query and fragment.
-func URL(raw string) string {
-	u, err := url.Parse(raw)
-	if err != nil || u.Opaque != "" {
-		return "(unreadable URL)"
-	}
-	public := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
-	return Clean(public.String())
-}
-
-// Mask hides the long parts of the path of somebody else's URL, where chat services keep the secrets of their hooks.
-func Mask(url string) string {
-	const (
-		firstPathPart   = 3 // It follows the scheme, an empty part and the host.
-		minSecretLength = 20
-	)
-	parts := strings.Split(url, "/")
-	for i, part := range parts {
-		if i >= firstPathPart && len(part) >= minSecretLength {
-			parts[i] = "…"
-		}
-	}
-	return strings.Join(parts, "/")
-}
-
 const maxRedactedLength = 300
 
 // embeddedURL matches a URL in free text. Its groups are the scheme with ://, and the host.
 var embeddedURL = regexp.MustCompile(`([a-zA-Z][a-zA-Z0-9+.-]*://)(?:\S*@)?([^\s/?#"]*)\S*`)
 
-// Redact cleans free text and cuts each URL in it down to its scheme and host.
+// token matches a credential by its shape, even if it has been cut short. Its dots are part of it, as in ghs_APPID_JWT.
+var token = regexp.MustCompile(`(?:` + strings.Join([]string{
+	`(?:gh[pousr]|github_pat)_(?:[\w-]*[A-Z\d]|\w{20})`, // GitHub's. A word such as highs_and_lows is not one.
+	`eyJ[\w-]{8}`,            // a JWT, such as an App's
+	`\bhm_[a-z2-7]{12}`,      // our own
+	`(?:whsec_|xox[a-z]-)\w`, // a key of Standard Webhooks, or a token of Slack
+	`[Bb]earer [\w.+/-]{20}`,
+}, "|") + `)(?:[\w+/=-]|\.[\w-]|%[[:xdigit:]]{2})*`)
+
+// Redact cleans free text, takes tokens out of it, and cuts each URL in it down to its scheme and host.
 // Paths go too, since many receivers keep a secret there.
-func Redact(s string) string {
+func Redact(s string) string { return Clip(redact(s), maxRedactedLength) }
+
+// RedactAnswer is Redact for what a receiver said, or what was said of it. That often has a path without its scheme.
+func RedactAnswer(s string) string { return Clip(MaskPaths(redact(s)), maxRedactedLength) }
+
+func redact(s string) string {
 	s = Clean(s)
 	if strings.Contains(s, "://") {
 		s = embeddedURL.ReplaceAllStringFunc(s, schemeAndHost)
 	}
-	return Clip(s, maxRedactedLength)
+	return WithoutTokens(s)
 }
+
+// WithoutTokens masks whatever is shaped like a credential. A receiver that calls GitHub may quote its own in an error.
+func WithoutTokens(s string) string { return token.ReplaceAllString(s, Masked) }
 
 func schemeAndHost(raw string) string {
 	u, err := url.Parse(strings.TrimRight(raw, `":,`))

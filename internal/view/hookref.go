@@ -16,7 +16,7 @@ type HookRef struct {
 	ID       int64           `json:"id,string"` // GitHub's; for an App's hook, the App's
 	Kind     ledger.HookKind `json:"kind"`
 	Name     string          `json:"name"`
-	URL      string          `json:"url"`
+	URL      string          `json:"url"` // masked, so two URLs can look alike: compare those of ledger.Hook
 	API      string          `json:"api_url"`
 	Receiver string          `json:"receiver,omitempty"` // empty for a hook that only flags select
 
@@ -32,7 +32,7 @@ func RefOf(h ledger.Hook) HookRef {
 		ID:         h.GitHubID,
 		Kind:       h.Kind,
 		Name:       h.Name,
-		URL:        h.URL,
+		URL:        text.MaskURL(h.URL),
 		API:        h.API,
 		Receiver:   h.Receiver,
 		configFile: h.ConfigFile,

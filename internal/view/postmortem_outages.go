@@ -102,7 +102,7 @@ func newOutage(first ledger.Hook, whole failureRun, runs []failureRun, query Pos
 		repositoriesByName: map[string]*AffectedRepository{},
 	}
 	if outage.Receiver == "" {
-		outage.URL = text.Mask(first.URL)
+		outage.URL = text.MaskURL(first.URL)
 	}
 	places := map[HookRef]int{}
 	for _, run := range runs {

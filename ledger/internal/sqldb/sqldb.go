@@ -152,6 +152,31 @@ func (db *DB) CopyTo(ctx context.Context, path string) error {
 	return err
 }
 
+// largestToRewrite keeps EraseFreeSpace to some seconds, for which an application's INSERT has to wait.
+const largestToRewrite = 500 << 20
+
+// EraseFreeSpace rewrites a SQLite file and empties its log, so that no changed or deleted value is left in them. PostgreSQL is left to its autovacuum.
+func (db *DB) EraseFreeSpace(ctx context.Context) error {
+	if db.location.Engine != dburl.SQLite {
+		return nil
+	}
+	size, err := First[int64](db.Read(ctx), `SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`)
+	if err != nil {
+		return err
+	}
+	if size > largestToRewrite {
+		return errors.New("it is too large to rewrite now")
+	}
+	_, vacuumErr := db.writer.ExecContext(ctx, `VACUUM`)
+	// After a VACUUM that filled the disk, this gives the space back.
+	var isBusy, pages, copied int
+	err = db.writer.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&isBusy, &pages, &copied)
+	if isBusy != 0 {
+		err = errors.New("another process is reading it")
+	}
+	return errors.Join(vacuumErr, err)
+}
+
 // String names the ledger without its credentials.
 func (db *DB) String() string { return db.location.String() }
 
