@@ -4,7 +4,7 @@
 // leaves this package redacted and without control characters.
 //
 // Only the names that the Examples of package reconciler and the manual show are promised to stay:
-// Config, DotCom, Token, Credentials, Session and Owner. The others may change with any release.
+// Config, DotCom, Off, Token, Credentials, Session and Owner. The others may change with any release.
 package ghapi
 
 import (
@@ -26,13 +26,20 @@ import (
 // DotCom is the API of github.com.
 const DotCom = "https://api.github.com"
 
+// The values of Config's Rate and Reserve that have names.
+const (
+	DefaultRate    = 1
+	DefaultReserve = 20
+	Off            = -1
+)
+
 // Config says where the API is and how hard it may be used.
 type Config struct {
 	// APIURL is used exactly as given, such as https://api.github.com or https://HOST/api/v3.
 	APIURL string
-	// Rate is the redelivery requests a second for each credential. Zero turns all pacing off.
+	// Rate is the redelivery requests a second for each credential. Zero means DefaultRate, and Off turns all pacing off.
 	Rate float64
-	// Reserve is the percentage of the hourly quota to leave for the credential's other users.
+	// Reserve is the percentage of the hourly quota to leave for the credential's other users. Zero means DefaultReserve, and Off leaves none.
 	Reserve int
 	// Transport, Log and Session are optional.
 	Transport http.RoundTripper
@@ -45,6 +52,7 @@ type Config struct {
 type Client struct {
 	rest      *github.Client
 	transport *transport
+	caller    string
 }
 
 func newClient(config Config, auth authenticator, account *account) (*Client, error) {
@@ -56,14 +64,14 @@ func newClient(config Config, auth authenticator, account *account) (*Client, er
 		origin: base,
 		auth:   auth,
 		next:   config.Transport,
-		pacer:  newPacer(config.Rate, config.Reserve, &account.limits, cmp.Or(config.Log, slog.New(slog.DiscardHandler))),
+		pacer:  newPacer(cmp.Or(config.Rate, DefaultRate), max(cmp.Or(config.Reserve, DefaultReserve), 0), &account.limits, cmp.Or(config.Log, slog.New(slog.DiscardHandler))),
 	}
 	if t.next == nil {
 		t.next = sharedTransport
 	}
 	rest := github.NewClient(&http.Client{Transport: t, CheckRedirect: checkRedirect})
 	rest.BaseURL, rest.UserAgent = base, "hookmend"
-	return &Client{rest: rest, transport: t}, nil
+	return &Client{rest: rest, transport: t, caller: account.caller}, nil
 }
 
 var sharedTransport = &http.Transport{
@@ -86,9 +94,15 @@ func (c *Client) API() string {
 	return c.rest.BaseURL.Scheme + "://" + strings.ToLower(c.rest.BaseURL.Host) + strings.TrimRight(c.rest.BaseURL.Path, "/")
 }
 
+// Credential names the API and who calls it, with no secret. All tokens have one name, since nothing in a token says whose it is.
+func (c *Client) Credential() string { return c.API() + " " + c.caller }
+
 // Usage is what a Client has spent, and what GitHub last said of its quota and its clock.
 type Usage struct {
-	Calls     int
+	Calls    int
+	Requests int // those of Calls that asked for a redelivery
+	// Uncounted is the calls that have cost quota since TakeUncounted, in any run of the Session.
+	Uncounted int
 	Answered  bool // GitHub has told its time
 	Limit     int  // an hour; zero where GitHub states none
 	Remaining int
@@ -101,7 +115,12 @@ type Usage struct {
 // Usage returns the Client's usage so far.
 func (c *Client) Usage() Usage { return c.transport.pacer.usage() }
 
+// TakeUncounted returns Usage's Uncounted and sets it to zero, for a caller that keeps count where GitHub does not.
+func (c *Client) TakeUncounted() int { return c.transport.pacer.takeUncounted() }
+
 var (
+	// ErrNoAnswer marks the error of a call that GitHub did not answer.
+	ErrNoAnswer = errors.New("no answer")
 	// ErrNotSent marks the error of a request that GitHub certainly did not carry out, and did not refuse on its merits.
 	ErrNotSent = errors.New("not sent")
 	// ErrBadCursor means that GitHub no longer takes a cursor, so the scan must start over.

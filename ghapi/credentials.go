@@ -193,14 +193,25 @@ type accountKey struct {
 	installation int64
 }
 
+func (k accountKey) caller() string {
+	switch {
+	case k.app == "":
+		return "token"
+	case k.installation == 0:
+		return "app " + k.app
+	}
+	return fmt.Sprint("installation ", k.installation)
+}
+
 type account struct {
+	caller string
 	token  tokenSlot
 	limits limits
 }
 
 func (s *Session) account(key accountKey) *account {
 	if s == nil {
-		return &account{}
+		return &account{caller: key.caller()}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -208,7 +219,7 @@ func (s *Session) account(key accountKey) *account {
 		s.accounts = map[accountKey]*account{}
 	}
 	if s.accounts[key] == nil {
-		s.accounts[key] = &account{}
+		s.accounts[key] = &account{caller: key.caller()}
 	}
 	return s.accounts[key]
 }

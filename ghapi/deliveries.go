@@ -88,7 +88,12 @@ func (c *Client) logPage(ctx context.Context, hook Hook, cursor, etag string) (P
 
 // AwaitTurn waits until Redeliver would send at once, so that a caller can decide at the last moment.
 func (c *Client) AwaitTurn(ctx context.Context) error {
-	return c.transport.pacer.await(ctx, postPoints, true, func(time.Time) {})
+	return c.transport.pacer.await(ctx, need{points: postPoints, redelivery: true}, func(time.Time) {})
+}
+
+// AwaitSpareTurn waits until a call that can wait would hold up no redelivery.
+func (c *Client) AwaitSpareTurn(ctx context.Context) error {
+	return c.transport.pacer.await(ctx, spareTurn, func(time.Time) {})
 }
 
 // Redeliver asks GitHub, once, to send an attempt's delivery again. The error wraps ErrNotSent

@@ -33,6 +33,7 @@ type limits struct {
 	minute      lastMinute
 	nextRequest time.Time
 	heldUntil   time.Time // by a limit that GitHub has announced
+	uncounted   int
 }
 
 // pacer decides when one credential may make its next call.
@@ -63,16 +64,30 @@ func newPacer(rate float64, reserve int, shared *limits, log *slog.Logger) *pace
 	return p
 }
 
+// need is what a call must find free of GitHub's limits before it may go.
+type need struct {
+	points int
+	// responseTime is wanted on top of the call's own.
+	responseTime time.Duration
+	redelivery   bool
+}
+
+// spareTurn leaves half of each minute free, which is more than requests at the default rate take with their looks at the log.
+var spareTurn = need{points: pointsPerMinute / 2, responseTime: responseTimePerMinute / 2}
+
 // admit waits until a call may go, and counts it. The caller must then call observe.
 func (p *pacer) admit(ctx context.Context, method string, redelivery bool) error {
 	cost := 1
 	if method == http.MethodPost {
 		cost = postPoints
 	}
-	return p.await(ctx, cost, redelivery, func(now time.Time) {
+	return p.await(ctx, need{points: cost, redelivery: redelivery}, func(now time.Time) {
 		p.overlapping = p.inFlight > 0
 		p.inFlight++
 		p.used.Calls++
+		if redelivery {
+			p.used.Requests++
+		}
 		if p.interval == 0 {
 			return
 		}
@@ -83,13 +98,13 @@ func (p *pacer) admit(ctx context.Context, method string, redelivery bool) error
 	})
 }
 
-// await waits for the first moment that a call of this cost may go, and then calls onReady under the lock.
-func (p *pacer) await(ctx context.Context, cost int, redelivery bool, onReady func(now time.Time)) error {
+// await waits for the first moment that a call with this need may go, and then calls onReady under the lock.
+func (p *pacer) await(ctx context.Context, n need, onReady func(now time.Time)) error {
 	for ctx.Err() == nil {
 		p.mu.Lock()
 		now := time.Now()
 		awaitsAnswer, nextAnswer := p.mustAwaitAnswer(now), p.nextAnswer
-		at, err := p.readyAt(ctx, now, cost, redelivery)
+		at, err := p.readyAt(ctx, now, n)
 		ready := err == nil && !awaitsAnswer && !at.After(now)
 		if ready {
 			onReady(now)
@@ -112,7 +127,7 @@ func (p *pacer) await(ctx context.Context, cost int, redelivery bool, onReady fu
 }
 
 // readyAt returns when a call may go, or the error that says why it may not.
-func (p *pacer) readyAt(ctx context.Context, now time.Time, cost int, redelivery bool) (time.Time, error) {
+func (p *pacer) readyAt(ctx context.Context, now time.Time, n need) (time.Time, error) {
 	if p.stopped == nil {
 		deadline, hasDeadline := ctx.Deadline()
 		if hasDeadline && p.heldUntil.After(deadline) {
@@ -121,10 +136,10 @@ func (p *pacer) readyAt(ctx context.Context, now time.Time, cost int, redelivery
 		p.stopped = p.reasonToStop(now)
 	}
 	at := p.heldUntil
-	if redelivery {
+	if n.redelivery {
 		at = later(at, p.nextRequest)
 	}
-	return later(at, p.minute.roomAt(now, cost, p.inFlight)), p.stopped
+	return later(at, p.minute.roomAt(now, n, p.inFlight)), p.stopped
 }
 
 // reasonToStop returns nil if the run may make more calls.
@@ -172,6 +187,9 @@ func (p *pacer) observe(method string, resp *http.Response, body []byte) (limite
 	p.nextAnswer = make(chan struct{})
 	if resp == nil {
 		return false
+	}
+	if resp.StatusCode != http.StatusNotModified {
+		p.uncounted++
 	}
 	now := time.Now()
 	if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
@@ -275,8 +293,16 @@ func (p *pacer) usage() Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	used := p.used
+	used.Uncounted = p.uncounted
 	used.Low = used.Limit > 0 && time.Now().Before(p.resets) && p.spare() <= used.Limit/10
 	return used
+}
+
+func (p *pacer) takeUncounted() (calls int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	calls, p.uncounted = p.uncounted, 0
+	return calls
 }
 
 func later(a, b time.Time) time.Time {
@@ -325,10 +351,10 @@ func (m *lastMinute) addResponse(now time.Time, took time.Duration) {
 }
 
 // roomAt is the earliest time at which one more call fits within both limits.
-func (m *lastMinute) roomAt(now time.Time, points, inFlight int) time.Time {
+func (m *lastMinute) roomAt(now time.Time, n need, inFlight int) time.Time {
 	m.forgetOld(now)
-	at := m.responseTimeRoomAt(now, inFlight)
-	if excess := len(m.points) + points - pointsPerMinute; excess > 0 {
+	at := m.responseTimeRoomAt(now, n.responseTime, inFlight)
+	if excess := len(m.points) + n.points - pointsPerMinute; excess > 0 {
 		at = later(at, m.points[excess-1].Add(spendingWindow))
 	}
 	return at
@@ -345,8 +371,8 @@ func (m *lastMinute) forgetOld(now time.Time) {
 }
 
 // responseTimeRoomAt expects the next call, and each that is in flight, to take the average time.
-func (m *lastMinute) responseTimeRoomAt(now time.Time, inFlight int) time.Time {
-	excess := m.responseTime + m.average*time.Duration(inFlight+1) - responseTimePerMinute
+func (m *lastMinute) responseTimeRoomAt(now time.Time, extra time.Duration, inFlight int) time.Time {
+	excess := m.responseTime + extra + m.average*time.Duration(inFlight+1) - responseTimePerMinute
 	at := now
 	for _, oldest := range m.responses {
 		if excess <= 0 {

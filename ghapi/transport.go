@@ -96,7 +96,7 @@ func (t *transport) giveUp(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	// Not wrapped: a call's own deadline must not look like the run's.
-	err = fmt.Errorf("no answer from %s (%s): check --api-url and the network", t.origin.Host, text.Redact(err.Error()))
+	err = fmt.Errorf("%w from %s (%s): check --api-url and the network", ErrNoAnswer, t.origin.Host, text.Redact(err.Error()))
 	if t.unreachable.Add(1) >= maxUnreachable {
 		return t.pacer.stop(err)
 	}

@@ -141,10 +141,3 @@ func deliveryIDs(deliveries []Delivery) []int64 {
 	}
 	return ids
 }
-
-// SaveResponse keeps the start of what the receiver answered to a delivery's newest attempt.
-func (l *Ledger) SaveResponse(ctx context.Context, d Delivery, excerpt string) error {
-	return l.db.Exec(ctx, `
-		UPDATE hookmend_attempts SET response = ? WHERE id = ? AND delivery_id = (SELECT id FROM hookmend_deliveries WHERE guid = ? AND hook_id = ?)`,
-		excerpt, d.AttemptID, d.GUID, d.HookID)
-}

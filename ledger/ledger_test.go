@@ -121,7 +121,7 @@ func TestALapsedHolderCanWriteNothing(t *testing.T) {
 			"OpenGaps":         l.OpenGaps(ctx, ledger.Expired, []int64{d.ID}, now),
 			"SaveBlindGap":     l.SaveBlindGap(ctx, ledger.BlindGap{HookID: hook.ID, Range: ledger.Range{From: 1, To: 2}}),
 			"SavePayload":      l.SavePayload(ctx, ledger.Payload{DeliveryID: d.ID, Body: []byte("{}")}),
-			"NoteFailedRescue": l.NoteFailedRescue(ctx, d.ID, now),
+			"NoteFailedDetail": l.NoteFailedDetail(ctx, d.ID, now),
 			"Forget":           l.Forget(ctx, hook.ID, []int64{d.ID}, now),
 		} {
 			if !errors.Is(err, ledger.ErrLeaseLost) {

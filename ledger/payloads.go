@@ -31,11 +31,6 @@ func (l *Ledger) SavePayload(ctx context.Context, p Payload) error {
 	})
 }
 
-// NoteFailedRescue records that GitHub did not give up a delivery's payload.
-func (l *Ledger) NoteFailedRescue(ctx context.Context, deliveryID int64, now Time) error {
-	return l.db.Exec(ctx, `UPDATE hookmend_deliveries SET rescue_tries = rescue_tries + 1, rescue_at = ? WHERE id = ?`, now, deliveryID)
-}
-
 // Payload returns a delivery's saved payload, or the zero Payload.
 func (l *Ledger) Payload(ctx context.Context, deliveryID int64) (Payload, error) {
 	return sqldb.First[Payload](l.db.Read(ctx), `SELECT delivery_id, repository_name, headers, body FROM hookmend_payloads WHERE delivery_id = ?`, deliveryID)

@@ -54,16 +54,13 @@ func (l *Ledger) PruneSettled(ctx context.Context, hookID int64, before Time) er
 // PruneHooks deletes these hooks' payloads of deliveries that settled before a time.
 // It also deletes those of the hooks that went before then and have nothing left to tell: no delivery, and no open blind or unlogged gap.
 func (l *Ledger) PruneHooks(ctx context.Context, hookIDs []int64, before Time) error {
-	deletePayloads := l.deleting(ctx,
-		`DELETE FROM hookmend_payloads WHERE delivery_id IN (?)`,
-		`UPDATE hookmend_deliveries SET saved = FALSE WHERE id IN (?)`)
 	deleteHooks := l.deleting(ctx,
 		`DELETE FROM hookmend_blind_gaps WHERE hook_id IN (?)`,
 		`DELETE FROM hookmend_facts WHERE hook_id IN (?)`,
 		`DELETE FROM hookmend_audit_progress WHERE hook_id IN (?)`,
 		`DELETE FROM hookmend_hooks WHERE id IN (?)`)
 	for batch := range slices.Chunk(hookIDs, sqldb.BatchSize) {
-		err := l.prune(ctx, deletePayloads, `
+		err := l.prune(ctx, l.deletingPayloads(ctx), `
 			SELECT delivery_id FROM hookmend_payloads
 			WHERE (SELECT hook_id FROM hookmend_deliveries WHERE id = delivery_id AND settled_at BETWEEN 1 AND ?) IN (?)`, before, batch)
 		if err != nil {

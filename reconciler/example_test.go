@@ -27,7 +27,7 @@ func ExampleRun() {
 		panic(err)
 	}
 	defer store.Close()
-	// For github.com, use ghapi.DotCom, and set Rate and Reserve so that calls are paced.
+	// For github.com, use ghapi.DotCom. Calls are paced as the command's are.
 	credentials, err := ghapi.Token(ghapi.Config{APIURL: demo.github.URL}, fakegithub.Token)
 	if err != nil {
 		panic(err)

@@ -20,7 +20,7 @@ func (p *pass) finish(ctx context.Context) {
 	p.rules.RetryNow = false // the standing is what the next pass will find
 	var err error
 	if p.hasLease() {
-		err = errors.Join(p.recordTrouble(), p.recordReceiptsUse(), p.openGapsAndPrune(ctx), p.release())
+		err = errors.Join(p.closeDetails(), p.recordTrouble(), p.recordReceiptsUse(), p.openGapsAndPrune(ctx), p.release())
 	} else {
 		err = p.takeStanding(p.now(), nil)
 	}

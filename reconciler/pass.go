@@ -30,7 +30,8 @@ const (
 )
 
 // pass is one run's work on one hook. It reads the log (read.go), settles what has arrived (settle.go),
-// queues what is due (plan.go), sends it (sender.go) and opens gaps (finish.go). One goroutine uses a pass at a time.
+// queues what is due (plan.go), sends it (sender.go) and opens gaps (finish.go). One goroutine uses a pass at a time,
+// apart from those that read details beside it (details.go).
 type pass struct {
 	run      *run
 	log      *slog.Logger
@@ -61,6 +62,10 @@ type pass struct {
 	latePushes            latePushes
 	sightings             sightings
 
+	// quota is that of the hook's credential, and nil if GitHub does not list the hook.
+	quota   *quota
+	details details
+
 	result passResult
 }
 
@@ -70,7 +75,6 @@ type passResult struct {
 	readErr error // why the log could not be read, which may be that the run stopped
 
 	planned        bool
-	worthSaving    int      // payloads, when the plan was made
 	missing        []string // a sample of the missing deliveries that are left to GitHub
 	olderThanSince int
 	due, withheld  []Entry // in a dry run
@@ -237,8 +241,8 @@ func (p *pass) note(remark string) { p.result.notes = append(p.result.notes, rem
 
 // isIdle reports whether the pass has no more use for its lease.
 func (p *pass) isIdle() bool {
-	hasMoreOnGitHub := p.presence == listed && (p.result.worthSaving > 0 || p.hasMoreToRead())
-	return p.state == halted || p.toHook.queue.isEmpty() && p.toDestination.queue.isEmpty() && !hasMoreOnGitHub
+	hasNothingToSend := p.toHook.queue.isEmpty() && p.toDestination.queue.isEmpty()
+	return p.state == halted || hasNothingToSend && (p.presence != listed || !p.hasMoreToRead() && !p.hasDetailsToRead())
 }
 
 // hasMoreToRead reports whether the pass yielded, or was not started, before it had read the whole log.

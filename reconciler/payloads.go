@@ -1,19 +1,20 @@
 package reconciler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
-	"slices"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
+
+// This file reads one delivery's detail, and keeps what is wanted of it. details.go says which are read, and when.
+
+// mostBytesAtHand bounds the payloads that a run holds in memory in case their deliveries are withheld.
+const mostBytesAtHand = 16 << 20
 
 // fetchFailure is GitHub's failure to give a payload. Any other error from fetchPayload is the ledger's.
 type fetchFailure struct{ error }
@@ -25,52 +26,177 @@ func isFetchFailure(err error) bool {
 	return found
 }
 
-// fetchPayload makes a detail call, and indexes the payload. With keep, it also saves it.
+// details is what a pass knows of its deliveries' details. It is the one part of a pass that several goroutines share.
+type details struct {
+	mu     sync.Mutex
+	byGUID map[string]*detail
+	// worthSaving has the ids of the deliveries whose payloads --rescue-after wanted when the plan was made.
+	worthSaving map[int64]bool
+	// rescued has those of them that the pass has saved.
+	rescued []int64
+	// ledgerErr ends the reading. The pass takes it over once the readers have stopped.
+	ledgerErr error
+}
+
+// detail is one delivery's. Its fields belong to whoever has the turn.
+type detail struct {
+	turn                       chan struct{} // has room for one
+	isRead, isSaved, isRefused bool
+	facts                      subject.Facts
+	atHand                     ledger.Payload // has no body unless it is held in memory
+}
+
+// take waits until nobody else is at work on a delivery's detail. The caller must release it.
+func (ds *details) take(guid string) *detail {
+	ds.mu.Lock()
+	if ds.byGUID == nil {
+		ds.byGUID = map[string]*detail{}
+	}
+	known := ds.byGUID[guid]
+	if known == nil {
+		known = &detail{turn: make(chan struct{}, 1)}
+		ds.byGUID[guid] = known
+	}
+	ds.mu.Unlock()
+	known.turn <- struct{}{}
+	return known
+}
+
+func (d *detail) release() { <-d.turn }
+
+func (ds *details) setWorthSaving(ids map[int64]bool) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	ds.worthSaving = ids
+}
+
+func (ds *details) isWorthSaving(id int64) bool {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return ds.worthSaving[id]
+}
+
+func (ds *details) noteSaved(id int64) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	if ds.worthSaving[id] {
+		ds.rescued = append(ds.rescued, id)
+	}
+}
+
+// hasQuotaForDetails reports whether more than half of the hour's quota is left.
+func (p *pass) hasQuotaForDetails() bool { return p.quota != nil && p.quota.hasHalfLeftAfter(0) }
+
+// fetchPayload returns what a delivery is about, and stores that with the start of the receiver's answer.
+// It saves the payload if keep or --rescue-after says so. Several goroutines may call it.
+// It calls GitHub only if this pass has not read that detail, or no longer has a payload that must now be saved.
+func (p *pass) fetchPayload(ctx context.Context, d ledger.Delivery, keep bool) (subject.Facts, error) {
+	known := p.details.take(d.GUID)
+	defer known.release()
+	err := p.completeDetail(ctx, d, known, keep)
+	return known.facts, err
+}
+
+func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *detail, keep bool) error {
+	keep = (keep || p.details.isWorthSaving(d.ID)) && !d.Saved && !known.isSaved
+	switch {
+	case keep && known.atHand.Body != nil:
+		return p.savePayload(known, known.atHand)
+	case known.isRead && !keep:
+		return nil
+	}
+	attemptID := p.attemptToRead(d)
+	return p.withPayload(ctx, attemptID, func(fetched ghapi.Payload) error {
+		known.facts = subject.Of(d.Event, fetched.JSON)
+		if err := p.saveDetail(d, attemptID, known.facts, fetched.Response); err != nil {
+			return err
+		}
+		known.isRead = true
+		payload := ledger.Payload{DeliveryID: d.ID, Headers: ledger.WebhookHeaders(fetched.Headers), Body: fetched.JSON, Repository: known.facts.Repository}
+		if keep {
+			return p.savePayload(known, payload)
+		}
+		isSavedIfWithheld := d.SettledAt == 0 && !d.Saved && (d.Event == "push" || d.Event == "pull_request")
+		if size := int64(len(payload.Body)); isSavedIfWithheld && p.run.bytesAtHand.Load()+size <= mostBytesAtHand {
+			p.run.bytesAtHand.Add(size)
+			known.atHand = payload
+		}
+		return nil
+	})
+}
+
+// attemptToRead chooses one that failed, where GitHub still has one, since its answer says what went wrong.
+func (p *pass) attemptToRead(d ledger.Delivery) int64 {
+	gotThroughLater := d.OKAt > 0 && d.Cause != "" && d.Cause != ledger.CauseMissing
+	if gotThroughLater && p.now().Sub(d.FirstAt) < p.run.githubWindow {
+		return d.FirstID
+	}
+	return d.AttemptID
+}
+
+// withPayload makes a detail call, and hands the result to use.
 //
 // A payload may be 25 MB, and is copied several times on its way to the ledger. So a run holds one large payload at a time,
 // however many credentials it has. Fetching that again in its turn costs a call, but leaves no answer half read while it waits.
-func (p *pass) fetchPayload(ctx context.Context, d ledger.Delivery, keep bool) (subject.Facts, error) {
+func (p *pass) withPayload(ctx context.Context, attemptID int64, use func(ghapi.Payload) error) error {
 	client, hook := p.found.Client, p.found.GitHub
-	payload, err := client.SmallPayload(ctx, hook, d.AttemptID)
+	payload, err := client.SmallPayload(ctx, hook, attemptID)
 	if errors.Is(err, ghapi.ErrLargePayload) {
 		p.run.largePayloadTurn <- struct{}{}
 		defer func() { <-p.run.largePayloadTurn }()
 		// Left to itself, the collector would let the copies pile up to twice what is in use.
 		defer debug.FreeOSMemory()
-		payload, err = client.Payload(ctx, hook, d.AttemptID)
+		payload, err = client.Payload(ctx, hook, attemptID)
 		debug.FreeOSMemory()
 	}
 	if err != nil {
-		return subject.Facts{}, fetchFailure{err}
+		return fetchFailure{err}
 	}
-	facts, err := p.indexPayload(d, payload.JSON)
-	if err == nil && p.hook.IsShared() && d.RepositoryID != 0 && facts.Repository != "" {
-		err = p.ledger.SaveRepository(p.ctx, ledger.Repository{API: p.hook.API, ID: d.RepositoryID, Name: facts.Repository})
-	}
-	if err == nil && payload.Response != "" {
-		err = p.ledger.SaveResponse(p.ctx, d, payload.Response)
-	}
-	if err != nil || !keep {
-		return facts, err
-	}
-	return facts, p.ledger.SavePayload(p.ctx, ledger.Payload{
-		DeliveryID: d.ID, Headers: ledger.WebhookHeaders(payload.Headers), Body: payload.JSON, Repository: facts.Repository,
-	})
+	return use(payload)
 }
 
-// indexPayload remembers what a payload is about.
-func (p *pass) indexPayload(d ledger.Delivery, payload []byte) (subject.Facts, error) {
-	entry := ledger.IndexEntry{GUID: d.GUID, Facts: subject.Of(d.Event, payload), IndexedAt: int64(p.now())}
-	return entry.Facts, p.ledger.Index(p.ctx, entry)
+func (p *pass) saveDetail(d ledger.Delivery, attemptID int64, facts subject.Facts, response string) error {
+	hook := p.found.Hook
+	if hook.IsShared() && d.RepositoryID != 0 && facts.Repository != "" {
+		if err := p.ledger.SaveRepository(p.ctx, ledger.Repository{API: hook.API, ID: d.RepositoryID, Name: facts.Repository}); err != nil {
+			return err
+		}
+	}
+	about := ledger.IndexEntry{GUID: d.GUID, Facts: facts, IndexedAt: int64(p.now())}
+	return p.ledger.SaveDetail(p.ctx, ledger.Detail{HookID: hook.ID, AttemptID: attemptID, About: about, Response: response})
 }
 
-const (
-	rescuesAtOnce = 4
-	// rescueTriesPastWindow is how often GitHub is asked for a payload that it has most likely dropped.
-	rescueTriesPastWindow = 1
-)
+func (p *pass) savePayload(known *detail, payload ledger.Payload) error {
+	if err := p.ledger.SavePayload(p.ctx, payload); err != nil {
+		return err
+	}
+	known.isSaved = true
+	p.letGo(known)
+	p.details.noteSaved(payload.DeliveryID)
+	return nil
+}
 
-// isWorthSaving reports whether a delivery's payload should be fetched now.
+func (p *pass) letGo(known *detail) {
+	p.run.bytesAtHand.Add(-int64(len(known.atHand.Body)))
+	known.atHand = ledger.Payload{}
+}
+
+// closeDetails comes after the last read. It deletes the payloads that the pass saved of deliveries which it then recovered.
+func (p *pass) closeDetails() error {
+	ds := &p.details
+	for _, known := range ds.byGUID {
+		p.letGo(known)
+	}
+	dropped, err := p.ledger.DropSettledPayloads(p.ctx, ds.rescued)
+	p.result.saved = len(ds.rescued) - dropped
+	ds.byGUID, ds.worthSaving, ds.rescued = nil, nil, nil
+	return err
+}
+
+// rescueTriesPastWindow is how often GitHub is asked for a payload that it has most likely dropped.
+const rescueTriesPastWindow = 1
+
+// isWorthSaving reports whether a delivery's payload should be saved now.
 // After a failure the next pass tries again, and later ones back off.
 func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 	after := p.run.options.RescueAfter
@@ -85,82 +211,4 @@ func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 		return e.RescueTries < rescueTriesPastWindow
 	}
 	return e.RescueTries < 2 || now.Sub(e.RescueAt) >= ledger.NthBackoff(p.rules.Backoff, e.RescueTries-1)
-}
-
-// rescue is a payload that is to be saved.
-type rescue struct {
-	pass *pass
-	Entry
-}
-
-// rescue spends what is left of a credential's time and quota on saving payloads, nearest expiry first.
-// It leaves the last of the quota to the next pass's reading and requests.
-func (r *run) rescue(ctx context.Context, passes []*pass) {
-	rescues := r.planRescues(passes)
-	var (
-		group errgroup.Group
-		mu    sync.Mutex
-	)
-	group.SetLimit(rescuesAtOnce)
-	for i, next := range rescues {
-		if ctx.Err() != nil || next.pass.found.Client.Usage().Low {
-			break
-		}
-		r.progress.show("saving payloads", i, len(rescues))
-		group.Go(func() error {
-			saved, err := next.save(ctx)
-			mu.Lock()
-			defer mu.Unlock()
-			if saved {
-				next.pass.result.saved++
-			}
-			next.pass.fail(err)
-			return nil
-		})
-	}
-	_ = group.Wait() // errors go to each pass
-}
-
-// planRescues returns the payloads to save, nearest expiry first, and no more than queueSize of them.
-func (r *run) planRescues(passes []*pass) (rescues []rescue) {
-	now := r.clock.now()
-	// What has expired goes last: GitHub has most likely dropped it.
-	order := func(e rescue) ledger.Time {
-		if e.State == ledger.VerdictExpired {
-			return now.Add(e.pass.rules.Window)
-		}
-		return e.ExpiresAt
-	}
-	trim := func() {
-		slices.SortStableFunc(rescues, func(a, b rescue) int { return cmp.Compare(order(a), order(b)) })
-		rescues = rescues[:min(len(rescues), queueSize)]
-	}
-	hasPayloadsToSave := func(p *pass) bool { return p.result.worthSaving > 0 && p.state == working && p.presence == listed }
-	for _, p := range where(passes, hasPayloadsToSave) {
-		err := p.takeStanding(now, func(e Entry) {
-			if !p.isWorthSaving(e, now) {
-				return
-			}
-			rescues = append(rescues, rescue{pass: p, Entry: e})
-			if len(rescues) > 2*queueSize {
-				trim()
-			}
-		})
-		p.fail(err)
-	}
-	trim()
-	return rescues
-}
-
-// save fetches a payload and stores it. A failure to fetch is tried again by a later pass.
-func (r rescue) save(ctx context.Context) (saved bool, err error) {
-	_, err = r.pass.fetchPayload(ctx, r.Delivery, true)
-	if !isFetchFailure(err) {
-		return err == nil, err
-	}
-	if ctx.Err() != nil || errors.Is(err, ghapi.ErrNotSent) {
-		return false, nil
-	}
-	r.pass.log.Warn("payload not saved", "guid", r.GUID, "error", err)
-	return false, r.pass.ledger.NoteFailedRescue(r.pass.ctx, r.ID, r.pass.now())
 }

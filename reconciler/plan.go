@@ -51,6 +51,7 @@ type planner struct {
 	replays                 map[string]ledger.Replays
 	endedForwards           []ledger.ForwardNote
 	falseGaps               []int64
+	worthSaving             map[int64]bool
 	err                     error
 }
 
@@ -95,7 +96,8 @@ func (pl *planner) lineUpAll() (err error) {
 	}
 	pl.forHook = newLineUp(&pl.toHook.queue, pl.plannedBy, pl.now, limit)
 	pl.forDestination = newLineUp(&pl.toDestination.queue, pl.plannedBy, pl.now, limit)
-	pl.result.worthSaving = 0
+	pl.worthSaving = map[int64]bool{}
+	defer pl.details.setWorthSaving(pl.worthSaving)
 	pl.result.planned = true
 	pl.stale.reset()
 	pl.result.olderThanSince, err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider)
@@ -105,7 +107,7 @@ func (pl *planner) lineUpAll() (err error) {
 
 func (pl *planner) consider(e Entry) {
 	if pl.isWorthSaving(e, pl.now) {
-		pl.result.worthSaving++
+		pl.worthSaving[e.ID] = true
 	}
 	if e.Forward.Exists() {
 		pl.considerForward(e) // GitHub cannot help with it

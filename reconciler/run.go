@@ -43,6 +43,7 @@ type run struct {
 	stop           stop
 
 	largePayloadTurn chan struct{} // has room for one
+	bytesAtHand      atomic.Int64  // of the payloads that passes hold in memory
 }
 
 func newRun(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, options Options, githubWindow time.Duration) *run {

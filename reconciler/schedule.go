@@ -65,12 +65,18 @@ func (r *run) work(ctx context.Context, passes []*pass) {
 	busy.Go(func() { r.round(ctx, notListed, never) })
 	for client, group := range byClient {
 		busy.Go(func() {
+			quota := &quota{run: r, client: client}
+			defer quota.close()
+			for _, p := range group {
+				p.quota = quota
+			}
 			// The first round stops reading before time or quota run out, so that a long scan cannot starve the requests.
-			r.round(ctx, group, r.shouldYield(ctx, client))
+			shouldYield := r.shouldYield(ctx, client)
+			r.round(ctx, group, shouldYield)
 			r.round(ctx, where(group, (*pass).hasMoreToRead), never)
 			group = where(group, (*pass).hasLease)
 			r.send(ctx, sendersOf(group, func(p *pass) *sender { return p.toDestination }))
-			r.rescue(ctx, group)
+			r.readRemainingDetails(ctx, group, shouldYield)
 			inParallel(r, group, func(p *pass) { p.finish(ctx) })
 		})
 	}
@@ -88,7 +94,9 @@ func (r *run) round(ctx context.Context, passes []*pass, shouldYield func() bool
 			p.finish(ctx)
 		}
 	})
-	r.send(ctx, sendersOf(passes, func(p *pass) *sender { return p.toHook }))
+	r.readDetailsBeside(ctx, passes, func() {
+		r.send(ctx, sendersOf(passes, func(p *pass) *sender { return p.toHook }))
+	})
 }
 
 // shouldYield says when to stop reading: with a third of the time left, or little of the quota.

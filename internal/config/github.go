@@ -34,7 +34,7 @@ type GitHub struct {
 var identitySettings = []string{"token", "token-file", "app-id", "private-key", "private-key-file"}
 
 func (g *GitHub) define(s *settings) {
-	g.Rate = 1
+	g.Rate = ghapi.DefaultRate
 	s.with(traits{role: reachesGitHub, variables: []string{"HOOKMEND_API_URL", "GITHUB_API_URL"}}).StringVar(&g.APIURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL, else "+ghapi.DotCom+")")
 	s.with(traits{role: credential, secret: true, variables: []string{"GH_TOKEN", "GITHUB_TOKEN"}}).StringVar(&g.token, "token", "", "the GitHub `token`")
 	s.with(traits{role: credential, path: filePath}).StringVar(&g.tokenFile, "token-file", "", "`file` with a token, in place of GH_TOKEN or GITHUB_TOKEN")
@@ -44,7 +44,7 @@ func (g *GitHub) define(s *settings) {
 	s.with(traits{role: credential}).Int64Var(&g.installationID, "installation-id", 0, "the App's installation `id` (default: looked up)")
 	flags := s.with(traits{role: reachesGitHub})
 	flags.Var(&g.Rate, "rate", "redelivery requests a second for each credential; unlimited turns all pacing off")
-	flags.IntVar(&g.Reserve, "reserve", 20, "`percent` of the hourly quota to leave for the credential's other users")
+	flags.IntVar(&g.Reserve, "reserve", ghapi.DefaultReserve, "`percent` of the hourly quota to leave for the credential's other users")
 }
 
 func (g *GitHub) check(s *settings) error {
@@ -87,7 +87,7 @@ func (g *GitHub) isEnterpriseServer() bool {
 
 // Credentials reads the secrets afresh, so that a process which keeps running picks up rotated ones. It makes no call.
 func (g *GitHub) Credentials(session *ghapi.Session, log *slog.Logger) (*ghapi.Credentials, error) {
-	api := ghapi.Config{APIURL: g.APIURL, Rate: float64(g.Rate), Reserve: g.Reserve, Log: log, Session: session}
+	api := ghapi.Config{APIURL: g.APIURL, Rate: cmp.Or(float64(g.Rate), ghapi.Off), Reserve: cmp.Or(g.Reserve, ghapi.Off), Log: log, Session: session}
 	if !g.app.given() {
 		token, err := g.readToken()
 		if err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // These are the Go names that the docs and the comments of the Examples show, beyond those that the Examples use.
-var _ = ghapi.Config{APIURL: ghapi.DotCom, Rate: 1, Reserve: 20, Session: &ghapi.Session{}}
+var _ = ghapi.Config{APIURL: ghapi.DotCom, Rate: 1, Reserve: ghapi.Off, Session: &ghapi.Session{}}
 
 func TestTheReleasedExamplesCompileAndPass(t *testing.T) {
 	// The Examples use the fake GitHub, so they must seem to lie inside this module.

@@ -59,7 +59,7 @@ func On(t *testing.T, location string, test func(*World)) {
 	defer w.GitHub.Close()
 	w.Hook = w.GitHub.AddHook("acme/api", w.Sink.URL)
 	w.Options.Scope.Owners = []ghapi.Owner{{Account: "acme", Repository: "api"}}
-	w.Config = ghapi.Config{APIURL: w.GitHub.URL, Rate: 1, Reserve: 20, Transport: w}
+	w.Config = ghapi.Config{APIURL: w.GitHub.URL, Transport: w}
 	w.other = startOtherMachine(t)
 	defer w.other.stop()
 	synctest.Test(t, func(t *testing.T) {
