@@ -73,7 +73,10 @@ func TestTheNotesSayHowToOpenTheConsole(t *testing.T) {
 	defer noCluster.Close()
 	install := []string{"install", "hookmend", chart, "--dry-run=client", "--kube-apiserver", noCluster.URL, "--set", "hooks.repos={a/b},ledger.type=postgres"}
 	want.Text(t, run(t, "helm", install...), "run hookmend console on your own machine")
-	want.Text(t, run(t, "helm", append(install, "--set", "receiver.enabled=true")...), "port-forward deploy/hookmend 9090", "receiver.extraArgs")
+	want.Text(t, run(t, "helm", append(install, "--set", "receiver.enabled=true")...), "port-forward deploy/hookmend 9090", "receiver.extraArgs",
+		"Every page needs a sign-in")
+	want.Text(t, run(t, "helm", append(install, "--set", "receiver.enabled=true,console.open=true")...), "- --console-open\n", "without a sign-in")
+	want.NoText(t, run(t, "helm", append(install, "--set", "receiver.enabled=true")...), "--console-open")
 }
 
 func TestValuesThatAreRefused(t *testing.T) {

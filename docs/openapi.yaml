@@ -150,7 +150,7 @@ components:
     cursor: {name: cursor, in: query, description: After the event with this cursor., schema: {$ref: "#/components/schemas/Digits"}, example: "0"}
   responses:
     BadRequest: {description: "A parameter is unknown or malformed, or the cursor is past the newest event.", content: *error}
-    Unauthorized: {description: "The token is missing, wrong, revoked or expired.", content: *error}
+    Unauthorized: {description: "The token is missing, wrong, revoked, expired or only for the console.", content: *error}
     Unavailable: {description: "There are too many readers, or the ledger does not answer. Try again.", content: *error}
   schemas:
     Digits: {type: string, pattern: "^[0-9]+$"}

@@ -14,7 +14,7 @@ import (
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
-// Token is a grant to read received events over HTTP. Only the secret's hash is kept.
+// Token is a grant to read received events over HTTP, or to sign in to the console. Only the secret's hash is kept.
 type Token struct {
 	Name         string       `db:"name" json:"name"`
 	Hash         string       `db:"hash" json:"-"`
@@ -23,8 +23,10 @@ type Token struct {
 	CreatedAt    Time         `db:"created_at" json:"created_at"`
 	ExpiresAt    Time         `db:"expires_at" json:"expires_at,omitzero"`
 	LastUsedAt   Time         `db:"last_used_at" json:"last_used_at,omitzero"`
-	// Admin lets it sign in to the console.
+	// Admin lets it sign in to the console, read payloads there, and act.
 	Admin bool `db:"admin" json:"admin,omitempty"`
+	// Viewer lets it sign in only to look. It reads no event.
+	Viewer bool `db:"viewer" json:"viewer,omitempty"`
 }
 
 // Repositories is a list of OWNER/NAME and OWNER/*.
@@ -41,14 +43,14 @@ func (r Repositories) Value() (driver.Value, error) {
 // Scan implements sql.Scanner.
 func (r *Repositories) Scan(column any) error { return scanJSON(column, r) }
 
-const tokenColumns = `name, hash, sees_everything, repositories, created_at, expires_at, last_used_at, admin` //nolint:gosec // names of columns
+const tokenColumns = `name, hash, sees_everything, repositories, created_at, expires_at, last_used_at, admin, viewer` //nolint:gosec // names of columns
 
 // CreateToken stores a token, and returns false if its name is taken.
 func (l *Ledger) CreateToken(ctx context.Context, t Token) (bool, error) {
 	changed, err := l.db.Single(ctx).Count(`
-		INSERT INTO hookmend_tokens (name, hash, sees_everything, repositories, created_at, expires_at, admin) VALUES (?, ?, ?, ?, ?, ?, ?)
+		INSERT INTO hookmend_tokens (name, hash, sees_everything, repositories, created_at, expires_at, admin, viewer) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT DO NOTHING`,
-		t.Name, t.Hash, t.Owner, t.Repositories, t.CreatedAt, t.ExpiresAt, t.Admin)
+		t.Name, t.Hash, t.Owner, t.Repositories, t.CreatedAt, t.ExpiresAt, t.Admin, t.Viewer)
 	return changed > 0, err
 }
 
@@ -82,6 +84,8 @@ func (l *Ledger) GrantRepositories(ctx context.Context, name string, repositorie
 			return ErrNoSuchToken
 		case token.Owner:
 			return errors.New("that token already sees everything")
+		case token.Viewer:
+			return errors.New("a viewer's token reads no event: make another with hookmend token create NAME --repo OWNER/NAME")
 		}
 		granted = token.Repositories
 		for _, repository := range repositories {
@@ -155,11 +159,11 @@ func (l *Ledger) StartSession(ctx context.Context, token Token) (string, error) 
 	})
 }
 
-// TokenNameOfSession returns nothing for a session that has ended, or whose token has been revoked.
-func (l *Ledger) TokenNameOfSession(ctx context.Context, session string) (string, error) {
-	return sqldb.First[string](l.db.Read(ctx), `
-		SELECT t.name FROM hookmend_sessions s JOIN hookmend_tokens t ON t.hash = s.token_hash
-		WHERE s.hash = ? AND s.expires_at > ?`, HashOf(session), Now())
+// TokenOfSession returns the zero Token for a session that has ended, or whose token has been revoked.
+func (l *Ledger) TokenOfSession(ctx context.Context, session string) (Token, error) {
+	return sqldb.First[Token](l.db.Read(ctx), `
+		SELECT `+tokenColumns+` FROM hookmend_tokens
+		WHERE hash = (SELECT s.token_hash FROM hookmend_sessions s WHERE s.hash = ? AND s.expires_at > ?)`, HashOf(session), Now())
 }
 
 // EndSession signs a session out.

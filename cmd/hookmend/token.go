@@ -37,7 +37,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "create NAME",
 		Short:   "Make a token, and print it once",
-		Long:    "Make a token that sees the events of some repositories, or with --owner all events,\nincluding those with no repository. With --admin it also signs in to the\nconsole, where it can read payloads and act. The ledger keeps only its hash.",
+		Long:    "Make a token that sees the events of some repositories, or with --owner all events,\nincluding those with no repository. With --admin it also signs in to the\nconsole, where it can read payloads and act. With --viewer it signs in only to\nlook, and reads no event. The ledger keeps only its hash.",
 		Example: "  hookmend token create review-bot --repo acme/api > review-bot.token\n  hookmend token create team --repo 'acme/*' --expires 90d\n  hookmend token create on-call --admin",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -67,6 +67,8 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.Owner, "owner", false, "grant everything")
 	cmd.Flags().BoolVar(&request.Admin, "admin", false, "grant everything, and signing in to the console; reads no variable")
 	config.WithoutVariable(cmd.Flags(), "admin")
+	cmd.Flags().BoolVar(&request.Viewer, "viewer", false, "grant only signing in to the console, to look; reads no variable")
+	config.WithoutVariable(cmd.Flags(), "viewer")
 	cmd.Flags().Var(config.NonEmpty(&expires), "expires", "end it at this `time`: 12h, 90d or a date (default never)")
 	return cmd
 }

@@ -12,12 +12,13 @@ import (
 
 var tokenNameShape = regexp.MustCompile(`^[\w.-]*[\w-][\w.-]*$`)
 
-// TokenRequest describes a token to create. It has either Repositories, or one of Owner and Admin.
+// TokenRequest describes a token to create. It has Repositories, or is a Viewer, or else an Owner or Admin.
 type TokenRequest struct {
 	Name         string
 	Repositories []string    // as owner/name or owner/*
 	Owner        bool        // it sees every event
 	Admin        bool        // it also signs in to the console
+	Viewer       bool        // it only signs in to the console, to look
 	ExpiresAt    ledger.Time // zero for never
 }
 
@@ -29,8 +30,12 @@ type CreatedToken struct {
 
 // Validate needs no ledger, so a mistake can be reported before one is opened.
 func (r TokenRequest) Validate() error {
-	if (r.Owner || r.Admin) == (len(r.Repositories) > 0) {
-		return usage.Errorf("say what it may see, in one way: --repo OWNER/NAME or --owner; --admin sees everything")
+	seesAll, seesSome := r.Owner || r.Admin, len(r.Repositories) > 0
+	if r.Viewer && (seesAll || seesSome) {
+		return usage.Errorf("--viewer reads no event, so it does not go with --repo, --owner or --admin")
+	}
+	if !r.Viewer && seesAll == seesSome {
+		return usage.Errorf("say what it may see, in one way: --repo OWNER/NAME or --owner; --admin sees everything, and --viewer only the console's pages")
 	}
 	if !tokenNameShape.MatchString(r.Name) {
 		return usage.Errorf("a token's name is letters, digits, dots and dashes")
@@ -38,7 +43,7 @@ func (r TokenRequest) Validate() error {
 	return nil
 }
 
-// Create makes a token for reading events over HTTP. The ledger keeps only its hash.
+// Create makes a token. The ledger keeps only its hash.
 func (r TokenRequest) Create(ctx context.Context, l *ledger.Ledger, now ledger.Time) (CreatedToken, error) {
 	if err := r.Validate(); err != nil {
 		return CreatedToken{}, err
@@ -52,6 +57,7 @@ func (r TokenRequest) Create(ctx context.Context, l *ledger.Ledger, now ledger.T
 		CreatedAt:    now,
 		ExpiresAt:    r.ExpiresAt,
 		Admin:        r.Admin,
+		Viewer:       r.Viewer,
 	}
 	created, err := l.CreateToken(ctx, token)
 	if err != nil {

@@ -128,6 +128,8 @@ type Address struct {
 	Chosen bool
 	// ConsoleURL is where people open the admin listener, if that is not by its IP address or as localhost.
 	ConsoleURL string
+	// ConsoleOpen shows the console's pages without a sign-in, even if others can reach it.
+	ConsoleOpen bool
 }
 
 func (a Address) check() error {
@@ -142,6 +144,7 @@ func defineAdminListen(s *settings, address *Address, when string) {
 	flags := s.with(traits{})
 	flags.StringVar(&address.HostPort, address.Flag, "127.0.0.1:9090", "`address` of /metrics, /healthz, /readyz and the console"+when)
 	flags.StringVar(&address.ConsoleURL, "console-url", "", "the `URL` at which people open the console, if it has a host name or a path prefix"+when)
+	flags.BoolVar(&address.ConsoleOpen, "console-open", false, "show the console's pages without a sign-in, behind a proxy that has its own"+when)
 }
 
 func checkAdminAddress(s *settings, address Address) error {

@@ -3,6 +3,7 @@ package console_test
 import (
 	"html"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"strings"
@@ -27,7 +28,7 @@ func (r *reader) crawl(start ...string) string {
 	digits := regexp.MustCompile(`[0-9a-f]*\d[0-9a-f]*`)
 	for queue := start; len(queue) > 0; queue = queue[1:] {
 		page := r.get(queue[0])
-		if page.status != http.StatusOK {
+		if page.status != http.StatusOK && !strings.Contains(page.html, "A viewer can only look") {
 			r.T.Errorf("%s: %d: %s", queue[0], page.status, page.text())
 		}
 		want.Between(r.T, "bytes of "+queue[0], len(page.html), 1, 300_000)
@@ -46,7 +47,7 @@ func (r *reader) crawl(start ...string) string {
 	return all.String()
 }
 
-func TestAVisitorFindsNothingPrivateOnAnyPage(t *testing.T) {
+func TestOnlyAnAdminFindsAnythingPrivateOnAnyPage(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
 		w.Incident(12 * time.Hour)
 		w.Sink.Always(fakegithub.Down)
@@ -75,6 +76,12 @@ func TestAVisitorFindsNothingPrivateOnAnyPage(t *testing.T) {
 			want.NoText(w.T, visitor.get("deliveries?"+search).html, guid)
 		}
 		want.Text(w.T, visitor.get("deliveries/dead/payload").url, "/sign-in?")
+
+		viewer := newReader(w, needsSignIn)
+		viewer.post("sign-in", url.Values{"token": {viewer.newToken(act.TokenRequest{Name: "wall", Viewer: true})}})
+		shownToViewer := viewer.crawl(start...)
+		want.NoText(w.T, shownToViewer, private...)
+		want.Text(w.T, shownToViewer, "acme/web", "failed to connect to host", "Sign in with an admin token")
 	})
 }
 
@@ -158,5 +165,67 @@ func TestSigningInLeadsBackOnlyIntoTheConsole(t *testing.T) {
 		for next, wanted := range map[string]string{"./gaps?page=2": "gaps?page=2", "//x.example": "", "https://x.example": "", "./../../x": "", `.//\gaps`: "gaps"} {
 			want.Equal(w.T, next, r.post("sign-in", url.Values{"token": {token}, "next": {next}}).url, r.site+wanted)
 		}
+	})
+}
+
+func needsSignIn(c *console.Config) { c.NeedsSignIn = true }
+
+// everyRoute has a page for each route of the console, and some that are no page.
+var everyRoute = []string{
+	"", "status", "hooks", "hooks?name=a", "hooks/103", "hooks/1", "receivers/ci", "deliveries", "deliveries?q=api", "deliveries?state=wrong",
+	"deliveries/dead", "deliveries/dead/payload", "gaps", "destinations", "destination?name=app", "actions", "actions/new?do=dismiss", "actions/x",
+	"sign-in", "sign-in?key=wrong", "sign-out", "sign-in/../hooks", "assets/../hooks", "nowhere",
+}
+
+func TestAConsoleThatOthersCanReachTellsAVisitorOnlyTheState(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Incident(12 * time.Hour)
+		visitor := newReader(w, needsSignIn)
+		names := []string{"acme", "127.0.0.1", "hook 1", "answered", "failed to", "expir", "dead letter"}
+		for _, path := range everyRoute {
+			refresh := httptest.NewRequest(http.MethodGet, visitor.site+path, nil)
+			refresh.Header.Set("Hookmend-Refresh", "1")
+			for _, page := range []answer{visitor.get(path), visitor.send(refresh)} {
+				want.Equal(w.T, path, page.status, http.StatusOK)
+				want.Text(w.T, page.text(), " problems", "Sign in")
+				want.NoText(w.T, page.html, names...)
+			}
+			want.NoText(w.T, visitor.post(path, nil).html, names...)
+		}
+		want.Equal(w.T, "a probe is not redirected", visitor.get("status").url, visitor.site+"status")
+
+		w.Must(w.Ledger.Close())
+		broken := visitor.get("")
+		want.Equal(w.T, "without a ledger", broken.status, http.StatusServiceUnavailable)
+		want.Text(w.T, broken.text(), "The ledger cannot be read")
+		want.NoText(w.T, broken.html, "closed", "ledger.db", "postgres")
+	})
+}
+
+func TestAViewerSeesTheOpenPagesAndCannotAct(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Incident(12 * time.Hour)
+		viewer := newReader(w, needsSignIn)
+		token := viewer.newToken(act.TokenRequest{Name: "wall", Viewer: true})
+		next := viewer.get("deliveries?state=pending").find(w.T, `name="next" value="([^"]*)"`)
+		list := viewer.post("sign-in", url.Values{"token": {token}, "next": {next}})
+		want.Equal(w.T, "after signing in", list.url, viewer.site+"deliveries?state=pending")
+		want.Text(w.T, list.text(), "wall Sign out", "acme/")
+
+		for _, path := range []string{"deliveries/dead/payload", "actions/new?do=dismiss"} {
+			want.Equal(w.T, path, viewer.get(path).status, http.StatusForbidden)
+		}
+		for _, path := range []string{"actions/new?do=dismiss", "actions/x/stop"} {
+			want.Text(w.T, viewer.post(path, nil).text(), "A viewer can only look")
+		}
+
+		kept := viewer.cookie
+		viewer.post("sign-out", nil)
+		viewer.cookie = kept
+		want.NoText(w.T, viewer.get("hooks").html, "acme")
+		viewer.post("sign-in", url.Values{"token": {token}})
+		want.Text(w.T, viewer.get("hooks").html, "acme")
+		w.Must(w.Ledger.RevokeToken(w.T.Context(), "wall"))
+		want.NoText(w.T, viewer.get("hooks").html, "acme")
 	})
 }

@@ -23,12 +23,12 @@ func (v *visit) actionRows(records []ledger.Action) (rows []actionRow) {
 		if query.Has("blind") {
 			row.Description = "Dismiss " + text.Count(record.Targets, "blind gap")
 		}
-		if !v.isSignedIn() {
+		if !v.isAdmin() {
 			// Any of these can name a subject.
 			row.Note = ""
 			row.Filter = ""
 			if row.Error != "" {
-				row.Error = "Sign in to see why."
+				row.Error = "Sign in as an admin to see why."
 			}
 		}
 		rows = append(rows, row)
@@ -98,7 +98,7 @@ func (c *Console) action(v *visit) (p actionPage, err error) {
 }
 
 func (c *Console) stopAction(v *visit) error {
-	if err := v.requireSignIn(); err != nil {
+	if err := v.requireAdmin(); err != nil {
 		return err
 	}
 	id := text.Clean(v.PathValue("id"))

@@ -44,7 +44,7 @@ type confirmPage struct {
 func (p confirmPage) title() string { return p.Heading }
 
 func (c *Console) confirm(v *visit) (p confirmPage, err error) {
-	if err := v.requireSignIn(); err != nil {
+	if err := v.requireAdmin(); err != nil {
 		return p, err
 	}
 	query := v.URL.Query()
@@ -134,7 +134,7 @@ func describeAction(kind ledger.ActionKind, targets int, destination string) str
 
 // startAction plans again, and asks again if that would touch more than the person agreed to.
 func (c *Console) startAction(v *visit) (p confirmPage, err error) {
-	if err := v.requireSignIn(); err != nil {
+	if err := v.requireAdmin(); err != nil {
 		return p, err
 	}
 	id := v.PostFormValue("id")

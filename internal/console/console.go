@@ -35,6 +35,8 @@ type Config struct {
 	Abilities act.Abilities
 	// URL, if set, is where people open the console. Without it, the console answers only to an IP address or localhost.
 	URL *url.URL
+	// NeedsSignIn is for a console that others can reach. A visitor then gets only the state, in a few words.
+	NeedsSignIn bool
 	// Unready, if set, says why the process cannot take webhooks.
 	Unready func() error
 }
@@ -138,7 +140,7 @@ func (c *Console) isOwnHost(hostPort string) bool {
 func (c *Console) answerOtherHost(w http.ResponseWriter, r *http.Request) {
 	const advice = "The console does not know this host name. Give hookmend its URL with --console-url, or open it by IP address or as localhost."
 	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
-	if !isRead || r.URL.Path != "/" && r.URL.Path != "/status" {
+	if !isRead || !isOverview(r) {
 		http.Error(w, advice, http.StatusMisdirectedRequest)
 		return
 	}
@@ -150,6 +152,8 @@ func (c *Console) answerOtherHost(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	fmt.Fprintf(w, "hookmend status: %s\n%s\n", report.VerdictOf(c.problems(current), current.Time).Title, advice)
 }
+
+func isOverview(r *http.Request) bool { return r.URL.Path == "/" || r.URL.Path == "/status" }
 
 func (c *Console) refuseOtherSites(next http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
@@ -167,12 +171,17 @@ const refreshHeader = "Hookmend-Refresh"
 type visit struct {
 	*http.Request
 	w        http.ResponseWriter
-	actor    string    // empty unless signed in
+	user     string    // empty unless signed in
+	actor    string    // the user, if that is an admin
 	snapshot *snapshot // nil only if the ledger cannot be read
 	status   int
 }
 
-func (v *visit) isSignedIn() bool { return v.actor != "" }
+// isAdmin reports whether the reader may see payloads, subjects, answers and notes, and may act.
+func (v *visit) isAdmin() bool { return v.actor != "" }
+
+// isShutOut reports whether the reader may be told no name, of a repository, a host or anything else.
+func (c *Console) isShutOut(v *visit) bool { return c.NeedsSignIn && v.user == "" }
 
 // root is the relative URL of the overview.
 func (v *visit) root() string {
@@ -182,19 +191,21 @@ func (v *visit) root() string {
 // here is the page's own URL, relative to root.
 func (v *visit) here() string { return "./" + strings.TrimLeft(v.URL.RequestURI(), "/") }
 
-// visibleError removes from a stored error what only a person who has signed in may read.
+// visibleError removes from a stored error what only an admin may read.
 func (v *visit) visibleError(stored string) string {
-	if v.isSignedIn() {
+	if v.isAdmin() {
 		return stored
 	}
 	return httpsend.WithoutAnswer(stored)
 }
 
-// requireSignIn returns nil only for a person who has signed in.
-func (v *visit) requireSignIn() error {
+// requireAdmin returns nil only for an admin. It sends a visitor to the sign-in page.
+func (v *visit) requireAdmin() error {
 	switch {
-	case v.isSignedIn():
+	case v.isAdmin():
 		return nil
+	case v.user != "":
+		return refusal{status: http.StatusForbidden, message: "A viewer can only look. Sign out, and sign in with a token that was made with --admin."}
 	case v.Method == http.MethodPost:
 		return refusal{status: http.StatusForbidden, message: "You are not signed in, so nothing was done."}
 	}
@@ -230,16 +241,22 @@ func (c *Console) handle(handler func(*visit) error) http.Handler {
 	})
 }
 
+// serve is the gate of every route but the assets, so a new one needs a sign-in without saying so.
 func (c *Console) serve(v *visit, handler func(*visit) error) (err error) {
+	// A person who has signed in is told why the snapshot cannot be read, so this comes first.
+	if err := c.identify(v); err != nil {
+		return err
+	}
 	v.snapshot, err = c.snapshots.get(v.Context())
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case !c.isShutOut(v), v.URL.Path == "/sign-in", v.URL.Path == "/sign-out":
+		return handler(v)
+	case isOverview(v.Request):
+		return c.render(v, "sign-in", signInPage{}) // with no redirection, since a probe may be asking
 	}
-	v.actor, err = c.identify(v.Request)
-	if err != nil {
-		return err
-	}
-	return handler(v)
+	return v.requireAdmin()
 }
 
 type messagePage struct{ Heading, Message string }
@@ -271,7 +288,11 @@ func (c *Console) answerError(v *visit, err error) {
 	default:
 		v.snapshot = nil // so that the top of the page does not say that all is well
 	}
-	if err := c.render(v, "message", messagePage{Heading: heading, Message: sentence(text.Redact(err.Error()))}); err != nil {
+	message := sentence(text.Redact(err.Error()))
+	if c.isShutOut(v) && !isRefusal {
+		message = "The reason is not shown without a sign-in. Run hookmend status to see it."
+	}
+	if err := c.render(v, "message", messagePage{Heading: heading, Message: message}); err != nil {
 		http.Error(v.w, heading, v.status)
 	}
 }

@@ -108,9 +108,9 @@ func (c *Console) listDeliveries(v *visit, p *deliveriesPage) error {
 	return err
 }
 
-// visibleRows removes what only a person who has signed in may read.
+// visibleRows removes what only an admin may read.
 func (v *visit) visibleRows(rows []view.Item) []view.Item {
-	if v.isSignedIn() {
+	if v.isAdmin() {
 		return rows
 	}
 	for i := range rows {
@@ -222,7 +222,7 @@ func (c *Console) searchNames(v *visit, words string, rest filter) (choices []li
 		}
 		candidates = append(candidates, subject.Subject(repository+thing))
 	}
-	if v.isSignedIn() {
+	if v.isAdmin() {
 		known, err := c.Ledger.KnownSubjects(v.Context(), candidates)
 		if err != nil {
 			return nil, err

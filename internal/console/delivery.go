@@ -126,7 +126,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 	}
 	p.Actions = v.actionRows(records)
 	// A payload never changes, so a refresh goes without it.
-	if v.isSignedIn() && v.Header.Get(refreshHeader) == "" {
+	if v.isAdmin() && v.Header.Get(refreshHeader) == "" {
 		payload, err := v.snapshot.Chosen.HeldPayload(v.Context(), guid)
 		p.Payload = startOfPayload(payload)
 		return p, err
@@ -136,7 +136,7 @@ func (c *Console) delivery(v *visit) (p deliveryPage, err error) {
 
 func describeDelivery(v *visit, e view.Explanation, rows []view.Item) deliveryPage {
 	p := deliveryPage{GUID: e.GUID}
-	if v.isSignedIn() {
+	if v.isAdmin() {
 		p.Subject = e.Subject
 	}
 	for _, row := range rows {
@@ -185,7 +185,7 @@ func standingOn(hook view.HookRef, rows []view.Item) standing {
 }
 
 func storyOf(v *visit, s view.Story, stands standing) story {
-	if !v.isSignedIn() {
+	if !v.isAdmin() {
 		s.Responses = nil
 	}
 	told := story{standing: stands, Hook: s.Hook, ReplayTries: s.ReplayTries}
@@ -196,7 +196,7 @@ func storyOf(v *visit, s view.Story, stands standing) story {
 
 func auditStoryOf(v *visit, s view.AuditStory, stands standing) auditStory {
 	told := auditStory{standing: stands, Hook: s.Hook, Time: s.Time, FoundAt: s.OpenedAt, OtherGUID: s.OtherGUID}
-	if v.isSignedIn() {
+	if v.isAdmin() {
 		told.URL = s.URL
 	}
 	if stands.State == "" && !s.Dismissed {
@@ -240,7 +240,7 @@ func startOfPayload(payload []byte) shownText {
 }
 
 func (c *Console) downloadPayload(v *visit) error {
-	if err := v.requireSignIn(); err != nil {
+	if err := v.requireAdmin(); err != nil {
 		return err
 	}
 	guid, err := c.guidOf(v)

@@ -42,10 +42,10 @@ func (s *snapshot) destinationNamed(name string) (view.Destination, error) {
 	return s.Destinations[i], nil
 }
 
-// lastErrorOf adds the body of the destination's answer, for a person who has signed in.
+// lastErrorOf adds the body of the destination's answer, for an admin.
 func (v *visit) lastErrorOf(h view.DestinationHealth) string {
 	withoutBody := httpsend.WithoutAnswer(h.LastError)
-	if !v.isSignedIn() || h.LastAnswer == "" {
+	if !v.isAdmin() || h.LastAnswer == "" {
 		return withoutBody
 	}
 	return withoutBody + ": " + h.LastAnswer

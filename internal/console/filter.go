@@ -121,7 +121,7 @@ func (f filter) parseHooks(v *visit, query *view.DeliveryQuery) error {
 	return nil
 }
 
-var errSubjectsArePrivate = errors.New("sign in to search by branch, pull request or run")
+var errSubjectsArePrivate = errors.New("sign in as an admin to search by branch, pull request or run")
 
 func (f filter) parseEvents(v *visit, query *view.DeliveryQuery) (err error) {
 	query.Repositories, err = usage.ParseRepositories(f.list("repo"))
@@ -132,7 +132,7 @@ func (f filter) parseEvents(v *visit, query *view.DeliveryQuery) (err error) {
 	if err != nil || !f.Has("subject") {
 		return err
 	}
-	if !v.isSignedIn() {
+	if !v.isAdmin() {
 		return errSubjectsArePrivate // what such a search finds would give the subjects away
 	}
 	query.Subject, err = subject.Parse(f.Get("subject"))

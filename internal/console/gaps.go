@@ -76,7 +76,7 @@ func (c *Console) gaps(v *visit) (gapsPage, error) {
 
 func gapGroupOf(v *visit, hook view.HookRef, group view.GapGroup) gapGroup {
 	shown := gapGroup{GapGroup: group}
-	if !v.isSignedIn() {
+	if !v.isAdmin() {
 		for i := range shown.Oldest {
 			shown.Oldest[i].Subject = ""
 			shown.Oldest[i].URL = ""

@@ -74,7 +74,9 @@ type frame struct {
 	Title   string
 	Verdict report.Verdict
 	AsOf    ledger.Time
-	Actor   string
+	// User has signed in, and is also the Actor if an admin. IsShutOut is set for a visitor who may be told only the Verdict's title.
+	User, Actor string
+	IsShutOut   bool
 	// Root and Here are the URLs of the overview and of this page.
 	Root, Here, SignInURL string
 	Template              string
@@ -112,17 +114,22 @@ func (c *Console) render(v *visit, name string, built content) error {
 		Title:          built.title(),
 		Verdict:        report.Verdict{Level: report.LevelPerson, Title: "State unknown", Sentence: "The ledger cannot be read."},
 		AsOf:           ledger.Now(),
+		User:           v.user,
 		Actor:          v.actor,
+		IsShutOut:      c.isShutOut(v),
 		Root:           v.root(),
 		Here:           v.here(),
 		SignInURL:      signInURL(v.here()),
 		Template:       name,
-		IsLive:         v.Method == http.MethodGet && name != "confirm" && name != "sign-in",
-		MayHaveSession: !v.isSignedIn() && v.Header.Get("Sec-Fetch-Site") == "cross-site",
+		IsLive:         v.Method == http.MethodGet && name != "confirm" && (name != "sign-in" || c.isShutOut(v)),
+		MayHaveSession: v.user == "" && v.Header.Get("Sec-Fetch-Site") == "cross-site",
 	}
 	if v.snapshot != nil {
 		f.Verdict = report.VerdictOf(c.problems(v.snapshot), v.snapshot.Time)
 		f.AsOf = v.snapshot.Time
+	}
+	if f.IsShutOut {
+		f.Verdict.Sentence = ""
 	}
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, name+".html", f); err != nil {

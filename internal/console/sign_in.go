@@ -85,16 +85,22 @@ func setCookie(v *visit, session string) {
 	http.SetCookie(v.w, cookie)
 }
 
-// identify returns who has signed in, or nothing.
-func (c *Console) identify(r *http.Request) (string, error) {
-	session := sessionOf(r)
+// identify notes who has signed in, if anybody has.
+func (c *Console) identify(v *visit) error {
+	session := sessionOf(v.Request)
 	if session == "" {
-		return "", nil
+		return nil
 	}
 	if user := c.link.userOf(session); user != "" {
-		return user, nil
+		v.user, v.actor = user, user
+		return nil
 	}
-	return c.Ledger.TokenNameOfSession(r.Context(), session)
+	token, err := c.Ledger.TokenOfSession(v.Context(), session)
+	v.user = token.Name
+	if token.Admin {
+		v.actor = token.Name
+	}
+	return err
 }
 
 type signInPage struct {
@@ -124,7 +130,7 @@ func (c *Console) signInForm(v *visit) (signInPage, error) {
 		}
 		form.Mistake = "That link has been used, or is from an earlier start. Start hookmend console again for a new one."
 	}
-	if v.isSignedIn() {
+	if v.user != "" {
 		return form, redirection{to: safeNext(form.Next)}
 	}
 	return form, nil
@@ -140,8 +146,8 @@ func (c *Console) signIn(v *visit) (signInPage, error) {
 		form.Mistake = "That token is wrong, or has been revoked."
 	case token.HasExpired(ledger.Now()):
 		form.Mistake = "That token has expired."
-	case !token.Admin:
-		form.Mistake = "That token may only read events. Signing in needs one that was made with --admin."
+	case !token.Admin && !token.Viewer:
+		form.Mistake = "That token may only read events. Signing in needs one that was made with --admin or --viewer."
 	}
 	if form.Mistake != "" {
 		v.status = http.StatusForbidden
@@ -157,7 +163,7 @@ func (c *Console) signIn(v *visit) (signInPage, error) {
 
 func (c *Console) signOut(v *visit) error {
 	session := sessionOf(v.Request)
-	if v.isSignedIn() && !c.link.end(session) {
+	if v.user != "" && !c.link.end(session) {
 		if err := c.Ledger.EndSession(v.Context(), session); err != nil {
 			return err
 		}

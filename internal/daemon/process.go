@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,11 +70,12 @@ func (p *Process) Run(ctx context.Context) error {
 	if admin != nil {
 		group.Go(func() error {
 			pages := console.New(console.Config{
-				Ledger:    p.Ledger,
-				Log:       p.Log,
-				Abilities: newAbilities(p.Runner, nil),
-				URL:       p.consoleURL(),
-				Unready:   unready,
+				Ledger:      p.Ledger,
+				Log:         p.Log,
+				Abilities:   newAbilities(p.Runner, nil),
+				URL:         p.consoleURL(),
+				NeedsSignIn: p.consoleNeedsSignIn(admin.Addr()),
+				Unready:     unready,
 			})
 			defer pages.Close()
 			return serveHTTP(adminCtx, admin, adminHandler(p.Ledger, p.Log, processMetrics, unready, pages), p.Log)
@@ -126,6 +128,15 @@ func (p *Process) consoleURL() *url.URL {
 		return nil // there is none, since a wrong one has been refused
 	}
 	return parsed
+}
+
+// consoleNeedsSignIn reports whether others can reach the console, and neither serve nor a receiver has --console-open.
+func (p *Process) consoleNeedsSignIn(listening net.Addr) bool {
+	isOpen := p.Serve != nil && p.Serve.AdminAddress.ConsoleOpen ||
+		slices.ContainsFunc(p.Receivers, func(r *config.Receiver) bool { return r.AdminAddress.ConsoleOpen })
+	address, isTCP := listening.(*net.TCPAddr)
+	isLocal := isTCP && address.IP.IsLoopback() && p.consoleURL() == nil
+	return !isOpen && !isLocal
 }
 
 // unready gives a reason not to take traffic, other than the ledger's.

@@ -54,6 +54,9 @@ func (t Tokens) Text(p *Page) {
 		if token.Admin {
 			sees += ", and may act in the console"
 		}
+		if token.Viewer {
+			sees = "the console's pages, and no event"
+		}
 		p.Row(token.Name, token.CreatedAt.String(), expires, timeOr(token.LastUsedAt, "-"), sees)
 	}
 }

@@ -87,6 +87,10 @@ monitoring:
   runbookBase: "" # the URL of the folder that holds your copy of docs/
   labels: {}
 
+# Other pods can reach the Deployment's console, on the Service's port 9090, so every page needs a sign-in.
+console:
+  open: false # true shows the pages to all who can reach that port, such as a proxy with its own sign-in
+
 service:
   annotations: {}
 

@@ -77,7 +77,7 @@ function updatePage(page) {
     updateInPlace(document.getElementById(id), page.getElementById(id));
   }
   let isCurrent = main.children.length === page.querySelector("main").children.length &&
-    document.body.dataset.actor === page.body.dataset.actor;
+    document.body.dataset.user === page.body.dataset.user;
   for (const section of [...main.children]) {
     const isUpdated = updateSection(section, page.getElementById(section.id));
     isCurrent = isCurrent && isUpdated;
@@ -144,13 +144,14 @@ notice.lastElementChild.addEventListener("click", () => document.body.classList.
 
 // A browser sends no strict cookie with a link from another site. It does with a request of the page's own.
 if ("mayHaveSession" in document.body.dataset && performance.getEntriesByType("navigation")[0].type !== "reload") {
-  fetchPage().then(page => page.body.dataset.actor && location.reload(), showStale);
+  fetchPage().then(page => page.body.dataset.user && location.reload(), showStale);
 }
 
 addEventListener("keydown", event => {
-  if (event.key !== "/" || event.target.matches("input, select") || event.ctrlKey || event.metaKey) return;
+  const search = document.getElementById("search");
+  if (!search || event.key !== "/" || event.target.matches("input, select") || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  document.getElementById("search").select();
+  search.select();
 });
 
 for (const back of document.querySelectorAll("[data-back]")) {

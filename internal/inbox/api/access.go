@@ -17,6 +17,7 @@ import (
 
 var (
 	errRevoked = refusal{status: http.StatusUnauthorized, message: "the token is missing, wrong or revoked: hookmend token create makes one"}
+	errViewer  = refusal{status: http.StatusUnauthorized, message: "a viewer's token reads no event: hookmend token create NAME --repo OWNER/NAME makes one that does"}
 	// errGrantChanged ends a stream, so that its client asks again and also gets the repository that was added.
 	errGrantChanged = errors.New("the token's repositories have changed")
 )
@@ -36,6 +37,8 @@ func (s server) useToken(ctx context.Context, hash string) (ledger.Token, error)
 		return token, errRevoked
 	case token.HasExpired(ledger.Now()):
 		return token, expiredRefusal(token)
+	case token.Viewer:
+		return token, errViewer
 	}
 	s.uses.record(token)
 	return token, nil

@@ -54,7 +54,7 @@ CREATE TABLE hookmend_subjects ( guid TEXT PRIMARY KEY, subject TEXT NOT NULL, s
 CREATE INDEX hookmend_subjects_commit ON hookmend_subjects (lower(repository), event, after_sha);
 CREATE INDEX hookmend_subjects_link ON hookmend_subjects (subject_key, before_sha) WHERE before_sha <> '';
 CREATE INDEX hookmend_subjects_subject ON hookmend_subjects (subject_key, changed_at) WHERE subject_key <> '';
-CREATE TABLE hookmend_tokens ( name TEXT PRIMARY KEY, hash TEXT NOT NULL, sees_everything BOOLEAN NOT NULL, repositories TEXT NOT NULL, created_at BIGINT NOT NULL, admin BOOLEAN NOT NULL DEFAULT FALSE, expires_at BIGINT NOT NULL DEFAULT 0, last_used_at BIGINT NOT NULL DEFAULT 0, CONSTRAINT hookmend_tokens_hash UNIQUE (hash) );
+CREATE TABLE hookmend_tokens ( name TEXT PRIMARY KEY, hash TEXT NOT NULL, sees_everything BOOLEAN NOT NULL, repositories TEXT NOT NULL, created_at BIGINT NOT NULL, admin BOOLEAN NOT NULL DEFAULT FALSE, expires_at BIGINT NOT NULL DEFAULT 0, last_used_at BIGINT NOT NULL DEFAULT 0, viewer BOOLEAN NOT NULL DEFAULT FALSE, CONSTRAINT hookmend_tokens_hash UNIQUE (hash) );
 CREATE TABLE hookmend_tries ( outbox_id BIGINT NOT NULL, destination TEXT NOT NULL, at BIGINT NOT NULL, code INTEGER NOT NULL, duration_ms BIGINT NOT NULL, error TEXT NOT NULL );
 CREATE INDEX hookmend_tries_row ON hookmend_tries (outbox_id);
 CREATE INDEX hookmend_tries_time ON hookmend_tries (at);

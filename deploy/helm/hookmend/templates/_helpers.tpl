@@ -22,6 +22,7 @@ app.kubernetes.io/component: receiver
 {{/* The Service and the probes need these ports, so they are flags, which beat the file. */}}
 {{- define "hookmend.deploymentFlags" -}}
 {{- $flags := list "--admin-listen=:9090" }}
+{{- if (.Values.console).open }}{{ $flags = append $flags "--console-open" }}{{ end }}
 {{- if .Values.config }}
   {{- if include "hookmend.hasInbox" . }}{{ $flags = append $flags "--listen=:8080" }}{{ end }}
   {{- $flags = append $flags (print "--config=" (include "hookmend.configPath" .)) }}
