@@ -251,7 +251,7 @@ func (c *Console) serve(v *visit, handler func(*visit) error) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case !c.isShutOut(v), v.URL.Path == "/sign-in", v.URL.Path == "/sign-out":
+	case !c.isShutOut(v), v.URL.Path == "/sign-in", v.Pattern == "POST /sign-out":
 		return handler(v)
 	case isOverview(v.Request):
 		return c.render(v, "sign-in", signInPage{}) // with no redirection, since a probe may be asking
