@@ -47,12 +47,27 @@ func (l *Ledger) Record(ctx context.Context, lease Lease, hook Hook, findings []
 		if err != nil {
 			return err
 		}
-		return storeFindings(q, findings)
+		if err := storeFindings(q, findings); err != nil {
+			return err
+		}
+		return markSettled(q, hook.ID, recoveredAmong(findings, hook))
 	})
 	if err != nil || !isOutdated {
 		return err
 	}
 	return l.rejudgeOutdated(lease.Guard(ctx), `id = ?`, hook.ID)
+}
+
+// recoveredAmong returns the deliveries that were in the ledger before they arrived. Their payloads are most likely known, so they move the marks at once.
+// Any other arrival waits until an older event has to be judged.
+func recoveredAmong(findings []Finding, hook Hook) (recovered []Delivery) {
+	for _, f := range findings {
+		lacksReceipt := f.SettledBy == ByLog && hook.HasUsualReceipts(f.LastAt, DefaultPolicy().Window)
+		if f.ID != 0 && f.SettledAt > 0 && !lacksReceipt {
+			recovered = append(recovered, f.Delivery)
+		}
+	}
+	return recovered
 }
 
 // judgeNew gives their states to the findings that are new to the ledger, so that each is written once. It returns the ids of the others.

@@ -68,23 +68,12 @@ func (l *Ledger) RebuildableGaps(ctx context.Context, hookID int64, dismissedBef
 		ORDER BY happened_at + 0, sequence LIMIT ?`, hookID, FactMissing, dismissedBefore, notBefore, limit)
 }
 
-// mostLaterFacts bounds LaterArrivedFacts and LaterOwedFacts.
+// mostLaterFacts bounds ArrivedFacts and LaterOwedFacts.
 const mostLaterFacts = 100
 
 const isLaterFact = `subject_key IN (?) AND happened_at >= ? AND hook_id + 0 = ? AND event = ?`
 
-// LaterFacts returns a batch of the facts of f's hook and event that are about one of some subjects and not older than f, oldest first.
-func (l *Ledger) LaterFacts(ctx context.Context, f Fact, subjectKeys []string) ([]Fact, error) {
-	return selectFacts(l.db.Read(ctx), isLaterFact+` ORDER BY happened_at LIMIT ?`, subjectKeys, f.At, f.HookID, f.Event, sqldb.BatchSize)
-}
-
-// LaterArrivedFacts is like LaterFacts. It returns the newest of those after f that have a delivery or were rebuilt.
-func (l *Ledger) LaterArrivedFacts(ctx context.Context, f Fact, subjectKeys []string) ([]Fact, error) {
-	return selectFacts(l.db.Read(ctx), isLaterFact+` AND status || '' IN ('paired', 'matched', 'rebuilt') ORDER BY happened_at DESC LIMIT ?`,
-		subjectKeys, f.At+1, f.HookID, f.Event, mostLaterFacts)
-}
-
-// LaterOwedFacts is like LaterFacts. It returns the newest of those that may still be sent.
+// LaterOwedFacts returns the newest facts of f's hook and event that are about one of some subjects, are not older than f, and may still be sent.
 func (l *Ledger) LaterOwedFacts(ctx context.Context, f Fact, subjectKeys []string) ([]Fact, error) {
 	return selectFacts(l.db.Read(ctx), isLaterFact+` AND status || '' IN ('waiting', 'missing') AND dismissed_at = 0 ORDER BY happened_at DESC LIMIT ?`,
 		subjectKeys, f.At, f.HookID, f.Event, mostLaterFacts)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/answer"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
 )
 
@@ -123,9 +124,17 @@ func (r Rules) decide(d Delivery, found evidence, now Time) Entry {
 		Delivery:  d,
 		Tries:     r.readHistory(d, found.histories[d.ID], now),
 		Overtaken: r.progress.hasPassed(d),
-		LaterGUID: found.laterOf[d.GUID],
+		LaterGUID: r.WithheldFor(d),
 		Forward:   found.forwards[d.GUID],
 	}, now)
+}
+
+// WithheldFor returns the GUID of the event for which a pass has withheld a delivery, or "". Only the value send undoes that.
+func (p Policy) WithheldFor(d Delivery) string {
+	if d.SettledAt > 0 || p.Filter.Superseded == subject.Send {
+		return ""
+	}
+	return d.SupersededBy
 }
 
 func (r Rules) withDecision(e Entry, now Time) Entry {
@@ -208,6 +217,8 @@ func (r Rules) stateOfOwed(e Entry) (Verdict, string) {
 		return VerdictUnjudged, "the log is not yet read from its first attempt on"
 	case e.Wait.Kind != NoWait && !r.RetryNow:
 		return VerdictWaiting, e.Wait.reason + "; " + WhyOwed(d)
+	case d.Doubt != "" && r.Filter.Superseded != subject.Send:
+		return VerdictDue, "not sent yet, because " + d.Doubt.Reason() + "; " + WhyOwed(d)
 	}
 	return VerdictDue, WhyOwed(d)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
@@ -56,7 +55,12 @@ type Delivery struct {
 	RescueAt    Time `db:"rescue_at"`
 
 	SupersededBy string `db:"superseded_by"` // the GUID of a later event that has arrived
-	DetailCalls  int    `db:"detail_calls"`  // spent on finding that out
+	WithheldAt   Time   `db:"withheld_at"`
+	Doubt        Doubt  `db:"doubt"` // why the last pass could not tell whether it is superseded
+	// UnreadableSince is when GitHub first failed to say what a judgement of staleness needed to know about it.
+	UnreadableSince Time `db:"unreadable_since"`
+	// Marked is set once it has arrived and been compared with its subject's mark.
+	Marked bool `db:"marked"`
 
 	StoredState
 }
@@ -74,7 +78,8 @@ func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Re
 
 const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
 	last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at,
-	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, detail_calls, state, gap_from, skipped_from, redeliverable_until`
+	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, withheld_at, doubt, unreadable_since, marked,
+	state, gap_from, skipped_from, redeliverable_until`
 
 // namedInHook takes GUIDs and a hook's id. The + 0 keeps both planners off the indexes that start with the hook, whatever their statistics say.
 const namedInHook = `guid IN (?) AND hook_id + 0 = ?`
@@ -188,81 +193,19 @@ func (l *Ledger) Reopen(ctx context.Context, lease Lease, ids []int64, cause str
 		return nil
 	}
 	return l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
-		return changeDeliveries(q, ids, `
-			reopened_at = last_at, settled_at = 0, proof = '', missing = (ok_at > 0), cause = ?,
-			requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0, superseded_by = '', detail_calls = 0,
-			replay_refusals = 0, replay_timeouts = 0, replayed_at = 0, replay_code = 0, forward_destination = ''
-			WHERE id IN (?)`, cause)
-	})
-}
-
-// LaterArrivals returns, by GUID, the later events that passes have found to supersede some of one hook's deliveries.
-// One whose receipt has since been lost has not arrived after all, and is left out until it settles again.
-func (l *Ledger) LaterArrivals(ctx context.Context, batch []Delivery) (map[string]string, error) {
-	return laterArrivals(l.db.Read(ctx), batch)
-}
-
-func laterArrivals(q sqldb.Querier, batch []Delivery) (map[string]string, error) {
-	laterOf := map[string]string{}
-	for _, d := range batch {
-		if d.SupersededBy != "" && d.SettledAt == 0 {
-			laterOf[d.GUID] = d.SupersededBy
+		missing, err := sqldb.All[Delivery](q, `SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE id IN (?)`, ids)
+		if err == nil && len(missing) > 0 {
+			err = unmarkMissing(q, lease.HookID, missing)
 		}
-	}
-	if len(laterOf) == 0 {
-		return nil, nil
-	}
-	lost, err := sqldb.All[string](q, `SELECT guid FROM hookmend_deliveries WHERE `+namedInHook+` AND settled_at + 0 = 0`,
-		slices.Collect(maps.Values(laterOf)), batch[0].HookID)
-	maps.DeleteFunc(laterOf, func(_, later string) bool { return slices.Contains(lost, later) })
-	return laterOf, err
-}
-
-// SaveSuperseded stores the SupersededBy and DetailCalls of deliveries.
-func (l *Ledger) SaveSuperseded(ctx context.Context, deliveries []Delivery) error {
-	for batch := range slices.Chunk(deliveries, sqldb.BatchSize) {
-		err := l.db.Write(ctx, func(q sqldb.Querier) error {
-			if err := lockDeliveries(q, `id IN (?)`, deliveryIDs(batch)); err != nil {
-				return err
-			}
-			for _, d := range batch {
-				err := q.Exec(`UPDATE hookmend_deliveries SET superseded_by = ?, detail_calls = ? WHERE id = ?`, d.SupersededBy, d.DetailCalls, d.ID)
-				if err != nil {
-					return err
-				}
-			}
-			return rejudge(q, `id IN (?)`, deliveryIDs(batch))
-		})
 		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// ArrivedSince returns up to limit of a hook's deliveries of some events that were first attempted since a time, and have settled.
-func (l *Ledger) ArrivedSince(ctx context.Context, hookID int64, from Time, events []string, limit int) ([]Delivery, error) {
-	return sqldb.All[Delivery](l.db.Read(ctx), `
-		SELECT guid, hook_id, event, action, repository_id, attempt_id, first_id, first_at, last_at, settled_at, proof, saved
-		FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ? AND first_at >= ? AND event IN (?)
-		ORDER BY settled_at LIMIT ?`, hookID, from, from, events, limit)
-}
-
-// NewestPushes returns each repository's newest push among a hook's last deliveries to settle since a time.
-// Only RepositoryID, Event and FirstAt are set.
-func (l *Ledger) NewestPushes(ctx context.Context, hookID int64, since Time, amongLast int) ([]Delivery, error) {
-	return sqldb.All[Delivery](l.db.Read(ctx), `
-		SELECT repository_id, event, max(first_at) AS first_at FROM (
-			SELECT repository_id, event, first_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ?
-			ORDER BY settled_at DESC LIMIT ?
-		) AS latest WHERE event = 'push' GROUP BY repository_id, event`, hookID, since, amongLast)
-}
-
-// HasUnreadReopening reports whether a pull request's reopening, whose payload nobody has read, has arrived by a hook since a time.
-func (l *Ledger) HasUnreadReopening(ctx context.Context, hookID int64, since Time) (bool, error) {
-	return sqldb.First[bool](l.db.Read(ctx), `
-		SELECT TRUE FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at >= ? AND event = 'pull_request' AND action = 'reopened'
-			AND NOT EXISTS (SELECT 1 FROM hookmend_subjects s WHERE s.guid = d.guid) LIMIT 1`, hookID, since)
+		return changeDeliveries(q, ids, `
+			reopened_at = last_at, settled_at = 0, proof = '', missing = (ok_at > 0), cause = ?,
+			requests = 0, refusals = 0, requested_at = 0, gap = '', gap_at = 0, superseded_by = '', withheld_at = 0, doubt = '', marked = FALSE,
+			replay_refusals = 0, replay_timeouts = 0, replayed_at = 0, replay_code = 0, forward_destination = ''
+			WHERE id IN (?)`, cause)
+	})
 }
 
 // BatchSize is the most GUIDs or ids to give a method that takes a batch.

@@ -255,6 +255,9 @@ func (l *Ledger) UpdateFacts(ctx context.Context, changes ...FactChange) error {
 				UPDATE hookmend_facts SET status = ?, obstacle = ?, other_guid = ?, opened_at = ?, closed_at = ?
 				WHERE guid = ? AND hook_id + 0 = ? AND status = ?`,
 				change.Status, change.Obstacle, change.OtherGUID, change.OpenedAt, change.ClosedAt, change.GUID, change.HookID, change.Had)
+			if err == nil && change.Status == FactRebuilt {
+				err = markArrivals(q, change.HookID, []Mark{change.asMark()})
+			}
 			if err != nil {
 				return err
 			}

@@ -152,7 +152,7 @@ func TestSettledIsFinal(t *testing.T) {
 	suite(t, func(t *testing.T, l *ledger.Ledger, _ string) {
 		hook, lease := leasedHook(t, l)
 		unsettled := record(t, l, hook, lease, ledger.Delivery{GUID: "a", FirstAt: now})
-		want.NoError(t, l.SettleByReplay(t.Context(), unsettled.ID, now+1))
+		want.NoError(t, l.SettleByReplay(t.Context(), unsettled, now+1))
 		want.Equal(t, "proof", record(t, l, hook, lease, unsettled).SettledBy, ledger.ByReplay)
 	})
 }

@@ -42,8 +42,16 @@ func (l *Ledger) PayloadRepository(ctx context.Context, deliveryID int64) (strin
 }
 
 // SettleByReplay settles a delivery whose payload the receiver has just taken.
-func (l *Ledger) SettleByReplay(ctx context.Context, deliveryID int64, now Time) error {
-	return l.changeDeliveries(ctx, []int64{deliveryID}, `settled_at = ?, proof = ?, missing = FALSE WHERE settled_at = 0 AND id IN (?)`, now, ByReplay)
+func (l *Ledger) SettleByReplay(ctx context.Context, d Delivery, now Time) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := lockHook(q, d.HookID); err != nil {
+			return err
+		}
+		if err := changeDeliveries(q, []int64{d.ID}, `settled_at = ?, proof = ?, missing = FALSE WHERE settled_at = 0 AND id IN (?)`, now, ByReplay); err != nil {
+			return err
+		}
+		return markSettled(q, d.HookID, []Delivery{d})
+	})
 }
 
 // Replays is how passes have fared with replaying one expired delivery.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
 )
 
@@ -46,8 +47,8 @@ type Filter struct {
 	MaxAges    []MaxAge `json:"max_ages,omitempty"`
 	// FinalStatuses names the answers that mean "seen, do not repeat": status codes such as "403", or "timeout".
 	FinalStatuses []string `json:"final_statuses,omitempty"`
-	// SkipSuperseded withholds a delivery if a provably later event about the same subject has already arrived.
-	SkipSuperseded bool `json:"skip_superseded,omitempty"`
+	// Superseded says what to do with a delivery once a later event about its subject has arrived: "auto", which is the default, "skip" or "send".
+	Superseded subject.WhenSuperseded `json:"superseded,omitempty"`
 }
 
 // MaxAge is the age past which deliveries of an event, or with no Event of all others, are skipped.

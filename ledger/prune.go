@@ -21,14 +21,7 @@ func (l *Ledger) Forget(ctx context.Context, hookID int64, ids []int64, before T
 			if err := lockDeliveries(q, `id IN (?)`, batch); err != nil {
 				return err
 			}
-			// A later event that lost its receipt supersedes nothing. Without its row, it would seem to have arrived.
-			err := q.Exec(`
-				UPDATE hookmend_deliveries SET superseded_by = '' WHERE superseded_by <> '' AND hook_id + 0 = ?
-					AND superseded_by IN (SELECT guid FROM hookmend_deliveries WHERE id IN (?) AND settled_at + 0 = 0)`, hookID, batch)
-			if err != nil {
-				return err
-			}
-			err = q.ExecEach(batch,
+			err := q.ExecEach(batch,
 				`DELETE FROM hookmend_attempts WHERE delivery_id IN (?)`,
 				`DELETE FROM hookmend_requests WHERE delivery_id IN (?)`,
 				`DELETE FROM hookmend_payloads WHERE delivery_id IN (?)`)
@@ -57,6 +50,7 @@ func (l *Ledger) PruneHooks(ctx context.Context, hookIDs []int64, before Time) e
 	deleteHooks := l.deleting(ctx,
 		`DELETE FROM hookmend_blind_gaps WHERE hook_id IN (?)`,
 		`DELETE FROM hookmend_facts WHERE hook_id IN (?)`,
+		`DELETE FROM hookmend_marks WHERE recipient IN (SELECT 'hook ' || id FROM hookmend_hooks WHERE id IN (?))`,
 		`DELETE FROM hookmend_audit_progress WHERE hook_id IN (?)`,
 		`DELETE FROM hookmend_hooks WHERE id IN (?)`)
 	for batch := range slices.Chunk(hookIDs, sqldb.BatchSize) {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
@@ -54,6 +57,9 @@ func (s *Scratch) copyHooks(ctx context.Context) error {
 // CopyDeliveries copies a hook's unsettled deliveries and those that settled at or after from.
 // Of the other settled ones, it copies only the few that a decision can rest on.
 func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) error {
+	if err := copyRows(ctx, s, putMarks, `SELECT `+markColumns+` FROM hookmend_marks WHERE recipient = ?`, HookRecipient(hookID)); err != nil {
+		return err
+	}
 	for _, batches := range []iter.Seq2[[]Delivery, error]{s.origin.Unsettled(ctx, hookID), s.origin.Settled(ctx, hookID, from)} {
 		for batch, err := range batches {
 			if err != nil {
@@ -83,6 +89,28 @@ func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) e
 	return nil
 }
 
+// CopyArrivals copies what has arrived by a hook since a delivery, in its thread, as far as a judgement of its staleness can need that.
+func (s *Scratch) CopyArrivals(ctx context.Context, hookID int64, d Delivery) error {
+	const mostIfSentInDoubt = 2000
+	limit := math.MaxInt32
+	if !subject.CanUndoWork(d.Event) {
+		limit = mostIfSentInDoubt
+	}
+	const since = `SELECT ` + deliveryColumns + arrivedInThread + ` AND first_at >= ? ORDER BY first_at `
+	q, from := s.origin.db.Read(ctx), mayPrecede(d.FirstAt)
+	unmarked, err := sqldb.All[Delivery](q, since+`LIMIT ?`, hookID, d.RepositoryID, d.Event, false, from, limit)
+	if err != nil {
+		return err
+	}
+	linking, err := sqldb.All[Delivery](q, since+`DESC LIMIT ?`, hookID, d.RepositoryID, d.Event, true, from, subject.MostLinks)
+	for batch := range slices.Chunk(append(unmarked, linking...), sqldb.BatchSize) {
+		if err := s.copyBatch(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
 // CopyNamed copies those of a page's worth of a hook's deliveries that the copy lacks.
 func (s *Scratch) CopyNamed(ctx context.Context, hookID int64, guids []string) error {
 	named, err := s.origin.HookDeliveries(ctx, hookID, guids)
@@ -97,7 +125,14 @@ func (s *Scratch) copyBatch(ctx context.Context, batch []Delivery) error {
 	if err != nil {
 		return err
 	}
+	entries, err := s.origin.IndexEntries(ctx, GUIDsOf(batch))
+	if err != nil {
+		return err
+	}
 	return s.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := putIndexEntries(q, slices.Collect(maps.Values(entries))...); err != nil {
+			return err
+		}
 		for some := range slices.Chunk(batch, rowsPerInsert) {
 			if err := insertWithHistories(q, some, histories); err != nil {
 				return err
@@ -115,10 +150,10 @@ func insertWithHistories(q sqldb.Querier, deliveries []Delivery, histories map[i
 	inserted, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read, last_at, ok_at,
 			redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved,
-			superseded_by, detail_calls, state)
+			superseded_by, withheld_at, doubt, unreadable_since, marked, state)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read, :last_at, :ok_at,
 			:redeliveries, :cause, :missing, :settled_at, :proof, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved,
-			:superseded_by, :detail_calls, :state)
+			:superseded_by, :withheld_at, :doubt, :unreadable_since, :marked, :state)
 		ON CONFLICT DO NOTHING RETURNING id, guid`, deliveries)
 	if err != nil {
 		return err
@@ -163,8 +198,8 @@ func insertWholeHooks(q sqldb.Querier, hooks []Hook) error {
 			:receiver, :claimed_at, :receipts_source, :receipts_used_at, :unchecked_success_at, :url_changed_at, :outdated_states)`, hooks)
 }
 
-func copyRows[T any](ctx context.Context, s *Scratch, store func(sqldb.Querier, []T) error, query string) error {
-	rows, err := sqldb.All[T](s.origin.db.Read(ctx), query)
+func copyRows[T any](ctx context.Context, s *Scratch, store func(sqldb.Querier, []T) error, query string, args ...any) error {
+	rows, err := sqldb.All[T](s.origin.db.Read(ctx), query, args...)
 	if err != nil {
 		return err
 	}

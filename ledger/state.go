@@ -111,9 +111,6 @@ func rejudgeFrom(q sqldb.Querier, from Time, condition string, args ...any) erro
 		if err := storeStates(q, batch, states); err != nil {
 			return err
 		}
-		if err := rejudgeSuperseded(q, batch); err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -127,21 +124,6 @@ func lockDeliveries(q sqldb.Querier, condition string, args ...any) error {
 		return nil
 	}
 	return q.Exec(`SELECT 1 FROM hookmend_deliveries WHERE `+condition+inLockOrder(q), args...)
-}
-
-// rejudgeSuperseded rejudges what some deliveries superseded, if they have just lost their receipts or regained them.
-func rejudgeSuperseded(q sqldb.Querier, batch []Delivery) error {
-	var changed []string
-	for _, d := range batch {
-		wasSettled := d.Stored == StateDelivered || d.Stored == StateRecovered
-		if d.ReopenedAt > 0 && wasSettled != (d.SettledAt > 0) {
-			changed = append(changed, d.GUID)
-		}
-	}
-	if len(changed) == 0 {
-		return nil
-	}
-	return rejudgeAll(q, `superseded_by <> '' AND superseded_by IN (?) AND hook_id + 0 = ?`, changed, batch[0].HookID)
 }
 
 // statesToStore judges a batch of one hook's deliveries. unstored has the histories of any that the ledger lacks.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -215,22 +216,15 @@ func wantState(t *testing.T, l *ledger.Ledger, hook ledger.Hook, guid string, st
 func TestALaterEventSupersedesOnlyWhileItIsKnownToHaveArrived(t *testing.T) {
 	suite(t, func(t *testing.T, l *ledger.Ledger, _ string) {
 		ctx, policy := t.Context(), ledger.DefaultPolicy()
-		policy.Filter.SkipSuperseded = true
+		policy.Filter.Superseded = subject.Skip
 		hook, lease := withPolicy(t, l, 1, policy)
 		want.NoError(t, l.Record(ctx, lease, hook, []ledger.Finding{failedPush(hook, "older"), failedPush(hook, "later")}))
 		older, later := wantState(t, l, hook, "older", ledger.StatePending), wantState(t, l, hook, "later", ledger.StatePending)
-		want.NoError(t, l.SettleByReplay(ctx, later.ID, now))
-		older.SupersededBy = later.GUID
-		want.NoError(t, l.SaveSuperseded(ctx, []ledger.Delivery{older}))
+		want.NoError(t, l.SettleByReplay(ctx, later, now))
+		want.NoError(t, l.Withhold(ctx, []int64{older.ID}, later.GUID, now))
 		wantState(t, l, hook, "older", ledger.StateSkipped)
 
 		want.NoError(t, l.Reopen(ctx, lease, []int64{later.ID}, ledger.CauseMissing))
-		wantState(t, l, hook, "older", ledger.StatePending)
-		want.NoError(t, l.SettleByReplay(ctx, later.ID, now))
-		wantState(t, l, hook, "older", ledger.StateSkipped)
-
-		want.NoError(t, l.Reopen(ctx, lease, []int64{later.ID}, ledger.CauseMissing))
-		want.NoError(t, l.Forget(ctx, hook.ID, []int64{later.ID}, now))
 		wantState(t, l, hook, "older", ledger.StatePending)
 	})
 }

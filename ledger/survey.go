@@ -116,18 +116,12 @@ func (s sources) oldestFirst() []sqldb.Querier {
 type evidence struct {
 	histories map[int64]History
 	forwards  map[string]Forward
-	laterOf   map[string]string
 }
 
 func (r Rules) loadEvidence(from sources, batch []Delivery, now Time) (found evidence, err error) {
 	withHistory := slices.DeleteFunc(slices.Clone(batch), func(d Delivery) bool { return d.SettledAt > 0 || !r.needsHistory(d, now) })
 	if found.histories, err = histories(from.own, withHistory); err != nil {
 		return found, err
-	}
-	if r.Filter.SkipSuperseded {
-		if found.laterOf, err = laterArrivals(from.own, batch); err != nil {
-			return found, err
-		}
 	}
 	found.forwards, err = r.loadForwards(from, batch)
 	return found, err

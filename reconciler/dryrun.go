@@ -67,3 +67,19 @@ func (p *pass) copyForDryRun(guids []string) error {
 	}
 	return p.run.scratch.CopyNamed(p.run.uncancelledCtx, p.hook.ID, guids)
 }
+
+// copyArrivalsForDryRun copies what may supersede some deliveries, which must come oldest first.
+func (p *pass) copyArrivalsForDryRun(deliveries []ledger.Delivery) error {
+	for _, d := range deliveries {
+		if !p.run.options.DryRun || p.stale.copied[d.Thread()] {
+			continue
+		}
+		p.stale.copied[d.Thread()] = true
+		for _, log := range p.stale.logs {
+			if err := p.run.scratch.CopyArrivals(p.run.uncancelledCtx, log.HookID, d); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

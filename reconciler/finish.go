@@ -56,7 +56,7 @@ func (p *pass) noteUnsentForwards() {
 
 // noteOrder tells of anything that the pass sent, or left, out of order.
 func (p *pass) noteOrder() {
-	p.noteLatePushes()
+	p.noteDoubts()
 	if older := p.result.olderThanSince; older > 0 {
 		p.note(fmt.Sprintf("it still owes %s from before --since, which will arrive after these; leave --since out to keep the order", text.Count(older, "delivery")))
 	}
@@ -192,7 +192,8 @@ func (p *pass) openGapsAndPrune(ctx context.Context) error {
 	ctx = p.lease.Guard(ctx) // pruning can wait, so it stops when the run does
 	return errors.Join(
 		p.ledger.Forget(ctx, p.hook.ID, found.forgettable, found.keepFrom),
-		p.ledger.PruneSettled(ctx, p.hook.ID, found.keepFrom))
+		p.ledger.PruneSettled(ctx, p.hook.ID, found.keepFrom),
+		p.ledger.PruneMarks(ctx, p.hook, found.keepFrom))
 }
 
 // storeStates brings up to date the stored states that the pass has changed without writing to their rows.

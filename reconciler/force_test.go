@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -15,7 +16,7 @@ import (
 
 func TestForceSendsASettledOrSupersededDeliveryOnce(t *testing.T) {
 	testworld.Each(t, func(w *world) {
-		w.Options.Filter.SkipSuperseded = true
+		w.Options.Filter.Superseded = subject.Skip
 		git := fakegithub.NewBranches("acme/api")
 		guids := append(pushTo(w, git, fakegithub.Down, "main"), pushTo(w, git, fakegithub.Take, "main")...)
 		w.Passes(time.Hour, 3*time.Hour, nil)

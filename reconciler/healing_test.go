@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -80,7 +81,7 @@ func (t *team) workForFiveDays() {
 
 func TestAFiveDayOutageHealsAndItsReportNamesEveryBranch(t *testing.T) {
 	testworld.Each(t, func(w *world) {
-		w.Options.Filter.SkipSuperseded = true
+		w.Options.Filter.Superseded = subject.Skip
 		w.Options.Replay = replayTo(w, fakegithub.Secret)
 		team := &team{w: w, git: fakegithub.NewBranches("acme/api"), commits: map[string][]string{}}
 		start := ledger.Now()
@@ -126,7 +127,7 @@ func TestAFiveDayOutageHealsAndItsReportNamesEveryBranch(t *testing.T) {
 
 func TestThePushThatEndsAnOutageIsNamedOnceItsPayloadIsFetched(t *testing.T) {
 	testworld.Each(t, func(w *world) {
-		w.Options.Filter.SkipSuperseded = true
+		w.Options.Filter.Superseded = subject.Skip
 		git := fakegithub.NewBranches("acme/api")
 		query := view.PostmortemQuery{Since: ledger.Now()}
 		pushTo(w, git, fakegithub.Take, "untouched")

@@ -106,7 +106,7 @@ func (p *pass) keepToReceiversRules() error {
 		return nil
 	}
 	p.rules.ReceiverFilter = stored.Filter
-	p.rules.Filter.SkipSuperseded = p.rules.Filter.SkipSuperseded || stored.Filter.SkipSuperseded
+	p.rules.Filter.Superseded = cmp.Or(p.rules.Filter.Superseded, stored.Filter.Superseded)
 	p.rules.Filter.FinalStatuses = slices.Concat(p.rules.Filter.FinalStatuses, stored.Filter.FinalStatuses)
 	p.rules.MaxRedeliveries = min(p.rules.MaxRedeliveries, stored.MaxRedeliveries)
 	p.rules.Grace = max(p.rules.Grace, stored.Grace)

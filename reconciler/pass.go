@@ -58,8 +58,7 @@ type pass struct {
 
 	toHook, toDestination *sender
 	forcing               forcing
-	stale                 *staleFinder
-	latePushes            latePushes
+	stale                 *withholding
 	sightings             sightings
 
 	// quota is that of the hook's credential, and nil if GitHub does not list the hook.
@@ -176,7 +175,9 @@ func (p *pass) prepare() error {
 	if err := p.copyHookForDryRun(); err != nil {
 		return err
 	}
-	return p.prepareWithholding()
+	err = p.prepareWithholding()
+	p.findSuccessors()
+	return err
 }
 
 // save stores findings and the hook in one transaction. With a wrong clock, coverage stays where it was.
@@ -201,14 +202,11 @@ func (p *pass) release() error {
 	return p.ledger.Release(p.run.uncancelledCtx, p.lease, passedAt)
 }
 
-// noteArrival takes a delivery that has just settled, and so may make older ones stale.
-func (p *pass) noteArrival(d ledger.Delivery) {
-	p.stale.noteArrival(d)
-	p.latePushes.noteArrival(d)
-}
-
 // observe reads the log, judges and plans.
 func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
+	if p.stale != nil && !p.result.planned {
+		p.stale.shouldYield = shouldYield
+	}
 	switch {
 	case p.presence != listed || p.state == halted:
 	case !p.result.read.reached && p.wasReadElsewhere():
@@ -241,7 +239,7 @@ func (p *pass) note(remark string) { p.result.notes = append(p.result.notes, rem
 
 // isIdle reports whether the pass has no more use for its lease.
 func (p *pass) isIdle() bool {
-	hasNothingToSend := p.toHook.queue.isEmpty() && p.toDestination.queue.isEmpty()
+	hasNothingToSend := p.toHook.queue.isEmpty() && p.toDestination.queue.isEmpty() && !p.hasRestToJudge()
 	return p.state == halted || hasNothingToSend && (p.presence != listed || !p.hasMoreToRead() && !p.hasDetailsToRead())
 }
 

@@ -116,7 +116,7 @@ func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *det
 		if keep {
 			return p.savePayload(known, payload)
 		}
-		isSavedIfWithheld := d.SettledAt == 0 && !d.Saved && (d.Event == "push" || d.Event == "pull_request")
+		isSavedIfWithheld := d.SettledAt == 0 && !d.Saved && subject.CanUndoWork(d.Event)
 		if size := int64(len(payload.Body)); isSavedIfWithheld && p.run.bytesAtHand.Load()+size <= mostBytesAtHand {
 			p.run.bytesAtHand.Add(size)
 			known.atHand = payload
@@ -200,10 +200,11 @@ const rescueTriesPastWindow = 1
 // After a failure the next pass tries again, and later ones back off.
 func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 	after := p.run.options.RescueAfter
+	isWithheldWork := e.LaterGUID != "" && subject.CanUndoWork(e.Event) && !p.rules.HasExpired(e.Delivery, now) // a person may want to send it anyway
 	switch {
-	case after == Never, e.Saved, e.Destination != "", e.Cause == "", now.Sub(e.FirstAt) < after:
+	case after == Never, e.Saved, e.Destination != "", e.Cause == "", now.Sub(e.FirstAt) < after && !isWithheldWork:
 		return false
-	case e.State == ledger.VerdictDismissed, e.State == ledger.VerdictSkipped:
+	case e.State == ledger.VerdictDismissed, e.State == ledger.VerdictSkipped && !isWithheldWork:
 		return false
 	case e.OKAt > 0 && !e.Missing && p.receipts.err != nil:
 		return false // it got a 2xx, and is unsettled only because the receipts cannot be read

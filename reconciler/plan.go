@@ -55,7 +55,7 @@ type planner struct {
 	err                     error
 }
 
-// plan queues what is due, withholds what is superseded, and returns to pending what was wrongly taken for lost.
+// plan queues what is due, and returns to pending what was wrongly taken for lost.
 func (p *pass) plan(ctx context.Context) error {
 	pl := planner{pass: p, now: p.now(), redelivers: p.presence == listed && p.found.GitHub.Active}
 	pl.posts = p.mayReplay() && (pl.redelivers || p.presence == gone) && p.state == working
@@ -65,13 +65,12 @@ func (p *pass) plan(ctx context.Context) error {
 	if err := pl.lineUpAll(); err != nil {
 		return err
 	}
-	if err := p.stale.loadArrivals(); err != nil {
-		return err
-	}
-	if err := p.withholdStale(ctx); err != nil {
-		return err
-	}
 	if p.run.options.DryRun {
+		if p.stale != nil && p.stale.oldestOwed > 0 {
+			if err := p.withholdRest(ctx); err != nil {
+				return err
+			}
+		}
 		p.result.due = slices.Concat(p.toHook.queue.takeAll(), p.toDestination.queue.takeAll())
 	}
 	if err := p.ledger.SaveForwardNotes(p.ctx, p.hook.ID, pl.endedForwards...); err != nil {
@@ -99,7 +98,7 @@ func (pl *planner) lineUpAll() (err error) {
 	pl.worthSaving = map[int64]bool{}
 	defer pl.details.setWorthSaving(pl.worthSaving)
 	pl.result.planned = true
-	pl.stale.reset()
+	pl.stale.startPlan()
 	pl.result.olderThanSince, err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider)
 	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.forHook.finish())
 	return cmp.Or(err, pl.err)
@@ -128,7 +127,7 @@ func (pl *planner) consider(e Entry) {
 		pl.forHook.considerPost(e, pl.replays[e.GUID], pl.toHook.gate.isUp())
 	}
 	pl.sightings.noteUnsettled(e)
-	pl.stale.consider(e, pl.rules.HasExpired(e.Delivery, pl.now))
+	pl.considerWithholding(e)
 }
 
 // considerForward notes a forward that has ended without a 2xx, and lines up one that is due.

@@ -13,6 +13,8 @@ import (
 const (
 	// queueSize bounds memory. A longer backlog is planned again when the queue runs dry.
 	queueSize = 5000
+	// mostExpired bounds memory too. The rest wait for the next pass.
+	mostExpired = 50_000
 	// mostFailuresInPlace is how often a delivery may fail while others get through, and still keep its place in the order.
 	mostFailuresInPlace = 2
 	// mostRequestsInPass allows a second request only where the first met an outage that has since ended.
@@ -217,7 +219,7 @@ func (l *lineUp) considerPost(e Entry, past ledger.Replays, receiverIsUp bool) {
 		backsOff         = past.Refusals > mostFailuresInPlace && l.now < past.LastAt.Add(ledger.NthBackoff(l.rules.Backoff, past.Refusals))
 		mustWait         = (refusedTooOften || timedOutTooOften || backsOff) && !l.rules.RetryNow
 	)
-	if mustWait || len(l.queue.expired) >= mostInThread {
+	if mustWait || len(l.queue.expired) >= mostExpired {
 		return
 	}
 	e.State, e.Reason = ledger.VerdictDue, "expired, so its saved payload is replayed"

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -122,7 +123,7 @@ func TestGapsBeyondTheLimitCostNoCalls(t *testing.T) {
 		before := w.GitHub.Calls().Logs
 		pass := w.Pass(func(o *options) {
 			o.Limit = 2
-			o.Filter.SkipSuperseded = true
+			o.Filter.Superseded = subject.Skip
 		})
 		want.Equal(w.T, "replayed", pass.Replayed, 2)
 		want.Between(w.T, "reads of the log", w.GitHub.Calls().Logs-before, 1, 10)

@@ -147,10 +147,7 @@ func (p *pass) post(ctx context.Context, t *try) (sendResult, error) {
 	}
 	if sendErr == nil {
 		p.result.replayed++
-		arrived := t.Delivery
-		arrived.SettledAt, arrived.SettledBy = p.now(), ledger.ByReplay
-		p.noteArrival(arrived)
-		return sent, p.ledger.SettleByReplay(p.ctx, t.ID, arrived.SettledAt)
+		return sent, p.ledger.SettleByReplay(p.ctx, t.Delivery, p.now())
 	}
 	p.result.replaysFailed++
 	p.result.lastReplayErr = sendErr

@@ -28,6 +28,7 @@ type run struct {
 	origin       *ledger.Ledger  // differs from ledger in a dry run
 	scratch      *ledger.Scratch // set in a dry run
 	finder       *finder
+	all          []*pass
 	log          *slog.Logger
 	// uncancelledCtx is for the ledger: what was begun is recorded, even after the run is told to stop.
 	uncancelledCtx context.Context
@@ -104,6 +105,7 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 	if options.Replay != nil {
 		r.replayURL, r.replayErr = oneURLForReplay(where(passes, (*pass).takesPart))
 	}
+	r.all = passes
 	r.workAll(ctx, where(passes, (*pass).takesPart))
 	return r.conclude(ctx, passes, known, credentials), nil
 }

@@ -53,16 +53,15 @@ func (r *run) keepLeases() (stop func()) {
 // work runs each credential's hooks apart, since each has its own limits.
 func (r *run) work(ctx context.Context, passes []*pass) {
 	byClient := map[*ghapi.Client][]*pass{}
-	var notListed []*pass
+	byPresence := map[presence][]*pass{}
 	for _, p := range passes {
-		if p.presence == listed {
-			byClient[p.found.Client] = append(byClient[p.found.Client], p)
-		} else {
-			notListed = append(notListed, p)
-		}
+		byPresence[p.presence] = append(byPresence[p.presence], p)
+	}
+	for _, p := range byPresence[listed] {
+		byClient[p.found.Client] = append(byClient[p.found.Client], p)
 	}
 	var busy sync.WaitGroup
-	busy.Go(func() { r.round(ctx, notListed, never) })
+	busy.Go(func() { r.round(ctx, byPresence[unlisted], never) })
 	for client, group := range byClient {
 		busy.Go(func() {
 			quota := &quota{run: r, client: client}
@@ -76,11 +75,19 @@ func (r *run) work(ctx context.Context, passes []*pass) {
 			r.round(ctx, where(group, (*pass).hasMoreToRead), never)
 			group = where(group, (*pass).hasLease)
 			r.send(ctx, sendersOf(group, func(p *pass) *sender { return p.toDestination }))
+			r.withholdRest(ctx, group)
 			r.readRemainingDetails(ctx, group, shouldYield)
 			inParallel(r, group, func(p *pass) { p.finish(ctx) })
 		})
 	}
 	busy.Wait()
+	// What a deleted hook is owed may have been superseded by way of the hook that replaced it, so that one's log is read first.
+	r.round(ctx, byPresence[gone], never)
+	r.withholdRest(ctx, byPresence[gone])
+}
+
+func (r *run) withholdRest(ctx context.Context, passes []*pass) {
+	inParallel(r, where(passes, (*pass).hasRestToJudge), func(p *pass) { p.fail(p.withholdRest(ctx)) })
 }
 
 // round reads and plans each hook, and then sends what is due.

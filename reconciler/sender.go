@@ -9,6 +9,7 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -102,7 +103,7 @@ func (s *sender) sendNext(ctx context.Context) error {
 	if err := s.getReady(ctx, planned); err != nil {
 		return err
 	}
-	if next, found := s.choose(); found && next.route == planned.route && !s.gate.isUsedUp() {
+	if next, found := s.choose(); found && next.ID == planned.ID && next.route == planned.route && !s.gate.isUsedUp() {
 		if err := s.sendIfWanted(ctx, next); err != nil {
 			return err
 		}
@@ -116,24 +117,36 @@ func (s *sender) sendNext(ctx context.Context) error {
 	return nil
 }
 
-// getReady waits for a redelivery's turn, and takes in what may have made a delivery needless or stale.
+// getReady waits for a redelivery's turn, and takes in what may have made a delivery needless or stale. That closes it in the queue.
 func (s *sender) getReady(ctx context.Context, next candidate) error {
 	p := s.pass
-	switch next.route {
-	case forward:
-		return nil // the outbox judges it
-	case redeliver:
+	var couldUndoWork bool
+	if p.mayWithhold(next.Entry) {
+		answers, err := p.withholdStale(ctx, []Entry{next.Entry}, true)
+		if err != nil || s.queue.isClosed(next) {
+			return err
+		}
+		facts := answers[next.GUID].Facts
+		hasNoSubject := facts.Event != "" && facts.Subject == ""
+		couldUndoWork = subject.CanUndoWork(next.Event) && !hasNoSubject
+	}
+	if next.route == redeliver {
 		if err := p.found.Client.AwaitTurn(ctx); err != nil {
 			return err
 		}
-		if time.Since(s.watch.lookedAt) >= lookEvery {
-			return s.look(ctx)
-		}
 	}
-	if p.mustLookBeforeSending(next.Delivery) {
-		return s.look(ctx)
+	switch isTimeToLook := next.route == redeliver && time.Since(s.watch.lookedAt) >= lookEvery; {
+	case couldUndoWork && p.presence == gone:
+		return p.lookAtSuccessors(ctx, next.Delivery)
+	case !couldUndoWork && !isTimeToLook:
+		return nil
 	}
-	return p.withholdStale(ctx) // a hook that is gone has no log, but this pass's own posts supersede too
+	// A newer event may have arrived a moment ago.
+	if err := s.look(ctx); err != nil || !p.mayWithhold(next.Entry) || s.queue.isClosed(next) {
+		return err
+	}
+	_, err := p.withholdStale(ctx, []Entry{next.Entry}, true)
+	return err
 }
 
 func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
@@ -145,10 +158,6 @@ func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	}
 	if hasJustExpired {
 		next.route = post
-	}
-	oldest, _ := s.queue.first()
-	if err := p.countIfLate(next, min(oldest.FirstAt, next.FirstAt)); err != nil {
-		return err
 	}
 	t, result, err := p.transport(ctx, next)
 	if result == unwanted {
@@ -211,7 +220,7 @@ func (s *sender) renew() (changed bool) {
 	return changed
 }
 
-// readLogHead reads the head of the log, learns the outcomes of our redeliveries, and withholds what has become stale.
+// readLogHead reads the head of the log, and learns the outcomes of our redeliveries.
 func (p *pass) readLogHead(ctx context.Context) error {
 	began, watch := time.Now(), &p.toHook.watch
 	err := p.readHead(ctx, watch.lookBack(p.rules.Grace), func(attempts []ghapi.Attempt) error {
@@ -222,10 +231,7 @@ func (p *pass) readLogHead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.lookForReceipts(watch, began); err != nil {
-		return err
-	}
-	return p.withholdStale(ctx)
+	return p.lookForReceipts(watch, began)
 }
 
 // lookForReceipts ends a look that began at a time. It judges the awaited deliveries again, since their receipts may have come.
@@ -245,9 +251,7 @@ func (p *pass) lookForReceipts(w *watch, began time.Time) error {
 
 // takeNews counts what was recovered, and tells the senders what it shows of their tries and of the receiver.
 func (p *pass) takeNews(n news) {
-	if n.settledNow {
-		p.noteArrival(n.Delivery)
-	}
+	p.stale.noteNews(n)
 	if n.settledNow && n.Recovered() && p.rules.IsInRange(n.Delivery) {
 		p.result.recovered++
 		p.result.recoveredCauses.Add(n.Cause, 1)

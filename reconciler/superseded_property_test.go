@@ -114,7 +114,7 @@ func TestWithholdingNeverLosesTheNewest(t *testing.T) {
 }
 
 func playHappenings(w *world, happenings []happening) (faults []string, withheld int) {
-	w.Options.Filter.SkipSuperseded, w.Options.RescueAfter = true, reconciler.Never
+	w.Options.Filter.Superseded, w.Options.RescueAfter = "skip", reconciler.Never
 	repo := repository{git: fakegithub.NewBranches("acme/api"), commits: map[string][]string{}, steps: map[string]int{}, closed: map[int]bool{}}
 	bySubject := map[string][]string{}
 	lost := 0

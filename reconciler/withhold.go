@@ -2,158 +2,347 @@ package reconciler
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
+// A pass asks the ledger whether a delivery is stale just before it sends it, and at its end about those that it did not send.
+// It lends the ledger a way to read details, and records the answers.
+
+// mostRowsForTheHarmless is how many later rows a pass reads to judge the events that cannot undo work, such as a job's. It then sends them.
+const mostRowsForTheHarmless = 200
+
+// withholding is what a pass remembers about stale deliveries. A pass that withholds nothing has none.
+type withholding struct {
+	logs []ledger.HookLog
+	// successors are the passes over the hooks that have replaced one that is gone.
+	successors []*pass
+	// oldestOwed is the time of the oldest delivery in the plan that could be withheld.
+	oldestOwed ledger.Time
+	// awaited has the deliveries that, as the plan was made, were waiting for an earlier pass's request or for a receipt.
+	awaited map[string]ledger.Delivery
+	// shouldYield says when the rest of the run's time or quota is needed for sending.
+	shouldYield func() bool
+
+	rowsForTheHarmless int
+	failedReads        sync.Map // has the GUIDs whose details GitHub has failed to give in this pass
+	copied             map[ledger.Thread]bool
+	tips               tips
+
+	inDoubt    map[int64]ledger.Doubt
+	passedOver map[string]bool
+}
+
 // prepareWithholding decides whether the pass looks for superseded deliveries.
-// Behind the inbox it does not: the inbox takes everything, and only a destination withholds.
-func (p *pass) prepareWithholding() error {
-	if !p.rules.Filter.SkipSuperseded || p.run.options.Force {
+func (p *pass) prepareWithholding() (err error) {
+	when := p.rules.Filter.Superseded
+	if when == subject.Send || p.run.options.Force {
 		return nil
 	}
-	inboxSince, err := p.run.origin.InboxSince(p.ctx, p.hook)
+	if isInbox, err := p.deliversToInbox(); isInbox || err != nil {
+		if isInbox && when == subject.Skip {
+			p.note("it delivers to hookmend's inbox, so --superseded skip withholds nothing here")
+		}
+		return err
+	}
+	p.stale = &withholding{
+		shouldYield: never, rowsForTheHarmless: mostRowsForTheHarmless,
+		copied: map[ledger.Thread]bool{}, inDoubt: map[int64]ledger.Doubt{}, passedOver: map[string]bool{},
+	}
+	return nil
+}
+
+// deliversToInbox is true for a hook from which nothing is withheld. The inbox takes everything, and only a destination withholds.
+func (p *pass) deliversToInbox() (bool, error) {
+	since, err := p.run.origin.InboxSince(p.ctx, p.hook)
+	return since > 0, err
+}
+
+// mayWithhold reports whether a delivery has to be judged before it is sent.
+func (p *pass) mayWithhold(e Entry) bool {
+	return p.stale != nil && !e.Forward.Exists() && p.rules.Filter.Superseded.Withholds(e.Event, e.Action)
+}
+
+// isOwed reports whether a delivery is wanted, and has not been answered with a 2xx that may yet count.
+func isOwed(e Entry) bool {
+	return slices.Contains([]ledger.Verdict{ledger.VerdictDue, ledger.VerdictWaiting, ledger.VerdictExpired, ledger.VerdictExhausted}, e.State)
+}
+
+func (w *withholding) startPlan() {
+	if w != nil {
+		w.oldestOwed, w.awaited = 0, map[string]ledger.Delivery{}
+	}
+}
+
+// considerWithholding takes each unsettled delivery of a plan.
+func (p *pass) considerWithholding(e Entry) {
+	if !p.mayWithhold(e) {
+		return
+	}
+	if isOwed(e) {
+		p.stale.oldestOwed = ledger.Earliest(p.stale.oldestOwed, e.FirstAt)
+	}
+	awaitsReceipt := e.State == ledger.VerdictUnjudged && e.OKAt > 0
+	awaitsAttempt := e.State == ledger.VerdictWaiting && e.Wait.Kind == ledger.ForLoggedResult
+	if subject.CanUndoWork(e.Event) && (awaitsReceipt || awaitsAttempt) {
+		p.stale.awaited[e.GUID] = e.Delivery
+	}
+}
+
+// noteNews keeps track of the deliveries that got a 2xx and have no receipt yet.
+func (w *withholding) noteNews(n news) {
+	if w == nil || w.awaited == nil || !subject.CanUndoWork(n.Event) {
+		return
+	}
+	if n.SettledAt == 0 && n.OKAt > 0 && !n.Missing {
+		w.awaited[n.GUID] = n.Delivery
+	} else if n.SettledAt > 0 || len(n.Attempts) > 0 {
+		delete(w.awaited, n.GUID)
+	}
+}
+
+// underWay returns the deliveries that may be arriving.
+func (p *pass) underWay() []ledger.Delivery {
+	deliveries := slices.Collect(maps.Values(p.stale.awaited))
+	for _, t := range p.toHook.watch.outstanding {
+		deliveries = append(deliveries, t.Delivery)
+	}
+	slices.SortFunc(deliveries, ledger.CompareAge)
+	return deliveries
+}
+
+// hasRestToJudge reports whether anything may have arrived after a delivery that is still owed.
+func (p *pass) hasRestToJudge() bool {
+	if p.stale == nil || p.stale.oldestOwed == 0 || p.state != working || p.run.options.DryRun {
+		return false
+	}
+	return p.presence == gone || p.stale.oldestOwed <= max(p.plannedBy.LastSuccess(), p.rules.SeenSuccess).Add(time.Second)
+}
+
+// withholdRest judges what the pass has not sent. So a stale delivery opens no gap, and later rows are read while GitHub still has them.
+func (p *pass) withholdRest(ctx context.Context) error {
+	rules, err := p.currentRules()
 	if err != nil {
 		return err
 	}
-	if inboxSince > 0 {
-		p.note("it delivers to hookmend's inbox, so --superseded skip withholds nothing here")
-		return nil
+	var (
+		batch    []Entry
+		judgeErr error
+	)
+	judge := func() {
+		if judgeErr == nil {
+			_, judgeErr = p.withholdStale(ctx, batch, false)
+		}
+		batch = nil
 	}
-	p.stale = &staleFinder{pass: p, facts: map[string]subject.Facts{}, unfetchable: map[string]bool{}, edge: p.now().Add(-p.rules.Window)}
-	return nil
+	_, err = p.ledger.VisitUnsettled(p.ctx, rules.Rules, p.now(), func(e Entry) {
+		if p.mayWithhold(e) && isOwed(e) && p.isWorthJudging(e) {
+			batch = append(batch, e)
+		}
+		if len(batch) == ledger.BatchSize {
+			judge()
+		}
+	})
+	judge()
+	return errors.Join(err, judgeErr)
 }
 
-// fetchFacts makes a detail call. It keeps the payload of an unsettled delivery, which would otherwise be fetched again to be saved.
-func (p *pass) fetchFacts(ctx context.Context, d ledger.Delivery) (facts subject.Facts, found bool, err error) {
-	if p.presence != listed || p.state != working {
-		return facts, false, nil
-	}
-	keep := d.SettledAt == 0 && p.run.options.RescueAfter != Never
-	facts, err = p.fetchPayload(ctx, d, keep)
-	if isFetchFailure(err) && !p.run.stop.explains(err) {
-		p.log.Warn("payload not read, so what it would prove stays in doubt", "guid", d.GUID, "error", err)
-		return facts, false, nil
-	}
-	return facts, err == nil, err
+// isWorthJudging is about a delivery that is not being sent. Reading on for it in every pass is worth while only if it could undo work one day.
+func (p *pass) isWorthJudging(e Entry) bool {
+	isNewGap := e.Gap == "" && e.GapKind() != ""
+	canBeSent := e.State != ledger.VerdictExpired || e.Saved
+	return isNewGap || canBeSent && (subject.CanUndoWork(e.Event) || p.run.options.DryRun)
 }
 
-// withholdStale takes out of the pass whatever has been superseded by what has arrived.
-func (p *pass) withholdStale(ctx context.Context) error {
-	if p.stale == nil {
-		return nil
+// withholdStale takes out of the pass those of a batch that are stale or in doubt, and records why.
+func (p *pass) withholdStale(ctx context.Context, batch []Entry, isAboutToSend bool) (map[string]ledger.Staleness, error) {
+	if len(batch) == 0 {
+		return nil, nil
 	}
-	stale, err := p.stale.examine(ctx)
-	for _, d := range stale {
+	deliveries := make([]ledger.Delivery, len(batch))
+	for i, e := range batch {
+		deliveries[i] = e.Delivery
+	}
+	inquiry, err := p.inquiryInto(ctx, deliveries, isAboutToSend || p.run.options.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	answers, err := p.ledger.JudgeStaleness(p.ctx, inquiry, deliveries)
+	if err != nil {
+		return nil, err
+	}
+	staleFor := map[string][]ledger.Delivery{} // by the later event's GUID
+	for _, e := range batch {
+		answer, err := p.spareTheTip(ctx, e.Delivery, answers[e.GUID])
+		switch {
+		case err != nil:
+		case answer.Doubt == "" && answer.Later.GUID != "":
+			staleFor[answer.Later.GUID] = append(staleFor[answer.Later.GUID], e.Delivery)
+		case e.State == ledger.VerdictDue:
+			err = p.noteDoubt(e.Delivery, answer.Doubt)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for later, stale := range staleFor {
+		if err := p.withhold(ctx, stale, later); err != nil {
+			return nil, err
+		}
+	}
+	return answers, nil
+}
+
+// noteDoubt leaves a delivery pending, or with no doubt, free to go.
+func (p *pass) noteDoubt(d ledger.Delivery, doubt ledger.Doubt) error {
+	stored, isOfThisPass := p.stale.inDoubt[d.ID]
+	if !isOfThisPass {
+		stored = d.Doubt
+	}
+	if doubt != "" {
 		p.toHook.queue.close(d.ID)
-		p.log.Info("superseded", "guid", d.GUID, "event", d.Name())
+		p.log.Info("in doubt", "guid", d.GUID, "event", d.Name(), "reason", doubt.Reason())
 	}
+	if doubt != "" || stored != "" {
+		p.stale.inDoubt[d.ID] = doubt
+	}
+	if doubt == stored {
+		return nil
+	}
+	return p.ledger.NoteDoubt(p.ctx, []int64{d.ID}, doubt)
+}
+
+// withhold also saves the payloads that a person may want to send anyway, even after the window.
+func (p *pass) withhold(ctx context.Context, stale []ledger.Delivery, laterGUID string) error {
+	// The inbox may have had its first delivery from this hook since the pass began.
+	if isInbox, err := p.deliversToInbox(); isInbox || err != nil {
+		return err
+	}
+	var ids []int64
+	for _, d := range stale {
+		ids = append(ids, d.ID)
+		delete(p.stale.inDoubt, d.ID)
+		p.toHook.queue.close(d.ID)
+		p.log.Info("superseded", "guid", d.GUID, "event", d.Name(), "by", laterGUID)
+	}
+	if err := p.ledger.Withhold(p.ctx, ids, laterGUID, p.now()); err != nil {
+		return err
+	}
+	keepsPayloads := p.run.options.RescueAfter != Never || p.run.options.DryRun
+	unsaved := slices.DeleteFunc(stale, func(d ledger.Delivery) bool {
+		return d.Saved || !subject.CanUndoWork(d.Event) || p.rules.HasExpired(d, p.now())
+	})
+	if !keepsPayloads || p.presence != listed {
+		return nil
+	}
+	_, err := p.readDetails(ctx, unsaved, true, func() bool { return !p.stale.shouldYield() }) // a later pass saves the rest
 	return err
 }
 
-// mustLookBeforeSending reports whether a newer event, which may have arrived a moment ago, could make a delivery stale.
-func (p *pass) mustLookBeforeSending(d ledger.Delivery) bool {
-	return p.stale != nil && p.presence == listed && subject.CanBeSuperseded(d.Event, d.Action)
-}
-
-// latePushes counts the pushes that a pass sends after a newer push to the same repository has arrived.
-// It uses the log's rows alone, so it costs no call, and cannot tell whether they were to the same branch.
-type latePushes struct {
-	newestArrived map[int64]ledger.Time // by repository; nil until the first push is sent
-	sent          map[int64]bool
-}
-
-func (l *latePushes) noteArrival(d ledger.Delivery) {
-	if l.newestArrived != nil && d.Event == "push" {
-		l.newestArrived[d.RepositoryID] = max(l.newestArrived[d.RepositoryID], d.FirstAt)
+// inquiryInto says how far the pass will go to judge some deliveries. Unless it needs the answer now, it spends only the quota that details may have.
+func (p *pass) inquiryInto(ctx context.Context, deliveries []ledger.Delivery, needsAnswerNow bool) (ledger.Inquiry, error) {
+	w := p.stale
+	if err := p.findLogs(); err != nil {
+		return ledger.Inquiry{}, err
 	}
+	if err := p.copyArrivalsForDryRun(deliveries); err != nil {
+		return ledger.Inquiry{}, err
+	}
+	mayRead := func() bool { return !w.shouldYield() && (needsAnswerNow || p.presence == gone || p.hasQuotaForDetails()) }
+	read := func(some []ledger.Delivery) ([]ledger.Delivery, error) {
+		return p.readDetails(ctx, some, false, mayRead)
+	}
+	return ledger.Inquiry{
+		Logs: w.logs, Now: p.now(), UnderWay: p.underWay(), Read: read,
+		AlwaysReadsPushes: needsAnswerNow && !p.run.options.DryRun && p.hasQuotaForDetails(),
+		ReadLater: func(some []ledger.Delivery) ([]ledger.Delivery, error) {
+			if !subject.CanUndoWork(some[0].Event) {
+				some = some[:min(len(some), w.rowsForTheHarmless)]
+				w.rowsForTheHarmless -= len(some)
+			}
+			return read(some)
+		},
+		PassedOver: func(d ledger.Delivery) {
+			if subject.CanUndoWork(d.Event) {
+				w.passedOver[d.GUID] = true
+			}
+		},
+	}, nil
 }
 
-// load reads the pushes that have reached the receiver by these hooks since a time.
-func (l *latePushes) load(p *pass, hookIDs []int64, since ledger.Time) error {
-	l.newestArrived = map[int64]ledger.Time{}
-	l.sent = map[int64]bool{}
-	for _, hookID := range hookIDs {
-		newest, err := p.ledger.NewestPushes(p.ctx, hookID, since, mostInThread)
-		if err != nil {
-			return err
-		}
-		for _, arrived := range newest {
-			l.noteArrival(arrived)
-		}
+func (p *pass) findLogs() (err error) {
+	if p.stale.logs != nil {
+		return nil
+	}
+	hook := p.hook
+	hook.Trouble = ""
+	if p.presence == gone {
+		hook.Trouble = ledger.Gone
+	}
+	if p.stale.logs, err = p.ledger.LogsJudging(p.ctx, hook, p.now()); err != nil {
+		return err
+	}
+	own := &p.stale.logs[0]
+	own.NeedsReceipt = own.NeedsReceipt || p.receipts.source != nil
+	if p.presence == listed {
+		own.ReadableFrom = p.now().Add(-p.rules.Window)
 	}
 	return nil
 }
 
-// countIfLate must be called before a delivery is sent. since is the oldest time that the pass may send.
-func (p *pass) countIfLate(c candidate, since ledger.Time) error {
-	d := c.Delivery
-	if d.Event != "push" || c.route == forward {
-		return nil
-	}
-	late := &p.latePushes
-	if late.newestArrived == nil {
-		hookIDs, err := p.ownAndSuccessorHooks()
-		if err != nil {
-			return err
+// readDetails fetches the payloads of some deliveries of one hook, a few at once, for as long as mayRead allows.
+// It returns those that GitHub failed to give, and asks for none of those twice.
+func (p *pass) readDetails(ctx context.Context, deliveries []ledger.Delivery, keep bool, mayRead func() bool) (failed []ledger.Delivery, err error) {
+	var reading errgroup.Group
+	reading.SetLimit(detailsAtOnce)
+	for _, d := range deliveries {
+		reader := p.readerOf(d.HookID)
+		if _, hasFailed := p.stale.failedReads.Load(d.GUID); hasFailed || reader == nil || ctx.Err() != nil || !mayRead() {
+			continue
 		}
-		if err := late.load(p, hookIDs, since); err != nil {
-			return err
-		}
+		reading.Go(func() error {
+			_, err := reader.fetchPayload(ctx, d, keep)
+			if !isFetchFailure(err) {
+				return err
+			}
+			if !p.run.stop.explains(err) {
+				p.log.Warn("detail not read", "guid", d.GUID, "error", err)
+				p.stale.failedReads.Store(d.GUID, true)
+			}
+			return nil
+		})
 	}
-	if late.newestArrived[d.RepositoryID] <= d.FirstAt {
-		return nil
-	}
-	isProvenFresh := p.stale != nil && p.presence == listed && !p.stale.mayBeStale(d)
-	if !isProvenFresh {
-		late.sent[d.ID] = true
-	}
-	return nil
+	err = reading.Wait()
+	return where(deliveries, func(d ledger.Delivery) bool {
+		_, hasFailed := p.stale.failedReads.Load(d.GUID)
+		return hasFailed
+	}), err
 }
 
-// ownAndSuccessorHooks returns the pass's hook. If that is gone, it adds the hooks that may have taken its place.
-func (p *pass) ownAndSuccessorHooks() ([]int64, error) {
-	own := p.hook
-	if p.presence != gone {
-		return []int64{own.ID}, nil
+// noteDoubts tells of what the pass could not find out.
+func (p *pass) noteDoubts() {
+	if p.stale == nil {
+		return
 	}
-	hooks, err := p.ledger.Hooks(p.ctx)
-	var ids []int64
-	for _, hook := range hooks {
-		coversSameRepositories := hook.Name == own.Name || hook.IsShared() || own.IsShared()
-		if hook.API == own.API && hook.URL == own.URL && coversSameRepositories {
-			ids = append(ids, hook.ID)
-		}
+	counts := map[ledger.Doubt]int{}
+	for _, doubt := range p.stale.inDoubt {
+		counts[doubt]++
 	}
-	return ids, err
-}
-
-// mayBeStale reports whether anything that has arrived after a delivery is, or could be, about the same subject.
-func (f *staleFinder) mayBeStale(d ledger.Delivery) bool {
-	t := f.threads[threadKeyOf(d)]
-	if t == nil {
-		return true
+	delete(counts, "")
+	for _, doubt := range slices.Sorted(maps.Keys(counts)) {
+		p.note("it held back " + text.Count(counts[doubt], "delivery") + " for the next pass, because " + doubt.Reason())
 	}
-	own, isOwnKnown := f.facts[d.GUID]
-	start, _ := slices.BinarySearchFunc(t.arrived, d, ledger.CompareAge)
-	return slices.ContainsFunc(t.arrived[start:], func(arrived ledger.Delivery) bool {
-		later, isKnown := f.facts[arrived.GUID]
-		return !isOwnKnown || !isKnown || later.Subject == own.Subject
-	})
-}
-
-// noteLatePushes tells of the late pushes. Behind the inbox, a pass that skips leaves them to the destinations.
-func (p *pass) noteLatePushes() {
-	count := len(p.latePushes.sent)
-	late := text.Count(count, "push") + " went after a newer push to the same repository had arrived; "
-	switch {
-	case count == 0:
-	case p.stale != nil:
-		p.note(late + "--superseded skip sends what it could not prove stale, so check that the receiver is on the newest commits")
-	case !p.rules.Filter.SkipSuperseded:
-		p.note(late + "--superseded skip withholds those that are stale")
+	if count := len(p.stale.passedOver); count > 0 {
+		p.note("it passed over " + text.Count(count, "detail") + " that GitHub no longer gives, or has failed to give for " + text.Span(ledger.PassOverAfter) +
+			", so a push or pull request event may go after a newer one: check that the receiver is on the newest commits")
 	}
 }

@@ -21,11 +21,11 @@ func TestASuggestedReconcileParsesBackToTheStoredPolicy(t *testing.T) {
 		MaxRedeliveries: 3,
 		DownAfter:       2 * time.Hour,
 		Filter: ledger.Filter{
-			Events:         []string{"push", "issues.opened"},
-			SkipEvents:     []string{"star"},
-			MaxAges:        []ledger.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}, {Age: 48 * time.Hour}},
-			FinalStatuses:  []string{"403", "timeout"},
-			SkipSuperseded: true,
+			Events:        []string{"push", "issues.opened"},
+			SkipEvents:    []string{"star"},
+			MaxAges:       []ledger.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}, {Age: 48 * time.Hour}},
+			FinalStatuses: []string{"403", "timeout"},
+			Superseded:    "skip",
 		},
 	}
 	for _, api := range []string{"http://127.0.0.1:1", "http://127.0.0.1:1/api/v3"} {

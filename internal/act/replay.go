@@ -29,7 +29,7 @@ type ReplayRequest struct {
 	// Events and Since narrow the choice. An event is written EVENT or EVENT.ACTION.
 	Events     []string
 	Since      time.Time
-	Superseded replay.WhenSuperseded
+	Superseded subject.WhenSuperseded
 	Force      bool // send superseded events, whatever Superseded says
 
 	// Rebuilt also sends unlogged gaps, whose payloads are assembled from GitHub's API with CredentialsOf.
@@ -47,6 +47,7 @@ type Replay struct {
 	Unsent     int        `json:"unsent"`
 	Unsaved    int        `json:"unsaved"`
 	Superseded int        `json:"superseded,omitempty"`
+	InDoubt    int        `json:"in_doubt,omitempty"`
 	LeftOut    int        `json:"left_out,omitempty"` // by Events or Since
 
 	Rebuilt       int `json:"rebuilt,omitempty"` // those of Replayed that GitHub never sent
@@ -69,7 +70,7 @@ type Replayed struct {
 	SupersededBy string          `json:"superseded_by,omitempty"` // a GUID
 	Rebuilt      bool            `json:"rebuilt,omitempty"`
 	Subject      subject.Subject `json:"subject,omitempty"` // of a rebuilt event
-	Reason       string          `json:"reason,omitempty"`  // why it was not rebuilt
+	Reason       string          `json:"reason,omitempty"`  // why it was not rebuilt, or is in doubt
 }
 
 // Validate needs no ledger, so a mistake can be reported before one is opened.
@@ -97,7 +98,7 @@ func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, no
 		return ReplayPlan{}, err
 	}
 	if request.Force {
-		request.Superseded = replay.SendSuperseded
+		request.Superseded = subject.Send
 	}
 	chosen, err := request.Scope.Resolve(ctx, l)
 	if err != nil {
@@ -234,6 +235,9 @@ func (p ReplayPlan) Apply(ctx context.Context) (Replay, error) {
 		unsaved := fmt.Errorf("no payload is saved for %s: while GitHub holds it, reconcile --guid redelivers it", text.Count(result.Unsaved, "delivery"))
 		err = errors.Join(err, unsaved)
 	}
+	if result.InDoubt > 0 {
+		err = errors.Join(err, fmt.Errorf("%s may be superseded: run reconcile, which finds out, and then this again; --force sends them anyway", text.Count(result.InDoubt, "event")))
+	}
 	if result.Unrebuildable > 0 && !p.request.AllGaps {
 		err = errors.Join(err, fmt.Errorf("%s cannot be rebuilt: catch up by hand, and then dismiss the gap", text.Count(result.Unrebuildable, "event")))
 	}
@@ -280,6 +284,8 @@ func (p ReplayPlan) result() Replay {
 			result.Unsaved++
 		case replay.Superseded:
 			result.Superseded++
+		case replay.InDoubt:
+			result.InDoubt++
 		}
 	}
 	return result

@@ -18,6 +18,7 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit/source"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -36,7 +37,7 @@ type Options struct {
 	After time.Duration
 	// Replayer, if set, is sent the rebuilt events of hooks that deliver to the inbox.
 	Replayer   *replay.Replayer
-	Superseded replay.WhenSuperseded
+	Superseded subject.WhenSuperseded
 }
 
 // auditor is one audit of some hooks.

@@ -10,6 +10,7 @@ import (
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/ledger"
@@ -32,7 +33,7 @@ func TestAPushIsWithheldHoweverManyLieBetweenItAndOneThatArrived(t *testing.T) {
 }
 
 // replayByHand is replay --gaps --rebuilt. It returns each event's subject with its outcome.
-func (r *rig) replayByHand(choice replay.WhenSuperseded) (outcomes []string) {
+func (r *rig) replayByHand(choice subject.WhenSuperseded) (outcomes []string) {
 	r.T.Helper()
 	ctx := r.T.Context()
 	hooks, err := r.Ledger.Hooks(ctx)
@@ -71,7 +72,7 @@ func TestAnOldPushIsNotSentIfItsBranchMovedWhileTheAuditWasOff(t *testing.T) {
 			branch + "main unrebuildable", branch + "quiet replayed", branch + "quiet replayed", branch + "deleted unrebuildable",
 		})
 		r.wantGaps("push "+branch+"main", "push "+branch+"deleted")
-		want.Equal(r.T, "outcomes on request", r.replayByHand(replay.SendSuperseded), []string{branch + "main replayed", branch + "deleted replayed"})
+		want.Equal(r.T, "outcomes on request", r.replayByHand(subject.Send), []string{branch + "main replayed", branch + "deleted replayed"})
 		r.wantGaps()
 	})
 }

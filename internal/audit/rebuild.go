@@ -76,7 +76,7 @@ func (r *rebuilder) rebuild(ctx context.Context, f *ledger.Fact) (replay.Rebuilt
 	if !canBeSent(*f) {
 		return replay.Rebuilt{Outcome: replay.Settled}, nil
 	}
-	later, err := v.laterEvent(*f)
+	later, err := v.laterEvent(*f, false)
 	if err != nil {
 		return replay.Rebuilt{}, err
 	}
@@ -271,7 +271,7 @@ func failureOf(items []replay.Item) error {
 // Replay turns facts into the items of a replay by hand.
 type Replay struct {
 	Ledger     *ledger.Ledger
-	Superseded replay.WhenSuperseded
+	Superseded subject.WhenSuperseded
 	// CredentialsOf is not called in a dry run.
 	CredentialsOf func(ledger.Hook) (*ghapi.Credentials, error)
 	DryRun        bool
@@ -303,20 +303,20 @@ func (r Replay) Items(ctx context.Context, hook ledger.Hook, chosen []ledger.Fac
 
 func (r Replay) knownOutcome(h *hookAudit, f ledger.Fact) (replay.Rebuilt, error) {
 	switch {
-	case f.Status == ledger.FactSuperseded && r.Superseded != replay.SendSuperseded:
+	case f.Status == ledger.FactSuperseded && r.Superseded != subject.Send:
 		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: f.OtherGUID}, nil
 	case f.Status == ledger.FactOutdated:
 		return withheldBy(f.Obstacle), nil
 	case !canBeSent(f):
 		return replay.Rebuilt{Outcome: replay.Settled}, nil
-	case f.Obstacle == ledger.ObstacleOvertaken && r.Superseded == replay.SendSuperseded:
+	case f.Obstacle == ledger.ObstacleOvertaken && r.Superseded == subject.Send:
 		return replay.Rebuilt{Outcome: replay.Unsent}, nil
 	case f.Obstacle != "" && (r.DryRun || !f.Obstacle.EndsGap()):
 		return withheldBy(f.Obstacle), nil
 	case !r.DryRun:
 		return replay.Rebuilt{Outcome: replay.Unsent}, nil
 	}
-	later, err := h.visitOf(f).laterEvent(f)
+	later, err := h.visitOf(f).laterEvent(f, r.DryRun)
 	if later != "" {
 		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: later}, err
 	}

@@ -96,7 +96,7 @@ func TestAnOriginalThatFollowsItsRebuiltTwinIsNotForwarded(t *testing.T) {
 
 func TestARebuiltEventNeverUndoesNewerWork(t *testing.T) {
 	t.Parallel()
-	for choice, wanted := range map[replay.WhenSuperseded][]string{"": nil, replay.SendSuperseded: {"push acme/api@refs/heads/main"}} {
+	for choice, wanted := range map[subject.WhenSuperseded][]string{"": nil, subject.Send: {"push acme/api@refs/heads/main"}} {
 		testworld.Each(t, withInbox(func(r *rig) {
 			r.rebuildUnattended()
 			r.options.Superseded = choice

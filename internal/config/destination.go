@@ -10,8 +10,8 @@ import (
 
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/outbox"
-	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/signature"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -53,11 +53,11 @@ type destinationSettings struct {
 	filter               destinationFilterSettings
 	url                  string
 	waits, finalStatuses []string
-	superseded           replay.WhenSuperseded
+	superseded           subject.WhenSuperseded
 }
 
 func newDestinationSettings() *destinationSettings {
-	s := &destinationSettings{settings: newSettings(), destination: newDestination(""), superseded: replay.SendSuperseded}
+	s := &destinationSettings{settings: newSettings(), destination: newDestination(""), superseded: subject.Send}
 	d := &s.destination
 	noVariables := []string{}
 	flags := s.with(traits{secret: true, variables: noVariables})
@@ -99,7 +99,7 @@ func (src Sources) destination(own section, taken []Destination, inboxSecrets []
 	}
 	d := &s.destination
 	d.Name = own.name
-	d.SkipSuperseded = s.superseded == replay.SkipSuperseded
+	d.SkipSuperseded = s.superseded == subject.Skip
 	var headersErr, filterErr error
 	d.Headers, headersErr = src.headersOf(own)
 	d.DestinationFilter, filterErr = s.filter.parse(s.settings)

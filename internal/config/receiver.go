@@ -10,7 +10,7 @@ import (
 	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/receipts"
-	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
@@ -219,7 +219,7 @@ func (s *receiverSettings) checkReceipts() error {
 // filterSettings say which deliveries are wanted.
 type filterSettings struct {
 	events, skipEvents, maxAges, finalStatuses []string
-	superseded                                 replay.WhenSuperseded
+	superseded                                 subject.WhenSuperseded
 }
 
 func (f *filterSettings) define(s *settings) {
@@ -228,12 +228,11 @@ func (f *filterSettings) define(s *settings) {
 	flags.StringSliceVar(&f.skipEvents, "skip-event", nil, "not this `EVENT[.ACTION]`; repeatable")
 	flags.StringSliceVar(&f.maxAges, "max-age", nil, "skip deliveries older than `[EVENT[.ACTION]=]DURATION`; repeatable")
 	flags.StringSliceVar(&f.finalStatuses, "final-status", nil, "skip deliveries whose last answer was this `CODE`, or timeout; repeatable")
-	f.superseded = replay.SendSuperseded
-	flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived")
+	flags.Var(&f.superseded, "superseded", "what to do with a delivery when a later event about its subject has arrived (default auto)")
 }
 
 func (f *filterSettings) parse(s *settings) (filter ledger.Filter, err error) {
-	filter.SkipSuperseded = f.superseded == replay.SkipSuperseded
+	filter.Superseded = f.superseded
 	var eventErr, skipErr, ageErr, statusErr error
 	filter.Events, eventErr = usage.ParseEvents("event", f.events)
 	if eventErr == nil && s.isGiven("event") && len(filter.Events) == 0 {
@@ -305,13 +304,9 @@ func (s *receiverSettings) addAudit() error {
 	case s.replayTo == "" && insistsOnRebuilding:
 		return s.invalidf("rebuilt", "--rebuilt needs --replay-to with the inbox's URL; to send by hand, use replay --gaps --rebuilt")
 	}
-	options := &audit.Options{After: a.after}
+	options := &audit.Options{After: a.after, Superseded: s.filter.superseded}
 	if a.rebuilds && s.replayTo != "" {
 		options.Replayer = s.receiver.Replay.replayer()
-	}
-	// Rebuilt events that are superseded are withheld by default, unlike redeliveries.
-	if s.isGiven("superseded") && s.filter.superseded == replay.SendSuperseded {
-		options.Superseded = replay.SendSuperseded
 	}
 	s.receiver.Audit = options
 	return nil

@@ -20,6 +20,7 @@ const (
 	Unsaved    Outcome = "unsaved"
 	Settled    Outcome = "settled" // before this replay, so it is not sent again
 	Superseded Outcome = "superseded"
+	InDoubt    Outcome = "in_doubt" // a later event may supersede it, and no pass has read that yet
 
 	// Only an unlogged gap has these. An outdated one closes, and the other stays open.
 	Outdated      Outcome = "outdated"
@@ -37,7 +38,7 @@ type Item struct {
 	// inboxCopy is set if the payload comes from the inbox.
 	inboxCopy ledger.Copy
 
-	// Gap is set for an unlogged gap. Sequence orders those that share a second, and Reason says why one was not rebuilt.
+	// Gap is set for an unlogged gap. Sequence orders those that share a second, and Reason says why one was not rebuilt, or why an item is in doubt.
 	Gap      Gap
 	Sequence int64
 	Reason   string

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"runtime/debug"
-	"slices"
 	"strconv"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -33,8 +32,8 @@ type Replayer struct {
 	// StopsAtRefusal is for a receiver that should take everything, such as the inbox.
 	// A 409 still stops nothing, since the inbox says it of one GUID alone.
 	StopsAtRefusal bool
-	// Superseded decides about a failed item whose second try would come after a later event.
-	Superseded WhenSuperseded
+	// Superseded is asked about each item just before it is sent. If it is empty, the item's hook's policy is.
+	Superseded subject.WhenSuperseded
 }
 
 // NeedsSecret reports whether GitHub signed any of the Unsent items, which shows that its hook has a secret.
@@ -104,21 +103,10 @@ func isDown(failed []*Item) bool {
 func (item *Item) kind() answer.Kind { return answer.Classify(item.Result.Answer, nil) }
 
 // sendAgain gives the items that failed while nothing got through one more try, before anything newer goes.
-// It leaves out those that timed out, since the receiver may have acted on them, and those that the success has superseded.
+// It leaves out those that timed out, since the receiver may have acted on them.
 func (r Replayer) sendAgain(ctx context.Context, failed []*Item) error {
-	failed = slices.DeleteFunc(failed, func(item *Item) bool { return item.kind() == answer.TimedOut })
-	judged := make([]Item, len(failed))
-	for i, item := range failed {
-		judged[i] = *item
-		judged[i].Outcome = Unsent
-		judged[i].Result = httpsend.Result{}
-	}
-	if err := Withhold(context.WithoutCancel(ctx), r.Ledger, judged, r.Superseded); err != nil {
-		return err
-	}
-	for i, item := range failed {
-		if judged[i].Outcome == Superseded {
-			*item = judged[i]
+	for _, item := range failed {
+		if item.kind() == answer.TimedOut {
 			continue
 		}
 		if err := r.send(ctx, item); err != nil {
@@ -137,13 +125,8 @@ func (r Replayer) send(ctx context.Context, item *Item) error {
 		return r.sendRebuilt(ctx, item)
 	}
 	ctx = context.WithoutCancel(ctx)
-	settled, err := r.hasJustSettled(ctx, item)
-	if err != nil {
+	if err := r.lookAgain(ctx, item); err != nil || item.Outcome != Unsent {
 		return err
-	}
-	if settled {
-		item.Outcome = Settled
-		return nil
 	}
 	payload, err := item.payload(ctx, r.Ledger)
 	if err != nil {
@@ -161,7 +144,7 @@ func (r Replayer) send(ctx context.Context, item *Item) error {
 	if !r.post(ctx, item, payload) || !item.IsOwed() {
 		return nil
 	}
-	return r.Ledger.SettleByReplay(ctx, item.Delivery.ID, ledger.Now())
+	return r.Ledger.SettleByReplay(ctx, item.Delivery, ledger.Now())
 }
 
 // post sends a payload, and reports whether the receiver took it.
@@ -174,13 +157,24 @@ func (r Replayer) post(ctx context.Context, item *Item, payload ledger.Payload) 
 	return item.Outcome == Replayed
 }
 
-// hasJustSettled reports whether a pass or another replay has settled an item since the plan was made.
-func (r Replayer) hasJustSettled(ctx context.Context, item *Item) (bool, error) {
-	if !item.IsOwed() {
-		return false, nil
+// lookAgain leaves an item Unsent only if it is still wanted. Since the plan was made, it may have settled, or a later event may have arrived.
+func (r Replayer) lookAgain(ctx context.Context, item *Item) error {
+	item.Outcome, item.Result = Unsent, httpsend.Result{}
+	if item.IsOwed() {
+		current, err := r.Ledger.HookDeliveries(ctx, item.Hook.ID, []string{item.Delivery.GUID})
+		if err != nil {
+			return err
+		}
+		if len(current) == 0 || current[0].SettledAt > 0 {
+			item.Outcome = Settled
+			return nil
+		}
+		item.Delivery = current[0]
 	}
-	current, err := r.Ledger.HookDeliveries(ctx, item.Hook.ID, []string{item.Delivery.GUID})
-	return len(current) == 0 || current[0].SettledAt > 0, err
+	judged := []Item{*item}
+	err := Withhold(ctx, r.Ledger, judged, r.Superseded)
+	*item = judged[0]
+	return err
 }
 
 // compose starts from what the ledger knows, since GitHub may give a payload without its headers.

@@ -57,16 +57,15 @@ func TestAReplayWithholdsAsPassesDoUnlessTheHookNowDeliversToTheInbox(t *testing
 	} {
 		t.Run(name, func(t *testing.T) {
 			testworld.Each(t, func(w *testworld.World) {
-				w.Options.Filter.SkipSuperseded = true
 				w.Pass()
 				for _, step := range test.history {
 					step(w)
 				}
 				older, newer := loseTwoPushes(w)
-				w.Must(w.Ledger.SettleByReplay(w.T.Context(), newer.Delivery.ID, ledger.Now()))
+				w.Must(w.Ledger.SettleByReplay(w.T.Context(), newer.Delivery, ledger.Now()))
 
 				items := []replay.Item{older}
-				w.Must(replay.Withhold(w.T.Context(), w.Ledger, items, replay.AsPassesDo))
+				w.Must(replay.Withhold(w.T.Context(), w.Ledger, items, ""))
 				want.Equal(w.T, "the older push", items[0].Outcome, test.outcome)
 			})
 		})
@@ -83,14 +82,14 @@ func letTheWindowPass(w *testworld.World) { w.Passes(20*time.Hour, 80*time.Hour,
 func TestA2xxProvesAnArrivalOnlyWhereReceiptsNoLongerApply(t *testing.T) {
 	type step = func(*testworld.World)
 	for name, test := range map[string]struct {
-		history []step
-		arrived bool
+		history      []step
+		needsReceipt bool
 	}{
-		"no receipts":                {arrived: true},
-		"the inbox":                  {history: []step{receiveInInbox}},
-		"an inbox that was left":     {history: []step{receiveInInbox, moveHook}, arrived: true},
-		"a table":                    {history: []step{useOwnTable}},
-		"a table that fell from use": {history: []step{useOwnTable, letTheWindowPass}, arrived: true},
+		"no receipts":                {},
+		"the inbox":                  {history: []step{receiveInInbox}, needsReceipt: true},
+		"an inbox that was left":     {history: []step{receiveInInbox, moveHook}},
+		"a table":                    {history: []step{useOwnTable}, needsReceipt: true},
+		"a table that fell from use": {history: []step{useOwnTable, letTheWindowPass}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testworld.Each(t, func(w *testworld.World) {
@@ -98,24 +97,42 @@ func TestA2xxProvesAnArrivalOnlyWhereReceiptsNoLongerApply(t *testing.T) {
 				for _, step := range test.history {
 					step(w)
 				}
-				events := []subject.Event{{GUID: w.Emit(1, fakegithub.Take)[0]}}
 				hook := w.Pass(func(o *reconciler.Options) { o.Receipts = reconciler.NoReceipts }).Hook
-
-				w.Must(replay.MarkArrived(w.T.Context(), w.Ledger, hook, events))
-				want.Equal(w.T, "arrived", events[0].Arrived, test.arrived)
+				logs, err := w.Ledger.LogsJudging(w.T.Context(), hook, ledger.Now())
+				w.Must(err)
+				want.Equal(w.T, "a mark needs a receipt", logs[0].NeedsReceipt, test.needsReceipt)
 			})
 		})
 	}
 }
 
+func TestAReplaySendsNoPushWhileALaterOneIsUnread(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		older, newer := loseTwoPushes(w)
+		w.Sink.Always(fakegithub.Take)
+		w.Hook.Emit(fakegithub.NewBranches("acme/api").Push("other", time.Now()))
+		w.Pass(func(o *reconciler.Options) { o.GUIDs = []string{"no-such-delivery"} }) // it lists the row, and judges nothing
+		outcomes := func() []replay.Outcome {
+			items := []replay.Item{older, newer}
+			w.Must(replay.Withhold(w.T.Context(), w.Ledger, items, ""))
+			return []replay.Outcome{items[0].Outcome, items[1].Outcome}
+		}
+		want.Equal(w.T, "before a pass has read it", outcomes(), []replay.Outcome{replay.InDoubt, replay.InDoubt})
+		w.Pass()
+		want.Equal(w.T, "afterwards", outcomes(), []replay.Outcome{replay.Unsent, replay.Unsent})
+	})
+}
+
 func TestAFailedReplayIsNotTriedAgainOverTheEventThatSupersedesIt(t *testing.T) {
-	for choice, outcome := range map[replay.WhenSuperseded]replay.Outcome{
-		replay.AsPassesDo:     replay.Superseded,
-		replay.SkipSuperseded: replay.Superseded,
-		replay.SendSuperseded: replay.Replayed,
+	for choice, outcome := range map[subject.WhenSuperseded]replay.Outcome{
+		"":           replay.Superseded,
+		subject.Skip: replay.Superseded,
+		subject.Send: replay.Replayed,
 	} {
 		testworld.Run(t, func(w *testworld.World) {
-			w.Options.Filter.SkipSuperseded = choice != replay.SkipSuperseded
+			if choice == subject.Skip {
+				w.Options.Filter.Superseded = subject.Send
+			}
 			older, newer := loseTwoPushes(w)
 			w.Sink.Answer(func(fakegithub.Arrival) fakegithub.Reply {
 				w.Sink.Always(fakegithub.Take)

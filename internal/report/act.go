@@ -70,7 +70,7 @@ func (r Replay) Text(p *Page) {
 		switch {
 		case d.Outcome == replay.Superseded:
 			outcome = "superseded by " + d.SupersededBy + ", so not sent"
-		case d.Outcome == replay.Outdated:
+		case d.Outcome == replay.Outdated, d.Outcome == replay.InDoubt:
 			outcome = "not sent, because " + d.Reason
 		case d.Outcome == replay.Unrebuildable:
 			outcome = "cannot be rebuilt, because " + d.Reason

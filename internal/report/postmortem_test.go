@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -39,7 +40,7 @@ func pullRequestEvent(action string, number int) fakegithub.Event {
 
 func TestThePostmortemInTheDocsIsRealOutput(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
-		w.Options.Filter.SkipSuperseded = true
+		w.Options.Filter.Superseded = subject.Skip
 		web := addRepository(w, "web", w.Sink.URL)
 		apiGit, webGit := fakegithub.NewBranches("acme/api"), fakegithub.NewBranches("acme/web")
 		since := ledger.Now()

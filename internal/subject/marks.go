@@ -51,6 +51,23 @@ func (e Occurrence) JudgedBy() []MarkName {
 	return []MarkName{e.markName(e.Event)}
 }
 
+// SupersedingActions names the actions of the later events that can show one of this kind to be stale, or not to be. It needs no payload.
+func SupersedingActions(event, action string) []string {
+	switch {
+	case event == "push":
+		return []string{""}
+	case event == "workflow_run":
+		return runActions
+	case event == "workflow_job" && action != "in_progress":
+		return []string{"in_progress", "completed"}
+	case event == "workflow_job", event == "check_run":
+		return []string{"completed"}
+	case action == "synchronize":
+		return []string{"synchronize", "closed", "reopened"}
+	}
+	return []string{"closed", "reopened"}
+}
+
 // CanUndoWork reports whether a stale event of this kind can roll back a deployment or a build. Such a one is never sent in doubt.
 func CanUndoWork(event string) bool { return event == "push" || event == "pull_request" }
 

@@ -48,6 +48,12 @@ func (s Subject) Repository() string { return repositoryShape.FindString(string(
 
 func (s Subject) thing() string { return string(s)[len(s.Repository()):] }
 
+// Ref is the full name of a branch or a tag, such as refs/heads/main.
+func (s Subject) Ref() string { return strings.TrimPrefix(s.thing(), "@") }
+
+// IsNoCommit reports whether a push's before or after is the id that stands for a ref that does not exist.
+func IsNoCommit(commit string) bool { return strings.Trim(commit, "0") == "" }
+
 // Key is the same for two spellings of one subject. GitHub ignores case in a repository's name, but not in a ref.
 func (s Subject) Key() string {
 	repository := s.Repository()

@@ -2,6 +2,7 @@ package subject_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -54,19 +55,24 @@ func TestWhatSupersedesWhat(t *testing.T) {
 		arrived, known events
 		stale          bool
 	}{
-		"the next push":                     {event: push("a", "b", 1), arrived: events{push("b", "c", 2)}, stale: true},
-		"the next push, in the same second": {event: push("a", "b", 1), arrived: events{push("b", "c", 1)}, stale: true},
-		"a push by way of a known one":      {event: push("a", "b", 1), known: events{push("b", "c", 2)}, arrived: events{push("c", "d", 3)}, stale: true},
-		"a push with a link missing":        {event: push("a", "b", 1), arrived: events{push("c", "d", 3)}},
-		"a push that has not arrived":       {event: push("a", "b", 1), known: events{push("b", "c", 2)}},
-		"the push before":                   {event: push("b", "c", 2), arrived: events{push("a", "b", 1)}},
-		"a linked push that is older":       {event: push("c", "b", 3), arrived: events{push("b", "c", 2)}},
-		"a rollback":                        {event: push("a", "b", 1), arrived: events{push("b", "a", 2)}, stale: true},
-		"a rollback in the same second":     {event: push("a", "b", 1), arrived: events{push("b", "a", 1)}},
-		"a longer loop in the same second":  {event: push("a", "b", 1), known: events{push("c", "a", 1)}, arrived: events{push("b", "c", 1)}},
-		"a push to another ref":             {event: push("a", "b", 1), arrived: events{pushTo("other", "b", "c", 2)}},
-		"a link on another ref":             {event: push("a", "b", 1), known: events{pushTo("other", "b", "c", 2)}, arrived: events{push("c", "d", 3)}},
-		"a push with no time":               {event: push("a", "b", 0), arrived: events{push("b", "c", 2)}},
+		"the next push":                      {event: push("a", "b", 1), arrived: events{push("b", "c", 2)}, stale: true},
+		"the next push, in the same second":  {event: push("a", "b", 1), arrived: events{push("b", "c", 1)}, stale: true},
+		"a push by way of a known one":       {event: push("a", "b", 1), known: events{push("b", "c", 2)}, arrived: events{push("c", "d", 3)}, stale: true},
+		"a push with a link missing":         {event: push("a", "b", 1), arrived: events{push("c", "d", 3)}, stale: true},
+		"a link missing, in the same second": {event: push("a", "b", 1), arrived: events{push("c", "d", 1)}},
+		"the push before, built late":        {event: push("b", "c", 2), arrived: events{push("a", "b", 3)}},
+		"a rollback to before it":            {event: push("a", "b", 1), arrived: events{push("b", "c", 2), push("c", "a", 3)}, stale: true},
+		"a creation, by its deletion":        {event: push("0", "a", 1), arrived: events{push("a", "0", 2)}, stale: true},
+		"a stale arrival moves no mark":      {event: push("b", "c", 2), arrived: events{push("c", "d", 3), push("a", "b", 1)}, stale: true},
+		"a push that has not arrived":        {event: push("a", "b", 1), known: events{push("b", "c", 2)}},
+		"the push before":                    {event: push("b", "c", 2), arrived: events{push("a", "b", 1)}},
+		"a linked push that is older":        {event: push("c", "b", 3), arrived: events{push("b", "c", 2)}},
+		"a rollback":                         {event: push("a", "b", 1), arrived: events{push("b", "a", 2)}, stale: true},
+		"a rollback in the same second":      {event: push("a", "b", 1), arrived: events{push("b", "a", 1)}},
+		"a longer loop in the same second":   {event: push("a", "b", 1), known: events{push("c", "a", 1)}, arrived: events{push("b", "c", 1)}},
+		"a push to another ref":              {event: push("a", "b", 1), arrived: events{pushTo("other", "b", "c", 2)}},
+		"a link on another ref":              {event: push("a", "b", 1), known: events{pushTo("other", "b", "c", 1)}, arrived: events{push("c", "d", 1)}},
+		"a push with no time":                {event: push("a", "b", 0), arrived: events{push("b", "c", 2)}},
 
 		"queued, by completed":       {event: job("queued"), arrived: events{job("completed")}, stale: true},
 		"in progress, by completed":  {event: job("in_progress"), arrived: events{job("completed")}, stale: true},
@@ -79,6 +85,7 @@ func TestWhatSupersedesWhat(t *testing.T) {
 		"a run, by its later action": {event: run("requested", 1), arrived: events{run("in_progress", 1)}, stale: true},
 		"a run, by a later attempt":  {event: run("in_progress", 1), arrived: events{run("requested", 2)}, stale: true},
 		"a re-run, by the first":     {event: run("requested", 2), arrived: events{run("completed", 1)}},
+		"an old end moves no mark":   {event: run("requested", 2), arrived: events{run("in_progress", 2), run("completed", 1)}, stale: true},
 		"a completed run":            {event: run("completed", 1), arrived: events{run("completed", 2)}},
 		"a run with no attempt":      {event: run("requested", 0), arrived: events{run("completed", 1)}},
 		"a run with an odd attempt":  {event: run("requested", -1), arrived: events{run("completed", 1)}},
@@ -86,36 +93,68 @@ func TestWhatSupersedesWhat(t *testing.T) {
 		"a rerequested check":        {event: check("rerequested"), arrived: events{check("completed")}},
 		"a requested action":         {event: check("requested_action"), arrived: events{check("completed")}},
 
-		"opened, by a merge":               {event: pr("opened", 1, "a"), arrived: events{pr("merged", 1, "a")}, stale: true},
-		"opened, by a close":               {event: pr("opened", 1, "a"), arrived: events{pr("closed", 2, "a")}, stale: true},
-		"opened, by a close that second":   {event: pr("opened", 1, "a"), arrived: events{pr("closed", 1, "a")}},
-		"opened, closed and reopened":      {event: pr("opened", 1, "a"), arrived: events{pr("closed", 2, "a"), pr("reopened", 2, "a")}},
-		"opened, closed and labelled open": {event: pr("opened", 1, "a"), arrived: events{pr("closed", 2, "a"), pr("labeled", 4, "a")}},
-		"opened, by a synchronize":         {event: pr("opened", 1, "a"), arrived: events{pr("synchronize", 2, "b")}},
-		"synchronize, by another head":     {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 2, "b")}, stale: true},
-		"synchronize, by the same head":    {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 3, "a")}},
-		"synchronize, in the same second":  {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 1, "b")}},
-		"closed, by reopened":              {event: pr("closed", 1, "a"), arrived: events{pr("reopened", 2, "a")}, stale: true},
-		"reopened, by a close, reopened":   {event: pr("reopened", 1, "a"), arrived: events{pr("closed", 2, "a"), pr("reopened", 3, "a")}, stale: true},
-		"closed, by an earlier reopened":   {event: pr("closed", 3, "a"), arrived: events{pr("reopened", 2, "a")}},
-		"a merge":                          {event: pr("merged", 1, "a"), arrived: events{pr("reopened", 2, "a")}},
-		"a label, by a merge":              {event: pr("labeled", 1, "a"), arrived: events{pr("merged", 2, "a")}},
-		"an issue closed, by reopened":     {event: issue("closed", 1), arrived: events{issue("reopened", 2)}, stale: true},
-		"an issue reopened, that second":   {event: issue("reopened", 2), arrived: events{issue("closed", 2)}},
-		"an issue opened, by closed":       {event: issue("opened", 1), arrived: events{issue("closed", 2)}},
+		"opened, by a merge":              {event: pr("opened", 1, "a"), arrived: events{pr("merged", 1, "a")}, stale: true},
+		"opened, by a close":              {event: pr("opened", 1, "a"), arrived: events{pr("closed", 2, "a")}, stale: true},
+		"opened, by a close that second":  {event: pr("opened", 1, "a"), arrived: events{pr("closed", 1, "a")}},
+		"opened, closed and reopened":     {event: pr("opened", 1, "a"), arrived: events{pr("closed", 2, "a"), pr("reopened", 2, "a")}},
+		"the same, read the other way":    {event: pr("opened", 1, "a"), arrived: events{pr("reopened", 2, "a"), pr("closed", 2, "a")}},
+		"synchronize, by a merge":         {event: pr("synchronize", 1, "a"), arrived: events{pr("merged", 2, "a")}, stale: true},
+		"synchronize, by a label":         {event: pr("synchronize", 1, "a"), arrived: events{pr("labeled", 2, "b")}},
+		"a label moves neither mark":      {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 2, "b"), pr("labeled", 3, "a")}, stale: true},
+		"opened, by a synchronize":        {event: pr("opened", 1, "a"), arrived: events{pr("synchronize", 2, "b")}},
+		"synchronize, by another head":    {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 2, "b")}, stale: true},
+		"synchronize, by the same head":   {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 3, "a")}},
+		"synchronize, in the same second": {event: pr("synchronize", 1, "a"), arrived: events{pr("synchronize", 1, "b")}},
+		"closed, by reopened":             {event: pr("closed", 1, "a"), arrived: events{pr("reopened", 2, "a")}, stale: true},
+		"reopened, by a close, reopened":  {event: pr("reopened", 1, "a"), arrived: events{pr("closed", 2, "a"), pr("reopened", 3, "a")}},
+		"closed, by an earlier reopened":  {event: pr("closed", 3, "a"), arrived: events{pr("reopened", 2, "a")}},
+		"a merge":                         {event: pr("merged", 1, "a"), arrived: events{pr("reopened", 2, "a")}},
+		"a label, by a merge":             {event: pr("labeled", 1, "a"), arrived: events{pr("merged", 2, "a")}},
+		"an issue closed, by reopened":    {event: issue("closed", 1), arrived: events{issue("reopened", 2)}, stale: true},
+		"an issue reopened, that second":  {event: issue("reopened", 2), arrived: events{issue("closed", 2)}},
+		"an issue opened, by closed":      {event: issue("opened", 1), arrived: events{issue("closed", 2)}},
 	} {
-		all := []subject.Event{{Facts: c.event, GUID: "event"}}
-		for i, facts := range c.arrived {
-			all = append(all, subject.Event{Facts: facts, GUID: fmt.Sprint("arrived ", i), Arrived: true})
+		later, isStale := judge(c.event, c.arrived, c.known)
+		want.Equal(t, name, isStale, c.stale)
+		if isStale {
+			want.Equal(t, name+": the log's row shows that it may", slices.Contains(subject.SupersedingActions(c.event.Event, c.event.Action), later.Action), true)
 		}
-		for i, facts := range c.known {
-			all = append(all, subject.Event{Facts: facts, GUID: fmt.Sprint("known ", i)})
+	}
+}
+
+// judge moves the marks by each arrival in turn, and asks them about an event.
+func judge(event subject.Facts, arrived, known events) (later subject.Occurrence, isStale bool) {
+	links := func(from string) (next []string) {
+		for _, e := range slices.Concat(arrived, known, events{event}) {
+			if e.Subject == event.Subject && e.Before == from {
+				next = append(next, e.After)
+			}
 		}
-		wanted := ""
-		if c.stale {
-			wanted = "arrived 0"
-			want.Equal(t, name+": the later one can supersede", subject.CanSupersede(c.arrived[0].Event, c.arrived[0].Action), true)
+		return next
+	}
+	marks := map[subject.MarkName]subject.Occurrence{}
+	for i, facts := range arrived {
+		arrival := subject.Occurrence{Facts: facts, GUID: fmt.Sprint(i)}
+		if name, moves := arrival.MovesMark(); moves && (marks[name].GUID == "" || arrival.Replaces(marks[name], links)) {
+			marks[name] = arrival
 		}
-		want.Equal(t, name, subject.Superseded(all)["event"], wanted)
+	}
+	e := subject.Occurrence{Facts: event, GUID: "event"}
+	for _, name := range e.JudgedBy() {
+		if mark, exists := marks[name]; exists && mark.Supersedes(e, links) {
+			return mark, true
+		}
+	}
+	return later, false
+}
+
+func TestAtMostAHundredLinksAreFollowed(t *testing.T) {
+	for length, isStale := range map[int]bool{subject.MostLinks: true, subject.MostLinks + 1: false} {
+		var between events
+		for i := range length {
+			between = append(between, push(fmt.Sprint(i), fmt.Sprint(i+1), 1))
+		}
+		_, got := judge(push("first", "0", 1), events{push(fmt.Sprint(length), "last", 1)}, between)
+		want.Equal(t, fmt.Sprint("in one second, with ", length, " pushes between"), got, isStale)
 	}
 }

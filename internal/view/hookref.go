@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -127,8 +128,8 @@ func (r HookRef) policyFlags() []string {
 	addList("--skip-event", policy.Filter.SkipEvents)
 	addList("--max-age", maxAgeValues(policy.Filter.MaxAges))
 	addList("--final-status", policy.Filter.FinalStatuses)
-	if policy.Filter.SkipSuperseded {
-		flags = append(flags, "--superseded", "skip")
+	if when := policy.Filter.Superseded; when != "" && when != subject.Auto {
+		flags = append(flags, "--superseded", string(when))
 	}
 
 	addDuration := func(flag string, value, usual time.Duration) {

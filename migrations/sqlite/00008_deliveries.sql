@@ -2,7 +2,6 @@
 
 -- Whether an unsettled delivery is superseded.
 ALTER TABLE hookmend_deliveries ADD COLUMN superseded_by TEXT NOT NULL DEFAULT ''; -- the GUID of a later event that has arrived
-ALTER TABLE hookmend_deliveries ADD COLUMN detail_calls INTEGER NOT NULL DEFAULT 0; -- spent on finding that out
 
 -- How passes have fared with replaying it, once it has expired.
 ALTER TABLE hookmend_deliveries ADD COLUMN replay_refusals INTEGER NOT NULL DEFAULT 0;
@@ -17,7 +16,7 @@ ALTER TABLE hookmend_deliveries ADD COLUMN forward_own_repeats INTEGER NOT NULL 
 ALTER TABLE hookmend_deliveries ADD COLUMN forward_ending TEXT NOT NULL DEFAULT ''; -- how it was seen to end without a 2xx, if it was
 ALTER TABLE hookmend_deliveries ADD COLUMN forward_ended_row BIGINT NOT NULL DEFAULT 0; -- when the outbox row that ended so was created
 
-UPDATE hookmend_deliveries SET detail_calls = old.detail_calls, superseded_by = old.later_guid
+UPDATE hookmend_deliveries SET superseded_by = old.later_guid
 FROM hookmend_superseded old WHERE old.guid = hookmend_deliveries.guid AND old.hook_id = hookmend_deliveries.hook_id;
 
 UPDATE hookmend_deliveries

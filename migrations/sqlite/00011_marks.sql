@@ -24,4 +24,12 @@ CREATE INDEX hookmend_subjects_link ON hookmend_subjects (subject_key, before_sh
 ALTER TABLE hookmend_deliveries ADD COLUMN marked BOOLEAN NOT NULL DEFAULT FALSE; -- it has arrived, and been compared with its mark
 ALTER TABLE hookmend_deliveries ADD COLUMN unreadable_since BIGINT NOT NULL DEFAULT 0; -- when GitHub first refused its detail to a pass that needed it
 ALTER TABLE hookmend_deliveries ADD COLUMN withheld_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hookmend_deliveries ADD COLUMN doubt TEXT NOT NULL DEFAULT ''; -- why the last pass could not tell whether it is superseded
 CREATE INDEX hookmend_deliveries_arrived ON hookmend_deliveries (hook_id, repository_id, event, marked, first_at, first_id) WHERE proof <> '';
+
+UPDATE hookmend_hooks SET policy = replace(policy, '"skip_superseded":true', '"superseded":"skip"');
+
+-- An event that has lost its receipt withholds nothing.
+UPDATE hookmend_deliveries SET superseded_by = '' WHERE superseded_by <> '' AND EXISTS (
+    SELECT 1 FROM hookmend_deliveries later
+    WHERE later.guid = hookmend_deliveries.superseded_by AND later.hook_id = hookmend_deliveries.hook_id AND later.settled_at = 0);

@@ -49,14 +49,11 @@ func listPushes(ctx context.Context, l *Listing) error {
 	})
 }
 
-// isNoCommit holds for the zeros that stand for a branch that does not exist.
-func isNoCommit(id string) bool { return strings.Trim(id, "0") == "" }
-
 func comparePage(repositoryPage, before, after string) string {
 	switch {
-	case isNoCommit(before):
+	case subject.IsNoCommit(before):
 		return repositoryPage + "/commit/" + after
-	case isNoCommit(after):
+	case subject.IsNoCommit(after):
 		return repositoryPage + "/commit/" + before
 	}
 	return repositoryPage + "/compare/" + before + "..." + after
@@ -65,7 +62,7 @@ func comparePage(repositoryPage, before, after string) string {
 func rebuildPush(ctx context.Context, b *Builder, f ledger.Fact) (payload, error) {
 	commits := []pushedCommit{}
 	var head *pushedCommit
-	if !isNoCommit(f.After) {
+	if !subject.IsNoCommit(f.After) {
 		var err error
 		commits, head, err = readPushedCommits(ctx, b, f)
 		if err != nil {
@@ -77,8 +74,8 @@ func rebuildPush(ctx context.Context, b *Builder, f ledger.Fact) (payload, error
 	set(members, "ref", "refs/heads/"+branch)
 	set(members, "before", f.Before)
 	set(members, "after", f.After)
-	set(members, "created", isNoCommit(f.Before))
-	set(members, "deleted", isNoCommit(f.After))
+	set(members, "created", subject.IsNoCommit(f.Before))
+	set(members, "deleted", subject.IsNoCommit(f.After))
 	set(members, "forced", f.Forced)
 	set[*string](members, "base_ref", nil)
 	set(members, "compare", f.URL)
@@ -106,7 +103,7 @@ func (b *Builder) HeadOfBranch(ctx context.Context, push ledger.Fact) (string, e
 
 // LeavesBranchAt reports whether a push moved its branch to a head that HeadOfBranch returned.
 func LeavesBranchAt(push ledger.Fact, head string) bool {
-	return push.After == head || head == "" && isNoCommit(push.After)
+	return push.After == head || head == "" && subject.IsNoCommit(push.After)
 }
 
 // repositoryOfPush has the odd forms that only a push gives its repository.
@@ -128,7 +125,7 @@ func readPushedCommits(ctx context.Context, b *Builder, f ledger.Fact) (commits 
 		return nil, nil, err
 	}
 	base := f.Before
-	if isNoCommit(base) {
+	if subject.IsNoCommit(base) {
 		base = url.PathEscape(b.repository.get("default_branch").Str)
 	}
 	type comparison struct {

@@ -42,7 +42,7 @@ var folded = map[string]string{
 		WHERE receipts_source <> '' OR unchecked_success_at > 0 OR url_changed_at > 0`,
 	"runs":       `SELECT ended_at, succeeded_at, quota_left FROM hookmend_receivers WHERE name = ''`,
 	"run_errors": `SELECT name, failed_at, error FROM hookmend_receivers WHERE error <> ''`,
-	"superseded": `SELECT hook_id, guid, superseded_by, detail_calls FROM hookmend_deliveries WHERE superseded_by <> '' OR detail_calls > 0`,
+	"superseded": `SELECT hook_id, guid, superseded_by FROM hookmend_deliveries WHERE superseded_by <> ''`,
 	"replays":    `SELECT hook_id, guid, replay_refusals, replay_timeouts, replayed_at, replay_code FROM hookmend_deliveries WHERE replayed_at > 0`,
 	"forward_notes": `SELECT hook_id, guid, forward_destination, forward_repeats, forward_own_repeats, forward_ending, forward_ended_row
 		FROM hookmend_deliveries WHERE forward_destination <> ''`,
@@ -106,6 +106,22 @@ func readContents(t *testing.T, location string) contents {
 	return all
 }
 
+// asItIsNow makes the changes that migrations mean to make to a table's values.
+func (old table) asItIsNow(name string) table {
+	now := table{columns: old.columns}
+	for _, row := range old.rows {
+		switch values := strings.Split(row, " | "); {
+		case name == "hooks":
+			now.rows = append(now.rows, strings.Replace(row, `"skip_superseded":true`, `"superseded":"skip"`, 1))
+		case name != "superseded":
+			now.rows = append(now.rows, row)
+		case values[2] != "": // the last value counted calls, for a limit that is gone
+			now.rows = append(now.rows, strings.Join(values[:3], " | "))
+		}
+	}
+	return now
+}
+
 // wantKept wants every value of every row in its place, and every stored payload in the index of subjects.
 func (before contents) wantKept(t *testing.T, location string) {
 	t.Helper()
@@ -115,6 +131,7 @@ func (before contents) wantKept(t *testing.T, location string) {
 		if slices.Contains(bookkeeping, name) {
 			continue
 		}
+		old = old.asItIsNow(name)
 		var columns []string
 		for _, column := range old.columns {
 			columns = append(columns, cmp.Or(renamed[name+"."+column], column))

@@ -2,6 +2,7 @@ package fakegithub
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -107,13 +108,24 @@ func (c call) linkToNext(parameter, value string) {
 	c.ResponseWriter.Header().Set("Link", fmt.Sprintf(`<%s%s>; rel="next"`, c.server.URL, next.String()))
 }
 
+type ref struct {
+	In          *Owner
+	Branch, SHA string
+}
+
 func (c call) getBranch(r *Repository) {
-	type ref struct {
-		In          *Owner
-		Branch, SHA string
-	}
 	sha, found := r.branches.Heads[c.PathValue("branch")]
 	writeIfFound(c, "ref", ref{In: r.owner, Branch: c.PathValue("branch"), SHA: sha}, found)
+}
+
+func (c call) listBranchesLike(r *Repository) {
+	var refs []ref
+	for _, branch := range slices.Sorted(maps.Keys(r.branches.Heads)) {
+		if strings.HasPrefix(branch, c.PathValue("branch")) {
+			refs = append(refs, ref{In: r.owner, Branch: branch, SHA: r.branches.Heads[branch]})
+		}
+	}
+	writeList(c, renderAll("ref", refs))
 }
 
 func (c call) getCommit(r *Repository) {

@@ -36,6 +36,7 @@ func stateRoutes(handle func(pattern string, handler func(call))) {
 		route("commits/{sha}", call.getCommit, Contents),
 		route("compare/{range}", call.compare, Contents),
 		route("git/ref/heads/{branch...}", call.getBranch, Contents),
+		route("git/matching-refs/heads/{branch...}", call.listBranchesLike, Contents),
 		route("actions/runs", call.listRuns, Actions),
 		route("actions/runs/{number}", call.getRun, Actions),
 		route("actions/runs/{number}/attempts/{attempt}", call.getRunAttempt, Actions),
