@@ -27,6 +27,12 @@ func (o Owner) Path() string {
 	return "repos/" + url.PathEscape(o.Account) + "/" + url.PathEscape(o.Repository)
 }
 
+var advisoryForkName = regexp.MustCompile(`(?i)-ghsa(-[23456789cfghjmpqrvwx]{4}){3}$`)
+
+// IsAdvisoryFork reports whether a repository is named like a security advisory's temporary fork, which GitHub marks in no other way.
+// Such a fork is listed with its organization's repositories, but it sends no webhooks and its routes answer 404.
+func IsAdvisoryFork(repository string) bool { return advisoryForkName.MatchString(repository) }
+
 // Permission says what a credential needs to read the owner's hooks or, with write, to redeliver.
 func (o Owner) Permission(write bool) string {
 	access := "read"

@@ -156,3 +156,12 @@ func deliveryIDs(deliveries []Delivery) []int64 {
 	}
 	return ids
 }
+
+// AttemptsSince is about how many attempts a hook's log has had since a time.
+func (l *Ledger) AttemptsSince(ctx context.Context, hookID int64, from Time) (int, error) {
+	return sqldb.First[int](l.db.Read(ctx), `
+		SELECT (SELECT count(*) FROM hookmend_deliveries WHERE hook_id = ? AND settled_at >= ?)
+			+ (SELECT count(*) FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0 AND first_at >= ?)
+			+ (SELECT COALESCE(sum(redeliveries), 0) FROM hookmend_deliveries WHERE hook_id = ? AND cause <> '' AND first_at >= ?)`,
+		hookID, max(from, 1), hookID, from, hookID, from)
+}

@@ -89,6 +89,23 @@ type Reading struct {
 	ByHand      []Range `json:"by_hand,omitempty"`
 	ScansByHand []Scan  `json:"scans_by_hand,omitempty"`
 	Head        Head    `json:"head"`
+	Reread      Reread  `json:"reread,omitzero"`
+}
+
+// Reread is how far the daily reading of a hook's whole window has come.
+type Reread struct {
+	StartedAt Time `json:"started_at"`
+	// IsTooLarge is set if the window was then found to cost too much, and was not read.
+	IsTooLarge bool `json:"too_large,omitempty"`
+	Scan       Scan `json:"scan,omitzero"` // while it is unfinished
+	// WholeAt is the start of the last one that was finished.
+	WholeAt Time `json:"whole_at"`
+}
+
+// KeepsUp is false for a hook that is too large, or whose quota has left it behind. Passes then search only its recent part for late rows.
+func (r Reread) KeepsUp(now Time) bool {
+	const overdueAfter = 36 * time.Hour
+	return !r.IsTooLarge && now.Sub(r.WholeAt) < overdueAfter
 }
 
 // Ranges returns every range that is known to have been read.

@@ -10,8 +10,8 @@ import (
 const (
 	// Once an hour a pass looks for rows that appeared in the log up to lateness late.
 	lateness = time.Hour
-	// Every deepSearchEvery it looks for those up to worstLateness late. GitHub's log has no filter by time,
-	// so that means reading the sum of the two again. A longer period would make each search too large.
+	// Where the daily reading of the whole window (reread.go) does not keep up, it looks every deepSearchEvery for those up to worstLateness late.
+	// GitHub's log has no filter by time, so that means reading the sum of the two again. A longer period would make each search too large.
 	deepSearchEvery = 8 * time.Hour
 	worstLateness   = 6 * time.Hour
 )
@@ -22,6 +22,8 @@ type readingPlan struct {
 	findsLateRows bool
 	// cutShort is set if a short window or --max-age keeps the pass from reading all that is due to be read.
 	cutShort bool
+	// isAll is set if the pass reads all that it may look back to.
+	isAll bool
 }
 
 func (r rules) planReading(hook ledger.Hook, now ledger.Time) readingPlan {
@@ -33,7 +35,7 @@ func (r rules) planReading(hook ledger.Hook, now ledger.Time) readingPlan {
 	case r.Since > 0:
 		return readingPlan{floor: r.Since}
 	case covered.To < wanted || covered.From > wanted:
-		return readingPlan{floor: wanted, findsLateRows: true, cutShort: true}
+		return readingPlan{floor: wanted, findsLateRows: true, cutShort: true, isAll: true}
 	}
 	floor := covered.To.Add(-r.Grace - time.Second) // old rows are stamped in whole seconds
 	findsLateRows := now.Sub(sweptAt) >= lateness
@@ -41,7 +43,7 @@ func (r rules) planReading(hook ledger.Hook, now ledger.Time) readingPlan {
 		floor = min(floor, sweptAt.Add(-lateness))
 	}
 	lastDeepSearch := deepSearchDue(hook.ID, sweptAt)
-	if findsLateRows && deepSearchDue(hook.ID, now) > lastDeepSearch {
+	if findsLateRows && !hook.Reading.Reread.KeepsUp(now) && deepSearchDue(hook.ID, now) > lastDeepSearch {
 		floor = min(floor, lastDeepSearch.Add(-worstLateness))
 	}
 	return readingPlan{floor: max(floor, wanted), findsLateRows: findsLateRows, cutShort: floor < wanted}

@@ -103,6 +103,9 @@ func (f *finder) findAll(ctx context.Context) {
 		err := f.visitFleet(ctx, t, func(client *ghapi.Client, repository ghapi.Owner) {
 			start(target{owner: repository}, func() error {
 				hooks, err := f.hooks(ctx, client, repository, f.refresh)
+				if isNotFound(err) && ghapi.IsAdvisoryFork(repository.Repository) {
+					return nil
+				}
 				f.add(t, client, hooks)
 				return err
 			})
@@ -245,11 +248,16 @@ func (f *finder) missed(hook ledger.Hook) (missed bool, cause error) {
 
 // isGone tells a hook that was deleted since it was listed from one that the credential may not read: both answer 404.
 func (f *finder) isGone(ctx context.Context, client *ghapi.Client, hook ghapi.Hook, readErr error) bool {
-	if refused, ok := errors.AsType[*ghapi.Error](readErr); !ok || refused.Status != http.StatusNotFound {
+	if !isNotFound(readErr) {
 		return false
 	}
 	hooks, err := f.hooks(ctx, client, hook.Owner, true)
 	return err == nil && !slices.ContainsFunc(hooks, func(h ghapi.Hook) bool { return h.ID == hook.ID })
+}
+
+func isNotFound(err error) bool {
+	refused, ok := errors.AsType[*ghapi.Error](err)
+	return ok && refused.Status == http.StatusNotFound
 }
 
 // usualHook picks among an owner's hooks for a scope that chooses none. It takes the only one

@@ -214,10 +214,10 @@ func (f *finder) withoutUnadministered(t target, repositories, notAdministered [
 	}
 	var skipped []string
 	for _, repository := range repositories {
-		if leaveOut[strings.ToLower(repository.String())] {
-			skipped = append(skipped, repository.String())
-		} else {
+		if !leaveOut[strings.ToLower(repository.String())] {
 			usable = append(usable, repository)
+		} else if !ghapi.IsAdvisoryFork(repository.Repository) {
+			skipped = append(skipped, repository.String())
 		}
 	}
 	if len(skipped) > 0 {

@@ -3,6 +3,7 @@ package reconciler
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/ledger"
@@ -20,6 +21,8 @@ const (
 type quota struct {
 	run    *run
 	client *ghapi.Client
+	// pagesReread is what this run has spent on reading whole windows again.
+	pagesReread atomic.Int64
 
 	mu      sync.Mutex
 	counted ledger.HourOfCalls

@@ -30,6 +30,9 @@ func (p *pass) readLog(ctx context.Context, shouldYield func() bool) {
 		p.rules.Coverage = p.hook.Reading.Coverage
 		p.toHook.watch.lookedAt = began
 	}
+	if err == nil && read.whole {
+		err = p.rereadWindow(ctx, shouldYield)
+	}
 	if err == nil {
 		return
 	}
@@ -144,7 +147,11 @@ func (p *pass) extendCoverage(s scanner, plan readingPlan) error {
 	if plan.findsLateRows {
 		reading.SweptAt = s.current.Began
 	}
-	return nil
+	if !plan.isAll {
+		return nil
+	}
+	reading.Reread.WholeAt = s.current.Began // it counts as the day's
+	return p.startReread(s.current.Began)
 }
 
 // withRangeByHand adds what a run with --since has read to the latest few such ranges.
@@ -178,7 +185,7 @@ func (p *pass) scan(ctx context.Context, s scanner, shouldYield func() bool, sto
 		defer close(pages)
 		fetchErr = p.fetch(ctx, s, knownHead, shouldYield, pages)
 		if errors.Is(fetchErr, ghapi.ErrBadCursor) {
-			s.older = nil
+			s.older, s.current.From, s.current.Cursor = nil, s.current.To, ""
 			fetchErr = p.fetch(ctx, s, ledger.Head{}, shouldYield, pages)
 		}
 	}()
@@ -200,20 +207,23 @@ func (p *pass) scan(ctx context.Context, s scanner, shouldYield func() bool, sto
 	return fetchErr
 }
 
+// fetch starts at the head of the log, unless the scanner has a cursor to go on from.
 func (p *pass) fetch(ctx context.Context, s scanner, head ledger.Head, shouldYield func() bool, pages chan<- scannedPage) error {
-	page, err := p.found.Client.Attempts(ctx, p.found.GitHub, "", head.ETag)
-	if err != nil {
-		return err
+	seenLastIDs := map[int64]bool{}
+	if s.current.Cursor == "" {
+		page, err := p.found.Client.Attempts(ctx, p.found.GitHub, "", head.ETag)
+		if err != nil {
+			return err
+		}
+		if !page.Unchanged {
+			head = headOf(page)
+		}
+		s.advance(head.Reaches, head.Next)
+		pages <- scannedPage{attempts: page.Attempts, head: &head, scanner: s}
+		seenLastIDs[lastID(page)] = !page.Unchanged
 	}
-	if !page.Unchanged {
-		head = headOf(page)
-	}
-	s.advance(head.Reaches, head.Next)
-	pages <- scannedPage{attempts: page.Attempts, head: &head, scanner: s}
-
-	seenLastIDs := map[int64]bool{lastID(page): !page.Unchanged}
 	for !s.whole() && !shouldYield() {
-		page, err = p.found.Client.Attempts(ctx, p.found.GitHub, s.current.Cursor, "")
+		page, err := p.found.Client.Attempts(ctx, p.found.GitHub, s.current.Cursor, "")
 		if err != nil {
 			return err
 		}

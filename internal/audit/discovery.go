@@ -165,7 +165,8 @@ func (d *discovery) readInstallation(ctx context.Context, id int64) error {
 
 func (d *discovery) add(installationID int64, repositories ...repositoryJSON) {
 	for _, repository := range repositories {
-		if repository.ID > 0 && repositoryName.MatchString(repository.Name) {
+		sendsNoWebhooks := d.hook.IsShared() && ghapi.IsAdvisoryFork(repository.Name)
+		if repository.ID > 0 && repositoryName.MatchString(repository.Name) && !sendsNoWebhooks {
 			repository.installationID = installationID
 			repository.Page = text.Clean(repository.Page)
 			d.repositories = append(d.repositories, repository)

@@ -77,7 +77,9 @@ func earliestOf(open []ledger.Fact) ledger.Time {
 const (
 	// mostPagesAgain bounds what one audit reads again of a part of the log that passes have covered.
 	mostPagesAgain = 200
-	// searchedByPasses is the age from which passes have searched a part of the log for late rows.
+	// latestRow is how late the audit allows for a row to appear, where it leaves the reading to passes.
+	latestRow = 6 * time.Hour
+	// searchedByPasses is the age from which they have searched for such rows, if they do not read the whole window daily.
 	searchedByPasses = 14 * time.Hour
 )
 
@@ -105,13 +107,21 @@ func (h *hookAudit) readLogFrom(ctx context.Context, from ledger.Time) (bool, er
 	passesHaveRead := covered.To > 0 && covered.From <= from && !h.pass.DryRun
 	for !r.ended && (r.pages == 0 || r.reaches >= from) {
 		if passesHaveRead && r.pages >= mostPagesAgain {
-			return h.now.Sub(from) >= searchedByPasses, nil
+			return h.passesHaveSearched(from), nil
 		}
 		if err := h.readNextPage(ctx); err != nil {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// passesHaveSearched reports whether passes have read the log at a time again, late enough to find the rows that were slow to appear.
+func (h *hookAudit) passesHaveSearched(at ledger.Time) bool {
+	if reread := h.hook.Reading.Reread; reread.KeepsUp(h.now) {
+		return reread.WholeAt.Sub(at) >= latestRow
+	}
+	return h.now.Sub(at) >= searchedByPasses
 }
 
 func (h *hookAudit) readNextPage(ctx context.Context) error {

@@ -64,6 +64,7 @@ func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Crede
 	e.checkClock(credentials)
 	if len(found) > 0 {
 		e.checkSchedule(samples, options, receiver.GitHub.Reserve, receiver.Every)
+		e.checkRereading(ctx, samples, options)
 		e.checkAppTokens(credentials, samples, receiver.Every)
 		e.add("redelivery", Note, "write permission is unproven, since doctor sends no redelivery; "+found[0].GitHub.Owner.Permission(true), "")
 	}
@@ -271,12 +272,47 @@ type cost struct{ eachPass, eachHour float64 }
 // add counts a hook's first page and the re-read of --grace for each pass. Each hour brings its hook list,
 // the hour's new rows, and the search for late rows in the last two hours.
 func (c *cost) add(s sample, options reconciler.Options) {
-	var pagesAnHour float64
-	if attempts := s.page.Attempts; len(attempts) > 1 {
-		pagesAnHour = float64(len(attempts)) / 100 / max(time.Since(attempts[len(attempts)-1].At), time.Second).Hours()
-	}
+	pagesAnHour := s.attemptsAnHour() / 100
 	c.eachPass += 1 + pagesAnHour*options.Grace.Hours()
 	c.eachHour += 1 + 3*pagesAnHour
+}
+
+// attemptsAnHour goes by the first page of the log.
+func (s sample) attemptsAnHour() float64 {
+	attempts := s.page.Attempts
+	if len(attempts) <= 1 {
+		return 0
+	}
+	return float64(len(attempts)) / max(time.Since(attempts[len(attempts)-1].At), time.Second).Hours()
+}
+
+// checkRereading names the hooks whose whole window passes do not read each day. For one that none has measured, it estimates.
+func (e *examination) checkRereading(ctx context.Context, samples []sample, options reconciler.Options) {
+	known, err := e.ledger.Hooks(ctx)
+	if err != nil {
+		return // checkClaims has told of it
+	}
+	const (
+		result = "so a row that appears over six hours late is not found; passes search the last 14 hours every eight hours instead"
+		fix    = "after a delay at GitHub, run reconcile --since with the time at which it began"
+	)
+	for _, s := range samples {
+		var hook ledger.Hook
+		if i := slices.IndexFunc(known, func(k ledger.Hook) bool {
+			return k.API == s.Hook.API && k.Kind == s.Hook.Kind && k.GitHubID == s.Hook.GitHubID
+		}); i >= 0 {
+			hook = known[i]
+		}
+		reread, estimate := hook.Reading.Reread, int(s.attemptsAnHour()*options.LookBack().Hours())
+		switch isMeasured := reread.StartedAt > 0; {
+		case reread.IsTooLarge:
+			e.add("schedule", Note, s.Hook.String()+": its log is too large to read whole each day on a tenth of the quota, "+result, fix)
+		case !isMeasured && s.page.Next != "" && !reconciler.FitsDailyReread(estimate, s.Client.Usage()):
+			e.add("schedule", Note, s.Hook.String()+": at its present rate, its log is too large to read whole each day on a tenth of the quota, "+result, fix)
+		case reread.WholeAt > 0 && !reread.KeepsUp(hook.ReadAt):
+			e.add("schedule", Note, s.Hook.String()+": its passes have had too little quota or time to read its whole log each day, "+result, fix)
+		}
+	}
 }
 
 // checkAppTokens tells of a cost that only an App has: an ETag holds for the token that got it, and no other.
