@@ -299,7 +299,7 @@ func (h Hook) IsShared() bool { return h.Kind != RepositoryHook }
 // and the same owner. An organization's or an App's hook counts as having the owner of each repository that it may serve.
 // The caller knows which hook is gone. h may have been deleted since.
 func (h Hook) Replaces(gone Hook) bool {
-	if h.ID == gone.ID || h.API != gone.API || h.URL != gone.URL {
+	if h.ID == gone.ID || h.API != gone.API || !text.IsSameURL(h.URL, gone.URL) {
 		return false
 	}
 	return h.mayServe(gone) || gone.mayServe(h)

@@ -116,7 +116,7 @@ func (a *app) complain(err error) {
 	}
 	for _, line := range view.ErrorLines(err) {
 		if line != "" {
-			fmt.Fprintln(a.stderr, "hookmend:", text.Clean(line))
+			fmt.Fprintln(a.stderr, "hookmend:", text.WithoutTokens(text.MaskURLs(text.Clean(line))))
 		}
 	}
 }

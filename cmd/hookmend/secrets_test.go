@@ -158,3 +158,14 @@ func TestAnUpgradeMasksWhatAReleaseStored(t *testing.T) {
 		})
 	}
 }
+
+func TestAnErrorMasksASecretThatWasTypedInTheWrongPlace(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	want.NoText(t, s.output("ghs_1234_eyJhbGciOi.eyJpc3MiOi.HUSH"), "HUSH")
+	for _, command := range []string{"", "reconcile acme/api --hook", "reconcile acme/api --event", "reconcile --config"} {
+		message := s.output(append(strings.Fields(command), s.sink.URL+discordPath+"?key=HUSH")...)
+		want.Text(t, message, s.sink.URL+"/api/webhooks/…/")
+		want.NoText(t, message, "HUSH")
+	}
+}

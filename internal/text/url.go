@@ -65,6 +65,12 @@ func replaceSecrets(raw string, replace func(secret string) string) string {
 	return Clean(origin.String() + strings.Join(path, "/"))
 }
 
+// webAddress matches an http or https URL in a message, without the punctuation that follows it.
+var webAddress = regexp.MustCompile(`(?i:https?)://[\w\[][^\s"<>]*[^\s"'<>.,:;)\\]`)
+
+// MaskURLs applies MaskURL to each URL in a message. An error may quote one that was typed in the wrong place.
+func MaskURLs(message string) string { return webAddress.ReplaceAllStringFunc(message, MaskURL) }
+
 var digestShape = regexp.MustCompile(`^` + Masked + `[0-9a-f]{16}$`)
 
 // digest stands for one segment of a path. Ledgers hold its results, so it cannot change.
