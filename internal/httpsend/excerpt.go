@@ -14,6 +14,8 @@ import (
 
 const (
 	excerptLength = 200
+	// searchedLength bounds the work on a large page. It is far beyond the excerpt, so that no secret in that is cut in two before it is found.
+	searchedLength = 8000
 	// shortestSecret keeps a part of a URL such as "v2" from being cut out of every word that has it.
 	shortestSecret = 4
 	// shortestPiece is higher, because the pieces of a header's value are often usual words.
@@ -32,7 +34,7 @@ func Excerpt(body []byte, from *url.URL, otherSecrets []string) string {
 	}
 	line := strings.Join(strings.Fields(text.Clean(string(body))), " ")
 	// Tokens go first, since a secret's piece that is cut out of one would leave the rest unrecognized.
-	line = text.WithoutTokens(line)
+	line = text.WithoutTokens(text.Clip(line, searchedLength))
 	// Longer ones go first, since one secret can contain another.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	for _, secret := range secrets {
