@@ -31,6 +31,9 @@ type Standing struct {
 	Dismissed   int
 	NewestGap   Time // when a pass last opened one of the open gaps
 	NextRequest Time // when the first wait ends
+
+	// SomeGetThrough is set if the hook is down because most deliveries fail. Stalled is then all that is pending.
+	SomeGetThrough bool
 }
 
 // Gaps is the number of open gaps.
@@ -120,6 +123,14 @@ func (l *Ledger) survey(ctx context.Context, rules rulesByHook, origin *Ledger, 
 		return standings, err
 	}
 	for id, s := range standings {
+		if s.DownSince == 0 {
+			if s.DownSince, err = rules[id].mostlyFailingSince(origin.db.Read(ctx), id, s.Pending.Count+s.Lost.Count, now); err != nil {
+				return standings, err
+			}
+			if s.SomeGetThrough = s.DownSince > 0; s.SomeGetThrough {
+				s.Stalled = s.Pending
+			}
+		}
 		s.Blind = rules[id].openBlindGaps(blindGaps[id], now)
 		for _, gap := range s.Blind {
 			s.NewestGap = max(s.NewestGap, gap.OpenedAt)

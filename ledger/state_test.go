@@ -63,7 +63,7 @@ func (r *randomLedger) compare(now ledger.Time) {
 		want.NoError(r, err)
 		want.Equal(r, what, totals[i], ledger.Totals{
 			Pending: s.Pending.Count, Gaps: s.Gaps(), Skipped: s.Skipped, Dismissed: s.Dismissed,
-			EarliestExpiry: s.Pending.EarliestExpiry, GapExpiry: gapExpiry, DownSince: s.DownSince,
+			EarliestExpiry: s.Pending.EarliestExpiry, GapExpiry: gapExpiry, DownSince: s.DownSince, SomeGetThrough: s.SomeGetThrough,
 		})
 	}
 }

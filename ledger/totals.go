@@ -17,9 +17,10 @@ type Totals struct {
 	EarliestExpiry Time // of the pending deliveries
 	GapExpiry      Time // the earliest of the gaps that GitHub still has
 	DownSince      Time
+	SomeGetThrough bool // although the hook is down
 }
 
-// Totals returns the figures of each of the hooks, in their order. It makes the same few queries however many they are.
+// Totals returns the figures of each of the hooks, in their order. They share its queries, except those that are up with a backlog.
 func (l *Ledger) Totals(ctx context.Context, hooks []Hook, now Time) ([]Totals, error) {
 	q := l.db.Read(ctx)
 	byHook, err := countUnsettled(q, now)
@@ -58,6 +59,12 @@ func (l *Ledger) Totals(ctx context.Context, hooks []Hook, now Time) ([]Totals, 
 		t.EarliestExpiry = first.PendingExpiry
 		t.GapExpiry = first.GapExpiry
 		t.DownSince = r.downSince(Earliest(first.StalledPending, first.StalledGap), now)
+		if t.DownSince == 0 {
+			if t.DownSince, err = r.mostlyFailingSince(q, hook.ID, t.Pending+t.Gaps, now); err != nil {
+				return nil, err
+			}
+			t.SomeGetThrough = t.DownSince > 0
+		}
 		totals[i] = t
 	}
 	return totals, nil

@@ -116,9 +116,13 @@ func (w problemWriter) ofHook() ProblemWords {
 	waiting := text.Count(w.Count, "delivery")
 	switch w.Kind {
 	case view.ProblemHookDown:
+		symptom := "Nothing has got through"
+		if w.SomeGetThrough {
+			symptom = "Most deliveries have failed"
+		}
 		return ProblemWords{
 			What: w.hooks(" is down", " are down"),
-			Why:  "Nothing has got through for " + w.lasted() + ", with " + waiting + " pending." + w.expiry("what is owed"),
+			Why:  symptom + " for " + w.lasted() + ", with " + waiting + " pending." + w.expiry("what is owed"),
 			Next: "Mend the receiver. The next pass then redelivers by itself, oldest first.",
 		}
 	case view.ProblemExpiring:

@@ -188,7 +188,9 @@ func (h hookSummary) counts(p *Page) {
 	for _, gap := range pass.Blind {
 		p.field("blind", "%s to %s left GitHub's log unread", gap.From, gap.To)
 	}
-	if h.DownSince > 0 {
+	if h.SomeGetThrough {
+		p.field("down", "most deliveries have failed since %s", p.when(h.DownSince))
+	} else if h.DownSince > 0 {
 		p.field("down", "nothing has got through since %s", p.when(h.DownSince))
 	}
 }

@@ -56,6 +56,8 @@ type Problem struct {
 	// Cause is GitHub's status of an attempt, or an error. An error can have several lines, and quote the body of an answer.
 	// A destination's is in its health.
 	Cause string
+	// SomeGetThrough is set if a hook is down because most of its deliveries fail.
+	SomeGetThrough bool
 	// HasLasted is set once the problem is worth an alert.
 	HasLasted bool
 
@@ -129,7 +131,7 @@ func (h *Hook) findProblems(now ledger.Time) (problems []Problem) {
 	}
 	isDown := h.DownSince > 0
 	if isDown {
-		add(Problem{Kind: ProblemHookDown, Count: h.Pending, Since: h.DownSince, LossAt: h.NextExpiry(), HasLasted: true})
+		add(Problem{Kind: ProblemHookDown, Count: h.Pending, Since: h.DownSince, LossAt: h.NextExpiry(), SomeGetThrough: h.SomeGetThrough, HasLasted: true})
 	}
 	if h.Record.Trouble != "" {
 		add(h.trouble(now))

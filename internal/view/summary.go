@@ -74,17 +74,18 @@ func (c *Counts) add(h reconciler.HookReport) {
 type HookSummary struct {
 	HookRef
 	Counts
-	ReadWhole     bool           `json:"read_whole"`
-	HeldElsewhere bool           `json:"held_elsewhere"`
-	Receipts      string         `json:"receipts"`
-	UsualReceipts string         `json:"usual_receipts,omitempty"` // set if the pass was not given them
-	Trouble       ledger.Trouble `json:"trouble"`
-	DownSince     ledger.Time    `json:"down_since"`
-	Failures      []ledger.Share `json:"failures"`
-	Due           []Due          `json:"due"`
-	Withheld      []Due          `json:"withheld,omitempty"` // in a dry run, the superseded
-	Audit         *audit.Report  `json:"audit,omitempty"`
-	Error         string         `json:"error"`
+	ReadWhole      bool           `json:"read_whole"`
+	HeldElsewhere  bool           `json:"held_elsewhere"`
+	Receipts       string         `json:"receipts"`
+	UsualReceipts  string         `json:"usual_receipts,omitempty"` // set if the pass was not given them
+	Trouble        ledger.Trouble `json:"trouble"`
+	DownSince      ledger.Time    `json:"down_since"`
+	SomeGetThrough bool           `json:"-"`
+	Failures       []ledger.Share `json:"failures"`
+	Due            []Due          `json:"due"`
+	Withheld       []Due          `json:"withheld,omitempty"` // in a dry run, the superseded
+	Audit          *audit.Report  `json:"audit,omitempty"`
+	Error          string         `json:"error"`
 
 	Pass reconciler.HookReport `json:"-"`
 }
@@ -137,16 +138,17 @@ func Summarize(l *ledger.Ledger, options reconciler.Options, rate float64, run r
 
 func summarizePass(pass reconciler.HookReport) HookSummary {
 	hook := HookSummary{
-		HookRef:       RefOf(pass.Hook),
-		ReadWhole:     pass.Whole,
-		HeldElsewhere: pass.HeldElsewhere,
-		Receipts:      cmp.Or(pass.Receipts, "none"),
-		UsualReceipts: pass.UsualReceipts,
-		Trouble:       pass.Hook.Trouble,
-		DownSince:     pass.DownSince,
-		Failures:      pass.Failures.Sorted(),
-		Due:           []Due{},
-		Pass:          pass,
+		HookRef:        RefOf(pass.Hook),
+		ReadWhole:      pass.Whole,
+		HeldElsewhere:  pass.HeldElsewhere,
+		Receipts:       cmp.Or(pass.Receipts, "none"),
+		UsualReceipts:  pass.UsualReceipts,
+		Trouble:        pass.Hook.Trouble,
+		DownSince:      pass.DownSince,
+		SomeGetThrough: pass.SomeGetThrough,
+		Failures:       pass.Failures.Sorted(),
+		Due:            []Due{},
+		Pass:           pass,
 	}
 	hook.add(pass)
 	for _, entry := range pass.Due {
