@@ -35,6 +35,7 @@ type transport struct {
 	pacer       *pacer
 	next        http.RoundTripper
 	unreachable atomic.Int32
+	tokenExpiry atomic.Pointer[TokenExpiry]
 }
 
 type noRetriesKey struct{}
@@ -113,6 +114,7 @@ func (t *transport) call(req *http.Request) (resp *http.Response, body []byte, e
 		return nil, nil, notSentError{errLimited}
 	}
 	if err == nil {
+		t.noteTokenExpiry(resp)
 		// With a reset ahead and nothing left, go-github would refuse calls by itself.
 		resp.Header.Del("X-RateLimit-Remaining")
 		resp.Header.Del("X-RateLimit-Reset")

@@ -27,6 +27,8 @@ type Report struct {
 	Calls   int
 	// QuotaLeft is the least that any credential has left this hour, or -1 where GitHub states none.
 	QuotaLeft int
+	// TokenExpiry is what GitHub said of the end of the run's credential.
+	TokenExpiry ghapi.TokenExpiry
 }
 
 // HookReport is what one pass did and found.

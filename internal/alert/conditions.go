@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -28,6 +29,8 @@ const (
 	Test        Kind = "test"
 
 	DestinationDown Kind = "destination_down"
+	Credential      Kind = "credential"
+	Ledger          Kind = "ledger"
 )
 
 // kindOfProblem has the kinds of problem that become alerts once they have lasted.
@@ -188,6 +191,16 @@ func runFailure(run reconciler.Report, runOwner owner, after time.Duration) []co
 		after:   after,
 		mayFire: true,
 	}}
+}
+
+// addCredential adds the condition of a token that is about to expire.
+func (r *round) addCredential(expiry ghapi.TokenExpiry) {
+	r.knowsCredential = expiry.IsKnown
+	if expiry.IsNear(r.now.UTC()) {
+		r.conditions = append(r.conditions, condition{
+			kind: Credential, subject: scopeSubject + string(r.runOwner), name: "the GitHub token", since: ledger.At(expiry.At), mayFire: true,
+		})
+	}
 }
 
 // readDetails gives each condition its details. The hooks share their queries.

@@ -82,6 +82,7 @@ func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 		DeadLetters: "no dead letters",
 
 		DestinationDown: "something got through, or nothing is left to send",
+		Credential:      "replaced, or no longer about to expire",
 	}[kind]
 	return newMessage(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+headline(names, receiver)+": "+ending))
 }
@@ -132,6 +133,8 @@ func describe(group []*condition, incident string, receiver reconciler.Receiver,
 func (c *condition) deadline(now ledger.Time) ledger.Time {
 	ofPending := c.details.standing.Pending.EarliestExpiry
 	switch {
+	case c.kind == Credential:
+		return c.since
 	case c.kind == Unreadable:
 		return ledger.Earliest(ofPending, cmp.Or(c.hook.Reading.Coverage.To, c.hook.TroubleSince).Add(c.policy.Window))
 	case c.kind == Gap && c.details.digest.EarliestExpiry > now:
@@ -153,6 +156,8 @@ func (m Message) problem(first *condition) string {
 		return fmt.Sprintf("%s since %s", first.hook.Trouble, first.hook.TroubleSince)
 	case DestinationDown:
 		return fmt.Sprintf("destination down since %s, with %s not taken", first.since, text.Count(m.Count, "event"))
+	case Credential:
+		return fmt.Sprintf("it expires at %s, and nothing is recovered after that", first.since)
 	case Expiring:
 		return deliveries + " will expire within 24 hours"
 	case Gap:
@@ -186,9 +191,12 @@ func (m Message) lines(digest ledger.Digest) string {
 	if m.Count > 0 {
 		add("Payloads saved", fmt.Sprintf("%d of %d", m.Saved, m.Count))
 	}
-	if m.Kind == Down || m.Kind == Expiring {
+	switch m.Kind {
+	case Down, Expiring:
 		add("Next, once the receiver is mended", m.Next)
-	} else {
+	case Credential:
+		add("Next, once the token is replaced", m.Next)
+	default:
 		add("Next", m.Next)
 	}
 	return strings.Join(lines, "\n")

@@ -31,6 +31,8 @@ type round struct {
 	runOwner   owner            // of the alerts about the run itself
 	hookOwners map[string]owner // of every hook's alerts, by subject
 
+	knowsCredential bool // GitHub accepted it in this run. An expired token says nothing of its end
+
 	conditionOf map[key]*condition
 	alerts      []*ledger.Alert
 	alertOf     map[key]*ledger.Alert
@@ -153,7 +155,7 @@ func (r *round) sendResolved(incident []ledger.Alert) {
 
 // hasEnded reports whether an alert's cause is gone, and not merely hidden by this run's flags.
 func (r *round) hasEnded(a *ledger.Alert) bool {
-	if r.conditionOf[keyOf(a)] != nil {
+	if r.conditionOf[keyOf(a)] != nil || Kind(a.Kind) == Credential && !r.knowsCredential {
 		return false
 	}
 	return storedOwner(a) == r.ownerOf(a.Subject) || r.now.Sub(a.SeenAt) >= otherFlagsWaitFor

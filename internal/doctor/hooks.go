@@ -49,6 +49,10 @@ func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Crede
 			e.add("credentials", Failure, line, "")
 		}
 	}
+	if expiry := credentials.TokenExpiry(); expiry.IsNear(time.Now()) {
+		detail := fmt.Sprintf("the token expires in %s, at %s", text.Span(time.Until(expiry.At)), ledger.At(expiry.At))
+		e.add("credentials", Warning, detail, "replace it before then, or use a GitHub App, whose key does not expire")
+	}
 	for _, note := range listed.Notes {
 		e.add("hook", Warning, note, "check the flags that choose hooks against Settings > Webhooks on GitHub")
 	}

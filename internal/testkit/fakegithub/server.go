@@ -27,6 +27,8 @@ type Settings struct {
 	Ago          time.Duration // how far back whatever a test makes happen is dated
 	Never304     bool
 	Quota        int // calls an hour for each credential
+	// TokenExpiry is what every answer gives as GitHub-Authentication-Token-Expiration, such as "2026-03-10 14:00:00 UTC".
+	TokenExpiry string
 	// Wrap, if set, goes around the usual answers. A fault's own answers pass it by.
 	Wrap func(http.Handler) http.Handler
 	// Fault sees each call first, and returns true if it has answered. next gives the usual answer.
@@ -128,6 +130,9 @@ func (s *Server) routes() http.Handler {
 			defer s.mu.Unlock()
 			c := call{ResponseWriter: w, Request: r, server: s}
 			if c.authenticate() && c.spend(1) {
+				if s.settings.TokenExpiry != "" {
+					w.Header().Set("GitHub-Authentication-Token-Expiration", s.settings.TokenExpiry)
+				}
 				handler(c)
 			}
 		})
