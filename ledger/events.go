@@ -175,7 +175,7 @@ func (l *Ledger) firstEventsOf(ctx context.Context, names []string, after, upTo 
 
 // PruneEvents drops the headers and bodies of events received before content, unless they are still to be forwarded.
 // It deletes a pruned event's row only if that was received before receipts: without the row, a pass would ask for the event again.
-// The newest row always stays, to show how far a cursor may go.
+// Of each source, the newest of those rows stays, to show that it delivers to the inbox, and how far a cursor may go.
 func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error {
 	dropBodies := func(ids []int64) error {
 		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
@@ -206,6 +206,7 @@ func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error 
 			return rejudgeGUIDs(q, guids)
 		})
 	}
-	return l.prune(ctx, deleteEvents,
-		`SELECT id FROM hookmend_events WHERE pruned = TRUE AND received_at < ? AND id < (SELECT max(id) FROM hookmend_events)`, receipts)
+	return l.prune(ctx, deleteEvents, `
+		SELECT id FROM hookmend_events e WHERE pruned = TRUE AND received_at < ? AND id < (
+			SELECT id FROM hookmend_events WHERE source = e.source AND received_at < ? ORDER BY received_at DESC, id DESC LIMIT 1)`, receipts, receipts)
 }

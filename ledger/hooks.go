@@ -90,6 +90,8 @@ type Reading struct {
 	ScansByHand []Scan  `json:"scans_by_hand,omitempty"`
 	Head        Head    `json:"head"`
 	Reread      Reread  `json:"reread,omitzero"`
+
+	InboxSearch InboxSearch `json:"inbox_search,omitzero"`
 }
 
 // Reread is how far the daily reading of a hook's whole window has come.

@@ -57,7 +57,11 @@ func (l *Ledger) FirstReceiptFrom(ctx context.Context, hook Hook, from Time) (Ti
 
 // InboxSince is when the inbox first took a delivery of a hook at its present URL. It is zero if the hook does not deliver to the inbox.
 func (l *Ledger) InboxSince(ctx context.Context, hook Hook) (Time, error) {
-	return l.FirstReceiptFrom(ctx, hook, hook.URLChangedAt)
+	since, err := l.FirstReceiptFrom(ctx, hook, hook.URLChangedAt)
+	if tookAt := hook.Reading.InboxSearch.TookAt; tookAt >= hook.URLChangedAt {
+		since = Earliest(since, tookAt)
+	}
+	return since, err
 }
 
 // ReceiptsApply reports whether a hook's passes now ask for a receipt, so that a 2xx alone does not show that an event arrived.
@@ -67,4 +71,51 @@ func (l *Ledger) ReceiptsApply(ctx context.Context, hook Hook, now Time, window 
 	}
 	inboxSince, err := l.InboxSince(ctx, hook)
 	return inboxSince > 0 || hook.HasUsualReceipts(now, window), err
+}
+
+// Inbox says when a process with an inbox first and last started on the ledger. Both are zero if none has.
+type Inbox struct {
+	FirstStartedAt Time `db:"inbox_first_started_at"`
+	LastStartedAt  Time `db:"inbox_last_started_at"`
+}
+
+// ID tells this ledger's inbox from another's. A backup keeps it.
+func (i Inbox) ID() int64 { return int64(i.FirstStartedAt) }
+
+const inboxColumns = `inbox_first_started_at, inbox_last_started_at`
+
+// Inbox returns what StartInbox has recorded.
+func (l *Ledger) Inbox(ctx context.Context) (Inbox, error) {
+	return sqldb.First[Inbox](l.db.Read(ctx), `SELECT `+inboxColumns+` FROM hookmend_receivers WHERE name = ''`)
+}
+
+// StartInbox records that a process is about to take deliveries.
+func (l *Ledger) StartInbox(ctx context.Context, now Time) (Inbox, error) {
+	return sqldb.First[Inbox](l.db.Single(ctx), `
+		UPDATE hookmend_receivers SET inbox_first_started_at = COALESCE(NULLIF(inbox_first_started_at, 0), ?), inbox_last_started_at = ?
+		WHERE name = '' RETURNING `+inboxColumns, now, now)
+}
+
+// InboxSearch is how far a hook's log has been searched for deliveries that the inbox took and the ledger lacks.
+type InboxSearch struct {
+	To          Time `json:"to"`
+	HadReceipts bool `json:"had_receipts"` // the hook was then known to deliver to the inbox
+	TookAt      Time `json:"took_at"`      // the last of those deliveries at the hook's URL, which counts as a receipt would
+}
+
+// Success is a delivery with its newest 2xx attempt.
+type Success struct {
+	DeliveryID int64  `db:"id"`
+	GUID       string `db:"guid"`
+	AttemptID  int64  `db:"attempt_id"`
+	OKAt       Time   `db:"ok_at"`
+}
+
+// SettledByLog returns the deliveries of a hook that settled by status alone after one time and up to another, oldest first.
+func (l *Ledger) SettledByLog(ctx context.Context, hookID int64, after, upTo Time) ([]Success, error) {
+	return sqldb.All[Success](l.db.Read(ctx), `
+		SELECT id, guid, ok_at,
+			COALESCE((SELECT max(a.id) FROM hookmend_attempts a WHERE a.delivery_id = d.id AND a.at = d.ok_at), attempt_id) AS attempt_id
+		FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at > ? AND settled_at <= ? AND proof = ?
+		ORDER BY settled_at, first_at, first_id`, hookID, after, upTo, ByLog)
 }

@@ -220,6 +220,7 @@ func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
 		p.fail(err)
 		return
 	}
+	p.fail(p.findForgotten(ctx))
 	p.toHook.renew()
 	p.toDestination.renew()
 	switch {

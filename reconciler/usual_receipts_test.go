@@ -116,3 +116,22 @@ func TestTheInboxIsStillBelievedWhenReceiptsMerelyStop(t *testing.T) {
 		wantCounts(w, w.Passes(time.Hour, time.Hour, nil), counts{Requested: 3, Pending: 5})
 	})
 }
+
+func TestTheInboxIsStillBelievedOnceAQuietHooksReceiptsArePruned(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		prune := func() {
+			w.Must(w.Ledger.PruneEvents(w.T.Context(), ledger.Now().Add(-7*day), ledger.Now().Add(-8*day)))
+		}
+		receive(w, w.Emit(3, fakegithub.Take)...)
+		w.Passes(day, 9*day, prune)
+		lost := w.Emit(5, fakegithub.Swallow)
+		receive(w, w.Emit(1, fakegithub.Take)...)
+		prune()
+		want.Equal(w.T, "receipts", testdb.Count(w.T, w.Location, "SELECT count(*) FROM hookmend_events"), 2)
+		w.Wait(time.Hour)
+		wantCounts(w, w.Pass(), counts{Requested: 3, Pending: 5})
+		receive(w, lost[:3]...)
+		w.Passes(time.Hour, time.Hour, nil)
+		want.Equal(w.T, "sent again", takenOf(w, lost), lost)
+	})
+}

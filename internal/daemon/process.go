@@ -152,6 +152,10 @@ func (p *Process) unready(ctx context.Context) error {
 
 // runInboxAndOutbox takes webhooks, forwards them and does the housekeeping, until ctx ends or the listener fails.
 func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, processMetrics metrics.Process, unready func() error) error {
+	started, err := p.Ledger.StartInbox(context.WithoutCancel(ctx), ledger.Now())
+	if err != nil {
+		return errors.Join(err, public.Close())
+	}
 	p.Log.Info("serving", "ledger", p.Ledger.String())
 	tuneGarbageCollector()
 	ctx, stop := context.WithCancel(ctx)
@@ -169,7 +173,7 @@ func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, pr
 		oldSecrets.check(event)
 		return p.route(event)
 	}
-	webhooks := inbox.New(p.Ledger, inbox.Config{Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge})
+	webhooks := inbox.New(p.Ledger, inbox.Config{ID: started.ID(), Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge})
 	defer webhooks.Close()
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix, api.Handler(ctx, p.Ledger, p.Log))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/signature"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -29,6 +30,7 @@ var ErrNoSecret = errors.New("no webhook secret is configured: set HOOKMEND_WEBH
 
 // Config is what an Inbox needs. Route and Stored are optional.
 type Config struct {
+	ID      int64 // from ledger.StartInbox
 	Secrets []string
 	Log     *slog.Logger
 	// Route names the destinations that an event is forwarded to.
@@ -63,7 +65,7 @@ func (in *Inbox) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	refused, isRefusal := errors.AsType[refusal](err)
 	switch {
 	case err == nil:
-		w.WriteHeader(http.StatusAccepted)
+		answer.WriteStored(w, in.config.ID)
 	case errors.Is(err, ErrNoSecret):
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	case isRefusal:

@@ -139,12 +139,16 @@ func (c call) getAttempt() {
 		request.Headers[strings.Replace(name, "Github", "GitHub", 1)] = header.Get(name)
 	}
 	row := hook.describe(a)
-	row.URL = hook.URL
+	row.URL = a.url
+	response := responseJSON{Headers: map[string]string{}, Payload: cmp.Or(a.Response, a.body)}
+	for name := range a.header {
+		response.Headers[name] = a.header.Get(name)
+	}
 	write(c.ResponseWriter, http.StatusOK, struct {
 		attemptJSON
 		Request  requestJSON  `json:"request"`
 		Response responseJSON `json:"response"`
-	}{attemptJSON: row, Request: request, Response: responseJSON{Payload: a.Response}})
+	}{attemptJSON: row, Request: request, Response: response})
 }
 
 func (c call) redeliver() {

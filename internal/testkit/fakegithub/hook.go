@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -50,7 +51,7 @@ type Event struct {
 	Payload string
 	// Repository is the OWNER/NAME that an event of an organization's or App's hook happened in.
 	Repository string
-	// Response is the body that the receiver is logged as having answered each attempt with.
+	// Response is the body that the receiver is logged as having answered each attempt with, in place of its own.
 	Response string
 	At       time.Time
 	Late     time.Duration // before its first attempt appears in the log, on top of the lag
@@ -63,9 +64,19 @@ type attempt struct {
 	id          int64
 	at, visible time.Time
 	redelivery  bool
-	code        int
-	status      string
+	url         string
+	outcome
 }
+
+// outcome is what GitHub keeps of a receiver's answer.
+type outcome struct {
+	code   int
+	status string
+	header http.Header
+	body   string
+}
+
+func outcomeOf(code int) outcome { return outcome{code: code, status: statusOf(code)} }
 
 // Emit delivers an event to the hook's URL, logs the attempt, and returns the GUID.
 func (h *Hook) Emit(e Event) string {
@@ -81,7 +92,7 @@ func (h *Hook) Seed(e Event, code int) string {
 	h.server.mu.Lock()
 	defer h.server.mu.Unlock()
 	event := h.complete(e)
-	h.record(event, false, code, statusOf(code))
+	h.record(event, false, h.URL, outcomeOf(code))
 	return event.GUID
 }
 
@@ -157,32 +168,34 @@ func (h *Hook) deliver(e *Event, redelivery bool) {
 	header, body := h.request(e)
 	destination := h.URL
 	h.server.mu.Unlock()
-	code, status := h.server.post(destination, header, body)
+	got := h.server.post(destination, header, body)
 	h.server.mu.Lock()
-	h.record(e, redelivery, code, status)
+	h.record(e, redelivery, destination, got)
 }
 
-func (s *Server) post(destination string, header http.Header, body []byte) (code int, status string) {
+func (s *Server) post(destination string, header http.Header, body []byte) outcome {
 	req, err := http.NewRequest(http.MethodPost, destination, bytes.NewReader(body))
 	if err != nil || !net.ParseIP(req.URL.Hostname()).IsLoopback() {
-		return http.StatusBadGateway, statusOf(http.StatusBadGateway) // nothing ever leaves this machine
+		return outcomeOf(http.StatusBadGateway) // nothing ever leaves this machine
 	}
 	req.Header = header
 	resp, err := s.sender.Do(req)
 	failed, isNetwork := errors.AsType[*net.OpError](err)
 	switch timeout, _ := errors.AsType[*url.Error](err); {
 	case err == nil:
-		_ = resp.Body.Close()
+		defer resp.Body.Close()
+		answer, _ := io.ReadAll(resp.Body) // what came before an error is kept
+		got := outcome{code: resp.StatusCode, status: statusOf(resp.StatusCode), header: resp.Header, body: string(answer)}
 		if resp.StatusCode/100 != 2 && resp.Header.Get(ownAnswerHeader) != "" {
-			return resp.StatusCode, invalidResponse(resp.StatusCode)
+			got.status = invalidResponse(resp.StatusCode)
 		}
-		return resp.StatusCode, statusOf(resp.StatusCode)
+		return got
 	case timeout.Timeout():
-		return http.StatusGatewayTimeout, statusOf(http.StatusGatewayTimeout)
+		return outcomeOf(http.StatusGatewayTimeout)
 	case isNetwork && failed.Op == "dial":
-		return http.StatusBadGateway, statusOf(http.StatusBadGateway)
+		return outcomeOf(http.StatusBadGateway)
 	}
-	return http.StatusInternalServerError, "POST " + destination + " giving up after 1 attempt(s): EOF"
+	return outcome{code: http.StatusInternalServerError, status: "POST " + destination + " giving up after 1 attempt(s): EOF"}
 }
 
 // statusOf gives 502 and 504 the words of GitHub's own failures, so that a receiver can stage those.
@@ -200,10 +213,10 @@ func statusOf(code int) string {
 
 func invalidResponse(code int) string { return "Invalid HTTP Response: " + strconv.Itoa(code) }
 
-func (h *Hook) record(e *Event, redelivery bool, code int, status string) {
+func (h *Hook) record(e *Event, redelivery bool, destination string, got outcome) {
 	s := h.server
 	s.attempts++
-	a := &attempt{Event: e, id: firstAttemptID + s.attempts, at: e.At, redelivery: redelivery, code: code, status: status}
+	a := &attempt{Event: e, id: firstAttemptID + s.attempts, at: e.At, redelivery: redelivery, url: destination, outcome: got}
 	if a.visible = e.At.Add(s.settings.Lag + e.Late); redelivery {
 		a.at, a.visible = s.now(), s.now().Add(s.settings.Lag)
 	}

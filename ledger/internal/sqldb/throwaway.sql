@@ -45,7 +45,7 @@ CREATE TABLE hookmend_quotas ( credential TEXT PRIMARY KEY, calls BIGINT NOT NUL
 CREATE TABLE hookmend_rebuilt_events ( event_id BIGINT PRIMARY KEY, match_key TEXT NOT NULL, changed_at BIGINT NOT NULL, original_id BIGINT NOT NULL DEFAULT 0 );
 CREATE INDEX hookmend_rebuilt_events_original ON hookmend_rebuilt_events (original_id) WHERE original_id > 0;
 CREATE INDEX hookmend_rebuilt_events_unpaired ON hookmend_rebuilt_events (match_key) WHERE original_id = 0;
-CREATE TABLE hookmend_receivers ( name TEXT PRIMARY KEY, config_file TEXT NOT NULL DEFAULT '', added_at BIGINT NOT NULL DEFAULT 0, ended_at BIGINT NOT NULL DEFAULT 0, succeeded_at BIGINT NOT NULL DEFAULT 0 , quota_left BIGINT NOT NULL DEFAULT -1, error TEXT NOT NULL DEFAULT '', failed_at BIGINT NOT NULL DEFAULT 0);
+CREATE TABLE hookmend_receivers ( name TEXT PRIMARY KEY, config_file TEXT NOT NULL DEFAULT '', added_at BIGINT NOT NULL DEFAULT 0, ended_at BIGINT NOT NULL DEFAULT 0, succeeded_at BIGINT NOT NULL DEFAULT 0 , quota_left BIGINT NOT NULL DEFAULT -1, error TEXT NOT NULL DEFAULT '', failed_at BIGINT NOT NULL DEFAULT 0, inbox_first_started_at BIGINT NOT NULL DEFAULT 0, inbox_last_started_at BIGINT NOT NULL DEFAULT 0, measured_at BIGINT NOT NULL DEFAULT 0, measured_size BIGINT NOT NULL DEFAULT 0);
 CREATE TABLE hookmend_repositories ( api TEXT NOT NULL, id BIGINT NOT NULL, name TEXT NOT NULL DEFAULT '', installation_id BIGINT NOT NULL DEFAULT 0, failed_at BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (api, id) );
 CREATE TABLE hookmend_requests ( id INTEGER PRIMARY KEY AUTOINCREMENT, delivery_id BIGINT NOT NULL, at BIGINT NOT NULL, redeliveries INTEGER NOT NULL, answer TEXT NOT NULL, message TEXT NOT NULL );
 CREATE INDEX hookmend_requests_delivery ON hookmend_requests (delivery_id);

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
+)
+
+func TestWhatTheInboxTookComesBackAfterARestoreOrALostLedger(t *testing.T) {
+	for name, c := range map[string]struct {
+		isLost, movesURL bool
+		before, after    int // events before the backup, and after the restore
+	}{
+		"restored":                             {after: 1},
+		"restored, and quiet":                  {},
+		"restored at a new URL, having sent":   {before: 2, movesURL: true},
+		"lost":                                 {isLost: true, after: 1},
+		"lost, and quiet":                      {isLost: true},
+		"lost, and started again at a new URL": {isLost: true, movesURL: true, after: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStage(t, testdb.SQLite(t))
+			emit := func(n int) {
+				for range n {
+					s.hooks[0].Emit(fakegithub.Event{})
+				}
+			}
+			serve := s.serve("127.0.0.1:0")
+			emit(c.before)
+			s.run(reconcileArgs...)
+			s.location = filepath.Join(t.TempDir(), "ledger.db")
+			if !c.isLost {
+				s.run("backup", s.location)
+			}
+			emit(30)
+			serve.Kill()
+
+			s.hookmend = s.hookmend.With("HOOKMEND_LEDGER=" + s.location)
+			address := strings.TrimPrefix(serve.URL, "http://")
+			if c.movesURL {
+				address = "127.0.0.1:0"
+			}
+			s.serve(address)
+			emit(c.after)
+			want.Text(t, s.run(reconcileArgs...), "30 recovered, 0 pending")
+			want.Equal(t, "events", s.count("hookmend_events"), c.before+30+c.after)
+			s.run(reconcileArgs...)
+			want.Equal(t, "redeliveries", s.github.Calls().Redeliveries, 30)
+		})
+	}
+}
