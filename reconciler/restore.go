@@ -134,6 +134,9 @@ func (s *answerSearch) bisect(ctx context.Context, first, last, depth int) error
 	if err := s.bisect(ctx, first, middle, depth-1); err != nil {
 		return err
 	}
+	if depth == 1 && last == len(s.successes)-1 {
+		depth++ // a restore loses the newest, so the samples get ever closer towards that end
+	}
 	return s.bisect(ctx, middle, last, depth-1)
 }
 
