@@ -45,14 +45,17 @@ type Config struct {
 	Transport http.RoundTripper
 	Log       *slog.Logger
 	Session   *Session
+	// IsLoginOfGh says that the token is that of gh's login.
+	IsLoginOfGh bool
 }
 
 // Client calls GitHub with one credential. It is meant to last for one run:
 // once it has stopped at a limit, or its credential has been rejected, it stays so.
 type Client struct {
-	rest      *github.Client
-	transport *transport
-	caller    string
+	rest        *github.Client
+	transport   *transport
+	caller      string
+	isLoginOfGh bool
 }
 
 func newClient(config Config, auth authenticator, account *account) (*Client, error) {
@@ -71,7 +74,7 @@ func newClient(config Config, auth authenticator, account *account) (*Client, er
 	}
 	rest := github.NewClient(&http.Client{Transport: t, CheckRedirect: checkRedirect})
 	rest.BaseURL, rest.UserAgent = base, "hookmend"
-	return &Client{rest: rest, transport: t, caller: account.caller}, nil
+	return &Client{rest: rest, transport: t, caller: account.caller, isLoginOfGh: config.IsLoginOfGh}, nil
 }
 
 var sharedTransport = &http.Transport{
@@ -187,7 +190,7 @@ func (c *Client) explain(err error, permission string) error {
 	switch status := refused.Response.StatusCode; {
 	case status == http.StatusForbidden, status == http.StatusNotFound:
 		cure = permission
-	case status == http.StatusGone:
+	case status == http.StatusGone && strings.Contains(strings.ToLower(refused.Message), "version"): // A deleted issue is a 410 too.
 		cure = "GitHub has retired the API version that this release uses; upgrade hookmend"
 	case status >= http.StatusInternalServerError:
 		cure = "GitHub is failing; the next pass tries again"

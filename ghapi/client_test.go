@@ -204,3 +204,18 @@ func TestAnOvertakenAnswerDoesNotRaiseTheQuota(t *testing.T) {
 		want.Equal(w.T, "quota left", client.Usage().Remaining, 97)
 	})
 }
+
+func TestA410GivesGitHubsOwnReason(t *testing.T) {
+	for reason, isCuredByUpgrade := range map[string]bool{
+		"This issue was deleted":                        false,
+		"Issues are disabled for this repo":             false,
+		"API version 2022-11-28 is no longer supported": true,
+	} {
+		testworld.Run(t, func(w *testworld.World) {
+			failFirst(w, "GET /issues/1", 1, refusal(http.StatusGone, reason))
+			_, err := w.Credentials().Own().Get(w.T.Context(), "repos/acme/api/issues/1", "")
+			want.Error(w.T, err, "410 "+reason)
+			want.Equal(w.T, "advice to upgrade after "+reason, strings.Contains(err.Error(), "upgrade"), isCuredByUpgrade)
+		})
+	}
+}

@@ -2,7 +2,9 @@ package ghapi
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
@@ -91,6 +93,16 @@ func paged(path string, page int) string {
 	return path + "?per_page=100"
 }
 
+// ErrHiddenFromOAuthApp means that an organization showed no hooks to a credential from which GitHub hides nearly all.
+var ErrHiddenFromOAuthApp = errors.New("gh's login sees only the organization hooks that gh made, as any OAuth app sees only its own: " +
+	"set GH_TOKEN to a personal token with the organization's Webhooks permission or the admin:org_hook scope, or give --app-id")
+
+// isOAuthApp also knows the token of gh's login where it was put into a variable.
+func (c *Client) isOAuthApp() bool {
+	token, _ := c.transport.auth.(tokenAuth)
+	return c.isLoginOfGh || strings.HasPrefix(string(token), "gho_")
+}
+
 // Hooks lists an owner's hooks.
 func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) (List[Hook], error) {
 	if owner == (Owner{}) {
@@ -102,6 +114,11 @@ func (c *Client) Hooks(ctx context.Context, owner Owner, page int, etag string) 
 	q := query{path: paged(owner.Path()+"/hooks", page), etag: etag, permission: "check the name; " + owner.Permission(false)}
 	found, got, err := read[rows[hookJSON]](ctx, c, q)
 	list := newList[Hook](got)
+	refused, isRefusal := errors.AsType[*Error](err)
+	seesNone := err == nil && len(found) == 0 && !got.unchanged && page <= 1 || isRefusal && refused.Status == http.StatusNotFound
+	if seesNone && owner.Repository == "" && c.isOAuthApp() {
+		return list, ErrHiddenFromOAuthApp // An empty list would have the organization's hooks taken for deleted.
+	}
 	for _, hook := range found {
 		list.Items = append(list.Items, newHook(currentOwner(owner, hook.URL), hook))
 	}

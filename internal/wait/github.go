@@ -71,7 +71,9 @@ func (a *Asker) reports(ctx context.Context, goal Goal) (Reports, error) {
 // A 422 is not one of them: GitHub gives it for a commit that it does not have yet.
 func explain(err error, what, permission string) error {
 	switch statusOf(err) {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusGone:
+	case http.StatusGone:
+		return RefusedError{Cause: fmt.Errorf("ask GitHub for %s: %w", what, err)}
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
 		return RefusedError{Cause: fmt.Errorf(
 			"ask GitHub for %s: %w; check the name, and that the credential may read %s there, or give --no-github", what, err, permission)}
 	}

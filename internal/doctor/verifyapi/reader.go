@@ -80,6 +80,8 @@ func why(err error) string {
 	}
 	limit, isLimit := errors.AsType[*ghapi.LimitError](err)
 	switch {
+	case errors.Is(err, ghapi.ErrHiddenFromOAuthApp):
+		return ghapi.ErrHiddenFromOAuthApp.Error()
 	case isLimit && limit.Reserve:
 		return "the quota is down to --reserve"
 	case isLimit:
