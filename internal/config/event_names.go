@@ -70,6 +70,9 @@ func (src Sources) warnOfSection(s section, isDestination bool) (warnings []stri
 // warnOfEvents checks the values of one setting. A destination may be given an application's own events, so there it warns only of a likely typo.
 func warnOfEvents(place, setting string, texts []string, atDestination bool) (warnings []string) {
 	for _, name := range eventNamesIn(setting, texts) {
+		if len(warnings) == mostMistakes {
+			break
+		}
 		if slices.Contains(githubEvents, name) || name == events.PRComment {
 			continue
 		}

@@ -78,6 +78,9 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	root, err := f.parse(content)
+	if err == nil {
+		err = f.checkSize(root)
+	}
 	if err != nil {
 		return nil, usage.Mark(err)
 	}

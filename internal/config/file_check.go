@@ -15,9 +15,7 @@ import (
 const (
 	// mostMistakes are shown at once. Reading stops there.
 	mostMistakes = 10
-	// mostValues bounds what aliases can multiply a small file into.
-	mostValues = 200_000
-	// deepestMerge ends a << that merges itself.
+	// deepestMerge bounds how often a key is copied from one << to the next.
 	deepestMerge = 10
 )
 
@@ -33,7 +31,6 @@ var (
 type checker struct {
 	file     *File
 	mistakes []error
-	values   int
 }
 
 // pair is a key and its value.
@@ -49,13 +46,7 @@ func (c *checker) mistake(line int, format string, args ...any) {
 	}
 }
 
-func (c *checker) hasHadEnough(line int) bool {
-	c.values++
-	if c.values == mostValues {
-		c.mistake(line, "with its aliases the file has over %d values", mostValues)
-	}
-	return c.values >= mostValues || len(c.mistakes) >= mostMistakes
-}
+func (c *checker) hasHadEnough() bool { return len(c.mistakes) >= mostMistakes }
 
 func (c *checker) readTop(root *yaml.Node) {
 	f := c.file
@@ -148,7 +139,7 @@ func (c *checker) texts(p pair, flag *pflag.Flag) (texts []string) {
 	for _, item := range items {
 		item = followAlias(item)
 		switch {
-		case c.hasHadEnough(p.line):
+		case c.hasHadEnough():
 			return nil
 		case item.Kind != yaml.ScalarNode && isList(flag):
 			c.mistake(p.line, "%s takes one value or a list of values, not keys or nested lists", p.key)
@@ -194,7 +185,7 @@ func (c *checker) pairs(block *yaml.Node, what string, depth int) (pairs []pair)
 	}
 	firstLine := map[string]int{}
 	var merged []pair
-	for i := 0; i+1 < len(block.Content) && !c.hasHadEnough(block.Line); i += 2 {
+	for i := 0; i+1 < len(block.Content) && !c.hasHadEnough(); i += 2 {
 		key := block.Content[i]
 		p := pair{key: key.Value, line: key.Line, value: followAlias(block.Content[i+1])}
 		switch {

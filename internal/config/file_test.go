@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -116,7 +117,7 @@ func TestAMistakeNamesItsLineAndNoSecret(t *testing.T) {
 		start + "destinations:\n  bot:\n    url: bot/?key=HUSH":  ":6: url: write a whole URL",
 		start + "serve:\n  listen: 8080":                         ":5: listen: write HOST:PORT",
 		start + "serve:\n  webhook-secrets: HUSH":                `the nearest valid key is "webhook-secret"`,
-		"defaults: &d\n  <<: *d":                                 "<< takes lines",
+		"defaults: &d\n  <<: *d":                                 "is too large once",
 		"# nothing":                                              "the file is empty",
 		start + "#" + strings.Repeat("x", 1<<20):                 "larger than 1 MB",
 		"defaults:\n  every: 5m\nserve:\n  webhook-secret: HUSH": "has no receivers",
@@ -246,4 +247,31 @@ func TestTheExampleIsValid(t *testing.T) {
 	serve, err := sources.Serve(config.ForRun)
 	want.NoError(t, err)
 	want.Equal(t, "the destination's events", serve.Destinations[0].Filter.Events, []string{"issue_comment.created"})
+}
+
+func TestASmallFileCannotBeMultipliedIntoAHugeOne(t *testing.T) {
+	list := func(item string, times int) string { return "[" + strings.Repeat(item+",", times) + "]" }
+	receivers := func(settings string, count int) (lines string) {
+		for i := range count {
+			lines += fmt.Sprintf("  r%d: %s\n", i, settings)
+		}
+		return "receivers:\n" + lines
+	}
+	long := strings.Repeat("x", 200_000)
+	for name, content := range map[string]string{
+		"aliases of a long value": "defaults:\n  token: &a " + long + "\n  event: " + list("*a", 100),
+		"aliases of a long key":   "destinations:\n  d:\n    headers: &a\n      ? " + long + "\n      : v\n  e:\n    headers: {<<: " + list("*a", 100) + "}",
+		"merges of empty maps":    "serve: &a {}\ndefaults: &b {<<: " + list("*a", 1000) + "}\nreceivers: {<<: " + list("*b", 1000) + "}",
+		"merges of nothing":       "defaults: &b {<<: " + list("~", 1000) + "}\nreceivers: {<<: " + list("*b", 1000) + "}",
+		"aliases of many commas":  "defaults:\n  token: &a '" + strings.Repeat("a,", 10_000) + "'\n  event: " + list("*a", 100),
+		"long defaults":           "defaults:\n  event: " + long + "\n" + receivers("{}", 100),
+		"many receivers":          receivers("", 10_000),
+	} {
+		_, err := config.Load(writeFile(t, content))
+		if !usage.Is(err) || !strings.Contains(err.Error(), "is too large once") {
+			t.Errorf("%s: got %.200v", name, err)
+		}
+	}
+	_, err := config.Load(writeFile(t, "defaults: &key\n  app-id: 7\n  private-key: "+long[:2000]+"\n"+receivers("{<<: *key, repo: acme/api}", 1000)))
+	want.NoError(t, err)
 }
