@@ -217,9 +217,17 @@ func (e *eventFlags) withSource(ctx context.Context, use func(events.Source, eve
 }
 
 func (a *app) printEvent(ctx context.Context, event events.Event) error {
-	if a.wantsJSON() {
-		return a.jq.Print(ctx, a.stdout, event)
+	if !a.wantsJSON() {
+		_, err := fmt.Fprintln(a.stdout, report.EventLine(event))
+		return err
 	}
-	_, err := fmt.Fprintln(a.stdout, report.EventLine(event))
+	err := a.jq.Print(ctx, a.stdout, event)
+	if !event.PayloadOmitted {
+		return err
+	}
+	a.complain(fmt.Errorf("the payload of %s is nested over %d deep, so it is left out; explain --payload prints it", event.GUID, events.DeepestPayload))
+	if errors.Is(err, report.ErrJQ) {
+		return nil // An expression that needs the payload must not hide the events after this one.
+	}
 	return err
 }

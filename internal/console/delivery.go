@@ -228,9 +228,10 @@ func startOfPayload(payload []byte) shownText {
 		return shownText{}
 	}
 	shown := shownText{Size: humanize.Bytes(uint64(len(payload)))}
-	// Indenting all of a huge payload would take much memory, for a part that is not shown.
+	// Indenting all of a huge or deeply nested payload would take much memory, for a part that is not shown.
+	const deepestIndented = 20
 	var indented bytes.Buffer
-	if len(payload) <= 25*shownPayload && json.Indent(&indented, payload, "", "  ") == nil {
+	if len(payload) <= 25*shownPayload && !text.IsNestedDeeperThan(deepestIndented, payload) && json.Indent(&indented, payload, "", "  ") == nil {
 		payload = indented.Bytes()
 	}
 	escaped := text.EscapeInJSON(firstOf(payload, shownPayload))

@@ -8,8 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
+
+// DeepestPayload is the most levels that a shown payload has. GitHub's own fields take about ten.
+// Parsers have limits, some as low as 128, and one event beyond them would stop a reader at its cursor for good.
+const DeepestPayload = 120
 
 // Event is a received event as scripts see it.
 type Event struct {
@@ -23,6 +28,8 @@ type Event struct {
 	Size       int64           `json:"size"`
 	ReceivedAt ledger.Time     `json:"received_at"`
 	Payload    json.RawMessage `json:"payload"` // null if the body was not JSON
+	// PayloadOmitted is set if Payload is null because it is nested deeper than DeepestPayload.
+	PayloadOmitted bool `json:"payload_omitted,omitempty"`
 	// Rebuilt is set if the event came with the header that marks one which hookmend assembled from GitHub's API.
 	Rebuilt bool `json:"rebuilt,omitempty"`
 	// TwinOf is the GUID of an earlier event that announced the same thing. One of the two is rebuilt.
@@ -52,6 +59,10 @@ func newEvent(e ledger.Event, payload []byte, earlier ledger.Twin) Event {
 		ReceivedAt: e.ReceivedAt,
 		Rebuilt:    e.IsRebuilt(),
 		TwinOf:     earlier.GUID,
+	}
+	if text.IsNestedDeeperThan(DeepestPayload, payload) {
+		event.PayloadOmitted = true
+		return event
 	}
 	var compact bytes.Buffer
 	err := json.Compact(&compact, payload)

@@ -15,6 +15,9 @@ import (
 	"github.com/hookmend/hookmend/internal/text"
 )
 
+// ErrJQ marks the failure of an expression on a document.
+var ErrJQ = errors.New("--jq")
+
 // JQ is the value of a --jq flag. It is compiled when it is set, so a mistake shows before any work is done.
 type JQ struct {
 	typed string
@@ -88,7 +91,7 @@ func explain(failure error) error {
 	if halted && halt.ExitCode() == 0 {
 		return nil
 	}
-	return fmt.Errorf("--jq: %w", failure)
+	return fmt.Errorf("%w: %w", ErrJQ, failure)
 }
 
 func printResult(w io.Writer, result any) error {

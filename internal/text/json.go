@@ -48,3 +48,22 @@ func EscapeInJSON(document []byte) []byte {
 func isControlThatJSONAllows(r rune) bool {
 	return r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 }
+
+// IsNestedDeeperThan reports whether JSON has more than some levels of objects and arrays. It need not be valid.
+func IsNestedDeeperThan(levels int, document []byte) bool {
+	depth, inString := 0, false
+	for i := 0; i < len(document) && depth <= levels; i++ {
+		switch c := document[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case inString:
+		case c == '{', c == '[':
+			depth++
+		case c == '}', c == ']':
+			depth--
+		}
+	}
+	return depth > levels
+}

@@ -54,7 +54,7 @@ func (in LedgerInbox) awaitEvent(ctx context.Context, query Query, after int64) 
 	defer cancel()
 	filter := events.Filter{Repositories: []string{query.Repository}, Events: query.Events()}
 	err := in.Reader.Stream(limited, filter, after, true, func(e events.Event) error {
-		if query.ReportsIn(Event{Name: e.Event, Payload: e.Payload}).IsEmpty() {
+		if !e.PayloadOmitted && query.ReportsIn(Event{Name: e.Event, Payload: e.Payload}).IsEmpty() {
 			return nil
 		}
 		return errRelevant
