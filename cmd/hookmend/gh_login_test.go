@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/launch"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
@@ -48,4 +50,55 @@ func TestOnlyAOneOffCommandUsesTheLoginOfGh(t *testing.T) {
 	want.Text(t, p.Stderr.String(), "uses gh's login to "+host)
 	want.NoText(t, p.Stderr.String()+p.Stdout.String(), fakegithub.Token)
 	want.Equal(t, "recovered", s.took(), 1)
+}
+
+func TestGhsVariableForEnterpriseServerHidesNoLoginAndGoesOnlyToItsHost(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	host := strings.TrimPrefix(s.github.URL, "http://")
+	keyring := filepath.Join(t.TempDir(), "gh")
+	want.NoError(t, os.WriteFile(keyring, []byte("#!/bin/sh\necho ${GH_ENTERPRISE_TOKEN:-"+fakegithub.Token+"}\n"), 0o700))
+	withoutToken := s.hookmend.With("GITHUB_TOKEN=")
+	s.logIn(host)
+
+	for _, s.hookmend = range []launch.Binary{
+		s.hookmend.With("GH_ENTERPRISE_TOKEN=of-another-host"),
+		s.hookmend.With("GITHUB_ENTERPRISE_TOKEN=of-another-host"),
+		s.hookmend.With("GH_HOST="+host, "GITHUB_TOKEN=of-github.com", "HOOKMEND_API_URL="+s.github.URL, "GH_ENTERPRISE_TOKEN="+fakegithub.Token),
+		withoutToken.With("GH_ENTERPRISE_TOKEN=of-another-host", "GH_PATH="+keyring),
+		withoutToken.With("GH_HOST="+host, "GITHUB_ENTERPRISE_TOKEN="+fakegithub.Token),
+	} {
+		s.run("reconcile", "acme/api")
+	}
+}
+
+func TestAnOrganizationsHooksThatGhsLoginCannotSeeAreExplained(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	s.github.AddHook("acme", s.sink.URL)
+	s.run("reconcile", "--org-hooks", "acme")
+	s.logIn(strings.TrimPrefix(s.github.URL, "http://"))
+
+	for _, answer := range []func(http.ResponseWriter){
+		func(w http.ResponseWriter) { fmt.Fprint(w, "[]") },
+		func(w http.ResponseWriter) { fakegithub.Refuse(w, http.StatusNotFound, "Not Found") }, // it lacks the scope
+	} {
+		s.github.Set(func(settings *fakegithub.Settings) {
+			settings.Fault = func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+				if r.URL.Path != "/orgs/acme/hooks" {
+					return false
+				}
+				w.Header().Set("Content-Type", "application/json")
+				answer(w)
+				return true
+			}
+		})
+		for _, command := range []string{"reconcile", "reconcile acme/api", "doctor", "doctor --verify-api"} {
+			p := s.start(strings.Fields(command + " --org-hooks acme")...)
+			want.Equal(t, "exit of "+command, p.Wait(), 1)
+			output := strings.Join(strings.Fields(p.Stdout.String()+p.Stderr.String()), " ")
+			want.Text(t, output, "gh's login sees only the organization hooks that gh made")
+			want.NoText(t, output, "check the name", "deleted")
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ type waitForm struct {
 	*app
 	goal                  wait.Goal
 	repository            string
+	host                  usage.Host // the repository's, if an address or the checkout tells it
 	timeout, poll, settle time.Duration
 	noGitHub              bool
 	live                  *report.LiveList // nil unless the result goes to a terminal
@@ -91,7 +93,7 @@ func inboxOf(source events.Source) wait.Inbox {
 }
 
 func (f *waitForm) wait(ctx context.Context, inbox wait.Inbox) error {
-	gitHub, err := f.gitHub()
+	gitHub, err := f.gitHub(ctx)
 	if err != nil {
 		return err
 	}
@@ -118,13 +120,19 @@ func (f *waitForm) wait(ctx context.Context, inbox wait.Inbox) error {
 }
 
 // gitHub returns nil if GitHub is not to be asked.
-func (f *waitForm) gitHub() (wait.GitHub, error) {
+func (f *waitForm) gitHub(ctx context.Context) (wait.GitHub, error) {
 	if f.noGitHub {
 		return nil, nil
 	}
-	settings, err := f.sources.GitHubOf("")
+	if f.host.Name == "" && f.getenv("GH_HOST") == "" {
+		f.host = findRemote(checkoutRemotes(ctx), f.goal.Repository).host
+	}
+	settings, err := f.sources.GitHubOf("", f.host)
 	if err != nil || !settings.HasCredential() {
 		return nil, err
+	}
+	if err := settings.CheckHost(f.host); err != nil {
+		return nil, usage.Errorf("%w, set GH_HOST, or give --no-github", err)
 	}
 	sessions := &ghapi.Session{}
 	return &wait.Asker{Connect: func() (*ghapi.Credentials, error) { return settings.Credentials(sessions, f.log) }}, nil
@@ -169,7 +177,7 @@ func (f *waitForm) parseNumber(typed string, kind subject.Kind) (int64, error) {
 	digits := strings.TrimPrefix(typed, "#")
 	named, err := subject.Parse(jobOfRun.ReplaceAllString(typed, ""))
 	if namedKind, name := named.Split(); err == nil && namedKind == kind {
-		f.goal.Repository = named.Repository()
+		f.takeRepositoryOf(named, typed)
 		digits = name
 	}
 	number, err := strconv.ParseInt(digits, 10, 64)
@@ -179,45 +187,68 @@ func (f *waitForm) parseNumber(typed string, kind subject.Kind) (int64, error) {
 	return number, nil
 }
 
+// takeRepositoryOf also takes the host, if the subject was typed as a URL.
+func (f *waitForm) takeRepositoryOf(named subject.Subject, typed string) {
+	f.goal.Repository = named.Repository()
+	_, f.host, _ = usage.ParseRepository("repo", typed) // Any other form has no host.
+}
+
 // chooseRepository goes by the argument's URL, --repo, GH_REPO and the checkout, in that order.
 func (f *waitForm) chooseRepository(ctx context.Context) error {
 	switch {
 	case f.repository != "":
-		owner, _, err := usage.ParseRepository("repo", f.repository)
+		owner, host, err := usage.ParseRepository("repo", f.repository)
 		if err != nil {
 			return err
 		}
 		if f.goal.Repository != "" && !strings.EqualFold(f.goal.Repository, owner.String()) {
 			return usage.Errorf("--repo is %s, but the argument is in %s", owner, f.goal.Repository)
 		}
-		f.goal.Repository = owner.String()
+		f.goal.Repository, f.host = owner.String(), cmp.Or(f.host, host)
 	case f.goal.Repository != "":
 	case f.getenv("GH_REPO") != "":
-		owner, _, err := usage.ParseRepository("repo", f.getenv("GH_REPO"))
+		owner, host, err := usage.ParseRepository("repo", f.getenv("GH_REPO"))
 		if err != nil {
 			return usage.Errorf("GH_REPO: write OWNER/NAME")
 		}
-		f.goal.Repository = owner.String()
+		f.goal.Repository, f.host = owner.String(), host
 	default:
-		remotes := remoteRepositories(ctx)
+		remotes := checkoutRemotes(ctx)
 		if len(remotes) == 0 {
 			return usage.Errorf("no repository: give --repo OWNER/NAME or a URL, or run this in a checkout with a remote on GitHub")
 		}
-		f.goal.Repository = remotes[0]
+		// As with gh, a remote on GH_HOST comes first.
+		chosen := remotes[max(0, slices.IndexFunc(remotes, func(r remote) bool { return f.sources.IsGHHost(r.host) }))]
+		f.goal.Repository, f.host = chosen.repository, chosen.host
 	}
 	return nil
 }
 
-// remoteRepositories leaves out the remotes that are folders.
-func remoteRepositories(ctx context.Context) []string {
-	var names []string
-	for _, remote := range wait.CheckoutRemotes(ctx) {
-		owner, _, err := usage.ParseRepository("repo", remote)
-		if err == nil && strings.Contains(remote, ":") && !strings.HasPrefix(remote, "file:") {
-			names = append(names, owner.String())
+// remote is a repository that the checkout knows.
+type remote struct {
+	repository string
+	host       usage.Host
+}
+
+// checkoutRemotes leaves out the remotes that are folders.
+func checkoutRemotes(ctx context.Context) (remotes []remote) {
+	for _, address := range wait.CheckoutRemotes(ctx) {
+		owner, host, err := usage.ParseRepository("repo", address)
+		if err == nil && strings.Contains(address, ":") && !strings.HasPrefix(address, "file:") {
+			remotes = append(remotes, remote{repository: owner.String(), host: host})
 		}
 	}
-	return names
+	return remotes
+}
+
+// findRemote returns the zero value if the repository is none of them.
+func findRemote(remotes []remote, repository string) remote {
+	for _, r := range remotes {
+		if strings.EqualFold(r.repository, repository) {
+			return r
+		}
+	}
+	return remote{}
 }
 
 // commitChoice is the flags that say whose checks to wait for.
@@ -256,7 +287,7 @@ func (f *waitForm) chooseBranch(typed string) error {
 		return usage.Errorf("--branch: write a branch's name or its URL")
 	}
 	if isURL {
-		f.goal.Repository = named.Repository()
+		f.takeRepositoryOf(named, typed)
 	}
 	f.goal.Branch = name
 	return nil
@@ -282,8 +313,8 @@ func (f *waitForm) chooseHead(ctx context.Context) error {
 	if err := f.chooseRepository(ctx); err != nil {
 		return err
 	}
-	remotes := remoteRepositories(ctx)
-	isRemote := slices.ContainsFunc(remotes, func(name string) bool { return strings.EqualFold(name, f.goal.Repository) })
+	remotes := checkoutRemotes(ctx)
+	isRemote := findRemote(remotes, f.goal.Repository) != remote{}
 	if len(remotes) > 0 && !isRemote {
 		f.warn("the commit is this checkout's HEAD, but " + f.goal.Repository + " is not one of its remotes")
 	} else if !wait.IsPushed(ctx, f.goal.Commit) {

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/cli/go-gh/v2/pkg/auth"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/usage"
@@ -28,6 +25,10 @@ type GitHub struct {
 	key, keyFile     string
 	app              appName
 	installationID   int64
+
+	gh ghVariables
+	// followsGHHost is set if APIURL comes from GH_HOST. prefersLogin is set if the token may then be another host's.
+	followsGHHost, prefersLogin bool
 }
 
 // identitySettings say who we are. The level that has one of them supplies the whole credential.
@@ -35,7 +36,7 @@ var identitySettings = []string{"token", "token-file", "app-id", "private-key", 
 
 func (g *GitHub) define(s *settings) {
 	g.Rate = ghapi.DefaultRate
-	s.with(traits{role: reachesGitHub, variables: []string{"HOOKMEND_API_URL", "GITHUB_API_URL"}}).StringVar(&g.APIURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL, else "+ghapi.DotCom+")")
+	s.with(traits{role: reachesGitHub, variables: []string{"HOOKMEND_API_URL", "GITHUB_API_URL"}}).StringVar(&g.APIURL, "api-url", "", "the API's `URL`, used as given (default GITHUB_API_URL or that of GH_HOST, else "+ghapi.DotCom+")")
 	s.with(traits{role: credential, secret: true, variables: []string{"GH_TOKEN", "GITHUB_TOKEN"}}).StringVar(&g.token, "token", "", "the GitHub `token`")
 	s.with(traits{role: credential, path: filePath}).StringVar(&g.tokenFile, "token-file", "", "`file` with a token, in place of GH_TOKEN or GITHUB_TOKEN")
 	s.with(traits{role: credential}).Var(&g.app, "app-id", "act as the GitHub App with this `id`: its number or its client ID")
@@ -87,7 +88,7 @@ func (g *GitHub) isEnterpriseServer() bool {
 
 // Credentials reads the secrets afresh, so that a process which keeps running picks up rotated ones. It makes no call.
 func (g *GitHub) Credentials(session *ghapi.Session, log *slog.Logger) (*ghapi.Credentials, error) {
-	api := ghapi.Config{APIURL: g.APIURL, Rate: cmp.Or(float64(g.Rate), ghapi.Off), Reserve: cmp.Or(g.Reserve, ghapi.Off), Log: log, Session: session}
+	api := ghapi.Config{APIURL: g.APIURL, Rate: cmp.Or(float64(g.Rate), ghapi.Off), Reserve: cmp.Or(g.Reserve, ghapi.Off), Log: log, Session: session, IsLoginOfGh: g.LoginHost != ""}
 	if !g.app.given() {
 		token, err := g.readToken()
 		if err != nil {
@@ -167,31 +168,4 @@ func (a *appName) Set(value string) error {
 	}
 	*a = appName{number: number}
 	return nil
-}
-
-// useLoginIfNoCredential takes the token of gh's login to the API's host, if there is no other credential.
-func (g *GitHub) useLoginIfNoCredential() {
-	if g.HasCredential() {
-		return
-	}
-	host := loginHost(g.APIURL)
-	token, source := auth.TokenForHost(host)
-	// gh would also send GH_ENTERPRISE_TOKEN to any host. That is no login to this one.
-	if token != "" && !strings.HasSuffix(source, "_TOKEN") {
-		g.token = token
-		g.LoginHost = host
-	}
-}
-
-// loginHost is gh's name for the GitHub behind an API.
-func loginHost(apiURL string) string {
-	u, err := url.Parse(apiURL)
-	if err != nil {
-		return ""
-	}
-	host := strings.ToLower(u.Host)
-	if host == "api.github.com" || strings.HasSuffix(host, ".ghe.com") {
-		return strings.TrimPrefix(host, "api.")
-	}
-	return host
 }

@@ -151,12 +151,12 @@ func (s *receiverSettings) complete() (err error) {
 	if err := errors.Join(r.GitHub.check(s.settings), watchersErr); err != nil {
 		return err
 	}
-	if r.GitHub.isEnterpriseServer() && !s.isGiven("window") {
-		o.Window = 7 * 24 * time.Hour
-	}
 	o.Scope, err = s.scope.whole(s.settings, &r.GitHub)
 	if err != nil {
 		return err
+	}
+	if r.GitHub.isEnterpriseServer() && !s.isGiven("window") {
+		o.Window = 7 * 24 * time.Hour
 	}
 	o.Filter, err = s.filter.parse(s.settings)
 	if err != nil {

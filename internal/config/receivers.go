@@ -150,6 +150,9 @@ func (src Sources) partOfReceiver(name string, needed func(setting) bool) (*rece
 // startReceiver returns a receiver's built-in settings, and the rule for filling them in. One that the file lacks gets no name.
 func (src Sources) startReceiver(purpose Purpose, name string) (*receiverSettings, fileRule) {
 	s := newReceiverSettings()
+	if name == "" { // A receiver of a file does not depend on a person's set-up of gh.
+		s.receiver.GitHub.gh = readGHVariables(src.Getenv)
+	}
 	f := src.File
 	if f == nil {
 		return s, fileRule{}
@@ -223,14 +226,17 @@ func (p Purpose) uses(s setting, from level) bool {
 }
 
 // GitHubOf returns the credential of a receiver in the file. For any other name it returns
-// what the flags, the file's defaults or the variables give, or else gh's login.
-func (src Sources) GitHubOf(receiver string) (*GitHub, error) {
+// what the flags, the file's defaults or the variables give, or else gh's login. named are the hosts of any addresses that were given.
+func (src Sources) GitHubOf(receiver string, named ...usage.Host) (*GitHub, error) {
 	s, err := src.partOfReceiver(receiver, setting.isAboutGitHub)
 	if err != nil {
 		return nil, err
 	}
 	g := &s.receiver.GitHub
 	if err := g.check(s.settings); err != nil {
+		return nil, err
+	}
+	if err := g.followGHHost(s.settings, named); err != nil {
 		return nil, err
 	}
 	if s.receiver.Name() == "" {

@@ -18,6 +18,13 @@ type scopeSettings struct {
 	repos, orgHooks, orgRepos, skipRepos, hookURLs []string
 	hookIDs                                        []int64
 	appHook, installedRepos, allHooks              bool
+	// hosts are those of the repositories and organizations, once they have been parsed.
+	hosts []namedHost
+}
+
+type namedHost struct {
+	setting string
+	host    usage.Host
 }
 
 func (c *scopeSettings) define(s *settings) {
@@ -35,15 +42,11 @@ func (c *scopeSettings) define(s *settings) {
 }
 
 // parse reads the names and URLs. It does not check that they make a whole scope.
-func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, error) {
+func (c *scopeSettings) parse(s *settings) (reconciler.Scope, error) {
 	scope := reconciler.Scope{InstalledRepos: c.installedRepos, HookIDs: c.hookIDs, AllHooks: c.allHooks}
 	var firstErr error
-	// A URL on another host would send that host's token to github.com.
-	check := func(name, host string, err error) {
-		host = strings.TrimPrefix(host, "www.")
-		if err == nil && host != "" && host != "github.com" && apiURL == ghapi.DotCom {
-			firstErr = cmp.Or(firstErr, s.invalidf(name, "%s is not github.com: give its --api-url (https://HOST/api/v3, or https://api.NAME.ghe.com)", host))
-		}
+	check := func(name string, host usage.Host, err error) {
+		c.hosts = append(c.hosts, namedHost{setting: name, host: host})
 		firstErr = cmp.Or(firstErr, s.invalid(name, err))
 	}
 	for _, value := range c.repos {
@@ -74,7 +77,7 @@ func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, err
 		if err == nil && strings.Contains(u.Path, text.Masked) {
 			err = usage.Errorf("--hook-url: write the real URL, or only the part before the %s that hides its secret", text.Masked)
 		}
-		check("hook-url", "", err)
+		firstErr = cmp.Or(firstErr, s.invalid("hook-url", err))
 		scope.HookURLs = append(scope.HookURLs, u)
 	}
 	if c.appHook {
@@ -83,10 +86,29 @@ func (c *scopeSettings) parse(s *settings, apiURL string) (reconciler.Scope, err
 	return scope, firstErr
 }
 
+func (c *scopeSettings) checkHosts(s *settings, github *GitHub) error {
+	for _, named := range c.hosts {
+		if err := github.CheckHost(named.host); err != nil {
+			return s.invalid(named.setting, err)
+		}
+	}
+	return nil
+}
+
 // whole returns the scope that a run works on.
 func (c *scopeSettings) whole(s *settings, github *GitHub) (reconciler.Scope, error) {
-	scope, err := c.parse(s, github.APIURL)
+	scope, err := c.parse(s)
 	if err != nil {
+		return scope, err
+	}
+	var hosts []usage.Host
+	for _, named := range c.hosts {
+		hosts = append(hosts, named.host)
+	}
+	if err := github.followGHHost(s, hosts); err != nil {
+		return scope, err
+	}
+	if err := c.checkHosts(s, github); err != nil {
 		return scope, err
 	}
 	if err := scope.Validate(); err != nil {
@@ -107,7 +129,8 @@ func (src Sources) narrow(r *Receiver) (isKept bool, err error) {
 	if err := src.fill(s, nil, func(_ setting, from level) bool { return from == fromFlag }); err != nil || len(s.given) == 0 {
 		return true, err
 	}
-	scope, err := typed.parse(s, r.GitHub.APIURL)
+	scope, err := typed.parse(s)
+	err = cmp.Or(err, typed.checkHosts(s, &r.GitHub))
 	r.Options.Only = func(hook ledger.Hook) bool { return keeps(scope, hook) }
 	return !namesOwners(scope) || mayShareOwner(scope, r.Options.Scope), err
 }

@@ -13,18 +13,22 @@ import (
 
 var (
 	// A host comes with a scheme, or with ssh's colon, or with a dot, which no account's name has.
-	hostPrefix = regexp.MustCompile(`^(?:[a-z+]+://(?:[^/]*@)?([^/]+)/|(?:[^/@]+@)?[^/:@]+:/?|([^/]+\.[^/]+)/)`)
+	hostPrefix = regexp.MustCompile(`^(?:[a-z+]+://(?:[^/]*@)?([^/]+)/|(?:[^/@]+@)?([^/:@]+):/?|([^/]+\.[^/]+)/)`)
 	nameShape  = regexp.MustCompile(`^[\w.-]*[\w-][\w.-]*$`)
 	eventShape = regexp.MustCompile(`^[\w-]+(\.[\w.-]+)?$`)
 )
 
-// splitHost returns the parts of a path on GitHub, and the host of a web URL if it had one.
-func splitHost(value string) (host string, parts []string, hadHost bool) {
+// Host is where an address says that a repository is. Its Name is empty for a bare OWNER/NAME, and over ssh may be an alias.
+type Host struct {
+	Name    string
+	OverSSH bool
+}
+
+// splitHost returns the parts of a path on GitHub, and the host if it had one.
+func splitHost(value string) (host Host, parts []string, hadHost bool) {
 	value = strings.TrimSpace(value)
 	if m := hostPrefix.FindStringSubmatch(strings.ToLower(value)); m != nil && len(m[0]) <= len(value) {
-		if !strings.Contains(m[0], "ssh://") { // an ssh host may be an alias
-			host = m[1] + m[2]
-		}
+		host = Host{Name: m[1] + m[2] + m[3], OverSSH: m[2] != "" || strings.Contains(m[0], "ssh://")}
 		value, hadHost = value[len(m[0]):], true
 		value, _, _ = strings.Cut(strings.ReplaceAll(value, "#", "?"), "?")
 	}
@@ -32,13 +36,13 @@ func splitHost(value string) (host string, parts []string, hadHost bool) {
 }
 
 // ParseRepository reads OWNER/NAME, a clone URL, or the URL of any of the repository's pages.
-func ParseRepository(flag, value string) (owner ghapi.Owner, host string, err error) {
+func ParseRepository(flag, value string) (owner ghapi.Owner, host Host, err error) {
 	host, parts, hadHost := splitHost(value)
 	if len(parts) == 2 || hadHost && len(parts) > 2 {
 		owner = ghapi.Owner{Account: parts[0], Repository: strings.TrimSuffix(parts[1], ".git")}
 	}
 	if !nameShape.MatchString(owner.Account) || !nameShape.MatchString(owner.Repository) {
-		return owner, "", Errorf("--%s %q: write OWNER/NAME, or the repository's https or ssh URL", flag, text.Redact(value))
+		return owner, Host{}, Errorf("--%s %q: write OWNER/NAME, or the repository's https or ssh URL", flag, text.Redact(value))
 	}
 	return owner, host, nil
 }
@@ -56,13 +60,13 @@ func ParseRepositories(values []string) (names []string, err error) {
 }
 
 // ParseOrganization reads an organization's name, or the URL of one of its pages.
-func ParseOrganization(flag, value string) (name, host string, err error) {
+func ParseOrganization(flag, value string) (name string, host Host, err error) {
 	host, parts, hadHost := splitHost(strings.TrimPrefix(value, "@"))
 	if hadHost && len(parts) > 1 && (parts[0] == "orgs" || parts[0] == "organizations") {
 		parts = parts[1:2]
 	}
 	if len(parts) != 1 || !nameShape.MatchString(parts[0]) {
-		return "", "", Errorf("--%s %q: write the organization's name", flag, text.Redact(value))
+		return "", Host{}, Errorf("--%s %q: write the organization's name", flag, text.Redact(value))
 	}
 	return parts[0], host, nil
 }
