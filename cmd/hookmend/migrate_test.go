@@ -87,6 +87,12 @@ func TestLookingAtAnEarlierSQLiteLedgerLeavesItUnchanged(t *testing.T) {
 	piped := s.hookmend.Command("deliveries", "--since", "2020-01-01")
 	piped.Stdout = pipe
 	want.Error(t, piped.Run(), "exit status 1")
+	for _, command := range []string{"events --follow", "wait --event star"} {
+		endless := s.start(strings.Fields(command)...)
+		want.Eventually(t, "the end of "+command, endless.Ended)
+		want.Equal(t, "exit of "+command, endless.Wait(), 1)
+		want.Text(t, endless.Stderr.String(), "run hookmend migrate")
+	}
 	want.Text(t, s.run("explain", "dead"), "timed out")
 	want.Text(t, s.run("doctor", "acme/api"), s.location)
 	copied := filepath.Join(t.TempDir(), "copy.db")

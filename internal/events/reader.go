@@ -17,6 +17,9 @@ const waitAfterError = 2 * time.Second
 // ErrCursor means that a cursor is past the newest event. Following it would skip events in silence.
 var ErrCursor = errors.New("the cursor is past the newest event, so it is from another ledger or from before a restore: start again with --since")
 
+// errNothingToFollow ends a stream that would stay silent for ever, even once serve has migrated the ledger and receives events.
+var errNothingToFollow = errors.New("no event can reach the copy of a ledger of an earlier format: run hookmend migrate, and then this again")
+
 // Reader is the Source that reads a ledger directly.
 type Reader struct {
 	Ledger *ledger.Ledger
@@ -58,6 +61,9 @@ func (r Reader) StreamWithCursor(ctx context.Context, filter Filter, after int64
 	s := &scan{reader: r, filter: filter, repositories: filter.repositories(), cursor: after, needsPayload: filter.MayMatch, visit: out.show}
 	follower := cmp.Or(r.Follower, NewFollower(r.Ledger))
 	err := s.readToNewest(ctx)
+	if _, hasTimeout := ctx.Deadline(); follow && !hasTimeout && r.Ledger.IsTemporaryCopy() {
+		return s.cursor, cmp.Or(err, errNothingToFollow)
+	}
 	for follow && out.visitErr == nil && ctx.Err() == nil {
 		if err != nil {
 			if r.Failed == nil {
