@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -35,6 +36,9 @@ func (p *pass) forceNamed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := p.noteStale(ctx, named); err != nil {
+		return err
+	}
 	for _, d := range named {
 		switch {
 		case p.rules.HasExpired(d, p.now()):
@@ -51,6 +55,30 @@ func (p *pass) forceNamed(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// noteStale says which of the deliveries that are forced would otherwise be withheld.
+func (p *pass) noteStale(ctx context.Context, named []ledger.Delivery) error {
+	if p.stale == nil {
+		return nil
+	}
+	judged := where(named, func(d ledger.Delivery) bool { return subject.CanBeSuperseded(d.Event, d.Action) })
+	inquiry, err := p.inquiryInto(ctx, judged, true)
+	if err != nil {
+		return err
+	}
+	answers, err := p.ledger.JudgeStaleness(p.ctx, inquiry, judged)
+	for _, d := range judged {
+		switch answer := answers[d.GUID]; {
+		case answer.Later.GUID != "" && slices.Contains(p.rules.GUIDs, answer.Later.GUID):
+			p.note(fmt.Sprintf("%s is stale, and goes before the later %s", d.GUID, answer.Later.GUID))
+		case answer.Later.GUID != "":
+			p.note(fmt.Sprintf("%s is stale, so sending it can undo newer work: the later %s has already arrived, and --guid with that too sends it last", d.GUID, answer.Later.GUID))
+		case answer.Doubt != "":
+			p.note(fmt.Sprintf("%s may be stale: %s", d.GUID, answer.Doubt.Reason()))
+		}
+	}
+	return err
 }
 
 // namedDeliveries returns the hook's deliveries that Options.GUIDs names, oldest first.

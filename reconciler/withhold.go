@@ -18,7 +18,7 @@ import (
 // A pass asks the ledger whether a delivery is stale just before it sends it, and at its end about those that it did not send.
 // It lends the ledger a way to read details, and records the answers.
 
-// mostRowsForTheHarmless is how many later rows a pass reads to judge the events that cannot undo work, such as a job's. It then sends them.
+// mostRowsForTheHarmless is how many later rows a pass reads to judge the events that cannot undo work, such as a job's, or that are forced. It then sends them.
 const mostRowsForTheHarmless = 200
 
 // withholding is what a pass remembers about stale deliveries. A pass that withholds nothing has none.
@@ -45,7 +45,7 @@ type withholding struct {
 // prepareWithholding decides whether the pass looks for superseded deliveries.
 func (p *pass) prepareWithholding() (err error) {
 	when := p.rules.Filter.Superseded
-	if when == subject.Send || p.run.options.Force {
+	if when == subject.Send && !p.run.options.Force {
 		return nil
 	}
 	if isInbox, err := p.deliversToInbox(); isInbox || err != nil {
@@ -257,7 +257,9 @@ func (p *pass) inquiryInto(ctx context.Context, deliveries []ledger.Delivery, ne
 	if err := p.copyArrivalsForDryRun(deliveries); err != nil {
 		return ledger.Inquiry{}, err
 	}
-	mayRead := func() bool { return !w.shouldYield() && (needsAnswerNow || p.presence == gone || p.hasQuotaForDetails()) }
+	mayRead := func() bool {
+		return !w.shouldYield() && (needsAnswerNow || p.presence == gone || p.hasQuotaForDetails())
+	}
 	read := func(some []ledger.Delivery) ([]ledger.Delivery, error) {
 		return p.readDetails(ctx, some, false, mayRead)
 	}
@@ -265,7 +267,7 @@ func (p *pass) inquiryInto(ctx context.Context, deliveries []ledger.Delivery, ne
 		Logs: w.logs, Now: p.now(), UnderWay: p.underWay(), Read: read,
 		AlwaysReadsPushes: needsAnswerNow && !p.run.options.DryRun && p.hasQuotaForDetails(),
 		ReadLater: func(some []ledger.Delivery) ([]ledger.Delivery, error) {
-			if !subject.CanUndoWork(some[0].Event) {
+			if !subject.CanUndoWork(some[0].Event) || p.run.options.Force {
 				some = some[:min(len(some), w.rowsForTheHarmless)]
 				w.rowsForTheHarmless -= len(some)
 			}

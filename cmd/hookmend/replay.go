@@ -25,7 +25,9 @@ be sent too, by its GUID.
 
 An unlogged gap has no payload. --rebuilt assembles one from GitHub's API, which
 takes the credential of the pass, and marks it with X-Hookmend-Rebuilt: true.
-It is withheld if it is superseded, unless --superseded send is given.
+
+An event is withheld if a later one about the same thing has arrived. --force
+sends it all the same.
 
 With --config and one --receiver, --to defaults to that receiver's replay-to, and
 its secret signs. --event, --since, --rebuilt, --superseded and --force read no

@@ -114,7 +114,12 @@ func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, no
 		return ReplayPlan{}, err
 	}
 	wanted := slices.DeleteFunc(slices.Clone(items), request.leavesOut)
-	if err := replay.Withhold(ctx, l, wanted, request.Superseded); err != nil {
+	if request.Force {
+		err = replay.NameLaterEvents(ctx, l, wanted)
+	} else {
+		err = replay.Withhold(ctx, l, wanted, request.Superseded)
+	}
+	if err != nil {
 		return ReplayPlan{}, err
 	}
 	plan := ReplayPlan{ledger: l, request: request, items: wanted, leftOut: len(items) - len(wanted)}

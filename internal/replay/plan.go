@@ -33,8 +33,10 @@ type Item struct {
 	Delivery ledger.Delivery // its ID is zero if no pass has read it
 	Outcome  Outcome
 	Result   httpsend.Result
-	// LaterGUID is the event that supersedes it.
+	// LaterGUID is the event that supersedes it. It is also set for an item that is forced.
 	LaterGUID string
+	// goesBefore is the GUID of a later event that has arrived, and that this replay sends again afterwards. That one does not withhold it.
+	goesBefore string
 	// inboxCopy is set if the payload comes from the inbox.
 	inboxCopy ledger.Copy
 

@@ -109,6 +109,7 @@ func (r Replayer) sendAgain(ctx context.Context, failed []*Item) error {
 		if item.kind() == answer.TimedOut {
 			continue
 		}
+		item.goesBefore = "" // that may have gone by now
 		if err := r.send(ctx, item); err != nil {
 			return err
 		}

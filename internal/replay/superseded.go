@@ -26,7 +26,25 @@ func Withhold(ctx context.Context, l *ledger.Ledger, items []Item, choice subjec
 			}
 		}
 	}
+	willBeSent := map[string]bool{}
+	for i := range slices.Backward(items) {
+		item := &items[i]
+		if item.Outcome == Superseded && item.Gap == nil && (willBeSent[item.LaterGUID] || item.LaterGUID == item.goesBefore) {
+			item.Outcome, item.goesBefore, item.LaterGUID = Unsent, item.LaterGUID, ""
+		}
+		willBeSent[item.Delivery.GUID] = item.Outcome == Unsent
+	}
 	return nil
+}
+
+// NameLaterEvents gives a LaterGUID to the items that would be withheld if they were not forced.
+func NameLaterEvents(ctx context.Context, l *ledger.Ledger, items []Item) error {
+	judged := slices.Clone(items)
+	err := Withhold(ctx, l, judged, subject.Auto)
+	for i := range items {
+		items[i].LaterGUID = judged[i].LaterGUID
+	}
+	return err
 }
 
 func withholdOfHook(ctx context.Context, l *ledger.Ledger, items []*Item, choice subject.WhenSuperseded) error {

@@ -79,6 +79,9 @@ func (r Replay) Text(p *Page) {
 		case d.Rebuilt && d.Outcome == replay.Unsent && r.DryRun:
 			outcome = "would be rebuilt and sent, if it still holds"
 		}
+		if d.SupersededBy != "" && d.Outcome != replay.Superseded {
+			outcome += "; it is stale, since the later " + d.SupersededBy + " had already arrived"
+		}
 		p.Row(d.GUID, d.Time.String(), d.Hook.Label(), event, outcome)
 	}
 	if r.DryRun {
