@@ -21,8 +21,9 @@ import (
 
 // Ledger is an open ledger. It is safe for concurrent use.
 type Ledger struct {
-	db   *sqldb.DB
-	name string
+	db      *sqldb.DB
+	name    string
+	markers *Markers
 	// copyFolder is set if db is a temporary copy of the ledger that name is for.
 	copyFolder string
 }
@@ -38,7 +39,7 @@ func connect(where dburl.Location) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{db: db, name: where.String()}, nil
+	return &Ledger{db: db, name: where.String(), markers: MarkersOf(where)}, nil
 }
 
 // String names the ledger without its credentials.

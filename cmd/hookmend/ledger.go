@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/daemon"
 	"github.com/hookmend/hookmend/internal/dburl"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/ledger"
@@ -52,6 +54,23 @@ func (a *app) withLedger(ctx context.Context, use func(*ledger.Ledger) error) er
 	err = use(l)
 	if closeErr := l.Close(); err == nil {
 		return closeErr
+	}
+	return err
+}
+
+// withWatchedLedger is withLedger for the commands that alert. They also tell of a ledger that keeps them from starting.
+func (a *app) withWatchedLedger(ctx context.Context, receivers config.Receivers, serve *config.Serve, use func(*ledger.Ledger) error) error {
+	location, err := a.sources.Ledger()
+	if err != nil {
+		return err
+	}
+	opened := false
+	err = a.withLedger(ctx, func(l *ledger.Ledger) error {
+		opened = true
+		return use(l)
+	})
+	if !opened || ledger.IsStorageFault(err) {
+		a.complain(daemon.TellOfUnusableLedger(ctx, location, receivers, serve, err))
 	}
 	return err
 }

@@ -101,7 +101,7 @@ func (a *app) reconcile(ctx context.Context, names []string) error {
 		return err
 	}
 	a.sayWhichLogin(receivers)
-	return a.withLedger(ctx, func(l *ledger.Ledger) error {
+	return a.withWatchedLedger(ctx, receivers, nil, func(l *ledger.Ledger) error {
 		if receivers[0].Every > 0 {
 			return a.reconcileEvery(ctx, runner(l), progress)
 		}

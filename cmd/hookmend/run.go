@@ -84,7 +84,7 @@ The secret comes from HOOKMEND_WEBHOOK_SECRET or --webhook-secret-file.
 }
 
 func (a *app) runProcess(ctx context.Context, receivers config.Receivers, serve *config.Serve) error {
-	return a.withLedger(ctx, func(l *ledger.Ledger) error {
+	return a.withWatchedLedger(ctx, receivers, serve, func(l *ledger.Ledger) error {
 		runner := &daemon.Runner{Ledger: l, Receivers: receivers, Log: a.log}
 		process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult}
 		return process.Run(ctx)

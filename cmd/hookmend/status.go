@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 
@@ -33,13 +34,13 @@ pending (PEND), the open gaps, and the time until the first expiry.`,
 				case err != nil:
 					return err
 				case file == "-":
-					return report.WriteStatusPage(a.stdout, status)
+					return cmp.Or(report.WriteStatusPage(a.stdout, status), status.Err())
 				case file != "":
 					if err := writePage(file, status); err != nil {
 						return fmt.Errorf("--html: %w", err)
 					}
 				}
-				return a.print(report.Status(status))
+				return cmp.Or(a.print(report.Status(status)), status.Err())
 			})
 		},
 	}

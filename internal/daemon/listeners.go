@@ -80,7 +80,7 @@ func adminHandler(l *ledger.Ledger, log *slog.Logger, process metrics.Process, u
 	mux.Handle("GET /metrics", process.Handler(l, log))
 	mux.HandleFunc("GET /healthz", answerAlive)
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := errors.Join(unready(), ping(r.Context(), l)); err != nil {
+		if err := errors.Join(unready(), ping(r.Context(), l, readyTimeout)); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
@@ -91,8 +91,8 @@ func adminHandler(l *ledger.Ledger, log *slog.Logger, process metrics.Process, u
 }
 
 // ping answers in time even if the driver does not.
-func ping(ctx context.Context, l *ledger.Ledger) error {
-	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+func ping(ctx context.Context, l *ledger.Ledger, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answered := make(chan error, 1)
 	go func() { answered <- l.Ping(ctx) }()

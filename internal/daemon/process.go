@@ -50,7 +50,7 @@ func (p *Process) Run(ctx context.Context) error {
 		return err
 	}
 	// A process that cannot listen must not replace what the running one has recorded.
-	if err := p.registerDestinations(ctx); err != nil {
+	if err := errors.Join(p.registerDestinations(ctx), p.registerInbox(ctx)); err != nil {
 		return errors.Join(err, public.Close(), admin.Close())
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -84,6 +84,10 @@ func (p *Process) Run(ctx context.Context) error {
 	for _, receiver := range p.Receivers {
 		group.Go(func() error { return p.repeat(ctx, receiver, p.RunEnded) })
 	}
+	group.Go(func() error {
+		p.watchLedger(ctx)
+		return nil
+	})
 	return group.Wait()
 }
 
@@ -152,10 +156,6 @@ func (p *Process) unready(ctx context.Context) error {
 
 // runInboxAndOutbox takes webhooks, forwards them and does the housekeeping, until ctx ends or the listener fails.
 func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, processMetrics metrics.Process, unready func() error) error {
-	started, err := p.Ledger.StartInbox(context.WithoutCancel(ctx), ledger.Now())
-	if err != nil {
-		return errors.Join(err, public.Close())
-	}
 	p.Log.Info("serving", "ledger", p.Ledger.String())
 	tuneGarbageCollector()
 	ctx, stop := context.WithCancel(ctx)
@@ -173,11 +173,11 @@ func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, pr
 		oldSecrets.check(event)
 		return p.route(event)
 	}
-	webhooks := inbox.New(p.Ledger, inbox.Config{ID: started.ID(), Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge})
+	webhooks := inbox.New(p.Ledger, inbox.Config{ID: p.inboxID, Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge, Failures: &p.storeFailures})
 	defer webhooks.Close()
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix, api.Handler(ctx, p.Ledger, p.Log))
-	addPublicProbes(mux, unready, func() error { return ping(ctx, p.Ledger) })
+	addPublicProbes(mux, unready, func() error { return ping(ctx, p.Ledger, readyTimeout) })
 	return serveHTTP(ctx, public, inbox.Mount(p.Serve.WebhookPath, processMetrics.Receiver(webhooks), mux), p.Log)
 }
 
@@ -219,6 +219,16 @@ func (p *Process) registerDestinations(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// registerInbox makes the passes look for what a restore before this start has lost.
+func (p *Process) registerInbox(ctx context.Context) error {
+	if p.Serve == nil {
+		return nil
+	}
+	started, err := p.Ledger.StartInbox(context.WithoutCancel(ctx), ledger.Now())
+	p.inboxID = started.ID()
+	return err
 }
 
 // route names the destinations that want an event.

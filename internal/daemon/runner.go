@@ -16,6 +16,7 @@ import (
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
@@ -33,6 +34,10 @@ type Runner struct {
 	session ghapi.Session
 	// foundHooks is the set of the ledger's ids of the hooks that this process's runs have found.
 	foundHooks sync.Map
+
+	// These two are set in a process that has an inbox.
+	inboxID       int64
+	storeFailures inbox.StoreFailures
 
 	// mu makes the receivers take turns at recording, so the last to publish metrics has seen all the others' records.
 	mu        sync.Mutex
@@ -74,6 +79,7 @@ func (r *Runner) RunAll(ctx context.Context) (Outcome, error) {
 		return Outcome{}, results[0].namedErr()
 	}
 	outcome := Combine(results...)
+	outcome.Err = errors.Join(outcome.Err, r.checkLedgerAfter(ctx, outcome.Err))
 	err := outcome.addNotes(context.WithoutCancel(ctx), r.Ledger)
 	return outcome, err
 }

@@ -140,6 +140,9 @@ func (e *examination) openLedger(ctx context.Context) (closeLedger func() error,
 	case err != nil:
 		e.outcome("ledger", "", err)
 	case e.outcome("ledger", e.ledger.String()+" can be written", e.ledger.Verify(ctx)):
+		if disk, err := e.ledger.Disk(ctx, ledger.Now()); err == nil && disk.IsFilling() {
+			e.add("ledger", Warning, "it will fill its disk within a week: "+disk.String(), "enlarge the disk, or shorten --keep-events")
+		}
 		return e.ledger.Close, nil
 	default:
 		_ = e.ledger.Close() // the findings say what is wrong with it

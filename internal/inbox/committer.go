@@ -81,6 +81,9 @@ func (c *committer) store(ctx context.Context, batch []commitRequest) {
 	if someAreTaken {
 		err = nil
 	}
+	if c.config.Failures != nil {
+		c.config.Failures.note(err)
+	}
 	for i, request := range batch {
 		if slices.Contains(taken.Places, i) {
 			request.done <- errGUIDTaken

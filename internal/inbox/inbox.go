@@ -28,7 +28,7 @@ const storeTimeout = 5 * time.Second
 // ErrNoSecret is why an Inbox without a secret refuses every delivery.
 var ErrNoSecret = errors.New("no webhook secret is configured: set HOOKMEND_WEBHOOK_SECRET or give --webhook-secret-file")
 
-// Config is what an Inbox needs. Route and Stored are optional.
+// Config is what an Inbox needs. Route, Stored and Failures are optional.
 type Config struct {
 	ID      int64 // from ledger.StartInbox
 	Secrets []string
@@ -37,6 +37,8 @@ type Config struct {
 	Route func(ledger.Event) []string
 	// Stored is called after each commit.
 	Stored func()
+	// Failures is told how each commit ends.
+	Failures *StoreFailures
 }
 
 // Inbox is the HTTP handler that GitHub delivers to.

@@ -206,6 +206,18 @@ func (w problemWriter) ofRuns() ProblemWords {
 			Why:  "They protect nothing.",
 			Next: "Check which repositories and hooks they select.",
 		}
+	case view.ProblemLedgerUnwritable:
+		return ProblemWords{
+			What: "the ledger cannot be written",
+			Why:  "The inbox answers 503, and passes recover nothing.",
+			Next: "Mend the cause, which hookmend doctor names. A pass then redelivers what was refused.",
+		}
+	case view.ProblemDiskFilling:
+		return ProblemWords{
+			What: "the ledger will fill its disk within a week",
+			Why:  "The inbox would then answer 503, and passes would recover nothing.",
+			Next: "Enlarge the disk, or shorten --keep-events.",
+		}
 	case view.ProblemNotReady:
 		return ProblemWords{
 			What: "this process cannot take webhooks",

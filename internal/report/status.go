@@ -40,6 +40,11 @@ func (s Status) Text(p *Page) {
 		s.table(p)
 	}
 	s.destinations(p)
+	for _, problem := range s.Problems {
+		if problem.Kind == view.ProblemLedgerUnwritable || problem.Kind == view.ProblemDiskFilling {
+			p.wrapped("A person is needed, because %s: %s.", WordProblem(problem, s.Time).What, problem.Cause)
+		}
+	}
 	switch {
 	case len(s.Hooks) > 0:
 		p.wrapped("%s", s.Headline())
@@ -168,8 +173,14 @@ func (s Status) Headline() string {
 	if dismissed > 0 {
 		headline += fmt.Sprintf(", %d dismissed", dismissed)
 	}
-	if final > 0 {
+	switch skipped := s.Totals.Skipped; {
+	case skipped == 0:
+	case final == 0:
+		headline += fmt.Sprintf(", %d skipped", skipped)
+	case final == skipped:
 		headline += fmt.Sprintf(", %d skipped by --final-status", final)
+	default:
+		headline += fmt.Sprintf(", %d skipped (%d by --final-status)", skipped, final)
 	}
 	if blind > 0 {
 		headline += ", " + text.Count(blind, "blind gap")

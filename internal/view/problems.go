@@ -20,6 +20,7 @@ type ProblemKind int
 // The kinds of problem. Of two with no deadline to tell them apart, the earlier kind is the more urgent.
 const (
 	ProblemNotReady ProblemKind = iota // the process that shows the problems cannot take webhooks
+	ProblemLedgerUnwritable
 	ProblemHookDown
 	ProblemDestinationDown
 	ProblemRunFailed
@@ -30,6 +31,7 @@ const (
 	ProblemStalled
 	ProblemGaps
 	ProblemDeadLetters
+	ProblemDiskFilling
 	ProblemDisabled
 	ProblemGone
 	ProblemNoHooks // a receiver has none
@@ -229,6 +231,18 @@ func (d Destination) Problems() (problems []Problem) {
 	return problems
 }
 
+// problemsOfLedger says what is wrong with the ledger itself.
+func problemsOfLedger(ctx context.Context, l *ledger.Ledger, now ledger.Time) ([]Problem, error) {
+	if fault := l.KnownWriteFault(now); fault != nil {
+		return []Problem{{Kind: ProblemLedgerUnwritable, Cause: fault.Error()}}, nil //nolint:nilerr // the fault is the finding
+	}
+	disk, err := l.Disk(ctx, now)
+	if !disk.IsFilling() {
+		return nil, err
+	}
+	return []Problem{{Kind: ProblemDiskFilling, Cause: disk.String()}}, err
+}
+
 // problemsOfHooks gathers the problems that many of a receiver's hooks have alike.
 func (r Receiver) problemsOfHooks() (problems []Problem) {
 	var byKind [ProblemNothingRead][]Problem
@@ -284,7 +298,8 @@ func rankProblems(ctx context.Context, l *ledger.Ledger, problems []Problem) (_ 
 }
 
 func mostUrgentFirst(a, b Problem) int {
-	if a.NeedsPerson() != b.NeedsPerson() {
+	// Without a ledger, nothing else can be mended.
+	if a.NeedsPerson() != b.NeedsPerson() || a.Kind == ProblemLedgerUnwritable || b.Kind == ProblemLedgerUnwritable {
 		return cmp.Compare(a.Kind, b.Kind)
 	}
 	return cmp.Or(CompareDeadlines(a.LossAt, b.LossAt), cmp.Compare(a.Kind, b.Kind))

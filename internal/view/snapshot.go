@@ -67,7 +67,10 @@ func ReadSnapshot(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger
 	if err != nil {
 		return s, err
 	}
-	var problems []Problem
+	problems, err := problemsOfLedger(ctx, l, now)
+	if err != nil {
+		return s, err
+	}
 	for _, receiver := range s.Receivers {
 		problems = append(problems, receiver.Problems...)
 		problems = append(problems, receiver.problemsOfHooks()...)

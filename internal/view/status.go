@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -26,12 +27,26 @@ type Status struct {
 	Ledger      string        `json:"ledger"`
 	LastSuccess ledger.Time   `json:"last_success"`
 	LastFailed  bool          `json:"last_run_failed,omitempty"` // it had an error, or was interrupted
-	Totals      Amounts       `json:"totals"`
+	Totals      StatusTotals  `json:"totals"`
 	Hooks       []HookStatus  `json:"hooks"` // worst first
 	Outbox      []Destination `json:"outbox"`
 
 	Receivers []Receiver `json:"receivers,omitempty"` // the named ones, worst first
 	Problems  []Problem  `json:"-"`
+}
+
+// StatusTotals sums up the hooks of a Status.
+type StatusTotals struct {
+	Amounts
+	Skipped int `json:"skipped"`
+}
+
+// Err says why the ledger cannot be written, if it cannot. The figures may then be old.
+func (s Status) Err() error {
+	if len(s.Problems) > 0 && s.Problems[0].Kind == ProblemLedgerUnwritable {
+		return errors.New(s.Problems[0].Cause)
+	}
+	return nil
 }
 
 // HookStatus is one hook's window.
@@ -83,6 +98,7 @@ func ReadStatus(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.T
 	})
 	for _, h := range s.Hooks {
 		s.Totals.Add(h.Amounts)
+		s.Totals.Skipped += h.Skipped
 	}
 	return s, err
 }

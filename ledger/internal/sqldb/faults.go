@@ -3,7 +3,6 @@ package sqldb
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"syscall"
 
 	"github.com/lib/pq"
@@ -33,9 +32,6 @@ var advice = map[fault]string{
 	forbidden:   "the database's user lacks a privilege: it must be able to create the hookmend_ tables, or be granted all of them, and to migrate it must own them",
 }
 
-// leastFreeSpace is less than any ledger can work in.
-const leastFreeSpace = 128 << 10
-
 // faultError is an error with its cure.
 type faultError struct {
 	fault fault
@@ -53,7 +49,7 @@ func (db *DB) faultOf(err error) fault {
 		return diskFull
 	case code == sqlitelib.SQLITE_CORRUPT, code == sqlitelib.SQLITE_NOTADB, pq.As(err, "XX001", "XX002") != nil:
 		return damaged
-	case (code == sqlitelib.SQLITE_IOERR || code == sqlitelib.SQLITE_CANTOPEN) && db.diskIsFull():
+	case (code == sqlitelib.SQLITE_IOERR || code == sqlitelib.SQLITE_CANTOPEN) && db.CheckSpace() != nil:
 		return diskFull // this is how SQLite reports that it has no room for its side files
 	case code == sqlitelib.SQLITE_IOERR, pq.As(err, "58030") != nil:
 		return diskFailing
@@ -63,11 +59,6 @@ func (db *DB) faultOf(err error) fault {
 		return forbidden
 	}
 	return noFault
-}
-
-func (db *DB) diskIsFull() bool {
-	free, known := freeSpace(filepath.Dir(db.location.Path))
-	return known && free < leastFreeSpace
 }
 
 // explain adds the cure to an error that has one, and keeps the fault for Ping.
@@ -111,6 +102,12 @@ func (db *DB) wrap(err error) error {
 func MayOnlyRead(err error) bool {
 	explained, _ := errors.AsType[faultError](err)
 	return explained.fault == readOnly || explained.fault == forbidden
+}
+
+// IsStorageFault reports whether an error is one that the operator has to cure.
+func IsStorageFault(err error) bool {
+	_, explained := errors.AsType[faultError](err)
+	return explained
 }
 
 func sqliteCode(err error) int {

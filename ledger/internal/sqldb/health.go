@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (db *DB) Ping(ctx context.Context) error {
 	if err := db.recentFault(); err != nil {
 		return err
 	}
-	if err := db.checkFile(ctx); err != nil {
+	if err := cmp.Or(db.CheckSpace(), db.checkFile(ctx)); err != nil {
 		return db.wrap(err)
 	}
 	return db.probe(ctx)
@@ -102,8 +103,6 @@ func (db *DB) checkFile(ctx context.Context) error {
 		return errors.New("its file was deleted or replaced while in use, so new writes would be lost: restart hookmend")
 	case err != nil:
 		return err
-	case db.diskIsFull():
-		return faultError{fault: diskFull, cause: errors.New("no space is left")}
 	case now.Size() == 0:
 		return faultError{fault: damaged, cause: errors.New("its file is empty")}
 	case now.Size() < before.Size():

@@ -2,4 +2,4 @@
 
 package sqldb
 
-func freeSpace(string) (free uint64, known bool) { return 0, false }
+func spaceOf(string) (free, total int64) { return 0, 0 }
