@@ -54,6 +54,7 @@ destinations:
     event: [issue_comment.created]
     repo: acme/*
     ignore-sender: acme-bot
+    # superseded: send             # for an archive: also send an event after a later one about the same thing
     down-after: 15m                # then serve's channels are told
   # A partner gets only the rows that your application inserts, and none of GitHub's events.
   partner:

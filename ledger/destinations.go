@@ -13,6 +13,8 @@ type Destination struct {
 	PausedSince Time   `db:"paused_at"`
 	// HeldUntil is the end of a wait that the destination asked for with Retry-After. It is zero once that has passed.
 	HeldUntil Time `db:"held_until"`
+	// FreeSince is when the latest pause or hold ended, or a serve started with this destination.
+	FreeSince Time `db:"free_since"`
 	// LastSuccess is the time of the latest 2xx.
 	LastSuccess Time `db:"succeeded_at"`
 	// FailingSince is the first failure since anything got through. A final answer counts as getting through.
@@ -31,6 +33,7 @@ type Destination struct {
 func (l *Ledger) Destinations(ctx context.Context, now Time) ([]Destination, error) {
 	return sqldb.All[Destination](l.db.Read(ctx), `
 		SELECT name, CASE WHEN held_until > ? THEN held_until ELSE 0 END AS held_until,
+			CASE WHEN held_until > resumed_at THEN held_until ELSE resumed_at END AS free_since,
 			paused_at, succeeded_at, failing_since, failed_at, error, answer, down_after_ms * 1000000 AS down_after, event_filter
 		FROM hookmend_destinations ORDER BY name`, now)
 }
@@ -49,11 +52,11 @@ type Resumed struct{ WasPaused, WasHeld bool }
 // Resume lifts a destination's pause and its Retry-After hold. Every replica sends again within a second.
 func (l *Ledger) Resume(ctx context.Context, name string, now Time) (resumed Resumed, err error) {
 	err = l.db.Write(ctx, func(q sqldb.Querier) error {
-		pauses, err := q.Count(`UPDATE hookmend_destinations SET paused_at = 0 WHERE name = ? AND paused_at > 0`, name)
+		pauses, err := q.Count(`UPDATE hookmend_destinations SET paused_at = 0, resumed_at = ? WHERE name = ? AND paused_at > 0`, now, name)
 		if err != nil {
 			return err
 		}
-		holds, err := q.Count(`UPDATE hookmend_destinations SET held_until = 0 WHERE name = ? AND held_until > ?`, name, now)
+		holds, err := q.Count(`UPDATE hookmend_destinations SET held_until = 0, resumed_at = ? WHERE name = ? AND held_until > ?`, now, name, now)
 		resumed = Resumed{WasPaused: pauses > 0, WasHeld: holds > 0}
 		return err
 	})
@@ -63,17 +66,20 @@ func (l *Ledger) Resume(ctx context.Context, name string, now Time) (resumed Res
 // DefaultDownAfter is how long a destination may fail before it counts as down. A deployment can pass in that time.
 const DefaultDownAfter = 30 * time.Minute
 
-// SaveDownAfter records a destination's down-after, for every replica and command.
+// SaveDownAfter records a destination's down-after, for every replica and command, and that a serve is starting with it.
 func (l *Ledger) SaveDownAfter(ctx context.Context, name string, downAfter time.Duration) error {
 	return l.db.Single(ctx).Exec(`
-		INSERT INTO hookmend_destinations (name, down_after_ms) VALUES (?, ?)
-		ON CONFLICT (name) DO UPDATE SET down_after_ms = excluded.down_after_ms`, name, max(downAfter.Milliseconds(), 1))
+		INSERT INTO hookmend_destinations (name, down_after_ms, resumed_at) VALUES (?, ?, ?)
+		ON CONFLICT (name) DO UPDATE SET down_after_ms = excluded.down_after_ms, resumed_at = excluded.resumed_at`,
+		name, max(downAfter.Milliseconds(), 1), Now())
 }
 
 // DestinationRows is what a destination's outbox rows show of how it is doing.
 type DestinationRows struct {
 	// FirstDue is when the first unsent row may go. It leaves out those that wait for their turn in a series.
 	FirstDue Time `db:"first_due"`
+	// ClaimedUntil is when the claim on that row ends, if it has one.
+	ClaimedUntil Time `db:"claimed_until"`
 	// HasRetries is true if an unsent row has failed.
 	HasRetries bool `db:"has_retries"`
 	// LastFinalAt is the time of the latest final answer.
@@ -85,7 +91,9 @@ func (l *Ledger) DestinationRows(ctx context.Context, name string, after Time) (
 	q := l.db.Read(ctx)
 	rows, err := sqldb.First[DestinationRows](q, `
 		SELECT COALESCE((`+selectLanes+` >= 0 ORDER BY `+laneOf+` LIMIT 1), 0) AS first_due,
-			(`+selectLanes+` > 0 ORDER BY `+laneOf+` LIMIT 1) IS NOT NULL AS has_retries`, name, name)
+			COALESCE((SELECT held_until FROM hookmend_outbox WHERE `+isUnsent+` AND destination = ? AND `+laneOf+` >= 0
+				ORDER BY `+laneOf+`, id + 0 LIMIT 1), 0) AS claimed_until,
+			(`+selectLanes+` > 0 ORDER BY `+laneOf+` LIMIT 1) IS NOT NULL AS has_retries`, name, name, name)
 	if err != nil {
 		return DestinationRows{}, err
 	}

@@ -105,7 +105,7 @@ func (r Rules) decideForward(e Entry, now Time) Decision {
 		decision.State, decision.Reason = VerdictWaiting, "the outbox has yet to get it to destination "+r.Destination
 	case f.Row.State == Dead:
 		decision.State, decision.Reason = VerdictWaiting, fmt.Sprintf("it is dead letter %d of destination %s, which outbox retry sends again", f.Row.ID, r.Destination)
-	case !e.Missing, r.ReceiptsLost, now.Sub(e.lastForwardAt()) <= r.Grace:
+	case !r.ForwardIsLost(e, now):
 		decision.State, decision.Reason = VerdictUnjudged, "the inbox has it for destination "+r.Destination+"; its receipt has not been seen yet"
 	case f.Event.Pruned:
 		return Decision{State: VerdictExpired, Reason: "the inbox has pruned its body, and would drop a redelivery as a repeat; " + WhyOwed(e.Delivery)}
@@ -116,6 +116,14 @@ func (r Rules) decideForward(e Entry, now Time) Decision {
 	}
 	return decision
 }
+
+// ForwardIsLost reports whether the outbox has finished with an event for which the receiver should by now have a receipt, and has none.
+func (r Rules) ForwardIsLost(e Entry, now Time) bool {
+	return e.Missing && !r.ReceiptsLost && e.Forward.Row.State != Unsent && now.Sub(e.lastForwardAt()) > r.Grace
+}
+
+// IsWithheld reports whether the destination was not sent the event because it had taken a later one.
+func (f Forward) IsWithheld() bool { return f.Ending() == endedSuperseded }
 
 // stateOfLostForward is for an event that the outbox has finished with, and that left no receipt.
 // Once another delivery has got through, the repeats that went while nothing did no longer count against it.
@@ -267,10 +275,12 @@ func saveForwardNotes(q sqldb.Querier, hookID int64, notes ...ForwardNote) error
 func (l *Ledger) ForwardAgain(ctx context.Context, d Delivery, f Forward, now Time) (queued bool, err error) {
 	err = l.db.Write(ctx, func(q sqldb.Querier) error {
 		// The lock makes this take turns with outbox resend.
-		event, err := sqldb.First[string](q, `SELECT event FROM hookmend_events WHERE id = ? AND NOT pruned`+q.OnPostgres(` FOR UPDATE`), f.Event.ID)
-		if err != nil || event == "" {
+		row, err := sqldb.First[OutboxRow](q, `
+			SELECT event, id AS receipt_id, `+seriesOfEvent(`e.id`)+` AS series FROM hookmend_events e WHERE id = ? AND NOT pruned`+q.OnPostgres(` FOR UPDATE`), f.Event.ID)
+		if err != nil || row.ReceiptID == 0 {
 			return err
 		}
+		row.Destination, row.CreatedAt = f.Note.Destination, now
 		newest, err := newestForwardRows(q, f.Note.Destination, map[string]HeldEvent{d.GUID: f.Event})
 		if err != nil || newest[f.Event.ID].ID > f.Row.ID {
 			return err
@@ -278,7 +288,7 @@ func (l *Ledger) ForwardAgain(ctx context.Context, d Delivery, f Forward, now Ti
 		if queued, err = countRequest(q, d, now); !queued {
 			return err
 		}
-		if err := enqueue(q, []OutboxRow{{Destination: f.Note.Destination, Event: event, ReceiptID: f.Event.ID, CreatedAt: now}}); err != nil {
+		if err := enqueue(q, []OutboxRow{row}); err != nil {
 			return err
 		}
 		return saveForwardNotes(q, d.HookID, f.Note)

@@ -175,7 +175,7 @@ func insertEvents(q sqldb.Querier, arrivals []Arrival) ([]storedArrival, error) 
 func forwardsOf(stored []storedArrival) (rows []OutboxRow) {
 	for _, a := range stored {
 		for _, destination := range a.Destinations {
-			rows = append(rows, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: a.ID, CreatedAt: a.ReceivedAt})
+			rows = append(rows, OutboxRow{Destination: destination, Event: a.Event.Event, ReceiptID: a.ID, Series: a.about.Subject.Key(), CreatedAt: a.ReceivedAt})
 		}
 	}
 	return rows

@@ -128,14 +128,8 @@ func (s *markSet) linksBetween(a, b Mark) subject.Links {
 
 // moveMarks takes events in the order in which they have arrived. The caller must keep other writers of the recipient's marks out.
 func moveMarks(q sqldb.Querier, of Recipient, arrivals []Mark) error {
-	var names []subject.MarkName
-	for _, arrival := range arrivals {
-		if name, moves := arrival.MovesMark(); moves {
-			names = append(names, name)
-		}
-	}
 	marks := newMarkSet(q)
-	if err := marks.load(of, names); err != nil {
+	if err := marks.load(of, namesMovedBy(arrivals)); err != nil {
 		return err
 	}
 	moved := map[subject.MarkName]markRow{}
@@ -145,6 +139,15 @@ func moveMarks(q sqldb.Querier, of Recipient, arrivals []Mark) error {
 		}
 	}
 	return cmp.Or(marks.err, putMarks(q, slices.Collect(maps.Values(moved))))
+}
+
+func namesMovedBy(arrivals []Mark) (names []subject.MarkName) {
+	for _, arrival := range arrivals {
+		if name, moves := arrival.MovesMark(); moves {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // marksJudging loads the marks that can make any of these events stale.

@@ -25,6 +25,7 @@ const (
 func (l *Ledger) migrationsInGo(log *slog.Logger) []sqldb.Migration {
 	return []sqldb.Migration{
 		{Format: 21, Name: "index old payloads", Run: func(ctx context.Context) error { return l.completeIndex(ctx, log) }},
+		{Format: 22, Name: "seed the marks of destinations", Run: l.seedDestinationMarks},
 		{Format: 23, Name: "mask stored secrets", Run: func(ctx context.Context) error { return l.maskStoredSecrets(ctx, log) }},
 		{Format: currentFormat, Name: "judge unsettled deliveries", Run: l.rejudgeEveryHook},
 	}

@@ -96,7 +96,7 @@ func skipRows(q sqldb.Querier, skips ...Skip) error {
 	return nil
 }
 
-// resendPrefix starts the event_id of a row that an operator asked to have sent again. Such a row is never withheld.
+// resendPrefix starts the event_id of a row that an operator asked to have sent again. Such a row goes even if it is stale.
 const resendPrefix = "resend-"
 
 // NewResendID returns the event_id for a row that an operator asked to have sent again.
@@ -146,14 +146,16 @@ const sentBefore = `
 // deletingOutboxRows returns a function that deletes a batch of rows with their tries.
 func (l *Ledger) deletingOutboxRows(ctx context.Context) func(ids []int64) error {
 	return func(ids []int64) error {
-		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
-			if err := q.Exec(`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, ids); err != nil {
-				return err
-			}
-			_, err := changeOutboxRows(q, `DELETE FROM hookmend_outbox WHERE id IN (?)`, ids)
-			return err
-		})
+		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error { return deleteOutboxRows(q, ids) })
 	}
+}
+
+func deleteOutboxRows(q sqldb.Querier, ids []int64) error {
+	if err := q.Exec(`DELETE FROM hookmend_tries WHERE outbox_id IN (?)`, ids); err != nil {
+		return err
+	}
+	_, err := changeOutboxRows(q, `DELETE FROM hookmend_outbox WHERE id IN (?)`, ids)
+	return err
 }
 
 // PruneOutbox deletes every row that was sent or skipped before a time, with its tries.

@@ -7,11 +7,10 @@ import (
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
-// lane says whether an unsent row may go. A value above these is the time at which a waiting row is due.
+// lane says whether an unsent row may go. A value above these is the time at which a waiting row is due, and one below them is parked.
 type lane int64
 
 const (
-	parkedLane  lane = -1 // it is not the row's turn in its series
 	untriedLane lane = 0
 	wokenLane   lane = 1 // it has failed before, and may go again
 )
@@ -60,6 +59,10 @@ type ClaimedRow struct {
 	EventSize int64 // of the received event that it forwards
 	// Bytes is the memory that its content takes while it waits for a worker.
 	Bytes int64
+	// About is its event as marks see it. It is zero for a row without a subject.
+	About Mark
+
+	mayBeWithheld bool
 }
 
 // readyRow is an unclaimed row, without its body.
@@ -92,7 +95,12 @@ func (c *Claimer) claimRows(q sqldb.Querier, e Exchange, now Time) (rows []Claim
 	if err != nil || len(candidates) == 0 {
 		return nil, false, err
 	}
-	hasTurn, err := c.findTurns(q, candidates)
+	for i, row := range candidates {
+		if row.ReceiptID > 0 && !c.rules.Order.KeepsSubjects() {
+			candidates[i].Series = ""
+		}
+	}
+	hasTurn, err := c.findTurns(q, candidates, now)
 	if err != nil {
 		return nil, false, err
 	}
@@ -100,13 +108,12 @@ func (c *Claimer) claimRows(q sqldb.Querier, e Exchange, now Time) (rows []Claim
 	if err := parkRows(q, outOfTurn); err != nil {
 		return nil, false, err
 	}
-	wanted, err := c.withholdSuperseded(q, chosen, now)
-	if err != nil {
+	c.extraCandidates = min(2*len(outOfTurn), rowsPerStep)
+	if rows, err = holdRows(q, chosen, e.HeldUntil); err != nil {
 		return nil, false, err
 	}
-	c.extraCandidates = min(2*len(outOfTurn), rowsPerStep)
-	rows, err = holdRows(q, wanted, e.HeldUntil)
-	return rows, more || leftOver || len(wanted) < len(chosen), err
+	rows, err = c.withholdStale(q, rows, now)
+	return rows, more || leftOver || len(rows) < len(chosen), err
 }
 
 // findCandidates returns rows in the order in which they should be taken. more is true if there may be others.

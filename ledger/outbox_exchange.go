@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
@@ -14,11 +15,9 @@ const ClaimPeriod = 25 * time.Second
 
 // DestinationRules is what claiming a destination's rows depends on.
 type DestinationRules struct {
-	Name, URL string
-	// OrderBySubject makes each forwarded event's subject its series.
-	OrderBySubject bool
-	// SkipSuperseded withholds an event once the destination has taken a provably later one.
-	SkipSuperseded bool
+	Name, URL  string
+	Order      Order
+	Superseded subject.WhenSuperseded
 	// CarriesAlerts makes a sent row delete the earlier dead letters of its series, which would arrive out of order if they were retried.
 	CarriesAlerts bool
 }
@@ -37,6 +36,8 @@ type Claimer struct {
 	extraCandidates int
 	sweptAt         Time
 	sweptSeries     string
+	// stoppedAt is when the destination was last seen to be paused or held.
+	stoppedAt Time
 }
 
 // NewClaimer returns a Claimer, which needs no closing.
@@ -65,6 +66,7 @@ type Exchange struct {
 type Outcome struct {
 	// Row is the row as it should stand after the try. Its HeldUntil is the claim under which it was tried.
 	Row     OutboxRow
+	About   Mark // as it was claimed
 	Try     Try
 	EndedAt Time
 	// IsFinal is set if the row is Sent because of a final answer, and not a 2xx.
@@ -110,6 +112,9 @@ func (c *Claimer) Exchange(ctx context.Context, e Exchange, clock func() Time) (
 	if len(e.Finished)+len(e.GiveBack)+len(e.Renew) == 0 && e.Wake.IsZero() {
 		// An idle destination costs one read, and takes no lock.
 		status, err := c.readIdleStatus(c.db.Read(ctx), clock())
+		if status.Holds(clock()) {
+			c.stoppedAt = clock()
+		}
 		if err != nil || !c.hasWork(e, status, clock()) {
 			return Exchanged{Stop: status.Stop}, err
 		}
@@ -191,8 +196,8 @@ func (c *Claimer) write(ctx context.Context, change func(sqldb.Querier) error) e
 
 // Prepare is done once, before the first exchange. It reports whether it lifted a hold that another URL had asked for.
 func (c *Claimer) Prepare(ctx context.Context) (liftedHold bool, err error) {
-	if c.rules.OrderBySubject {
-		if err := c.labelTriedRows(ctx); err != nil {
+	for _, state := range []OutboxState{Unsent, Dead} {
+		if err := c.labelOldRows(ctx, state); err != nil {
 			return false, err
 		}
 	}
@@ -241,17 +246,21 @@ func (c *Claimer) readIdleStatus(q sqldb.Querier, now Time) (queueStatus, error)
 // recordTries stores every try. A row that got through is finished, even if another replica has claimed it since.
 // A failure changes its row only while the claim under which it was tried still stands.
 func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (err error) {
-	var sent, inSeries, endedEvents []int64
+	var sent, ordered, endedEvents []int64
 	var successes []string
+	var arrivals []Mark
 	for _, o := range finished {
 		if o.Row.Series != "" {
-			inSeries = append(inSeries, o.Row.ID)
+			ordered = append(ordered, o.Row.ID)
 		}
 		if o.Row.ReceiptID > 0 && o.Row.State != Unsent {
 			endedEvents = append(endedEvents, o.Row.ReceiptID)
 		}
 		if o.isSuccess() {
 			sent = append(sent, o.Row.ID)
+			if o.About.Subject != "" {
+				arrivals = append(arrivals, o.About)
+			}
 			successes = append(successes, numberList(o.Row.ID, int64(o.Try.At), int64(o.Try.Code), o.Try.Duration))
 			err = c.dropEarlierDeadLetters(q, o.Row)
 		} else {
@@ -270,10 +279,13 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 			return err
 		}
 	}
+	if err := moveMarks(q, c.recipient(), arrivals); err != nil {
+		return err
+	}
 	if err := rejudgeForwards(q, endedEvents); err != nil {
 		return err
 	}
-	return c.passTurns(q, inSeries)
+	return c.passTurns(q, ordered, now)
 }
 
 const insertTries = `INSERT INTO hookmend_tries (outbox_id, destination, at, code, duration_ms, error) `

@@ -2,77 +2,238 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // The rows of one destination that have the same series go one at a time, oldest first.
-// An application or an alert names its own series. With OrderBySubject, a forwarded event's series is its subject.
+// An application or an alert names its own series. A forwarded event's series is its subject, and the destination's Order says how strict that is.
 //
 // A claim that meets a row whose turn has not come parks it, so that no later claim has to read it again.
 // Whatever ends a turn unparks the next row.
 
-// sweepEvery is how often a Claimer looks for series whose turn was ended by something else, such as outbox drop.
-const sweepEvery = time.Second
+// Order says how a destination's forwarded events wait for the earlier ones of their subject. Empty acts as OrderNone.
+type Order string
 
-// turnInSeries selects the row whose turn it is in the series of o.
-// A claimed row keeps its turn even if an older one appears, as a dead letter does when it is retried.
-const turnInSeries = `(
-	SELECT id FROM hookmend_outbox WHERE ` + isUnsent + ` AND series <> '' AND destination = o.destination AND series = o.series
-	ORDER BY held_until = 0, id LIMIT 1)`
+// The values of a destination's order.
+const (
+	OrderAuto    Order = "auto"    // an event overtakes those that have failed, after a while
+	OrderSubject Order = "subject" // it never does
+	OrderNone    Order = "none"    // it waits for nothing
+)
 
-// findTurns returns the rows whose turn it is in the candidates' series. It first gives a series to those that lack theirs.
-func (c *Claimer) findTurns(q sqldb.Querier, candidates []readyRow) (map[int64]bool, error) {
-	if c.rules.OrderBySubject {
-		if err := labelWithSubjects(q, candidates); err != nil {
-			return nil, err
+func (o *Order) String() string { return string(*o) }
+
+// Type implements pflag.Value.
+func (*Order) Type() string { return "auto|subject|none" }
+
+// Set implements pflag.Value.
+func (o *Order) Set(value string) error {
+	chosen := Order(strings.ToLower(strings.TrimSpace(value)))
+	if chosen != OrderAuto && chosen != OrderSubject && chosen != OrderNone {
+		return errors.New("write auto, subject or none")
+	}
+	*o = chosen
+	return nil
+}
+
+// KeepsSubjects reports whether the events of one subject go one at a time.
+func (o Order) KeepsSubjects() bool { return o == OrderAuto || o == OrderSubject }
+
+const (
+	// sweepEvery is how often a Claimer looks for series whose turn was ended by something else, such as outbox drop or the clock.
+	sweepEvery = time.Second
+	// overtakeAfter leaves time for a sweep, so that an event waits at most 30 seconds behind those that have failed.
+	overtakeAfter = 30*time.Second - sweepEvery
+)
+
+// seriesOfEvent is the SQL for the series of a received event, given that for its id.
+func seriesOfEvent(id string) string {
+	return `COALESCE((SELECT subject_key FROM hookmend_subjects WHERE guid = (SELECT guid FROM hookmend_events WHERE id = ` + id + `)), '')`
+}
+
+// labelOldRows gives their series to the forwards that an earlier release queued without one.
+func (c *Claimer) labelOldRows(ctx context.Context, state OutboxState) error {
+	series := seriesOfEvent(`receipt_id`)
+	for ids, err := range inBatches(func(last int64) ([]int64, error) {
+		return sqldb.All[int64](c.db.Read(ctx), `
+			SELECT id FROM hookmend_outbox WHERE state = '`+string(state)+`' AND destination BETWEEN ? AND ? AND id > ?
+				AND series = '' AND receipt_id <> 0 AND `+series+` <> ''
+			ORDER BY destination, id LIMIT ?`, c.rules.Name, c.rules.Name, last, sqldb.BatchSize)
+	}) {
+		if err != nil {
+			return err
+		}
+		err := c.write(ctx, func(q sqldb.Querier) error {
+			return q.Exec(`UPDATE hookmend_outbox SET series = ` + series + ` WHERE id IN ` + numberList(ids...))
+		})
+		if err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// These select a row of the series of o. They must stay the same text as in the migrations' indexes.
+const (
+	inSeries = `SELECT id FROM hookmend_outbox WHERE ` + isUnsent + ` AND series <> '' AND destination = o.destination AND series = o.series`
+	// A claimed row stays first even if an older one appears, as a dead letter does when it is retried.
+	firstInSeries = `(` + inSeries + ` ORDER BY held_until = 0, id LIMIT 1)`
+	readyInSeries = inSeries + ` AND (due_at <= 0 OR woken) AND (CASE WHEN tried_at > 0 THEN 1 ELSE 0 END)`
+	oldestUntried = `(` + readyInSeries + ` = 0 ORDER BY id + 0 LIMIT 1)`
+	oldestRetry   = `(` + readyInSeries + ` = 1 ORDER BY id + 0 LIMIT 1)`
+)
+
+// findTurns returns the rows whose turn it is in the candidates' series.
+func (c *Claimer) findTurns(q sqldb.Querier, candidates []readyRow, now Time) (map[int64]bool, error) {
 	oneOfEach := map[string]int64{}
+	isCandidate := make(map[int64]bool, len(candidates))
 	for _, row := range candidates {
+		isCandidate[row.ID] = true
 		if row.Series != "" {
 			oneOfEach[row.Series] = row.ID
 		}
 	}
-	ids, err := turnsOf(q, slices.Collect(maps.Values(oneOfEach)))
-	hasTurn := make(map[int64]bool, len(ids))
-	for _, id := range ids {
+	firsts, err := firstsOfSeries(q, slices.Collect(maps.Values(oneOfEach)))
+	if err != nil {
+		return nil, err
+	}
+	hasTurn := make(map[int64]bool, len(firsts))
+	for _, id := range firsts {
+		hasTurn[id] = true
+	}
+	overtakers, err := c.overtake(q, slices.DeleteFunc(firsts, func(id int64) bool { return isCandidate[id] }), now)
+	for _, id := range overtakers {
 		hasTurn[id] = true
 	}
 	return hasTurn, err
 }
 
-// turnsOf returns the row whose turn it is in the series of each of these rows, or zero where a series is finished.
-func turnsOf(q sqldb.Querier, ids []int64) ([]int64, error) {
+// firstsOfSeries returns the first unsent row of each series that one of these rows is in.
+func firstsOfSeries(q sqldb.Querier, ids []int64) ([]int64, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	return sqldb.All[int64](q, `SELECT COALESCE(`+turnInSeries+`, 0) FROM hookmend_outbox o WHERE id IN `+numberList(ids...))
+	firsts, err := sqldb.All[int64](q, `SELECT COALESCE(`+firstInSeries+`, 0) FROM hookmend_outbox o WHERE id IN `+numberList(ids...))
+	return slices.DeleteFunc(firsts, func(id int64) bool { return id == 0 }), err
 }
 
-// parkRows takes rows out of the claims' way.
+// failedFirst is a forward that is first in its series and waits for a retry, with the oldest rows behind it that are ready. Their ids may be zero.
+type failedFirst struct {
+	ID        int64 `db:"id"`
+	TriedAt   Time  `db:"tried_at"`
+	UntriedID int64 `db:"untried_id"`
+	RetryID   int64 `db:"retry_id"`
+}
+
+// overtake takes the first rows of some series, and returns the rows that may go ahead of those that wait for a retry.
+//
+// The destination may have recovered since a first row failed. So that row is woken for another try before anything overtakes it,
+// and a backlog drains oldest first although each row has its own schedule.
+func (c *Claimer) overtake(q sqldb.Querier, firsts []int64, now Time) (overtakers []int64, err error) {
+	if c.rules.Order == OrderSubject || len(firsts) == 0 {
+		return nil, nil
+	}
+	// The + 0 keeps both planners on the primary key.
+	failed, err := sqldb.All[failedFirst](q, `
+		SELECT id, tried_at, COALESCE(`+oldestUntried+`, 0) AS untried_id, COALESCE(`+oldestRetry+`, 0) AS retry_id
+		FROM hookmend_outbox o WHERE id IN `+numberList(firsts...)+` AND receipt_id + 0 > 0 AND due_at + 0 > 1 AND NOT woken AND held_until <= ?`, now)
+	if err != nil || len(failed) == 0 {
+		return nil, err
+	}
+	behind, err := rowsBehind(q, failed)
+	if err != nil {
+		return nil, err
+	}
+	var toWake []int64
+	for _, first := range failed {
+		for _, id := range []int64{first.UntriedID, first.RetryID} {
+			row, exists := behind[id]
+			if !exists {
+				continue
+			}
+			if first.TriedAt < max(row.readySince(now), c.stoppedAt) {
+				toWake = append(toWake, first.ID)
+				break
+			}
+			if now.Sub(row.CreatedAt) >= overtakeAfter {
+				overtakers = append(overtakers, id)
+				break
+			}
+		}
+	}
+	return overtakers, c.markWoken(q, toWake)
+}
+
+func rowsBehind(q sqldb.Querier, failed []failedFirst) (map[int64]OutboxRow, error) {
+	var ids []int64
+	for _, first := range failed {
+		ids = append(ids, first.UntriedID, first.RetryID)
+	}
+	rows, err := sqldb.All[OutboxRow](q, `SELECT id, created_at, tried_at, abs(due_at) AS due_at FROM hookmend_outbox WHERE id IN `+numberList(ids...))
+	byID := make(map[int64]OutboxRow, len(rows))
+	for _, row := range rows {
+		byID[row.ID] = row
+	}
+	return byID, err
+}
+
+// readySince is when a ready row arrived, last failed or became due. A time that has not come is left out: the row was woken, or another clock is ahead.
+func (r OutboxRow) readySince(now Time) (since Time) {
+	for _, at := range []Time{r.CreatedAt, r.TriedAt, r.DueAt} {
+		if at <= now {
+			since = max(since, at)
+		}
+	}
+	return since
+}
+
+// parkRows takes rows out of the claims' way. A retry keeps its due time, negated, so that an early try still uses up none of its schedule.
 func parkRows(q sqldb.Querier, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return q.Exec(`UPDATE hookmend_outbox SET due_at = ?, woken = FALSE, held_until = 0 WHERE id IN `+numberList(ids...), parkedLane)
+	return q.Exec(`
+		UPDATE hookmend_outbox SET due_at = CASE WHEN due_at = 0 THEN -1 ELSE -abs(due_at) END, woken = FALSE, held_until = 0
+		WHERE id IN ` + numberList(ids...))
+}
+
+// unparkRows returns those of some rows that were parked.
+func (c *Claimer) unparkRows(q sqldb.Querier, ids []int64) ([]int64, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	unparked, err := sqldb.All[int64](q, `
+		UPDATE hookmend_outbox SET woken = (due_at < -1), due_at = CASE WHEN due_at < -1 THEN -due_at ELSE 0 END
+		WHERE id IN `+numberList(ids...)+` AND due_at < 0 RETURNING id`)
+	for _, id := range unparked {
+		for _, lane := range []lane{untriedLane, wokenLane} {
+			c.afterID[lane] = min(c.afterID[lane], id-1)
+		}
+	}
+	return unparked, err
 }
 
 // passTurns unparks the row whose turn it now is in the series of each of these rows.
-func (c *Claimer) passTurns(q sqldb.Querier, ids []int64) error {
-	turns, err := turnsOf(q, ids)
-	if len(turns) == 0 {
+func (c *Claimer) passTurns(q sqldb.Querier, ids []int64, now Time) error {
+	firsts, err := firstsOfSeries(q, ids)
+	if err != nil {
 		return err
 	}
-	unparked, err := sqldb.All[int64](q, `
-		UPDATE hookmend_outbox SET due_at = 0 WHERE id IN `+numberList(turns...)+` AND due_at = ? RETURNING id`, parkedLane)
-	for _, id := range unparked {
-		c.afterID[untriedLane] = min(c.afterID[untriedLane], id-1)
+	unparked, err := c.unparkRows(q, firsts)
+	if err != nil || len(unparked) == len(firsts) {
+		return err
 	}
+	overtakers, err := c.overtake(q, firsts, now)
+	if err != nil {
+		return err
+	}
+	_, err = c.unparkRows(q, overtakers)
 	return err
 }
 
@@ -102,129 +263,5 @@ func (c *Claimer) sweepSeries(q sqldb.Querier, status queueStatus, now Time) err
 	if len(found) == rowsPerStep {
 		c.sweptSeries = found[len(found)-1].Series
 	}
-	return c.passTurns(q, idsOfRows(found))
-}
-
-// labelWithSubjects makes each forwarded event's subject its series, in the ledger and in candidates.
-// Untried rows become candidates oldest first, so every earlier row has its series by then.
-func labelWithSubjects(q sqldb.Querier, candidates []readyRow) error {
-	unlabelled := slices.DeleteFunc(slices.Clone(candidates), func(row readyRow) bool { return row.ReceiptID == 0 || row.Series != "" })
-	if len(unlabelled) == 0 {
-		return nil
-	}
-	const subjectKey = `(SELECT subject_key FROM hookmend_subjects WHERE guid = (SELECT guid FROM hookmend_events WHERE id = receipt_id))`
-	labelled, err := sqldb.All[readyRow](q, `
-		UPDATE hookmend_outbox SET series = `+subjectKey+` WHERE id IN `+numberList(idsOfRows(unlabelled)...)+` AND `+subjectKey+` <> ''
-		RETURNING id, series`)
-	seriesOf := make(map[int64]string, len(labelled))
-	for _, row := range labelled {
-		seriesOf[row.ID] = row.Series
-	}
-	for i, row := range candidates {
-		if row.Series == "" {
-			candidates[i].Series = seriesOf[row.ID]
-		}
-	}
-	return err
-}
-
-// labelTriedRows labels the rows that were tried before the destination was ordered. Later rows must wait for them too.
-func (c *Claimer) labelTriedRows(ctx context.Context) error {
-	var afterID int64
-	for {
-		var rows []readyRow
-		err := c.write(ctx, func(q sqldb.Querier) (err error) {
-			rows, err = sqldb.All[readyRow](q, `
-				SELECT id, receipt_id FROM hookmend_outbox
-				WHERE state = 'unsent' AND destination BETWEEN ? AND ? AND id > ?
-					AND series = '' AND receipt_id <> 0 AND (due_at > 0 OR held_until > 0)
-				ORDER BY destination, id LIMIT ?`, c.rules.Name, c.rules.Name, afterID, rowsPerStep)
-			if err != nil {
-				return err
-			}
-			return labelWithSubjects(q, rows)
-		})
-		if err != nil || len(rows) < rowsPerStep {
-			return err
-		}
-		afterID = rows[len(rows)-1].ID
-	}
-}
-
-// withholdSuperseded skips the rows whose event is provably older than one that the destination has taken. It returns the others.
-func (c *Claimer) withholdSuperseded(q sqldb.Querier, chosen []readyRow, now Time) ([]readyRow, error) {
-	if !c.rules.SkipSuperseded || len(chosen) == 0 {
-		return chosen, nil
-	}
-	type forward struct {
-		ID        int64  `db:"id"`
-		ReceiptID int64  `db:"receipt_id"`
-		GUID      string `db:"guid"`
-	}
-	forwards, err := sqldb.All[forward](q, `
-		SELECT id, receipt_id, COALESCE((SELECT guid FROM hookmend_events WHERE id = receipt_id), '') AS guid
-		FROM hookmend_outbox WHERE id IN `+numberList(idsOfRows(chosen)...)+` AND event_id NOT LIKE ?`, resendPrefix+"%")
-	if err != nil {
-		return nil, err
-	}
-	guids := make([]string, len(forwards))
-	for i, f := range forwards {
-		guids[i] = f.GUID
-	}
-	laterOf, err := supersededAt(q, c.rules.Name, guids)
-	if err != nil {
-		return nil, err
-	}
-	var withheld, eventIDs []int64
-	var skips []Skip
-	for _, f := range forwards {
-		if later := laterOf[f.GUID]; later != "" {
-			withheld = append(withheld, f.ID)
-			eventIDs = append(eventIDs, f.ReceiptID)
-			skips = append(skips, Skip{OutboxID: f.ID, Reason: SkipSuperseded, LaterGUID: later, At: now})
-		}
-	}
-	if err := skipRows(q, skips...); err != nil {
-		return nil, err
-	}
-	if err := rejudgeForwards(q, eventIDs); err != nil {
-		return nil, err
-	}
-	wanted := slices.DeleteFunc(slices.Clone(chosen), func(row readyRow) bool { return slices.Contains(withheld, row.ID) })
-	return wanted, c.passTurns(q, withheld)
-}
-
-// supersededAt returns the GUID of the later event that a destination has taken, by the GUID of each superseded one.
-// Only a real 2xx counts as taken. A withheld event or a final answer has none.
-func supersededAt(q sqldb.Querier, destination string, guids []string) (map[string]string, error) {
-	entries, err := indexEntriesIn(q, guids)
-	if err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(entries, func(_ string, entry IndexEntry) bool { return !subject.CanBeSuperseded(entry.Event, entry.Action) })
-	events, err := eventsAround(q, EarliestOfEachKind(entries))
-	if err != nil {
-		return nil, err
-	}
-	// The SQLite driver's time to bind a statement grows with the square of its values.
-	const guidsPerQuery = 100
-	for batch := range slices.Chunk(events, guidsPerQuery) {
-		related := make([]string, len(batch))
-		for i, event := range batch {
-			related[i] = event.GUID
-		}
-		// The subqueries keep both planners from starting with all of the destination's rows.
-		taken, err := sqldb.All[string](q, `
-			SELECT guid FROM hookmend_events e WHERE guid IN (?) AND (
-				SELECT 1 FROM hookmend_outbox o WHERE receipt_id > 0 AND receipt_id = e.id AND destination = ? AND (
-					SELECT 1 FROM hookmend_tries WHERE outbox_id = o.id AND code BETWEEN 200 AND 299 LIMIT 1) = 1
-				LIMIT 1) = 1`, related, destination)
-		if err != nil {
-			return nil, err
-		}
-		for i := range batch {
-			batch[i].Arrived = slices.Contains(taken, batch[i].GUID)
-		}
-	}
-	return subject.Superseded(events), nil
+	return c.passTurns(q, idsOfRows(found), now)
 }

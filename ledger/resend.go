@@ -56,10 +56,15 @@ func queuedEvents(q sqldb.Querier, destination string, eventIDs []int64) ([]int6
 // Resend gives each of a batch of events a new outbox row, oldest first, and returns those that got one.
 // It leaves out the events that have an unsent row, and counts those that it leaves out because they are pruned.
 func (l *Ledger) Resend(ctx context.Context, destination string, eventIDs []int64) (queued []Event, pruned int, err error) {
+	type eventInSeries struct {
+		Event
+		Series string `db:"series"`
+	}
 	err = l.db.Write(ctx, func(q sqldb.Querier) error {
 		// With the lock, a second resend waits, and then sees this one's rows.
-		whole, err := sqldb.All[Event](q, `
-			SELECT id, event, received_at FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`+q.OnPostgres(` FOR UPDATE`), eventIDs)
+		whole, err := sqldb.All[eventInSeries](q, `
+			SELECT id, event, received_at, `+seriesOfEvent(`e.id`)+` AS series FROM hookmend_events e
+			WHERE id IN (?) AND NOT pruned ORDER BY id`+q.OnPostgres(` FOR UPDATE`), eventIDs)
 		if err != nil {
 			return err
 		}
@@ -68,10 +73,11 @@ func (l *Ledger) Resend(ctx context.Context, destination string, eventIDs []int6
 			return err
 		}
 		pruned = len(eventIDs) - len(whole)
-		queued = slices.DeleteFunc(whole, func(e Event) bool { return slices.Contains(unsent, e.ID) })
-		rows := make([]OutboxRow, len(queued))
-		for i, e := range queued {
-			rows[i] = OutboxRow{Destination: destination, Event: e.Event, EventID: NewResendID(), ReceiptID: e.ID, CreatedAt: Now()}
+		whole = slices.DeleteFunc(whole, func(e eventInSeries) bool { return slices.Contains(unsent, e.ID) })
+		rows := make([]OutboxRow, len(whole))
+		for i, e := range whole {
+			queued = append(queued, e.Event)
+			rows[i] = OutboxRow{Destination: destination, Event: e.Event.Event, EventID: NewResendID(), ReceiptID: e.ID, Series: e.Series, CreatedAt: Now()}
 		}
 		if err := enqueue(q, rows); err != nil {
 			return err

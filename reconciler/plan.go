@@ -50,6 +50,8 @@ type planner struct {
 	redelivers, posts       bool
 	replays                 map[string]ledger.Replays
 	endedForwards           []ledger.ForwardNote
+	lostForwards            []ledger.Forward
+	withheldForwards        []ledger.Forward
 	falseGaps               []int64
 	worthSaving             map[int64]bool
 	err                     error
@@ -64,6 +66,11 @@ func (p *pass) plan(ctx context.Context) error {
 	}
 	if err := pl.lineUpAll(); err != nil {
 		return err
+	}
+	if released, err := pl.forgetLostForwards(); err != nil {
+		return err
+	} else if released {
+		return p.plan(ctx) // they must go before the later events that withheld them
 	}
 	if p.run.options.DryRun {
 		if p.stale != nil && p.stale.oldestOwed > 0 {
@@ -136,6 +143,11 @@ func (pl *planner) considerForward(e Entry) {
 		return
 	}
 	ending := e.Forward.Ending()
+	if e.Forward.IsWithheld() {
+		pl.withheldForwards = append(pl.withheldForwards, e.Forward)
+	} else if pl.plannedBy.ForwardIsLost(e, pl.now) {
+		pl.lostForwards = append(pl.lostForwards, e.Forward)
+	}
 	// A dry run never comes to the check that is made just before a forward.
 	needsFilter := e.Forward.Row.ID == 0 || pl.run.options.DryRun && e.State == ledger.VerdictDue
 	if ending == "" && needsFilter && e.State != ledger.VerdictSkipped {
@@ -150,6 +162,14 @@ func (pl *planner) considerForward(e Entry) {
 	if ending != ledger.EndedFiltered && pl.presence == listed {
 		pl.forDestination.considerForward(e)
 	}
+}
+
+// forgetLostForwards reports whether a withheld forward is wanted again, because the receiver has lost the event that superseded it.
+func (pl *planner) forgetLostForwards() (released bool, err error) {
+	if len(pl.lostForwards) == 0 || pl.run.options.DryRun {
+		return false, nil
+	}
+	return pl.ledger.ForgetLostForwards(pl.ctx, pl.hook.ID, pl.rules.Destination, pl.lostForwards, pl.withheldForwards)
 }
 
 // closeFalseGaps closes what a pass with a fast clock or a short --window took for gaps, although GitHub still has it.

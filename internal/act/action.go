@@ -46,6 +46,8 @@ type ActionPlan struct {
 	Elsewhere []Command
 	// These count what a resend leaves out. SecondTwins are another target under a different GUID.
 	Filtered, AlreadyQueued, SecondTwins int
+	// Stale counts the targets of a resend that are older than an event which the destination has taken.
+	Stale int
 	// HasSavedGaps is set if a redelivery would overtake older deliveries that only a replay can send.
 	HasSavedGaps bool
 
@@ -217,6 +219,7 @@ func (p *ActionPlan) keepResendable(ctx context.Context, abilities Abilities) er
 		return err
 	}
 	p.Filtered = p.resend.expected.Filtered
+	p.Stale = len(p.resend.expected.Superseded)
 	p.SecondTwins = p.resend.secondTwins
 	p.AlreadyQueued = p.resend.expected.AlreadyQueued - p.SecondTwins
 	for _, target := range listed {

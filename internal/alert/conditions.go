@@ -130,7 +130,7 @@ func (r *round) addDestinations(ctx context.Context, l *ledger.Ledger) error {
 			switch h := d.Health; {
 			case c.kind == DestinationDown && r.isServe && !ledger.IsAlertChannel(d.Name):
 				// A pause starts no incident and ends none. After it, the destination gets another try before anybody is paged.
-				isConfirmed := h.LastErrorAt >= h.DownAt || h.HeldUntil > 0
+				isConfirmed := h.LastErrorAt >= h.DownAt || h.HeldUntil > 0 || h.UntriedSince > 0
 				c.subject = downSubject + d.Name
 				c.mayFire = h.PausedSince == 0 && isConfirmed
 				down = append(down, c)

@@ -84,6 +84,43 @@ func TestAPauseNeitherFiresNorResolvesDestinationDown(t *testing.T) {
 	})
 }
 
+func TestRowsThatNoServeSendsFireDestinationDownWithTheCure(t *testing.T) {
+	for name, lastTryFailed := range map[string]bool{"never tried": false, "its last try failed": true} {
+		t.Run(name, func(t *testing.T) {
+			paging(t, testdb.SQLite(t), func(p *pager) {
+				p.Must(p.Ledger.SaveDownAfter(p.T.Context(), "app", 10*time.Minute))
+				testdb.Exec(p.T, p.Location, fmt.Sprintf("INSERT INTO hookmend_outbox (destination, event, created_at) VALUES ('app', 'push', %d)", int64(ledger.Now())))
+				if lastTryFailed {
+					p.failAfter(0)
+					testdb.Exec(p.T, p.Location, fmt.Sprintf("UPDATE hookmend_outbox SET due_at = %d", int64(ledger.Now().Add(24*time.Hour))))
+				}
+				p.Wait(9 * time.Minute)
+				p.expectOfServe()
+				p.Wait(time.Minute)
+				want.Text(p.T, p.expectOfServe("destination_down firing").Text, "1 event not taken", "If it was renamed, add the old name again")
+				p.Must(p.Ledger.Drop(p.T.Context(), []int64{1}))
+				p.expectOfServe("destination_down resolved")
+			})
+		})
+	}
+}
+
+func TestABacklogPagesNobodyJustAfterAPauseOrAStart(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		testdb.Exec(p.T, p.Location, fmt.Sprintf("INSERT INTO hookmend_outbox (destination, event, created_at) VALUES ('app', 'push', %d)", int64(ledger.Now())))
+		_, err := p.Ledger.Pause(p.T.Context(), "app", ledger.Now())
+		p.Must(err)
+		p.Wait(time.Hour)
+		p.expectOfServe()
+		_, err = p.Ledger.Resume(p.T.Context(), "app", ledger.Now())
+		p.Must(err)
+		p.expectOfServe()
+		p.Wait(time.Hour)
+		p.Must(p.Ledger.SaveDownAfter(p.T.Context(), "app", time.Minute))
+		p.expectOfServe()
+	})
+}
+
 func TestFurtherDeadLettersAreToldAndThenGathered(t *testing.T) {
 	paging(t, testdb.SQLite(t), func(p *pager) {
 		die := func() {

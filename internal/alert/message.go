@@ -122,6 +122,9 @@ func describe(group []*condition, incident string, receiver reconciler.Receiver,
 	if m.Kind == DestinationDown {
 		// The answer's body stays in the ledger. An application's error page is not for a chat room.
 		m.Cause = text.Clean(first.destination.Health.LastError)
+		if first.destination.Health.UntriedSince > 0 {
+			m.Cause = view.UntriedCure
+		}
 	}
 	m.Summary = text.Clean(headline(names, receiver) + ": " + m.problem(first))
 	m.Next = m.nextCommand(first, receiver, now)

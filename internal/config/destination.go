@@ -22,6 +22,9 @@ const (
 	mostConcurrency    = 256
 	// longestTimeout bounds how long a stop waits for a request, and how long a crashed replica keeps a row.
 	longestTimeout = 5 * time.Minute
+
+	orderHelp                   = "send each subject's events one at a time; auto overtakes a failed one after 30s"
+	supersededAtDestinationHelp = "what to do with an event when the destination has taken a later one about its subject"
 )
 
 // Destination is a named place that the outbox sends to.
@@ -41,8 +44,11 @@ type Destination struct {
 // newDestination has the defaults, which a destination in the file shares with one from --forward.
 func newDestination(name string) Destination {
 	return Destination{
-		Destination: outbox.Destination{Name: name, Timeout: httpsend.Timeout, Concurrency: defaultConcurrency, Schedule: outbox.DefaultSchedule},
-		DownAfter:   ledger.DefaultDownAfter,
+		Destination: outbox.Destination{
+			Name: name, Timeout: httpsend.Timeout, Concurrency: defaultConcurrency, Schedule: outbox.DefaultSchedule,
+			Order: ledger.OrderAuto, Superseded: subject.Auto,
+		},
+		DownAfter: ledger.DefaultDownAfter,
 	}
 }
 
@@ -53,11 +59,10 @@ type destinationSettings struct {
 	filter               destinationFilterSettings
 	url                  string
 	waits, finalStatuses []string
-	superseded           subject.WhenSuperseded
 }
 
 func newDestinationSettings() *destinationSettings {
-	s := &destinationSettings{settings: newSettings(), destination: newDestination(""), superseded: subject.Send}
+	s := &destinationSettings{settings: newSettings(), destination: newDestination("")}
 	d := &s.destination
 	noVariables := []string{}
 	flags := s.with(traits{secret: true, variables: noVariables})
@@ -69,8 +74,8 @@ func newDestinationSettings() *destinationSettings {
 	flags.Var(Duration(&d.Timeout), "timeout", "most time for one request")
 	s.filter.define(s.with(traits{role: filtersDeliveries, variables: noVariables}))
 	flags = s.with(traits{variables: noVariables})
-	flags.Var(either{to: &d.OrderBySubject, off: "none", on: "subject"}, "order", "subject sends one event at a time for each subject, in order of arrival")
-	flags.Var(&s.superseded, "superseded", "what to do with an event when the destination has taken a later one about its subject")
+	flags.Var(&d.Order, "order", orderHelp)
+	flags.Var(&d.Superseded, "superseded", supersededAtDestinationHelp)
 	flags.StringSliceVar(&s.finalStatuses, "final-status", nil, "do not try again after this `CODE`, or timeout")
 	flags.Var((*Rate)(&d.Rate), "rate", "requests a second from each replica, evenly spaced (default: unlimited)")
 	flags.IntVar(&d.Concurrency, "concurrency", d.Concurrency, "requests in flight from each replica")
@@ -99,7 +104,6 @@ func (src Sources) destination(own section, taken []Destination, inboxSecrets []
 	}
 	d := &s.destination
 	d.Name = own.name
-	d.SkipSuperseded = s.superseded == subject.Skip
 	var headersErr, filterErr error
 	d.Headers, headersErr = src.headersOf(own)
 	d.DestinationFilter, filterErr = s.filter.parse(s.settings)

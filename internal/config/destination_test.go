@@ -27,6 +27,12 @@ func destinationWith(t *testing.T, env variables, lines ...string) (config.Desti
 	return serve.Destinations[0], nil
 }
 
+func TestADestinationKeepsOrderAndWithholdsByDefault(t *testing.T) {
+	d, err := destinationWith(t, nil)
+	want.NoError(t, err)
+	want.Equal(t, "order and superseded", []string{d.Order.String(), d.Superseded.String()}, []string{"auto", "auto"})
+}
+
 func TestADestinationReadsItsKeys(t *testing.T) {
 	d, err := destinationWith(t, variables{"TOKEN": "abc\n"},
 		"headers:", "  authorization: Bearer ${TOKEN}", "  X-Tenant: 7", "timeout: 30s", "secret: [whsec_bmV3, b2xk]",
@@ -35,7 +41,7 @@ func TestADestinationReadsItsKeys(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, "headers", d.Headers, http.Header{"Authorization": {"Bearer abc"}, "X-Tenant": {"7"}})
 	want.Equal(t, "signing", d.Signing, outbox.Signing{Secrets: []string{"whsec_bmV3", "b2xk"}, StandardWebhooks: true})
-	want.Equal(t, "order and skipping", d.OrderBySubject && d.SkipSuperseded, true)
+	want.Equal(t, "order and skipping", []string{d.Order.String(), d.Superseded.String()}, []string{"subject", "skip"})
 	want.Equal(t, "final statuses", len(d.Final), 2)
 	want.Equal(t, "timeout", d.Timeout, 30*time.Second)
 	want.Equal(t, "rate", d.Rate, 0.5)
@@ -64,7 +70,7 @@ func TestAMistakeInADestinationNamesItsLineAndNoSecret(t *testing.T) {
 		"signature: standard-webhooks|secret: hunter2!": ":5: secret: standard-webhooks needs a secret in base64",
 		"signature: standard-webhooks":                  ":4: signature: standard-webhooks needs a secret in base64, which the inbox's is not",
 		"signature: svix":                               ":4: signature: write github or standard-webhooks",
-		"order: true":                                   ":4: order: write none or subject",
+		"order: true":                                   ":4: order: write auto, subject or none",
 		"repo: acme/api-*":                              ":4: repo: a * stands only for",
 		"repo: acme":                                    ":4: repo:",
 		"repo: []":                                      ":4: repo: it is empty",

@@ -13,6 +13,7 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/inbox/api"
 	"github.com/hookmend/hookmend/internal/outbox"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
@@ -160,6 +161,8 @@ func checkAdminAddress(s *settings, address Address) error {
 type forwardSettings struct {
 	targets, events, waits []string
 	concurrency            int
+	order                  ledger.Order
+	superseded             subject.WhenSuperseded
 }
 
 func (f *forwardSettings) define(s *settings) {
@@ -168,6 +171,9 @@ func (f *forwardSettings) define(s *settings) {
 	flags.StringArrayVar(&f.events, "forward-events", nil, "send a destination only these, as `NAME=EVENT,...`; none for only an application's own rows")
 	flags.StringSliceVar(&f.waits, "forward-schedule", nil, "the `waits` between tries, comma-separated (default: 11 that add up to three days)")
 	flags.IntVar(&f.concurrency, "forward-concurrency", defaultConcurrency, "requests in flight to each destination")
+	f.order, f.superseded = ledger.OrderAuto, subject.Auto
+	flags.Var(&f.order, "forward-order", orderHelp)
+	flags.Var(&f.superseded, "forward-superseded", supersededAtDestinationHelp)
 }
 
 func (f *forwardSettings) parse(s *settings, inboxSecrets []string) ([]Destination, error) {
@@ -185,6 +191,8 @@ func (f *forwardSettings) parse(s *settings, inboxSecrets []string) ([]Destinati
 	for i := range destinations {
 		destinations[i].Schedule = schedule
 		destinations[i].Concurrency = f.concurrency
+		destinations[i].Order = f.order
+		destinations[i].Superseded = f.superseded
 		destinations[i].Signing = outbox.Signing{Secrets: inboxSecrets, KeepsOriginal: true}
 		destinations[i].SharesSecret = true
 	}

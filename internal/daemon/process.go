@@ -271,6 +271,8 @@ func (p *Process) prune(ctx context.Context, now ledger.Time) (err error) {
 	}
 	if keep := p.Serve.Keep; keep != reconciler.Never {
 		err = errors.Join(err, p.Ledger.PruneOutbox(ctx, now.Add(-keep)))
+		// GitHub can redeliver an older event for the length of a window, whatever --keep says.
+		err = errors.Join(err, p.Ledger.PruneDestinationMarks(ctx, now.Add(-max(keep, receiptRetention))))
 	}
 	return err
 }

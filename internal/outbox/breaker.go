@@ -133,13 +133,10 @@ func (b *breaker) order() ledger.ClaimOrder {
 }
 
 // demandWhileDown says which rows the free workers should take, apart from the probe.
-func (b *breaker) demandWhileDown(free int, bySubject bool) ledger.Demand {
+func (b *breaker) demandWhileDown(free int) ledger.Demand {
 	switch {
 	case free <= 0:
 		return ledger.Demand{}
-	case b.outage.probes >= probesBeforeAnother && bySubject:
-		// The newest row's turn is not known until all rows before it have been given their subjects.
-		return ledger.Demand{Order: ledger.UntriedFirst, Rows: 1, Retries: 1}
 	case b.outage.probes >= probesBeforeAnother:
 		// Even a 503 can be about one event, and the oldest must not block the rest until it is a dead letter.
 		return ledger.Demand{Order: ledger.NewestFirst, Rows: 1, Retries: 1}

@@ -58,11 +58,11 @@ type dispatcher struct {
 
 func newDispatcher(r *Relay, d Destination) *dispatcher {
 	rules := ledger.DestinationRules{
-		Name:           d.Name,
-		URL:            d.URL,
-		OrderBySubject: d.OrderBySubject,
-		SkipSuperseded: d.SkipSuperseded,
-		CarriesAlerts:  d.CarriesAlerts,
+		Name:          d.Name,
+		URL:           d.URL,
+		Order:         d.Order,
+		Superseded:    d.Superseded,
+		CarriesAlerts: d.CarriesAlerts,
 	}
 	return &dispatcher{
 		Relay:         r,
@@ -201,6 +201,14 @@ func (d *dispatcher) giveBack(jobs []*job) {
 	d.toGiveBack = append(d.toGiveBack, jobs...)
 }
 
+// giveBackOutdated has the ledger judge again the queued rows that a success may have made stale since they were claimed.
+// Where subjects keep order, no two rows of one are claimed at once.
+func (d *dispatcher) giveBackOutdated(s tryResult) {
+	if _, movesMark := s.row.About.MovesMark(); movesMark && s.kind == answer.Taken && !d.Order.KeepsSubjects() {
+		d.giveBack(d.queue.removeIf(func(j *job) bool { return j.row.MayBeStaleAfter(&s.row) }))
+	}
+}
+
 // collect frees a worker, and takes in its try.
 func (d *dispatcher) collect(s tryResult) {
 	d.inFlight--
@@ -215,6 +223,7 @@ func (d *dispatcher) collect(s tryResult) {
 	s.event = nil
 	s.row.Body = ""
 	d.unrecorded = append(d.unrecorded, s)
+	d.giveBackOutdated(s)
 	d.meter.add(s.finishedAt)
 	d.waker.note(s)
 	if d.Spacing > 0 {
@@ -298,7 +307,7 @@ func (d *dispatcher) nextDemand(now time.Time) ledger.Demand {
 	}
 	free := d.pacer.usable(d.Concurrency - d.inFlight)
 	if d.breaker.isDown() {
-		return d.breaker.demandWhileDown(free-d.queue.len(), d.OrderBySubject)
+		return d.breaker.demandWhileDown(free - d.queue.len())
 	}
 	ahead := d.rowsAhead(now)
 	if d.queue.bytes >= mostBytesAhead {
@@ -393,6 +402,9 @@ func (d *dispatcher) finishExchange(v startedExchange) {
 		d.claimed[j] = true
 		d.queue.add(j, j.row.IsProbe || v.wasDown)
 		d.breaker.noteClaimed(j, v.wasDown, now)
+	}
+	for _, s := range d.unrecorded {
+		d.giveBackOutdated(s)
 	}
 	d.mayHaveMore = d.mayHaveMore || v.result.More
 	if v.mayEndCatchUp && !v.result.More && !d.waker.wakingAll && len(d.queue.retries) == 0 {

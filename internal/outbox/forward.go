@@ -48,6 +48,11 @@ func Forward(signing Signing, extra http.Header) func(ledger.OutboxRow, ledger.E
 	secrets := slices.Concat(signing.Secrets, secretsIn(extra))
 	return func(row ledger.OutboxRow, event ledger.Event) httpsend.Message {
 		m := unsignedMessage(row, event)
+		if signing.StandardWebhooks && ledger.HookContentType(event.Headers) == "form" {
+			// The standard's libraries parse the body as JSON.
+			m.Body = event.Payload()
+			m.Header.Set("Content-Type", "application/json")
+		}
 		maps.Copy(m.Header, extra)
 		signing.sign(m)
 		m.Secrets = secrets

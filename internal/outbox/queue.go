@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hookmend/hookmend/ledger"
@@ -71,6 +72,21 @@ func (q *queue) removeAll(keepUrgent bool) (removed []*job) {
 		for len(*jobs) > 0 {
 			removed = append(removed, q.removeFirst(jobs))
 		}
+	}
+	return removed
+}
+
+// removeIf removes the jobs that meet a condition.
+func (q *queue) removeIf(condition func(*job) bool) (removed []*job) {
+	for _, jobs := range []*[]*job{&q.urgent, &q.untried, &q.retries} {
+		*jobs = slices.DeleteFunc(*jobs, func(j *job) bool {
+			if !condition(j) {
+				return false
+			}
+			q.bytes -= j.row.Bytes
+			removed = append(removed, j)
+			return true
+		})
 	}
 	return removed
 }

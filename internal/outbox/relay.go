@@ -17,6 +17,7 @@ import (
 	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -35,10 +36,9 @@ type Destination struct {
 	Spacing time.Duration
 	// Final lists the answers that mean "seen, do not repeat". They finish a row, and make no dead letter.
 	Final []answer.Status
-	// OrderBySubject sends one event at a time for each subject, in order of arrival.
-	OrderBySubject bool
-	// SkipSuperseded withholds an event once the destination has taken a provably later one.
-	SkipSuperseded bool
+	Order ledger.Order
+	// Superseded says which events are withheld once the destination has taken a later one.
+	Superseded subject.WhenSuperseded
 	// CarriesAlerts marks an alert channel. There a Final answer makes a dead letter, since nobody was told.
 	// A message that is sent also deletes the earlier dead letters of its incident, which would arrive out of order.
 	CarriesAlerts bool

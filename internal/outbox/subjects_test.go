@@ -27,7 +27,7 @@ func receivePush(w *testworld.World, guid, branch string, n int, destinations ..
 func ordered(w *testworld.World, name string, schedule ...time.Duration) outbox.Destination {
 	d := destination(w, name, schedule...)
 	d.Concurrency = 8
-	d.OrderBySubject = true
+	d.Order = ledger.OrderSubject
 	return d
 }
 
@@ -87,6 +87,7 @@ func TestOrderingCoversEventsThatFailedBeforeItAndEndsWhenTheyAreDropped(t *test
 		w.Wait(time.Second)
 		stop()
 		receivePush(w, "held", "main", 2, "app")
+		testdb.Exec(w.T, w.Location, `UPDATE hookmend_outbox SET series = ''`) // as an earlier release left them
 		defer running(w, a, ordered(w, "app", time.Hour))()
 		w.Wait(2 * time.Second)
 		want.Equal(w.T, "taken", len(a.taken()), 0)
@@ -117,7 +118,6 @@ func TestAnEventIsWithheldOnlyAfterALaterOneGotA2xxFromTheSameDestination(t *tes
 	testworld.Each(t, func(w *testworld.World) {
 		a := &app{refusal: http.StatusConflict}
 		d := destination(w, "app", time.Hour)
-		d.SkipSuperseded = true
 		d.Final = []answer.Status{"409"}
 		receivePush(w, "later", "taken", 2, "app")
 		receivePush(w, "refused-later", "final", 2, "app")

@@ -55,6 +55,7 @@ func (s tryResult) hold() time.Duration {
 func (s tryResult) outcome() ledger.Outcome {
 	o := ledger.Outcome{
 		Row:     s.after,
+		About:   s.row.About,
 		Try:     ledger.Try{At: s.began, Code: s.result.Code, Duration: s.result.Took.Milliseconds()},
 		EndedAt: ledger.At(s.finishedAt),
 		IsFinal: s.gotThrough() && s.kind != answer.Taken,

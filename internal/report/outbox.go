@@ -107,6 +107,9 @@ func healthLines(d view.Destination, now ledger.Time) []string {
 		add("Paused since %s, until it is resumed.", when(h.PausedSince))
 	}
 	switch {
+	case h.UntriedSince > 0:
+		add("Down: rows wait, and none has been tried since %s.", when(h.UntriedSince))
+		add(view.UntriedCure)
 	case h.IsDown:
 		add("Down: nothing has got through since %s.", when(h.FailingSince))
 	case h.FailingSince > 0:

@@ -238,6 +238,9 @@ func (w problemWriter) ofDestination() ProblemWords {
 	waiting := "Waiting in the outbox: " + text.Count(w.Count, "event") + "."
 	switch w.Kind {
 	case view.ProblemDestinationDown:
+		if w.Destination.Health.UntriedSince > 0 {
+			return ProblemWords{What: name + " is down", Why: "Nothing has got through for " + w.lasted() + ". " + waiting, Next: view.UntriedCure}
+		}
 		return ProblemWords{
 			What: name + " is down",
 			Why:  "Nothing has got through for " + w.lasted() + ". " + waiting,

@@ -132,12 +132,17 @@ const (
 // stalledAfter is twice the time between probes, so a relay that is running has tried something by then.
 const stalledAfter = time.Minute
 
+// noticedWithin is how long a running relay may take to claim a row that is due.
+const noticedWithin = 2 * time.Second
+
 // DestinationHealth is how a destination is doing now.
 type DestinationHealth struct {
 	State        DestinationState `json:"state"`
 	PausedSince  ledger.Time      `json:"paused_since"`
 	HeldUntil    ledger.Time      `json:"held_until"`
 	FailingSince ledger.Time      `json:"failing_since"`
+	// UntriedSince is set if it is down because rows have been due since then, and no process has tried one.
+	UntriedSince ledger.Time `json:"untried_since,omitzero"`
 	// DownAt is when it counts as down unless something gets through. It is zero if it is not failing.
 	DownAt      ledger.Time `json:"down_at"`
 	LastSuccess ledger.Time `json:"last_success"`
@@ -168,11 +173,16 @@ func judgeDestination(record ledger.Destination, backlog ledger.Backlog, rows le
 	}
 	// Once its rows have been dropped, nothing more is tried, so an old failure would otherwise stand for ever.
 	isOwed := backlog.Depth+backlog.Dead > 0
+	downAfter := cmp.Or(record.DownAfter, ledger.DefaultDownAfter)
 	if record.FailingSince > 0 && isOwed {
 		h.FailingSince = record.FailingSince
-		h.DownAt = record.FailingSince.Add(cmp.Or(record.DownAfter, ledger.DefaultDownAfter))
-		h.IsDown = now >= h.DownAt
+		h.DownAt = record.FailingSince.Add(downAfter)
 	}
+	if since := untriedSince(record, backlog, rows, now); since > 0 && now.Sub(since) >= max(downAfter, noticedWithin) {
+		h.UntriedSince = since
+		h.DownAt = ledger.Earliest(h.DownAt, since.Add(downAfter))
+	}
+	h.IsDown = h.DownAt > 0 && now >= h.DownAt
 	switch {
 	case h.PausedSince > 0:
 		h.State = DestinationPaused
@@ -195,6 +205,30 @@ func judgeDestination(record ledger.Destination, backlog ledger.Backlog, rows le
 	}
 	return h
 }
+
+// untriedSince is since when a running serve would have tried one of a destination's rows, or zero if it has no reason to.
+// An alert channel is left out, since only the next run may send its rows.
+func untriedSince(record ledger.Destination, backlog ledger.Backlog, rows ledger.DestinationRows, now ledger.Time) ledger.Time {
+	if backlog.Depth == 0 || record.PausedSince > 0 || ledger.IsAlertChannel(backlog.Destination) {
+		return 0
+	}
+	since := max(backlog.Oldest, rows.ClaimedUntil, rows.LastFinalAt, record.LastSuccess, record.LastErrorAt, record.FreeSince)
+	switch {
+	case record.FailingSince == 0:
+		return max(since, rows.FirstDue)
+	case now.Sub(since) > stalledAfter:
+		return since // a destination that fails is probed, whether or not a row is due
+	}
+	return 0
+}
+
+// DownSince is when the trouble of a destination that is down began.
+func (h DestinationHealth) DownSince() ledger.Time {
+	return ledger.Earliest(h.FailingSince, h.UntriedSince)
+}
+
+// UntriedCure is what to do about rows that no process sends.
+const UntriedCure = "No running serve has this destination. Start one that has. If it was renamed, add the old name again, with event: none, until its rows have gone."
 
 // UnsentShown is the most waiting rows that are listed for one destination.
 const UnsentShown = 50

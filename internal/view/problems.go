@@ -216,7 +216,7 @@ func (d Destination) Problems() (problems []Problem) {
 	}
 	switch state := d.Health.State; {
 	case d.Health.IsDown:
-		add(Problem{Kind: ProblemDestinationDown, Count: d.Depth, Since: d.Health.FailingSince, HasLasted: true, isHidden: d.Depth == 0})
+		add(Problem{Kind: ProblemDestinationDown, Count: d.Depth, Since: d.Health.DownSince(), HasLasted: true, isHidden: d.Depth == 0})
 	case state == DestinationStalled:
 		add(Problem{Kind: ProblemStalled, Count: d.Depth, Since: d.OldestAt})
 	case d.Depth > 0 && (state == DestinationFailing || state == DestinationRetrying || state == DestinationHeld):

@@ -67,7 +67,7 @@ receiver:
   replicas: 2
   webhookPath: /webhooks/github # the whole path that GitHub delivers to; the Ingress follows it
   readinessPort: admin # or http, for a load balancer that copies the pod's readiness probe
-  extraArgs: [] # such as --forward=ci=http://ci/github
+  extraArgs: [] # such as --forward=ci=http://ci/github, or --forward-superseded=send
   extraEnv: []
   resources:
     requests: {cpu: 100m, memory: 128Mi}

@@ -1,0 +1,298 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/hookmend/hookmend/internal/group"
+	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/ledger/internal/sqldb"
+)
+
+// A destination's marks move with each 2xx, and every claim compares its rows with them. A final answer moves none.
+
+// eventsAsMarks returns a Mark for each of some received events. It is zero for one that has no subject.
+func eventsAsMarks(q sqldb.Querier, eventIDs []int64) ([]Mark, error) {
+	if len(eventIDs) == 0 {
+		return nil, nil
+	}
+	type row struct {
+		ID int64 `db:"id"`
+		Mark
+	}
+	// A join could be planned as a walk through all subjects. A subquery with a limit cannot.
+	rows, err := sqldb.All[row](q, `
+		SELECT e.id, e.guid, e.received_at AS at, s.subject, s.event, s.action, s.before_sha, s.after_sha, s.changed_at, s.attempt, s.state
+		FROM hookmend_events e CROSS JOIN `+
+		q.OnPostgres(`LATERAL (SELECT * FROM hookmend_subjects WHERE guid = e.guid LIMIT 1)`)+q.OnSQLite(`hookmend_subjects`)+` s
+		WHERE e.id IN `+numberList(eventIDs...)+` AND s.guid = e.guid AND s.subject <> ''`)
+	byID := make(map[int64]Mark, len(rows))
+	for _, r := range rows {
+		byID[r.ID] = r.Mark
+	}
+	marks := make([]Mark, len(eventIDs))
+	for i, id := range eventIDs {
+		marks[i] = byID[id]
+	}
+	return marks, err
+}
+
+// withholdStale finishes the claimed rows whose event is older than one that the destination has taken. It returns the others, with their About.
+func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([]ClaimedRow, error) {
+	if !slices.ContainsFunc(rows, func(row ClaimedRow) bool { return row.ReceiptID > 0 }) {
+		return rows, nil
+	}
+	eventIDs := make([]int64, len(rows))
+	for i, row := range rows {
+		eventIDs[i] = row.ReceiptID
+	}
+	events, err := eventsAsMarks(q, eventIDs)
+	if err != nil {
+		return nil, err
+	}
+	var judged []Mark
+	for i := range rows {
+		row := &rows[i]
+		row.About = events[i]
+		row.mayBeWithheld = c.rules.Superseded.Withholds(row.About.Event, row.About.Action)
+		if row.mayBeWithheld {
+			judged = append(judged, row.About)
+		}
+	}
+	marks, err := marksJudging(q, judged, c.recipient())
+	if err != nil {
+		return nil, err
+	}
+	var wanted []ClaimedRow
+	var withheld, withheldEvents []int64
+	for _, row := range rows {
+		later, err := c.reasonToWithhold(q, marks, row)
+		if err != nil {
+			return nil, err
+		}
+		if later == "" {
+			wanted = append(wanted, row)
+			continue
+		}
+		if err := skipRows(q, Skip{OutboxID: row.ID, Reason: SkipSuperseded, LaterGUID: later, At: now}); err != nil {
+			return nil, err
+		}
+		withheld = append(withheld, row.ID)
+		withheldEvents = append(withheldEvents, row.ReceiptID)
+	}
+	if err := rejudgeForwards(q, withheldEvents); err != nil {
+		return nil, err
+	}
+	return wanted, c.passTurns(q, withheld, now)
+}
+
+// reasonToWithhold returns the GUID of the later event for which a row is withheld, if there is one.
+//
+// Whoever asks for a resend is told what is stale, and it goes. But they did not choose to undo what has overtaken it since it failed.
+func (c *Claimer) reasonToWithhold(q sqldb.Querier, marks *markSet, row ClaimedRow) (laterGUID string, err error) {
+	if !row.mayBeWithheld {
+		return "", nil
+	}
+	mark, isStale := marks.superseding(row.About)
+	if !isStale || !strings.HasPrefix(row.EventID, resendPrefix) {
+		return mark.GUID, marks.err
+	}
+	// The || '' keeps both planners on the index of receipts.
+	wasOvertaken, err := sqldb.First[bool](q, `
+		SELECT TRUE FROM hookmend_tries t WHERE outbox_id = ? AND (at + 0 < ? OR at + 0 < (
+			SELECT max(tried_at) FROM hookmend_outbox
+			WHERE receipt_id > 0 AND receipt_id = (SELECT max(id + 0) FROM hookmend_events WHERE guid = ?)
+				AND destination || '' = t.destination AND state || '' = 'sent' AND skip_reason = '')) LIMIT 1`, row.ID, mark.At, mark.GUID)
+	if !wasOvertaken {
+		return "", err
+	}
+	return mark.GUID, nil
+}
+
+// MayBeStaleAfter reports whether the row should be judged again before it is sent, now that the destination has taken another.
+func (r *ClaimedRow) MayBeStaleAfter(taken *ClaimedRow) bool {
+	if !r.mayBeWithheld || r.About.Subject != taken.About.Subject {
+		return false
+	}
+	name, moves := taken.About.MovesMark()
+	noLinks := func(string) []string { return nil }
+	return moves && slices.Contains(r.About.JudgedBy(), name) && taken.About.Supersedes(r.About.Occurrence, noLinks)
+}
+
+func (c *Claimer) recipient() Recipient { return DestinationRecipient(c.rules.Name) }
+
+// StaleAt returns the GUIDs of those of a batch of received events that are older than one which a destination has taken.
+func (l *Ledger) StaleAt(ctx context.Context, destination string, eventIDs []int64) (guids []string, err error) {
+	q := l.db.Read(ctx)
+	events, err := eventsAsMarks(q, eventIDs)
+	if err != nil {
+		return nil, err
+	}
+	laterOf, err := supersededBy(q, DestinationRecipient(destination), events)
+	for _, e := range events {
+		if laterOf[e.GUID] != "" {
+			guids = append(guids, e.GUID)
+		}
+	}
+	return guids, err
+}
+
+// ForgetLostForwards takes back a destination's marks whose events got a 2xx and left no receipt, as after a restore.
+// The latest event that has a receipt becomes the mark. Those of the withheld forwards that are then no longer stale
+// lose their rows, so that a pass forwards them again. It reports whether there were any.
+func (l *Ledger) ForgetLostForwards(ctx context.Context, hookID int64, destination string, lost, withheld []Forward) (released bool, err error) {
+	claimer := l.NewClaimer(DestinationRules{Name: destination})
+	lostEvents, err := withFacts(l.db.Read(ctx), marksOfForwards(lost))
+	if err != nil {
+		return false, err
+	}
+	// Most of them are not marks, and looking first spares the inbox a wait for the lock.
+	marks := newMarkSet(l.db.Read(ctx))
+	if err := marks.load(claimer.recipient(), namesMovedBy(lostEvents)); err != nil {
+		return false, err
+	}
+	inDoubt := map[subject.MarkName]bool{}
+	for _, e := range lostEvents {
+		name, _ := e.MovesMark()
+		inDoubt[name] = true
+		if marks.byName[name].GUID != e.GUID {
+			continue
+		}
+		if err := claimer.write(ctx, func(q sqldb.Querier) error { return claimer.fallBackToReceipts(q, hookID, e) }); err != nil {
+			return false, err
+		}
+	}
+	wanted, err := claimer.noLongerStale(l.db.Read(ctx), withheld, inDoubt)
+	if err != nil {
+		return false, err
+	}
+	for batch := range slices.Chunk(wanted, sqldb.BatchSize) {
+		if err := l.db.Write(ctx, func(q sqldb.Querier) error { return releaseWithheld(q, hookID, batch) }); err != nil {
+			return false, err
+		}
+	}
+	return len(wanted) > 0, nil
+}
+
+func marksOfForwards(forwards []Forward) []Mark {
+	marks := make([]Mark, len(forwards))
+	for i, f := range forwards {
+		marks[i] = Mark{Occurrence: subject.Occurrence{GUID: f.Event.GUID}, At: f.Event.ReceivedAt}
+	}
+	return marks
+}
+
+// fallBackToReceipts replaces a mark with the latest event of its subject that has left a receipt, or with none.
+func (c *Claimer) fallBackToReceipts(q sqldb.Querier, hookID int64, lost Mark) error {
+	wereMarks, err := forgetArrivals(q, c.recipient(), []Mark{lost})
+	if len(wereMarks) == 0 {
+		return err
+	}
+	held, err := sqldb.All[Mark](q, `
+		SELECT guid, indexed_at AS at, subject, event, action, before_sha, after_sha, changed_at, attempt, state FROM hookmend_subjects s
+		WHERE subject_key = ? AND subject_key <> '' AND event || '' = ?
+			AND (SELECT proof FROM hookmend_deliveries d WHERE d.guid = s.guid AND d.hook_id + 0 = ?) = ?
+		ORDER BY changed_at DESC LIMIT ?`, lost.Subject.Key(), lost.Event, hookID, ByReceipt, subject.MostLinks)
+	if err != nil {
+		return err
+	}
+	slices.Reverse(held)
+	return moveMarks(q, c.recipient(), held)
+}
+
+// noLongerStale judges again those withheld forwards that one of some marks may have withheld.
+func (c *Claimer) noLongerStale(q sqldb.Querier, withheld []Forward, inDoubt map[subject.MarkName]bool) ([]Forward, error) {
+	events, err := withFacts(q, marksOfForwards(withheld))
+	if err != nil {
+		return nil, err
+	}
+	laterOf, err := supersededBy(q, c.recipient(), events)
+	isWanted := map[string]bool{}
+	for _, e := range events {
+		isWanted[e.GUID] = laterOf[e.GUID] == "" && slices.ContainsFunc(e.JudgedBy(), func(name subject.MarkName) bool { return inDoubt[name] })
+	}
+	return slices.DeleteFunc(slices.Clone(withheld), func(f Forward) bool { return !isWanted[f.Event.GUID] }), err
+}
+
+func releaseWithheld(q sqldb.Querier, hookID int64, batch []Forward) error {
+	var notes []ForwardNote
+	var rowIDs []int64
+	for _, f := range batch {
+		notes = append(notes, f.EndedWith(""))
+		rowIDs = append(rowIDs, f.Row.ID)
+	}
+	if err := deleteOutboxRows(q, rowIDs); err != nil {
+		return err
+	}
+	return saveForwardNotes(q, hookID, notes...)
+}
+
+// PruneDestinationMarks deletes the marks from before a time, unless something older could still be sent:
+// an unsent row or a dead letter about the mark's subject, or a delivery or an audited event that has yet to reach the inbox.
+func (l *Ledger) PruneDestinationMarks(ctx context.Context, before Time) error {
+	q := l.db.Read(ctx)
+	owedSince, err := sqldb.First[Time](q, `
+		SELECT COALESCE(min(at), 0) FROM (
+			SELECT (SELECT min(first_at) FROM hookmend_deliveries WHERE hook_id = h.id AND settled_at = 0) AS at FROM hookmend_hooks h
+			UNION ALL
+			SELECT (SELECT min(happened_at) FROM hookmend_facts WHERE hook_id = h.id AND status = 'missing') FROM hookmend_hooks h
+		) AS owed`)
+	if err != nil {
+		return err
+	}
+	before = Earliest(before, owedSince)
+	names, err := sqldb.All[string](q, `SELECT name FROM hookmend_destinations`)
+	for _, name := range names {
+		if err := l.pruneMarksOfDestination(ctx, name, before); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (l *Ledger) pruneMarksOfDestination(ctx context.Context, destination string, before Time) error {
+	of := DestinationRecipient(destination)
+	subjectsOfRows := `SELECT lower(COALESCE(NULLIF(series, ''), ` + seriesOfEvent(`receipt_id`) + `)) FROM hookmend_outbox WHERE destination = ?`
+	for ctx.Err() == nil {
+		names, err := sqldb.All[string](l.db.Read(ctx), `
+			SELECT name FROM hookmend_marks WHERE recipient = ? AND at < ? AND lower(subject) NOT IN (
+				`+subjectsOfRows+` AND state = 'unsent' UNION `+subjectsOfRows+` AND state = 'dead')
+			LIMIT ?`, of, before, destination, destination, sqldb.BatchSize)
+		if err != nil || len(names) == 0 {
+			return err
+		}
+		if err := l.db.Exec(ctx, `DELETE FROM hookmend_marks WHERE recipient = ? AND name IN (?) AND at + 0 < ?`, of, names, before); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// seedDestinationMarks gives each destination the marks of what it has taken.
+func (l *Ledger) seedDestinationMarks(ctx context.Context) error {
+	for batch, err := range inBatches(func(last OutboxRow) ([]OutboxRow, error) {
+		return sqldb.All[OutboxRow](l.db.Read(ctx), `
+			SELECT id, destination, receipt_id FROM hookmend_outbox
+			WHERE id > ? AND receipt_id + 0 > 0 AND state = 'sent' AND skip_reason = '' ORDER BY id LIMIT ?`, last.ID, sqldb.BatchSize)
+	}) {
+		if err != nil {
+			return err
+		}
+		for _, rows := range group.By(batch, func(row OutboxRow) string { return row.Destination }) {
+			var eventIDs []int64
+			for _, row := range rows {
+				eventIDs = append(eventIDs, row.ReceiptID)
+			}
+			arrivals, err := eventsAsMarks(l.db.Read(ctx), eventIDs)
+			if err != nil {
+				return err
+			}
+			claimer := l.NewClaimer(DestinationRules{Name: rows[0].Destination})
+			if err := claimer.write(ctx, func(q sqldb.Querier) error { return moveMarks(q, claimer.recipient(), arrivals) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
