@@ -216,7 +216,6 @@ func (j *threadJudge) doubt(guid string, why Doubt) {
 	}
 }
 
-// learnOwnFacts needs an event's own detail only if something has arrived since.
 func (j *threadJudge) learnOwnFacts(batch []Delivery) error {
 	var logged []Delivery
 	for _, d := range batch {
@@ -233,20 +232,9 @@ func (j *threadJudge) learnOwnFacts(batch []Delivery) error {
 		return err
 	}
 	if unknown := without(logged, known); len(unknown) > 0 {
-		newest, err := j.newestArrival()
+		learnt, err := j.readOwn(unknown)
 		if err != nil {
 			return err
-		}
-		isNewest := func(d Delivery) bool { return newest < mayPrecede(d.FirstAt) }
-		if !j.AlwaysReadsPushes || j.thread.Event != "push" {
-			unknown = slices.DeleteFunc(unknown, isNewest)
-		}
-		learnt, unread, err := j.read(j.Read, j.Logs[0], unknown)
-		if err != nil {
-			return err
-		}
-		for _, d := range slices.DeleteFunc(unread, isNewest) {
-			j.doubt(d.GUID, d.Doubt)
 		}
 		known = append(known, learnt...)
 	}
@@ -255,6 +243,34 @@ func (j *threadJudge) learnOwnFacts(batch []Delivery) error {
 	}
 	j.events = append(j.events, slices.DeleteFunc(known, func(e Mark) bool { return e.Subject == "" })...)
 	return nil
+}
+
+// readOwn needs an event's own detail only if something has arrived since.
+func (j *threadJudge) readOwn(unknown []Delivery) ([]Mark, error) {
+	newest, err := j.newestArrival()
+	if err != nil {
+		return nil, err
+	}
+	var needed, unneeded []Delivery
+	for _, d := range unknown {
+		if newest >= mayPrecede(d.FirstAt) {
+			needed = append(needed, d)
+		} else if j.AlwaysReadsPushes && d.Event == "push" {
+			unneeded = append(unneeded, d)
+		}
+	}
+	learnt, unread, err := j.read(j.Read, j.Logs[0], needed)
+	for _, d := range unread {
+		j.doubt(d.GUID, d.Doubt)
+	}
+	if err != nil || len(unneeded) == 0 {
+		return learnt, err
+	}
+	if _, err := j.Read(unneeded); err != nil {
+		return nil, err
+	}
+	others, err := deliveriesWithFacts(j.q, unneeded)
+	return append(learnt, others...), err
 }
 
 func without(deliveries []Delivery, events []Mark) []Delivery {

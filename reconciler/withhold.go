@@ -274,7 +274,8 @@ func (p *pass) inquiryInto(ctx context.Context, deliveries []ledger.Delivery, ne
 			return read(some)
 		},
 		PassedOver: func(d ledger.Delivery) {
-			if subject.CanUndoWork(d.Event) {
+			cannotBeSent := d.SettledAt == 0 && !d.Saved && p.rules.HasExpired(d, p.now())
+			if subject.CanUndoWork(d.Event) && !cannotBeSent {
 				w.passedOver[d.GUID] = true
 			}
 		},
