@@ -98,6 +98,8 @@ type Rules struct {
 	Since, Until Time
 	GUIDs        []string
 	RetryNow     bool
+	// ForwardedLate has the GUIDs that the inbox received before Since, and Destination took after it.
+	ForwardedLate map[string]bool
 	// ReceiverFilter is the filter of the hook's own receiver. In a pass by hand, it applies as well as Filter.
 	ReceiverFilter Filter
 	Horizon        Time // the log is read from here to the present
@@ -248,8 +250,9 @@ func WhyOwed(d Delivery) string {
 }
 
 // IsInRange reports whether a delivery is in the range that the pass acts on and reports.
+// That takes in an older one which got through in that time, since a backup from before then lacks it too.
 func (r Rules) IsInRange(d Delivery) bool {
-	return r.Since == 0 || d.FirstRead && d.FirstAt >= r.Since
+	return r.Since == 0 || d.FirstRead && (max(d.FirstAt, d.OKAt) >= r.Since || r.ForwardedLate[d.GUID])
 }
 
 // SkipReason gives the reason to skip a delivery, or "".

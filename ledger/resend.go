@@ -38,6 +38,14 @@ func (l *Ledger) StoredEventsSince(ctx context.Context, since Time, upTo int64) 
 	})
 }
 
+// ForwardedLate returns the GUIDs of a hook's events that were received before a time, and forwarded to a destination after it.
+func (l *Ledger) ForwardedLate(ctx context.Context, hook Hook, destination string, at Time) ([]string, error) {
+	return sqldb.All[string](l.db.Read(ctx), `
+		SELECT DISTINCT e.guid FROM hookmend_outbox o JOIN hookmend_events e ON e.id = o.receipt_id
+		WHERE o.destination = ? AND o.state = 'sent' AND o.tried_at >= ? AND e.received_at < ? AND e.source = ?`,
+		destination, at, at, SourceOf(hook.Kind, hook.GitHubID))
+}
+
 // QueuedEvents returns those of some events that have an unsent row for a destination, by their ids.
 func (l *Ledger) QueuedEvents(ctx context.Context, destination string, eventIDs []int64) ([]int64, error) {
 	return queuedEvents(l.db.Read(ctx), destination, eventIDs)

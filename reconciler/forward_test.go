@@ -243,6 +243,22 @@ func TestSinceRefillsARestoredDatabaseWithWhatTheDestinationMayStillSee(t *testi
 	})
 }
 
+func TestSinceAlsoRefillsWhatWasReceivedBeforeTheBackupAndForwardedAfterIt(t *testing.T) {
+	eachBehindInbox(t, func(w *behindInbox) {
+		w.pushes(1, fakegithub.Take)
+		late := w.pushes(1, fakegithub.Swallow)[0]
+		w.Wait(time.Minute)
+		backedUpAt := time.Now()
+		w.Sink.Always(fakegithub.Take)
+		w.passAfter(time.Hour)
+		want.Equal(w.T, "taken before the restore", w.Sink.Took(late), 1)
+		w.Sink.Lose(late)
+
+		w.passAfter(time.Hour, func(o *reconciler.Options) { o.Since = backedUpAt })
+		want.Equal(w.T, "taken after it", w.Sink.Took(late), 1)
+	})
+}
+
 func TestGitHubIsAskedOnlyForWhatTheInboxLacksOrWithoutADestination(t *testing.T) {
 	eachBehindInbox(t, func(w *behindInbox) {
 		held := w.pushes(1, fakegithub.Swallow)[0]

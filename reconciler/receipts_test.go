@@ -59,6 +59,21 @@ func TestOnlySinceRefillsARestoredDatabase(t *testing.T) {
 	})
 }
 
+func TestSinceAlsoRefillsWhatFailedBeforeTheBackupAndWasRecoveredAfterIt(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.Emit(1, fakegithub.Take)
+		recovered := w.Emit(2, fakegithub.Down)
+		w.Wait(5 * time.Hour)
+		w.Sink.Always(fakegithub.Take)
+		w.Passes(time.Minute, time.Minute, nil)
+		w.Sink.Lose(recovered...)
+		w.Wait(time.Hour)
+		wantCounts(w, w.Pass(since(2*time.Hour)), counts{Requested: 2, Recovered: 2})
+		want.Equal(w.T, "held", w.Sink.Count(), 3)
+	})
+}
+
 func TestAProxyThatSwallowsEverythingGetsThreeRequests(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Options.ReceiptSource = w.Sink

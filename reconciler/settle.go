@@ -173,33 +173,65 @@ func (p *pass) reopenLost() error {
 	if p.rules.Since == 0 || p.receipts.source == nil {
 		return nil
 	}
-	now := p.now()
-	from := max(p.rules.Since, now.Add(-p.rules.Window))
+	from := max(p.rules.Since, p.now().Add(-p.rules.Window))
 	if p.rules.Destination != "" {
 		from = p.rules.Since // the inbox outlasts the window
+		if err := p.reopenForwardedLate(); err != nil {
+			return err
+		}
 	}
 	for batch, err := range p.ledger.Settled(p.ctx, p.hook.ID, from) {
 		if err != nil {
 			return err
 		}
-		receiptOf := p.receipts.ask(p.ctx, ledger.GUIDsOf(batch))
-		inInbox, err := p.heldByInbox(ledger.GUIDsOf(batch))
-		if err != nil {
-			return err
-		}
-		var lost []int64
-		for _, d := range batch {
-			event, isHeld := inInbox[d.GUID]
-			canBeSent := !p.rules.HasExpired(d, now) || isHeld && !event.Pruned
-			if receiptOf(d) == absent && canBeSent && p.rules.mayReopen(d, now) {
-				lost = append(lost, d.ID)
-			}
-		}
-		if err := p.ledger.Reopen(p.ctx, p.lease, lost, ledger.CauseMissing); err != nil {
+		if err := p.reopenLostAmong(batch); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// reopenForwardedLate is for the deliveries that GitHub's log dates before --since, although the application took them after it.
+func (p *pass) reopenForwardedLate() error {
+	guids, err := p.run.origin.ForwardedLate(p.ctx, p.hook, p.rules.Destination, p.rules.Since)
+	if err != nil {
+		return err
+	}
+	p.rules.ForwardedLate = map[string]bool{}
+	for _, guid := range guids {
+		p.rules.ForwardedLate[guid] = true
+	}
+	for some := range slices.Chunk(guids, ledger.BatchSize) {
+		if err := p.copyForDryRun(some); err != nil {
+			return err
+		}
+		batch, err := p.ledger.HookDeliveries(p.ctx, p.hook.ID, some)
+		if err != nil {
+			return err
+		}
+		if err := p.reopenLostAmong(where(batch, func(d ledger.Delivery) bool { return d.SettledAt > 0 })); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) reopenLostAmong(settled []ledger.Delivery) error {
+	now := p.now()
+	receiptOf := p.receipts.ask(p.ctx, ledger.GUIDsOf(settled))
+	inInbox, err := p.heldByInbox(ledger.GUIDsOf(settled))
+	if err != nil {
+		return err
+	}
+	var lost []int64
+	for _, d := range settled {
+		event, isHeld := inInbox[d.GUID]
+		canBeSent := !p.rules.HasExpired(d, now) || isHeld && !event.Pruned
+		if receiptOf(d) == absent && canBeSent && p.rules.mayReopen(d, now) {
+			lost = append(lost, d.ID)
+		}
+	}
+	return p.ledger.Reopen(p.ctx, p.lease, lost, ledger.CauseMissing)
 }
 
 func (r rules) mayReopen(d ledger.Delivery, now ledger.Time) bool {
