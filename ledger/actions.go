@@ -29,6 +29,7 @@ const (
 	ActionRetry     ActionKind = "retry" // outbox retry, for dead letters
 	ActionDismiss   ActionKind = "dismiss"
 	ActionUndo      ActionKind = "undo" // dismiss --undo
+	ActionForget    ActionKind = "forget"
 	ActionPause     ActionKind = "pause"
 	ActionResume    ActionKind = "resume"
 )

@@ -13,8 +13,9 @@ type Alert struct {
 	Subject   string `db:"subject"`
 	Name      string `db:"name"` // the subject, for people
 	Kind      string `db:"kind"`
-	Incident  string `db:"incident"` // shared by the alerts that were told in one message; empty until it is told
-	Channels  string `db:"channels"` // that were told, with spaces between
+	Incident  string `db:"incident"`  // shared by the alerts that were told in one message; empty until it is told
+	Channels  string `db:"channels"`  // that were told, with spaces between
+	Addresses string `db:"addresses"` // a digest of where each of those sends, with spaces between
 	Cause     string `db:"cause"`
 	StartedAt Time   `db:"started_at"`
 	NewsAt    Time   `db:"news_at"` // of the newest thing that has been told
@@ -23,7 +24,7 @@ type Alert struct {
 	View      string `db:"seen_with"` // its owner: a named receiver, or the filter or scope of the run that last saw it
 }
 
-const alertColumns = `subject, name, kind, incident, channels, cause, started_at, news_at, repeats, seen_at, seen_with`
+const alertColumns = `subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with`
 
 // ChangeAlerts lets decide replace the firing alerts, and commits them with the messages that tell of the change.
 // Callers take turns, so two passes cannot both fire one alert.
@@ -91,8 +92,8 @@ func writeAlerts(q sqldb.Querier, before, after []Alert) error {
 func insertAlerts(q sqldb.Querier, alerts []Alert) error {
 	for batch := range slices.Chunk(alerts, alertsPerInsert) {
 		err := sqldb.Insert(q, `
-			INSERT INTO hookmend_alerts (subject, name, kind, incident, channels, cause, started_at, news_at, repeats, seen_at, seen_with)
-			VALUES (:subject, :name, :kind, :incident, :channels, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with)`, batch)
+			INSERT INTO hookmend_alerts (subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with)
+			VALUES (:subject, :name, :kind, :incident, :channels, :addresses, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with)`, batch)
 		if err != nil {
 			return err
 		}

@@ -122,6 +122,9 @@ func (r Rules) unread(hook Hook, now Time) Range {
 		return Range{From: r.Since, To: min(edge, cmp.Or(r.Until, edge))}
 	case hook.Reading.Accounted == 0:
 		return Range{}
+	case hook.Trouble == Gone && hook.GoneAt.Sub(hook.Reading.Accounted) <= 2*r.Grace:
+		// Every deleted hook takes with it the minutes since its last pass, and the problem of its going has said so.
+		return Range{}
 	case hook.Trouble == Gone:
 		edge = min(edge, hook.GoneAt)
 	}

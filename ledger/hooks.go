@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,8 +59,10 @@ type Hook struct {
 	// Both are empty for a hook of no named receiver.
 	Receiver   string `db:"receiver"`
 	ConfigFile string `db:"config_file"`
-	// ClaimedAt is when that receiver took the hook, or last read its log.
+	// ClaimedAt is when that receiver took the hook, or last read its log. Without a receiver, it is the last pass of a scheduled run.
 	ClaimedAt Time `db:"claimed_at"`
+	// ForgottenAt is when somebody said that the hook is no longer wanted. A run that takes it up again sets it to zero.
+	ForgottenAt Time `db:"forgotten_at"`
 
 	ReceiptsUse
 	// URLChangedAt is when the inbox may have stopped getting the hook's deliveries.
@@ -143,7 +144,7 @@ func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 
 const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
 	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered,
-	receiver, claimed_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at, outdated_states`
+	receiver, claimed_at, forgotten_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at, outdated_states`
 
 // hookWithFile is what a query of hookmend_hooks selects or returns to fill a Hook.
 const hookWithFile = hookColumns + `,
@@ -197,7 +198,7 @@ func (h Hook) FreeAt() Time { return h.ClaimedAt.Add(ClaimLifetime) }
 
 // ClaimAdvice says what to do about a hook that a second receiver has selected.
 func (h Hook) ClaimAdvice() string {
-	return fmt.Sprintf("select it in only one of them, or go back to the name %s if you renamed that; it is free at %s, unless %[1]s reads it again",
+	return fmt.Sprintf("select it in only one of them, or run hookmend forget --receiver %s if that is no longer wanted; it is free at %s, unless %[1]s reads it again",
 		h.Receiver, h.FreeAt())
 }
 
@@ -223,29 +224,23 @@ func (h Hook) goneSince() Time {
 	return 0
 }
 
-// RegisterReceiver records a named receiver and the path of its file.
+// RegisterReceiver records a named receiver and the path of its file. One that was forgotten is wanted again.
 func (l *Ledger) RegisterReceiver(ctx context.Context, name, configFile string, now Time) error {
 	return l.db.Exec(ctx, `
 		INSERT INTO hookmend_receivers AS r (name, config_file, added_at) VALUES (?, ?, ?)
-		ON CONFLICT (name) DO UPDATE SET config_file = excluded.config_file WHERE r.config_file <> excluded.config_file`, name, configFile, now)
+		ON CONFLICT (name) DO UPDATE
+		SET config_file = excluded.config_file, added_at = COALESCE(NULLIF(r.added_at, 0), excluded.added_at), forgotten_at = 0
+		WHERE r.config_file <> excluded.config_file OR r.forgotten_at > 0`, name, configFile, now)
 }
 
-// GiveHook gives a hook to a receiver. With no name, it then belongs to none.
-func (l *Ledger) GiveHook(ctx context.Context, hookID int64, receiver string, now Time) error {
-	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET receiver = ?, claimed_at = ? WHERE id = ?`, receiver, now, hookID)
+// GiveHook gives a hook to a receiver. With no name, it then belongs to none. One that was forgotten is wanted again.
+func (l *Ledger) GiveHook(ctx context.Context, hookID int64, receiver string, claimedAt Time) error {
+	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET receiver = ?, claimed_at = ?, forgotten_at = 0 WHERE id = ?`, receiver, claimedAt, hookID)
 }
 
 // RenewClaims records that a receiver has read those of these hooks that are its own.
 func (l *Ledger) RenewClaims(ctx context.Context, receiver string, hookIDs []int64, now Time) error {
-	for batch := range slices.Chunk(hookIDs, sqldb.BatchSize) {
-		q := l.db.Single(ctx)
-		err := q.Exec(`UPDATE hookmend_hooks SET claimed_at = ? WHERE id IN (SELECT id FROM hookmend_hooks WHERE receiver = ? AND id IN (?)`+inLockOrder(q)+`)`,
-			now, receiver, batch)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return changeHooks(l.db.Single(ctx), hookIDs, `claimed_at = ?`, `receiver = ? AND forgotten_at = 0`, now, receiver)
 }
 
 // LeasePeriod is how long a lease outlives its last renewal.
@@ -305,6 +300,11 @@ func (h Hook) Replaces(gone Hook) bool {
 		return false
 	}
 	return h.mayServe(gone) || gone.mayServe(h)
+}
+
+// MakesNeedless reports whether h is in use, came after a deleted hook, and can be told of all that that one was.
+func (h Hook) MakesNeedless(gone Hook) bool {
+	return h.Trouble != Gone && h.ForgottenAt == 0 && h.ID > gone.ID && h.Replaces(gone) && h.mayServe(gone)
 }
 
 // mayServe reports whether h can be told of the events of all the repositories that another hook serves.

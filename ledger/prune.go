@@ -79,13 +79,11 @@ func (l *Ledger) PruneListings(ctx context.Context, before Time) error {
 	return l.db.Single(context.WithoutCancel(ctx)).Exec(`DELETE FROM hookmend_listings WHERE checked_at < ?`, before)
 }
 
-// PruneReceivers forgets the named receivers, other than running, that have neither run nor read a hook since a time.
+// PruneReceivers deletes the named receivers that were forgotten before a time.
 // Their alerts and messages go too, since nobody has their channels any more. Their hooks stay, and belong to no receiver.
-func (l *Ledger) PruneReceivers(ctx context.Context, running string, before Time) error {
+func (l *Ledger) PruneReceivers(ctx context.Context, before Time) error {
 	uncancelledCtx := context.WithoutCancel(ctx)
-	names, err := sqldb.All[string](l.db.Read(uncancelledCtx), `
-		SELECT name FROM hookmend_receivers r WHERE name NOT IN ('', ?) AND added_at < ? AND ended_at < ?
-			AND NOT EXISTS (SELECT 1 FROM hookmend_hooks WHERE receiver = r.name AND claimed_at >= ?)`, running, before, before, before)
+	names, err := sqldb.All[string](l.db.Read(uncancelledCtx), `SELECT name FROM hookmend_receivers WHERE forgotten_at BETWEEN 1 AND ?`, before)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/hookmend/hookmend/internal/text"
@@ -33,6 +34,8 @@ type ReceiverRun struct {
 	ConfigFile  string `db:"config_file"`
 	EndedAt     Time   `db:"ended_at"`
 	SucceededAt Time   `db:"succeeded_at"`
+	AddedAt     Time   `db:"added_at"`
+	ForgottenAt Time   `db:"forgotten_at"` // zero while it is wanted
 }
 
 // RecordReceiverRun records the end of a run of a named receiver.
@@ -48,7 +51,49 @@ func (l *Ledger) RecordReceiverRun(ctx context.Context, receiverName string, run
 // ReceiverRuns returns the last run of each named receiver, by name.
 func (l *Ledger) ReceiverRuns(ctx context.Context) ([]ReceiverRun, error) {
 	return sqldb.All[ReceiverRun](l.db.Read(ctx), `
-		SELECT name, config_file, ended_at, succeeded_at FROM hookmend_receivers WHERE name <> '' ORDER BY name`)
+		SELECT name, config_file, ended_at, succeeded_at, added_at, forgotten_at FROM hookmend_receivers WHERE name <> '' ORDER BY name`)
+}
+
+// InheritHooks moves hooks from a receiver to the one that has taken its place. If that leaves it none, it is forgotten.
+func (l *Ledger) InheritHooks(ctx context.Context, from, to string, hookIDs []int64, now Time) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := changeHooks(q, hookIDs, `receiver = ?, claimed_at = ?`, `receiver = ?`, to, now, from); err != nil {
+			return err
+		}
+		return q.Exec(`
+			UPDATE hookmend_receivers SET forgotten_at = ? WHERE name = ? AND forgotten_at = 0
+				AND NOT EXISTS (SELECT 1 FROM hookmend_hooks WHERE receiver = ? AND forgotten_at = 0)`, now, from, from)
+	})
+}
+
+// Retire marks receivers and hooks as forgotten, and frees the hooks for any receiver. It deletes nothing of their history.
+// The alerts that those receivers left unsent go, since nobody will send them.
+func (l *Ledger) Retire(ctx context.Context, receivers []string, hookIDs []int64, now Time) error {
+	err := l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := changeHooks(q, hookIDs, `forgotten_at = ?, claimed_at = 0`, `forgotten_at = 0`, now); err != nil || len(receivers) == 0 {
+			return err
+		}
+		return q.Exec(`UPDATE hookmend_receivers SET forgotten_at = ? WHERE forgotten_at = 0 AND name IN (?)`, now, receivers)
+	})
+	for _, name := range receivers {
+		if err == nil {
+			err = l.prune(ctx, l.deletingOutboxRows(ctx), `
+				SELECT id FROM hookmend_outbox WHERE destination IN (?) AND state IN ('unsent', 'dead')
+					AND created_at < (SELECT forgotten_at FROM hookmend_receivers WHERE name = ?)`, AlertChannels(name), name)
+		}
+	}
+	return err
+}
+
+// changeHooks sets columns of those of the hooks that meet a condition. args are those of set, and then those of the condition.
+func changeHooks(q sqldb.Querier, hookIDs []int64, set, condition string, args ...any) error {
+	for batch := range slices.Chunk(slices.Sorted(slices.Values(hookIDs)), sqldb.BatchSize) {
+		chosen := `SELECT id FROM hookmend_hooks WHERE ` + condition + ` AND id IN (?)` + inLockOrder(q)
+		if err := q.Exec(`UPDATE hookmend_hooks SET `+set+` WHERE id IN (`+chosen+`)`, append(args, batch)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // How much of a run's error is kept.

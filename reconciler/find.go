@@ -246,6 +246,14 @@ func (f *finder) missed(hook ledger.Hook) (missed bool, cause error) {
 	return true, nil
 }
 
+// selected reports whether a known hook was found, or would have been if it had not been deleted.
+func (f *finder) selected(hook ledger.Hook) bool {
+	if missed, cause := f.missed(hook); missed {
+		return cause == nil
+	}
+	return slices.ContainsFunc(f.found, func(found Found) bool { return sameHook(found.Hook, hook) })
+}
+
 // isGone tells a hook that was deleted since it was listed from one that the credential may not read: both answer 404.
 func (f *finder) isGone(ctx context.Context, client *ghapi.Client, hook ghapi.Hook, readErr error) bool {
 	if !isNotFound(readErr) {

@@ -60,6 +60,10 @@ type Receiver struct {
 	ConfigFile string // the path of the file that defines it, for the commands that hookmend suggests
 	// ByHand is set when the options are not the receiver's usual ones. The run sends, but claims and redefines nothing.
 	ByHand bool
+	// InFile names every receiver that the file now has, so that a renamed one can take its hooks at once.
+	InFile []string
+	// Scheduled marks a run with only flags that looks after its hooks. For a day after it, one that is not marked is by hand there.
+	Scheduled bool
 }
 
 // Never turns off Options.RescueAfter or Options.Keep.

@@ -31,9 +31,12 @@ func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal erro
 		given = byHand
 	}
 	now := r.clock.now()
-	isFree := (hook.Receiver == "" || now >= hook.FreeAt()) && !r.clock.isWrong()
+	isClaimed := now < hook.FreeAt()
+	isFree := (hook.Receiver == "" || !isClaimed) && !r.clock.isWrong()
 	switch {
-	case hook.Receiver == receiver.Name:
+	case hook.Receiver == "" && receiver.Name == "" && isClaimed && !receiver.Scheduled:
+		return byHand, nil
+	case hook.Receiver == receiver.Name, receiver.ByHand && presence == listed && slices.Contains(r.predecessors, hook.Receiver):
 		return given, nil
 	case hook.Receiver == "" && (presence == listed || now.Sub(hook.PassedAt) >= ledger.ClaimLifetime):
 		return given, nil
@@ -48,13 +51,60 @@ func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal erro
 	return outsider, fmt.Errorf("it belongs to receiver %s, so receiver %s left it alone: %s", hook.Receiver, receiver.Name, hook.ClaimAdvice())
 }
 
-// registerReceiver records a named receiver and its file.
+// registerReceiver records a named receiver and its file, and finds out whose place it takes.
 func (r *run) registerReceiver() error {
+	receiver := r.options.Receiver
+	if receiver.Name == "" {
+		return nil
+	}
+	earlier, err := r.origin.ReceiverRuns(r.uncancelledCtx)
+	r.predecessors = receiver.Predecessors(earlier)
+	if err != nil || !receiver.claims() {
+		return err
+	}
+	return r.ledger.RegisterReceiver(r.uncancelledCtx, receiver.Name, receiver.ConfigFile, r.clock.now())
+}
+
+// Predecessors names those of a ledger's receivers whose hooks this one may take at once: they came from its file, and have left it.
+// Only a new receiver has any, so two teams whose files have one path cannot take turns at a hook. It is new until a run has succeeded.
+func (r Receiver) Predecessors(known []ledger.ReceiverRun) (names []string) {
+	i := slices.IndexFunc(known, func(k ledger.ReceiverRun) bool { return k.Name == r.Name })
+	if len(r.InFile) == 0 || i >= 0 && known[i].SucceededAt > 0 {
+		return nil
+	}
+	for _, other := range known {
+		cameEarlier := i < 0 || known[i].AddedAt == 0 || other.AddedAt < known[i].AddedAt
+		if cameEarlier && other.ConfigFile == r.ConfigFile && !slices.Contains(r.InFile, other.Name) {
+			names = append(names, other.Name)
+		}
+	}
+	return names
+}
+
+// inheritHooks takes from the receiver's predecessors the hooks that it selects, deleted ones too, and changes known to match.
+// It waits for no lease, since a pass that began under the old name may outlast the one run in which this receiver is new.
+func (r *run) inheritHooks(known []ledger.Hook) error {
 	receiver := r.options.Receiver
 	if !receiver.claims() {
 		return nil
 	}
-	return r.ledger.RegisterReceiver(r.uncancelledCtx, receiver.Name, receiver.ConfigFile, r.clock.now())
+	now := r.clock.now()
+	for _, former := range r.predecessors {
+		var hookIDs []int64
+		for i, hook := range known {
+			if hook.Receiver == former && r.finder.selected(hook) {
+				hookIDs = append(hookIDs, hook.ID)
+				known[i].Receiver, known[i].ConfigFile, known[i].ClaimedAt = receiver.Name, receiver.ConfigFile, now
+			}
+		}
+		if len(hookIDs) == 0 {
+			continue
+		}
+		if err := r.ledger.InheritHooks(r.uncancelledCtx, former, receiver.Name, hookIDs, now); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *pass) takesPart() bool { return p.role != outsider }
@@ -62,25 +112,33 @@ func (p *pass) takesPart() bool { return p.role != outsider }
 // takeRole settles the pass's role, now that it has the lease. An owner takes the hook over from whoever had it.
 func (p *pass) takeRole() error {
 	p.role, p.refusal = p.run.roleFor(p.hook, p.presence)
-	if receiver := p.run.options.Receiver; p.role == owner && p.hook.Receiver != receiver.Name {
-		if err := p.ledger.GiveHook(p.ctx, p.hook.ID, receiver.Name, p.now()); err != nil {
+	receiver := p.run.options.Receiver
+	isWantedAgain := p.hook.ForgottenAt > 0 && p.presence == listed && !p.run.options.Narrow()
+	if p.role == owner && (p.hook.Receiver != receiver.Name || isWantedAgain) {
+		var claimedAt ledger.Time
+		if receiver.claims() {
+			claimedAt = p.now()
+		}
+		if err := p.ledger.GiveHook(p.ctx, p.hook.ID, receiver.Name, claimedAt); err != nil {
 			p.role = byHand // the hook is not the run's own, so it must redefine nothing
 			return err
 		}
-		p.hook.Receiver, p.hook.ConfigFile = receiver.Name, receiver.ConfigFile
+		p.hook.Receiver, p.hook.ConfigFile, p.hook.ForgottenAt = receiver.Name, receiver.ConfigFile, 0
 	}
 	p.rules.opensGaps = p.role == owner
 	return nil
 }
 
 // renewClaims records which of its hooks a named receiver has read in this run.
+// A scheduled run with only flags also claims those that it could not read, or a run by hand would end their trouble.
 func (r *run) renewClaims(ctx context.Context, passes []*pass) error {
 	receiver := r.options.Receiver
-	if !receiver.claims() || r.clock.isWrong() {
+	isScheduled := receiver.Name == "" && receiver.Scheduled && !receiver.ByHand && !r.options.Narrow()
+	if !receiver.claims() && !isScheduled || r.clock.isWrong() {
 		return nil
 	}
-	read := where(passes, func(p *pass) bool { return p.result.read.reached })
-	return r.ledger.RenewClaims(ctx, receiver.Name, hookIDsOf(read), r.clock.now())
+	claimed := where(passes, func(p *pass) bool { return p.result.read.reached || isScheduled })
+	return r.ledger.RenewClaims(ctx, receiver.Name, hookIDsOf(claimed), r.clock.now())
 }
 
 func hookIDsOf(passes []*pass) []int64 {
@@ -105,7 +163,10 @@ func (p *pass) keepToReceiversRules() error {
 	if p.run.options.Receiver.ByHand {
 		return nil
 	}
-	p.rules.ReceiverFilter = stored.Filter
+	// A schedule with only flags has no file to bring, so naming events is the one way to ask for those that it leaves out.
+	if p.hook.Receiver != "" || len(p.rules.Filter.Events) == 0 {
+		p.rules.ReceiverFilter = stored.Filter
+	}
 	p.rules.Filter.Superseded = cmp.Or(p.rules.Filter.Superseded, stored.Filter.Superseded)
 	p.rules.Filter.FinalStatuses = slices.Concat(p.rules.Filter.FinalStatuses, stored.Filter.FinalStatuses)
 	p.rules.MaxRedeliveries = min(p.rules.MaxRedeliveries, stored.MaxRedeliveries)
@@ -121,7 +182,7 @@ func withChangesByHand(stored, seen ledger.Hook) ledger.Hook {
 	return stored
 }
 
-// notesOfRunByHand returns a note for each named receiver whose hooks the run worked on by hand.
+// notesOfRunByHand returns a note for each receiver whose hooks the run worked on by hand.
 func (r *run) notesOfRunByHand(passes []*pass) (notes []string) {
 	for _, p := range passes {
 		receiver := r.options.Receiver
@@ -129,7 +190,11 @@ func (r *run) notesOfRunByHand(passes []*pass) (notes []string) {
 			receiver.Name = p.hook.Receiver
 			receiver.ConfigFile = p.hook.ConfigFile
 		}
-		if p.role != byHand || receiver.Name == "" {
+		if p.role != byHand {
+			continue
+		}
+		if receiver.Name == "" {
+			notes = append(notes, "where a scheduled run looks after a hook, this run by hand left its policy, health, retention and alerts as they were")
 			continue
 		}
 		limit := "kept to the filters of"

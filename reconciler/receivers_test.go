@@ -174,6 +174,7 @@ func TestKeepPrunesOnlyWhatIsTheRunsOwn(t *testing.T) {
 		want.Equal(w.T, "its own messages", countRows(w, "hookmend_outbox WHERE destination = 'alert:ci:slack'"), 0)
 
 		// The other receiver has left the file.
+		w.Must(w.Ledger.Retire(w.T.Context(), []string{"web"}, nil, ledger.Now()))
 		w.Wait(15 * 24 * time.Hour)
 		w.Pass(asReceiver("ci"))
 		w.Pass(asReceiver("ci"))
@@ -182,6 +183,41 @@ func TestKeepPrunesOnlyWhatIsTheRunsOwn(t *testing.T) {
 		w.Must(w.Ledger.RecordReceiverRun(w.T.Context(), "ci", ledger.LastRun{EndedAt: 2}))
 		receivers, err := w.Ledger.ReceiverRuns(w.T.Context())
 		w.Must(err)
-		want.Equal(w.T, "receivers", receivers, []ledger.ReceiverRun{{Name: "ci", ConfigFile: "my hooks.yaml", EndedAt: 2, SucceededAt: 1}})
+		want.Equal(w.T, "receivers", receivers, []ledger.ReceiverRun{{Name: "ci", ConfigFile: "my hooks.yaml", EndedAt: 2, SucceededAt: 1, AddedAt: receivers[0].AddedAt}})
+	})
+}
+
+func TestARunByHandKeepsToAScheduledRunsFiltersUnlessItNamesEvents(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Pass(func(o *reconciler.Options) { o.Receiver.Scheduled, o.Filter.SkipEvents = true, []string{"issues"} })
+		policy := firstStoredHook(w).Policy
+		w.Hook.Seed(fakegithub.Event{Name: "issues"}, 502)
+		w.Wait(10 * time.Minute)
+		want.Equal(w.T, "recovered with no flag", w.Pass().Recovered, 0)
+		want.Equal(w.T, "recovered when named", w.Pass(func(o *reconciler.Options) { o.Filter.Events = []string{"issues"} }).Recovered, 1)
+		want.Equal(w.T, "policy", firstStoredHook(w).Policy, policy)
+		w.Wait(24 * time.Hour)
+		want.Equal(w.T, "by hand, a day after the schedule stopped", w.Pass().ByHand, false)
+	})
+}
+
+func TestARenamedReceiverTakesItsHooksThoughItsFirstRunFailsAndOneIsDeleted(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Options.Scope.AllHooks = true
+		kept := w.GitHub.AddHook("acme/api", w.Sink.URL+"/other")
+		inFile := func(names ...string) func(*reconciler.Options) {
+			return func(o *reconciler.Options) { asReceiver(names[0])(o); o.Receiver.InFile = names }
+		}
+		w.Pass(inFile("ci"))
+		w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = []*fakegithub.Hook{kept} })
+		w.Wait(time.Minute)
+		want.Error(w.T, w.Try(w.T.Context(), inFile("builds", "ci")).Err(), "belongs to receiver ci")
+		w.Token = "wrong"
+		w.Try(w.T.Context(), inFile("builds"))
+		w.Token = fakegithub.Token
+		w.Wait(time.Minute)
+		w.Pass(inFile("builds"))
+		want.Equal(w.T, "its hooks", countRows(w, "hookmend_hooks WHERE receiver = 'builds'"), 2)
+		want.Error(w.T, w.Try(w.T.Context(), inFile("ci")).Err(), "belongs to receiver builds")
 	})
 }

@@ -37,6 +37,7 @@ type run struct {
 	receiptsErr    error
 	replayURL      string // of the hooks whose gaps may be replayed
 	replayErr      error
+	predecessors   []string // the receivers whose hooks this one may take at once
 	requestsLeft   atomic.Int64
 	slots          chan struct{}
 	progress       progress
@@ -98,6 +99,9 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 	if err := r.finder.find(ctx); err != nil {
 		return report, err
 	}
+	if err := r.inheritHooks(known); err != nil {
+		return report, err
+	}
 	passes, err := r.passes(known)
 	if err != nil {
 		return report, err
@@ -125,7 +129,7 @@ func (r *run) passes(known []ledger.Hook) (passes []*pass, err error) {
 	for _, hook := range known {
 		missed, cause := r.finder.missed(hook)
 		switch {
-		case !missed, r.options.leavesOut(hook):
+		case !missed, r.options.leavesOut(hook), hook.ForgottenAt > 0:
 		case cause == nil:
 			passes = append(passes, r.newPass(Found{Hook: hook}, gone))
 		default:
@@ -239,7 +243,7 @@ func (r *run) prune(ctx context.Context, passes []*pass, known []ledger.Hook) er
 
 	hookIDs := hookIDsOf(owned)
 	for _, hook := range known {
-		if hook.PassedAt < abandonedBefore && (hook.Receiver == "" || hook.Receiver == name) {
+		if hook.PassedAt < abandonedBefore {
 			hookIDs = append(hookIDs, hook.ID)
 		}
 	}
@@ -249,7 +253,7 @@ func (r *run) prune(ctx context.Context, passes []*pass, known []ledger.Hook) er
 	if err := r.ledger.PruneAlertMessages(ctx, name, keepFrom); err != nil {
 		return err
 	}
-	if err := r.ledger.PruneReceivers(ctx, name, abandonedBefore); err != nil {
+	if err := r.ledger.PruneReceivers(ctx, abandonedBefore); err != nil {
 		return err
 	}
 	return r.ledger.PruneListings(ctx, abandonedBefore)

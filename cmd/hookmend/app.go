@@ -65,7 +65,7 @@ Each flag --foo-bar is also the variable HOOKMEND_FOO_BAR; the flag wins.
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.reconcileCommand(), a.runCommand(), a.statusCommand(), a.consoleCommand(), a.gapsCommand(), a.deliveriesCommand(), a.explainCommand(),
-		a.reportCommand(), a.dismissCommand(), a.replayCommand(), a.doctorCommand(), a.serveCommand(), a.eventsCommand(), a.waitCommand(),
+		a.reportCommand(), a.dismissCommand(), a.forgetCommand(), a.replayCommand(), a.doctorCommand(), a.serveCommand(), a.eventsCommand(), a.waitCommand(),
 		a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.backupCommand(), a.migrateCommand(), a.versionCommand())
 	return root
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -101,10 +102,13 @@ func (a *app) reconcile(ctx context.Context, names []string) error {
 		return err
 	}
 	a.sayWhichLogin(receivers)
+	if receivers[0].Every > 0 {
+		hangups := catchHangups()
+		return a.withWatchedLedger(ctx, receivers, nil, func(l *ledger.Ledger) error {
+			return a.reconcileEvery(ctx, runner(l), progress, hangups)
+		})
+	}
 	return a.withWatchedLedger(ctx, receivers, nil, func(l *ledger.Ledger) error {
-		if receivers[0].Every > 0 {
-			return a.reconcileEvery(ctx, runner(l), progress)
-		}
 		outcome, err := runner(l).RunAll(ctx)
 		progress.clear()
 		if err != nil {
@@ -125,9 +129,9 @@ func purposeOfPasses(receivers config.Receivers) ledger.Purpose {
 	return ledger.ForWriting
 }
 
-func (a *app) reconcileEvery(ctx context.Context, runner *daemon.Runner, progress *progress) error {
+func (a *app) reconcileEvery(ctx context.Context, runner *daemon.Runner, progress *progress, hangups <-chan os.Signal) error {
 	var printing sync.Mutex
-	process := daemon.Process{Runner: runner, RunEnded: func(result daemon.Result) {
+	process := daemon.Process{Runner: runner, Hangups: hangups, RunEnded: func(result daemon.Result) {
 		printing.Lock()
 		defer printing.Unlock()
 		progress.clear()

@@ -1,7 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +24,9 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run all that a configuration file describes, in one process",
 		Long: `Start each receiver's passes on its own schedule (every 5m, unless the file says
 otherwise). If the file has serve or destinations, also take webhooks and forward
-them. One receiver's error stops no other. A flag overrides the file.`,
+them. One receiver's error stops no other. A flag overrides the file.
+
+SIGHUP reads the file again. If it has a mistake, the old settings hold.`,
 		Example: "  hookmend doctor --config hookmend.yaml\n  hookmend run --config hookmend.yaml",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -30,7 +37,7 @@ them. One receiver's error stops no other. A flag overrides the file.`,
 			if err != nil {
 				return err
 			}
-			return a.runProcess(cmd.Context(), receivers, serve)
+			return a.runProcess(cmd.Context(), receivers, serve, func() (config.Receivers, *config.Serve, error) { return a.rereadFile(names) })
 		},
 	}
 	addReceiverNamesFlag(cmd, &names)
@@ -76,17 +83,42 @@ The secret comes from HOOKMEND_WEBHOOK_SECRET or --webhook-secret-file.
 			if err != nil {
 				return err
 			}
-			return a.runProcess(cmd.Context(), nil, serve)
+			return a.runProcess(cmd.Context(), nil, serve, nil)
 		},
 	}
 	config.ServeFlags(cmd.Flags())
 	return cmd
 }
 
-func (a *app) runProcess(ctx context.Context, receivers config.Receivers, serve *config.Serve) error {
+func (a *app) runProcess(ctx context.Context, receivers config.Receivers, serve *config.Serve, reread func() (config.Receivers, *config.Serve, error)) error {
+	hangups := catchHangups()
 	return a.withWatchedLedger(ctx, receivers, serve, func(l *ledger.Ledger) error {
 		runner := &daemon.Runner{Ledger: l, Receivers: receivers, Log: a.log}
-		process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult}
+		process := daemon.Process{Runner: runner, Serve: serve, RunEnded: runner.LogResult, Hangups: hangups, Reread: reread}
 		return process.Run(ctx)
 	})
+}
+
+// rereadFile returns what the configuration file says now. The flags and the variables are those of the start.
+func (a *app) rereadFile(names []string) (_ config.Receivers, _ *config.Serve, err error) {
+	now := *a
+	now.sources.File, err = config.Load(a.configPath)
+	if err != nil {
+		return nil, nil, err
+	}
+	inUse, _ := a.sources.Ledger() // it is open
+	if wanted, err := now.sources.Ledger(); err != nil || wanted != inUse {
+		return nil, nil, cmp.Or(err, errors.New("restart run to change the ledger"))
+	}
+	for _, warning := range now.sources.EventWarnings() {
+		a.log.Warn(warning)
+	}
+	return now.receiversAndInbox(config.ForRun, names)
+}
+
+// catchHangups keeps SIGHUP from ending the process. It comes before the ledger is opened, since a migration can take minutes.
+func catchHangups() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return hangups
 }

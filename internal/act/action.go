@@ -50,6 +50,8 @@ type ActionPlan struct {
 	Stale int
 	// HasSavedGaps is set if a redelivery would overtake older deliveries that only a replay can send.
 	HasSavedGaps bool
+	// ToForget is what a forget is for. It has no targets.
+	ToForget Forgotten
 
 	ledger  *ledger.Ledger
 	all     view.Selection
@@ -93,6 +95,9 @@ func (p *ActionPlan) findTargets(ctx context.Context) (err error) {
 		return usage.Errorf("what has arrived is sent again only one delivery at a time")
 	case p.Kind == ledger.ActionPause, p.Kind == ledger.ActionResume:
 		return nil
+	case p.Kind == ledger.ActionForget:
+		p.ToForget, err = planForget(ctx, p.ledger, view.Scope{Receivers: p.Query.Receivers, HookIDs: p.Query.HookIDs}, ledger.Now())
+		return err
 	case p.Kind == ledger.ActionRetry:
 		return p.findDeadLetters(ctx)
 	case p.Kind == ledger.ActionDismiss && p.BlindGap != "":
@@ -242,6 +247,8 @@ func (p ActionPlan) apply(ctx context.Context, note string) (changed int, err er
 	case ledger.ActionResume:
 		_, err = ResumeDestination(ctx, p.ledger, p.Destination, nil)
 		return 0, err
+	case ledger.ActionForget:
+		return 0, p.ledger.Retire(ctx, p.ToForget.Receivers, p.ToForget.hookIDs, ledger.Now())
 	case ledger.ActionResend:
 		resent, err := p.resend.apply(ctx)
 		return resent.Queued, err

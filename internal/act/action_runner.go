@@ -55,7 +55,7 @@ func (r *Runner) Close() {
 // Start records an action and begins it. The caller gives the action's ID, Actor, Filter and Note.
 // The ID is chosen before the person is asked, and one that has been used starts nothing, so a form can be sent twice.
 func (r *Runner) Start(ctx context.Context, plan ActionPlan, action ledger.Action) error {
-	if len(plan.Targets) == 0 && plan.Kind != ledger.ActionPause && plan.Kind != ledger.ActionResume {
+	if len(plan.Targets) == 0 && plan.Kind != ledger.ActionPause && plan.Kind != ledger.ActionResume && plan.Kind != ledger.ActionForget {
 		return usage.Errorf("nothing matches any more, so nothing was done")
 	}
 	r.starting.Lock()

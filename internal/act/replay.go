@@ -104,6 +104,9 @@ func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, no
 	if err != nil {
 		return ReplayPlan{}, err
 	}
+	if request.AllGaps {
+		chosen = chosen.WithoutForgotten()
+	}
 	unlogged, otherGUIDs, err := factsToRebuild(ctx, chosen, request)
 	if err != nil {
 		return ReplayPlan{}, err

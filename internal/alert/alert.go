@@ -16,13 +16,13 @@ import (
 	"github.com/hookmend/hookmend/reconciler"
 )
 
-// Raise fires what a run has found and resolves what has ended, for the hooks of the run's own receiver.
+// Raise fires what a run has found and resolves what has ended, for those of its receiver's hooks that it selects.
 // The channels must be that receiver's. A run by hand changes no alert.
-func Raise(ctx context.Context, l *ledger.Ledger, channels []string, options reconciler.Options, run reconciler.Report, now ledger.Time) error {
-	if len(channels) == 0 || options.Receiver.ByHand || options.DryRun {
+func Raise(ctx context.Context, l *ledger.Ledger, channels Channels, options reconciler.Options, run reconciler.Report, now ledger.Time) error {
+	if len(channels.Names()) == 0 || options.Receiver.ByHand || options.DryRun {
 		return nil
 	}
-	r := round{receiver: options.Receiver, channels: channels, now: now, runOwner: ownerOfRun(options)}
+	r := round{receiver: options.Receiver, channels: channels.Names(), addresses: channels.addresses(), now: now, runOwner: ownerOfRun(options)}
 	if err := r.addDestinations(ctx, l); err != nil {
 		return err
 	}

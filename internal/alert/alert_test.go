@@ -80,7 +80,7 @@ func (p *pager) take(path string) (bodies []string) {
 // run makes a run after some time, as reconcile does, and returns the error of sending its alerts.
 func (p *pager) run(after time.Duration) error {
 	p.Wait(after)
-	p.Must(alert.Raise(p.T.Context(), p.Ledger, p.channels.Names(), p.Options, p.Try(p.T.Context()), ledger.Now()))
+	p.Must(alert.Raise(p.T.Context(), p.Ledger, p.channels, p.Options, p.Try(p.T.Context()), ledger.Now()))
 	return outbox.New(p.Ledger, httpsend.Sender{Transport: p.World}, slog.New(slog.DiscardHandler), p.channels.Destinations()).Flush(p.T.Context())
 }
 

@@ -52,7 +52,7 @@ type condition struct {
 	cause         string        // conditions that share one are one incident
 	since         ledger.Time   // when it began or, for gaps and dead letters, last got worse
 	after         time.Duration // how long it must last before it fires, for a condition whose start the ledger lacks
-	// mayFire is set if this run looked at the subject and, through its own filters, saw the condition too.
+	// mayFire is set if this run, through its own filters, saw the condition too.
 	mayFire bool
 
 	hook        ledger.Hook // unless it is about a destination or a scope
@@ -74,7 +74,7 @@ func (c *condition) hasHook() bool { return c.hook.ID != 0 }
 
 func subjectOf(hook *ledger.Hook) string { return fmt.Sprint("hook ", hook.ID) }
 
-// addHooks notes who owns each hook's alerts, and adds the conditions of the receiver's own hooks.
+// addHooks notes who owns each hook's alerts, and adds the conditions of the receiver's own hooks that the run selects.
 func (r *round) addHooks(ctx context.Context, l *ledger.Ledger, run reconciler.Report) error {
 	fleet, err := view.ReadFleet(ctx, l, view.Scope{}, r.now)
 	if err != nil {
@@ -85,33 +85,40 @@ func (r *round) addHooks(ctx context.Context, l *ledger.Ledger, run reconciler.R
 	for i := range run.Hooks {
 		passes[run.Hooks[i].Hook.ID] = &run.Hooks[i]
 	}
+	r.noteRetired(fleet)
 	r.hookOwners = make(map[string]owner, len(fleet.Hooks))
+	r.selected = make(map[string]bool, len(passes))
 	for _, h := range fleet.Hooks {
 		r.hookOwners[subjectOf(h.Record)] = ownerOfHook(h)
+		pass := passes[h.Record.ID]
+		if pass == nil || pass.ByHand || h.Receiver != r.receiver.Name {
+			continue
+		}
+		r.selected[subjectOf(h.Record)] = true
 		for _, p := range h.Problems {
-			if p.HasLasted && h.Receiver == r.receiver.Name {
-				r.conditions = append(r.conditions, hookCondition(h, p, newestGaps[h.Record.ID], passes[h.Record.ID]))
+			if p.HasLasted {
+				r.conditions = append(r.conditions, hookCondition(h, p, newestGaps[h.Record.ID], pass))
 			}
 		}
 	}
 	return err
 }
 
-// hookCondition takes this run's report on the hook, or nil if the run did not look at it.
+// hookCondition takes this run's report on the hook.
 func hookCondition(h *view.Hook, p view.Problem, newestGap ledger.Time, pass *reconciler.HookReport) condition {
 	c := condition{kind: kindOfProblem[p.Kind], subject: subjectOf(h.Record), name: h.String(), cause: p.Cause, hook: *h.Record, policy: *h.Policy}
 	switch c.kind {
 	case Down:
 		c.since = p.Since
-		c.mayFire = pass != nil && pass.DownSince > 0
+		c.mayFire = pass.DownSince > 0
 	case Expiring:
-		c.mayFire = pass != nil && pass.Expiring.Count > 0
+		c.mayFire = pass.Expiring.Count > 0
 	case Gap:
 		c.since = newestGap
-		c.mayFire = pass != nil && pass.Gaps() > 0 && newestGap > 0
+		c.mayFire = pass.Gaps() > 0 && newestGap > 0
 	default:
 		c.since = h.Record.TroubleSince
-		c.mayFire = pass != nil
+		c.mayFire = true
 	}
 	return c
 }

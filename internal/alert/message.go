@@ -68,11 +68,14 @@ func headline(names []string, receiver reconciler.Receiver) string {
 	return "receiver " + receiver.Name + ": " + text.Some(names, 3)
 }
 
-func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
-	var names []string
+func namesOf(alerts []ledger.Alert) (names []string) {
 	for _, a := range alerts {
 		names = append(names, a.Name)
 	}
+	return names
+}
+
+func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 	kind := Kind(alerts[0].Kind)
 	ending := map[Kind]string{
 		Down:        "no longer down",
@@ -84,7 +87,7 @@ func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 		DestinationDown: "something got through, or nothing is left to send",
 		Credential:      "replaced, or no longer about to expire",
 	}[kind]
-	return newMessage(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+headline(names, receiver)+": "+ending))
+	return newMessage(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+headline(namesOf(alerts), receiver)+": "+ending))
 }
 
 // describe words one message for conditions of one kind.

@@ -71,7 +71,7 @@ func (r *round) ownerOf(subject string) owner {
 	return ""
 }
 
-// mayChange reports whether the round may change an alert. A hook's alerts go with the hook, whoever opened them.
+// mayChange reports whether the round may change an alert. A hook's alerts belong to the runs that select it, whoever opened them.
 func (r *round) mayChange(a *ledger.Alert) bool {
 	kind := Kind(a.Kind)
 	if kind == DestinationDown {
@@ -80,11 +80,13 @@ func (r *round) mayChange(a *ledger.Alert) bool {
 	if r.isServe && kind != DeadLetters {
 		return false
 	}
-	current, isHook := r.hookOwners[a.Subject]
-	if !isHook {
-		current = storedOwner(a)
+	if _, isHook := r.hookOwners[a.Subject]; isHook {
+		return r.selected[a.Subject]
 	}
-	return current.receiver() == r.receiver.Name
+	if strings.HasPrefix(a.Subject, scopeSubject) {
+		return storedOwner(a) == r.runOwner
+	}
+	return storedOwner(a).receiver() == r.receiver.Name
 }
 
 // adopt takes over the alerts of hooks that have passed to this round's receiver. They forget the channels of their

@@ -9,10 +9,13 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -150,9 +153,76 @@ func TestAnAlertIsAdoptedEvenAsItsFormerReceiverIsForgotten(t *testing.T) {
 		incident := p.expect(time.Minute, "unreadable firing")[0].Incident
 		p.GitHub.Set(func(*fakegithub.Settings) { p.Hook.Disabled = false })
 		p.Must(p.Ledger.RecordRunError(p.T.Context(), "old", 1, errors.New("it failed")))
+		p.Must(p.Ledger.Retire(p.T.Context(), []string{"old"}, nil, ledger.Now()))
 		p.become("new", "api")
 		want.Equal(p.T, "incident", p.expect(15*24*time.Hour, "unreadable resolved", "gap firing")[0].Incident, incident)
 		want.Equal(p.T, "receivers", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_receivers WHERE name <> ''"), 1)
 		want.Equal(p.T, "errors of runs", testdb.Count(p.T, p.Location, "SELECT count(*) FROM hookmend_receivers WHERE error <> ''"), 0)
+	})
+}
+
+func TestOnlyARunThatSelectsAHookResolvesItsAlert(t *testing.T) {
+	pagingOnEach(t, func(p *pager) {
+		p.GitHub.AddHook("acme/web", p.Sink.URL)
+		p.Emit(1, fakegithub.Down)
+		p.expect(time.Hour, "down firing")
+		p.Must(p.Ledger.Dismiss(p.T.Context(), ledger.Dismissal{Before: ledger.Now()}, ledger.Now()))
+		p.become("", "web")
+		p.expect(3 * time.Hour)
+		p.become("", "api")
+		p.expect(0, "down resolved")
+	})
+}
+
+func (p *pager) problems() (words string) {
+	snapshot, err := view.ReadSnapshot(p.T.Context(), p.Ledger, view.Scope{}, ledger.Now())
+	p.Must(err)
+	for _, problem := range snapshot.Problems {
+		if problem.Kind != view.ProblemRunsStopped { // the pager records no runs
+			words += fmt.Sprintln(report.WordProblem(problem, ledger.Now()))
+		}
+	}
+	return words
+}
+
+func TestForgetEndsARemovedRepository(t *testing.T) {
+	for _, receiver := range []string{"ci", ""} {
+		paging(t, testdb.SQLite(t), func(p *pager) {
+			p.GitHub.AddHook("acme/web", p.Sink.URL)
+			p.GitHub.Set(func(*fakegithub.Settings) { p.Hook.Disabled = true })
+			p.become(receiver, "api", "web")
+			p.expect(0)
+			incident := p.expect(time.Hour, "unreadable firing")[0].Incident
+			p.become(receiver, "web")
+			for range 10 {
+				p.expect(48 * time.Hour)
+			}
+			p.Must(p.Ledger.RecordReceiverRun(p.T.Context(), receiver, ledger.LastRun{EndedAt: ledger.Now(), SucceededAt: ledger.Now()}))
+			want.Text(p.T, p.problems(), fmt.Sprint("hookmend forget --hook ", p.Hook.ID))
+
+			forgotten, err := act.Forget(p.T.Context(), p.Ledger, view.Scope{HookIDs: []int64{p.Hook.ID}}, ledger.Now())
+			p.Must(err)
+			want.Equal(p.T, "its blind gap", forgotten.Gaps, 1)
+			want.Equal(p.T, "problems", p.problems(), "")
+			want.Equal(p.T, "incident", p.expect(time.Minute, "unreadable resolved")[0].Incident, incident)
+			p.expect(time.Minute)
+		})
+	}
+}
+
+func TestADeletedHooksAlertEndsWithItsReplacement(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Options.Scope.AllHooks = true
+		other := p.GitHub.AddHook("acme/api", p.Sink.URL+"/other")
+		p.expect(0)
+		p.GitHub.Set(func(*fakegithub.Settings) { p.Hook.Owner.Hooks = []*fakegithub.Hook{other} })
+		p.expect(6 * time.Minute)
+		p.expect(time.Hour, "unreadable firing")
+		p.GitHub.AddHook("acme/api", p.Sink.URL)
+		p.expect(5*time.Minute, "unreadable resolved")
+		for range 3 {
+			want.Equal(p.T, "problems", p.problems(), "")
+			p.expect(48 * time.Hour)
+		}
 	})
 }

@@ -30,6 +30,11 @@ type round struct {
 	isServe    bool             // only the conditions of destinations were looked for
 	runOwner   owner            // of the alerts about the run itself
 	hookOwners map[string]owner // of every hook's alerts, by subject
+	selected   map[string]bool  // the subjects of the hooks that are the run's own
+
+	addresses          map[string]string // the name of each channel, by the digest of its address
+	isHookRetired      map[string]bool   // by subject
+	forgottenReceivers []string
 
 	knowsCredential bool // GitHub accepted it in this run. An expired token says nothing of its end
 
@@ -56,8 +61,12 @@ func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRo
 	for i := range r.conditions {
 		r.conditionOf[r.conditions[i].key()] = &r.conditions[i]
 	}
-	var own, others []ledger.Alert
-	for _, a := range before {
+	var own, others, untold []ledger.Alert
+	wanted := before
+	if !r.isServe {
+		wanted, untold = r.resolveRetired(before)
+	}
+	for _, a := range wanted {
 		if r.mayChange(&a) {
 			own = append(own, a)
 		} else {
@@ -65,14 +74,14 @@ func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRo
 		}
 	}
 	r.adopt(own, others)
-	r.resolve(own)
+	r.resolve(own, others)
 	r.repeat()
 	r.start()
 	if len(r.lackDetails) > 0 {
 		return before, nil
 	}
 
-	after := others
+	after := append(others, untold...)
 	for _, a := range r.alerts {
 		after = append(after, *a)
 	}
@@ -93,7 +102,7 @@ func (r *round) tell(group []*condition, incident string, channels []string) {
 
 func (r *round) send(m Message, channels []string) {
 	m.Time = r.now
-	m.Receiver = r.receiver.Name
+	m.Receiver = cmp.Or(m.Receiver, r.receiver.Name)
 	for _, channel := range channels {
 		r.rows = append(r.rows, ledger.OutboxRow{
 			Destination: channel,
@@ -118,9 +127,12 @@ func (r *round) keep(a ledger.Alert) *ledger.Alert {
 }
 
 // resolve drops the alerts whose cause has ended. An incident ends with the last of its alerts, on the channels that were told of it.
-func (r *round) resolve(before []ledger.Alert) {
+func (r *round) resolve(before, others []ledger.Alert) {
 	var ended []ledger.Alert
 	stillOpen := map[string]bool{}
+	for _, a := range others {
+		stillOpen[a.Incident] = true
+	}
 	for _, a := range before {
 		if r.hasEnded(&a) {
 			ended = append(ended, a)
@@ -130,6 +142,7 @@ func (r *round) resolve(before []ledger.Alert) {
 		if r.conditionOf[keyOf(&a)] != nil && !r.isServe {
 			a.SeenAt = r.now
 			a.View = string(r.ownerOf(a.Subject))
+			a.Addresses = r.storedAddresses()
 		}
 		r.keep(a)
 		stillOpen[a.Incident] = true
@@ -243,6 +256,7 @@ func (r *round) record(c *condition, like ledger.Alert) *ledger.Alert {
 		Incident:  like.Incident,
 		StartedAt: like.StartedAt,
 		Channels:  like.Channels,
+		Addresses: r.storedAddresses(),
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/reconciler"
@@ -112,6 +113,7 @@ func (src Sources) receiver(purpose Purpose, name string) (*Receiver, error) {
 	fillErr := src.fill(s.settings, rule.sections, rule.accepts)
 	completeErr := s.complete()
 	r.Options.Receiver.ByHand = name != "" && (rule.byHand || r.Options.Narrow())
+	r.Options.Receiver.Scheduled = r.IsScheduled()
 	r.Watchers.Channels.Receiver = name
 	outputErr := s.invalid("metrics-file", src.CheckOutputFile("metrics-file", r.Watchers.MetricsFile))
 	if outputErr != nil {
@@ -163,7 +165,7 @@ func (src Sources) startReceiver(purpose Purpose, name string) (*receiverSetting
 		sections = []section{own, f.defaults}
 		s.place = f.placeOfSection("receiver", own)
 		s.receiver.Line = fmt.Sprintf("%s:%d", f.name, own.line)
-		s.receiver.Options.Receiver = reconciler.Receiver{Name: name, ConfigFile: f.Path}
+		s.receiver.Options.Receiver = reconciler.Receiver{Name: name, ConfigFile: f.Path, InFile: f.ReceiverNames()}
 	}
 	isTyped := func(name string) bool { return src.highestLevel(nil, name) == fromFlag }
 	return s, fileRule{
@@ -243,6 +245,14 @@ func (src Sources) GitHubOf(receiver string, named ...usage.Host) (*GitHub, erro
 		g.useLoginIfNoCredential()
 	}
 	return g, nil
+}
+
+// ChannelsOf returns the alert channels of a receiver in the file. For any other name it returns those of the file's defaults or the variables.
+func (src Sources) ChannelsOf(receiver string) (alert.Channels, error) {
+	s, err := src.partOfReceiver(receiver, func(s setting) bool { return strings.HasPrefix(s.Name, "alert-") })
+	channels := s.receiver.Watchers.Channels
+	channels.Receiver = receiver
+	return channels, cmp.Or(err, checkChannels(s.settings, channels))
 }
 
 // ReplayTarget is where replays go, and what signs them.

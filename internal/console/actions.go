@@ -190,6 +190,11 @@ var wordsByKind = map[ledger.ActionKind]actionWords{
 		Nothing: "Only what is dismissed can be taken back.",
 		Changed: "taken back",
 	},
+	ledger.ActionForget: {
+		Button: "Forget",
+		Effect: "This ends its problems, and the next run that has its alert channels resolves its alerts. " +
+			"Its history is kept, and a run that selects it takes it up again.",
+	},
 	ledger.ActionPause: {
 		Button: "Pause",
 		Effect: "Every replica stops sending to this destination within a second. Its events are kept, and wait until it is resumed.",

@@ -146,3 +146,20 @@ func TestACommandForOneOfAReceiversHooksNamesIt(t *testing.T) {
 		want.Text(w.T, newReader(w).signIn().get("actions/new?do=redeliver").text(), "--receiver ci --hook 103 --guid "+guids[0])
 	})
 }
+
+func TestForgettingAReceiverEndsItsProblems(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		w.Options.Receiver = reconciler.Receiver{Name: "ci"}
+		guids := failSome(w, 3)
+		w.Wait(2 * time.Hour)
+		r := newReader(w).signIn()
+		const button = "actions/new?do=forget&receiver=ci"
+		want.Text(w.T, r.get("").html, strings.ReplaceAll(button, "&", "&amp;"))
+		question := r.get(button)
+		want.Text(w.T, question.text(), "3 pending")
+		want.Text(w.T, r.agree(question, "").text(), "finished")
+		want.NoText(w.T, r.get("").text(), "A person is needed")
+		want.Text(w.T, r.get("receivers/ci").html, guids[0])
+		want.Text(w.T, r.get(fmt.Sprint("hooks/", w.Hook.ID)).text(), "forgotten")
+	})
+}

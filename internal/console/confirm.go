@@ -122,6 +122,9 @@ func (p confirmPage) heading() string {
 func describeAction(kind ledger.ActionKind, targets int, destination string) string {
 	words := wordsByKind[kind]
 	destination = text.Clip(text.Clean(destination), longestText)
+	if kind == ledger.ActionForget {
+		return "Forget what is no longer wanted"
+	}
 	if words.Noun == "" {
 		return words.Button + " destination " + destination
 	}

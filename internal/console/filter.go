@@ -107,7 +107,8 @@ func (f filter) parseTimes(query *view.DeliveryQuery) (err error) {
 func (f filter) parseHooks(v *visit, query *view.DeliveryQuery) error {
 	query.Receivers = f.list("receiver")
 	for _, name := range query.Receivers {
-		if !slices.ContainsFunc(v.snapshot.Receivers, func(r view.Receiver) bool { return r.Name == name }) {
+		isWanted := slices.ContainsFunc(v.snapshot.Receivers, func(r view.Receiver) bool { return r.Name == name })
+		if !isWanted && !slices.Contains(v.snapshot.Chosen.ForgottenReceivers(), name) {
 			return fmt.Errorf("no receiver called %.63q has run on this ledger", name)
 		}
 	}

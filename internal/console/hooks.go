@@ -87,7 +87,7 @@ func (p hookPage) title() string { return p.Hook.String() }
 
 func (c *Console) hook(v *visit) (hookPage, error) {
 	id, _ := strconv.ParseInt(v.PathValue("id"), 10, 64) // no hook has the id 0
-	found := v.snapshot.hooksWhere(func(h *view.Hook) bool { return h.ID == id })
+	found := slices.DeleteFunc(slices.Concat(v.snapshot.WorstFirst, v.snapshot.Retired), func(h *view.Hook) bool { return h.ID != id })
 	if len(found) == 0 {
 		return hookPage{}, errUnknownHook
 	}
@@ -116,6 +116,9 @@ func (p receiverPage) title() string { return "Receiver " + p.Receiver.Name }
 func (c *Console) receiver(v *visit) (receiverPage, error) {
 	name := v.PathValue("name")
 	i := slices.IndexFunc(v.snapshot.Receivers, func(r view.Receiver) bool { return r.Name == name })
+	if slices.Contains(v.snapshot.Chosen.ForgottenReceivers(), name) {
+		return receiverPage{}, redirection{to: "deliveries?receiver=" + url.QueryEscape(name)} // only its history is left
+	}
 	if i < 0 {
 		return receiverPage{}, notFound("No receiver with that name has run on this ledger.")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/view"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // How much the overview lists. The rest is a click away.
@@ -103,6 +104,13 @@ func linksOf(p view.Problem) []link {
 		links = []link{{Label: "Open receiver", URL: "receivers/" + url.PathEscape(p.Receiver)}}
 	case p.Hook.ID != 0:
 		links = []link{{Label: "Open hooks", URL: "hooks"}}
+	}
+	if p.Unwanted.Narrows() {
+		query := url.Values{"do": {string(ledger.ActionForget)}, "receiver": p.Unwanted.Receivers}
+		for _, id := range p.Unwanted.HookIDs {
+			query.Add("hook", fmt.Sprint(id))
+		}
+		links = append(links, link{Label: "Forget…", URL: "actions/new?" + query.Encode()})
 	}
 	switch p.Kind {
 	case view.ProblemGaps:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -47,21 +48,18 @@ type abilities struct {
 	runner *Runner
 	// github, if set, redelivers for the hooks that have no named receiver.
 	github  *config.GitHub
-	senders map[*config.Receiver]*act.Sender
+	senders sync.Map // the one *act.Sender of each *config.Receiver
 }
 
 func newAbilities(runner *Runner, github *config.GitHub) *abilities {
-	a := &abilities{runner: runner, github: github, senders: map[*config.Receiver]*act.Sender{}}
-	for _, receiver := range runner.Receivers {
-		a.senders[receiver] = runner.newSender(receiver)
-	}
-	return a
+	return &abilities{runner: runner, github: github}
 }
 
 func (a *abilities) SenderOf(hook ledger.Hook) *act.Sender {
-	for _, receiver := range a.runner.Receivers {
+	for _, receiver := range a.runner.receivers() {
 		if receiver.Selects(hook) || receiver.Name() == hook.Receiver && a.runner.hasFound(hook) {
-			return a.senders[receiver]
+			sender, _ := a.senders.LoadOrStore(receiver, a.runner.newSender(receiver))
+			return sender.(*act.Sender) //nolint:errcheck // nothing else is stored
 		}
 	}
 	if a.github == nil {

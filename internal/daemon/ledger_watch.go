@@ -76,7 +76,8 @@ func (r *Runner) checkLedgerAfter(ctx context.Context, runErr error) error {
 func (p *Process) watchLedger(ctx context.Context) {
 	watch := p.newLedgerWatch(true)
 	for ctx.Err() == nil {
-		err := p.checkLedger(ctx, watch, channelsOf(p.Receivers, p.Serve), p.storeFailures.Lasting())
+		latest := p.latest.Load()
+		err := p.checkLedger(ctx, watch, channelsOf(latest.receivers, latest.serve), p.storeFailures.Lasting())
 		if err != nil && ctx.Err() == nil {
 			p.Log.Error("the ledger's check failed", "error", err)
 		}

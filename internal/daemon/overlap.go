@@ -14,14 +14,14 @@ import (
 	"github.com/hookmend/hookmend/reconciler"
 )
 
-// RefuseSharedHooks returns a usage error if a receiver that has never run selects a hook that another selects too,
+// refuseSharedHooks returns a usage error if a receiver that has never run selects a hook that another selects too,
 // or if receivers whose hooks deliver to different URLs have one replay-to.
 //
 // Receivers that have both run are not checked for shared hooks. That would cost calls at every start, and a hook
 // that someone adds on GitHub must not keep the process from starting. Such a hook goes to whichever
 // receiver reads it first, and the other's run fails with both names.
-func (r *Runner) RefuseSharedHooks(ctx context.Context) error {
-	if len(r.Receivers) < 2 {
+func (r *Runner) refuseSharedHooks(ctx context.Context, receivers config.Receivers) error {
+	if len(receivers) < 2 {
 		return nil
 	}
 	earlier, err := r.Ledger.ReceiverRuns(ctx)
@@ -32,12 +32,12 @@ func (r *Runner) RefuseSharedHooks(ctx context.Context) error {
 		return !slices.ContainsFunc(earlier, func(run ledger.ReceiverRun) bool { return run.Name == receiver.Name() && run.EndedAt > 0 })
 	}
 	var selections []Selection
-	for _, receiver := range r.Receivers {
+	for _, receiver := range receivers {
 		mayConflict := func(other *config.Receiver) bool {
 			mayShareNewHook := (isNew(receiver) || isNew(other)) && config.MayShareHook(receiver, other)
 			return other != receiver && (mayShareNewHook || shareReplayURL(receiver, other))
 		}
-		if !slices.ContainsFunc(r.Receivers, mayConflict) {
+		if !slices.ContainsFunc(receivers, mayConflict) {
 			continue
 		}
 		// Any failure is left for the receiver's own run to report.

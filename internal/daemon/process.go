@@ -38,11 +38,14 @@ type Process struct {
 	Serve *config.Serve // nil for no inbox and no outbox
 	// RunEnded is told of each run. Runs of different receivers can end at the same time.
 	RunEnded func(Result)
+	// Hangups is told of each SIGHUP. If Reread is set, the process then takes the settings that it returns.
+	Hangups <-chan os.Signal
+	Reread  func() (config.Receivers, *config.Serve, error)
 }
 
 // Run works until ctx ends, and then lets what has begun finish.
 func (p *Process) Run(ctx context.Context) error {
-	if err := p.RefuseSharedHooks(ctx); err != nil {
+	if err := p.refuseSharedHooks(ctx, p.Receivers); err != nil {
 		return err
 	}
 	public, admin, err := p.listen()
@@ -55,6 +58,17 @@ func (p *Process) Run(ctx context.Context) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	processMetrics := metrics.NewProcess()
+	var webhooks front
+	defer webhooks.close()
+	passes := schedules{process: p, group: group, endWaits: func() {}, ended: map[string]chan struct{}{}}
+	apply := func(next *Process, receivers config.Receivers) {
+		p.latest.Store(&settings{receivers: receivers, serve: next.Serve})
+		if next.Serve != nil {
+			webhooks.replace(next.startInboxAndOutbox(ctx, &webhooks.running))
+		}
+		passes.start(ctx, receivers)
+	}
+	apply(p, p.Receivers)
 	unready := func() error { return p.unready(ctx) }
 
 	// The admin listener outlasts the inbox's drain, so that /readyz can tell of it.
@@ -65,7 +79,7 @@ func (p *Process) Run(ctx context.Context) error {
 			<-ctx.Done()
 			return nil
 		}
-		return p.runInboxAndOutbox(ctx, public, processMetrics, unready)
+		return p.servePublic(ctx, public, &webhooks, processMetrics, unready)
 	})
 	if admin != nil {
 		group.Go(func() error {
@@ -81,11 +95,12 @@ func (p *Process) Run(ctx context.Context) error {
 			return serveHTTP(adminCtx, admin, adminHandler(p.Ledger, p.Log, processMetrics, unready, pages), p.Log)
 		})
 	}
-	for _, receiver := range p.Receivers {
-		group.Go(func() error { return p.repeat(ctx, receiver, p.RunEnded) })
-	}
 	group.Go(func() error {
 		p.watchLedger(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		p.answerHangups(ctx, apply)
 		return nil
 	})
 	return group.Wait()
@@ -93,8 +108,8 @@ func (p *Process) Run(ctx context.Context) error {
 
 // listen opens the listeners that the process needs. Either can be nil.
 func (p *Process) listen() (public, admin net.Listener, err error) {
+	address := p.adminAddress()
 	if p.Serve == nil {
-		address := p.Receivers[0].AdminAddress
 		admin, err = listen(address, p.Log)
 		if err != nil && !address.Chosen {
 			// A serve on this machine may have the address, and shows the same ledger.
@@ -107,15 +122,19 @@ func (p *Process) listen() (public, admin net.Listener, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	address := p.Serve.AdminAddress
-	if !address.Chosen && len(p.Receivers) > 0 {
-		address = p.Receivers[0].AdminAddress
-	}
 	admin, err = listen(address, p.Log)
 	if err != nil {
 		return nil, nil, errors.Join(err, public.Close())
 	}
 	return public, admin, nil
+}
+
+// adminAddress is serve's, unless only the receivers have chosen one.
+func (p *Process) adminAddress() config.Address {
+	if p.Serve != nil && (p.Serve.AdminAddress.Chosen || len(p.Receivers) == 0) {
+		return p.Serve.AdminAddress
+	}
+	return p.Receivers[0].AdminAddress
 }
 
 // consoleURL returns the first --console-url that serve or a receiver has, or nil.
@@ -136,17 +155,20 @@ func (p *Process) consoleURL() *url.URL {
 
 // consoleNeedsSignIn reports whether others can reach the console, and neither serve nor a receiver has --console-open.
 func (p *Process) consoleNeedsSignIn(listening net.Addr) bool {
-	isOpen := p.Serve != nil && p.Serve.AdminAddress.ConsoleOpen ||
-		slices.ContainsFunc(p.Receivers, func(r *config.Receiver) bool { return r.AdminAddress.ConsoleOpen })
 	address, isTCP := listening.(*net.TCPAddr)
 	isLocal := isTCP && address.IP.IsLoopback() && p.consoleURL() == nil
-	return !isOpen && !isLocal
+	return !p.isConsoleOpen() && !isLocal
+}
+
+func (p *Process) isConsoleOpen() bool {
+	return p.Serve != nil && p.Serve.AdminAddress.ConsoleOpen ||
+		slices.ContainsFunc(p.Receivers, func(r *config.Receiver) bool { return r.AdminAddress.ConsoleOpen })
 }
 
 // unready gives a reason not to take traffic, other than the ledger's.
 func (p *Process) unready(ctx context.Context) error {
 	switch {
-	case p.Serve != nil && len(p.Serve.Secrets) == 0:
+	case p.Serve != nil && len(p.latest.Load().serve.Secrets) == 0:
 		return inbox.ErrNoSecret
 	case ctx.Err() != nil:
 		return errors.New("draining")
@@ -154,15 +176,22 @@ func (p *Process) unready(ctx context.Context) error {
 	return nil
 }
 
-// runInboxAndOutbox takes webhooks, forwards them and does the housekeeping, until ctx ends or the listener fails.
-func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, processMetrics metrics.Process, unready func() error) error {
+// servePublic takes webhooks and serves the API, until ctx ends or the listener fails.
+func (p *Process) servePublic(ctx context.Context, public net.Listener, webhooks *front, processMetrics metrics.Process, unready func() error) error {
 	p.Log.Info("serving", "ledger", p.Ledger.String())
 	tuneGarbageCollector()
-	ctx, stop := context.WithCancel(ctx)
-	var background sync.WaitGroup
-	defer background.Wait()
-	defer stop()
+	mux := http.NewServeMux()
+	mux.Handle(api.Prefix, api.Handler(ctx, p.Ledger, p.Log))
+	addPublicProbes(mux, unready, func() error { return ping(ctx, p.Ledger, readyTimeout) })
+	counted := processMetrics.Receiver(webhooks)
+	return serveHTTP(ctx, public, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		inbox.Mount(p.latest.Load().serve.WebhookPath, counted, mux).ServeHTTP(w, r)
+	}), p.Log)
+}
 
+// startInboxAndOutbox returns an inbox, and forwards and does the housekeeping in the background until ctx ends.
+func (p *Process) startInboxAndOutbox(ctx context.Context, background *sync.WaitGroup) *forwarding {
+	ctx, stop := context.WithCancel(ctx)
 	relay := outbox.New(p.Ledger, httpsend.Sender{}, p.Log, p.destinations())
 	background.Go(func() { relay.Run(ctx) })
 	background.Go(func() { p.runMaintenance(ctx) })
@@ -174,11 +203,7 @@ func (p *Process) runInboxAndOutbox(ctx context.Context, public net.Listener, pr
 		return p.route(event)
 	}
 	webhooks := inbox.New(p.Ledger, inbox.Config{ID: p.inboxID, Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge, Failures: &p.storeFailures})
-	defer webhooks.Close()
-	mux := http.NewServeMux()
-	mux.Handle(api.Prefix, api.Handler(ctx, p.Ledger, p.Log))
-	addPublicProbes(mux, unready, func() error { return ping(ctx, p.Ledger, readyTimeout) })
-	return serveHTTP(ctx, public, inbox.Mount(p.Serve.WebhookPath, processMetrics.Receiver(webhooks), mux), p.Log)
+	return &forwarding{webhooks: webhooks, stop: stop}
 }
 
 // tuneGarbageCollector leaves the user's own settings alone. Bodies are garbage at once and the

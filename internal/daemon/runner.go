@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -32,6 +33,8 @@ type Runner struct {
 	Progress func(reconciler.Progress)
 
 	session ghapi.Session
+	// latest is what a process last read, at its start or at a reload.
+	latest atomic.Pointer[settings]
 	// foundHooks is the set of the ledger's ids of the hooks that this process's runs have found.
 	foundHooks sync.Map
 
@@ -41,9 +44,16 @@ type Runner struct {
 
 	// mu makes the receivers take turns at recording, so the last to publish metrics has seen all the others' records.
 	mu        sync.Mutex
-	succeeded map[*config.Receiver]bool // by each receiver's latest run
+	succeeded map[string]bool // by each receiver's latest run
 	// auditCoverage is what was last logged of each hook's audit.
 	auditCoverage map[int64]string
+}
+
+func (r *Runner) receivers() config.Receivers {
+	if latest := r.latest.Load(); latest != nil {
+		return latest.receivers
+	}
+	return r.Receivers
 }
 
 // Result is one run of one receiver.
@@ -66,7 +76,7 @@ func (r Result) neverBegan() bool { return IsMistake(r.Err) && len(r.Report.Hook
 
 // RunAll runs each receiver once, side by side. One receiver's error stops no other.
 func (r *Runner) RunAll(ctx context.Context) (Outcome, error) {
-	if err := r.RefuseSharedHooks(ctx); err != nil {
+	if err := r.refuseSharedHooks(ctx, r.Receivers); err != nil {
 		return Outcome{}, err
 	}
 	results := make([]Result, len(r.Receivers))
@@ -180,9 +190,9 @@ func (r *Runner) credentialsOf(receiver *config.Receiver) (*ghapi.Credentials, e
 	return receiver.GitHub.Credentials(&r.session, r.logOf(receiver))
 }
 
-// repeat runs a receiver on its schedule until ctx ends. It outlasts every failure,
+// repeat runs a receiver on its schedule until waits ends, which interrupts no run. It outlasts every failure,
 // except flags that are wrong from the start: whoever typed them is still there to see the exit.
-func (r *Runner) repeat(ctx context.Context, receiver *config.Receiver, ended func(Result)) error {
+func (r *Runner) repeat(ctx, waits context.Context, receiver *config.Receiver, ended func(Result)) error {
 	for first := true; ; first = false {
 		next := time.Now().Add(receiver.Every)
 		result := r.runOnce(ctx, receiver)
@@ -194,7 +204,7 @@ func (r *Runner) repeat(ctx context.Context, receiver *config.Receiver, ended fu
 		if limited && !limit.Reserve && limit.Until.After(next) {
 			next = limit.Until
 		}
-		if pause.For(ctx, time.Until(next)) != nil {
+		if pause.For(waits, time.Until(next)) != nil {
 			return nil
 		}
 	}

@@ -60,7 +60,7 @@ func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Crede
 	for _, s := range samples {
 		e.checkHook(s)
 	}
-	if err := e.checkClaims(ctx, found); err != nil {
+	if err := e.checkClaims(ctx, receiver.Options.Receiver, found); err != nil {
 		e.outcome("ledger", "", err)
 	}
 	e.checkReceipts(ctx, options, samples)
@@ -135,7 +135,7 @@ func (e *examination) checkClock(credentials *ghapi.Credentials) {
 }
 
 // checkClaims adds a failure for each hook that a named receiver would leave alone, because the ledger gives it to another.
-func (e *examination) checkClaims(ctx context.Context, found []reconciler.Found) error {
+func (e *examination) checkClaims(ctx context.Context, receiver reconciler.Receiver, found []reconciler.Found) error {
 	if e.receiver == "" {
 		return nil
 	}
@@ -143,8 +143,13 @@ func (e *examination) checkClaims(ctx context.Context, found []reconciler.Found)
 	if err != nil {
 		return err
 	}
+	earlier, err := e.ledger.ReceiverRuns(ctx)
+	if err != nil {
+		return err
+	}
+	predecessors := receiver.Predecessors(earlier)
 	for _, hook := range known {
-		if hook.Receiver == "" || hook.Receiver == e.receiver || !isAmong(found, hook) {
+		if hook.Receiver == "" || hook.Receiver == e.receiver || slices.Contains(predecessors, hook.Receiver) || !isAmong(found, hook) {
 			continue
 		}
 		freeAt := hook.FreeAt()

@@ -66,7 +66,7 @@ func Read(ctx context.Context, l *ledger.Ledger, now ledger.Time) (s Samples, er
 	}
 	backlogs, err := l.Backlogs(ctx)
 	s.addRun(fleet.LastRun)
-	s.addHooks(fleet.Hooks, now)
+	s.addHooks(fleet, now)
 	s.addReceivers(fleet.Receivers, now)
 	s.addOutbox(backlogs, now)
 	return s, err
@@ -101,12 +101,15 @@ func countWith(hooks []*view.Hook, kinds ...view.ProblemKind) (count float64) {
 	return count
 }
 
-func (s *Samples) addHooks(hooks []*view.Hook, now ledger.Time) {
+func (s *Samples) addHooks(fleet view.Fleet, now ledger.Time) {
+	hooks := fleet.Hooks
 	var sum ledger.Totals
 	var recovered int64
 	for _, h := range hooks {
 		sum.Add(h.Totals)
-		recovered += h.Record.Recovered
+	}
+	for _, h := range fleet.Chosen.Hooks { // retired ones too, since a counter must not fall
+		recovered += h.Recovered
 	}
 	troubled := countWith(hooks, view.ProblemUnreadable, view.ProblemDisabled, view.ProblemGone)
 	s.gauge("hooks", "Hooks in the ledger.", float64(len(hooks)))

@@ -4,6 +4,7 @@ import (
 	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/text"
+	"github.com/hookmend/hookmend/internal/view"
 )
 
 // Dismissed renders the result of dismiss.
@@ -47,6 +48,31 @@ func (u Undismissed) Text(p *Page) {
 		p.Line("Everything older than %s is still dismissed, by a dismiss --before for the whole ledger.", u.StillBefore)
 	}
 	p.countLine("Still dismissed by other commands: %d. To take those back, name them, or repeat those commands with --undo.", u.StillDismissed)
+}
+
+// Forgotten renders the result of forget.
+type Forgotten act.Forgotten
+
+// Text says what was forgotten, and what it is still owed.
+func (f Forgotten) Text(p *Page) {
+	for _, name := range f.Receivers {
+		p.Line("Forgot receiver %s.", name)
+	}
+	var owed view.Scope
+	for _, hook := range f.Hooks {
+		p.Line("Forgot %s: %d pending, %s.", hook.Label(), hook.Pending, text.Count(hook.Gaps, "open gap"))
+		if hook.Pending+hook.Gaps > 0 {
+			owed.HookIDs = append(owed.HookIDs, hook.ID)
+		}
+	}
+	if owed.Narrows() {
+		p.Line("Nothing will recover those now. To list them: %s", p.command("deliveries --state pending,gap "+owed.String()))
+	}
+	if len(f.OpenIncidents) > 0 {
+		p.Line("Not yet resolved, since this command lacks their channels: %s.", text.Some(f.OpenIncidents, 10))
+		p.Line("The next run that has those channels resolves them. If none has, run this again with their HOOKMEND_ALERT_ variables set.")
+	}
+	p.Line("The history is kept, and a run that selects a forgotten hook takes it up again.")
 }
 
 // Replay renders the result of replay.

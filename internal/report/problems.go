@@ -69,6 +69,9 @@ func WordProblem(p view.Problem, now ledger.Time) ProblemWords {
 		words = w.ofRuns()
 	}
 	words.What = text.Clean(words.What)
+	if p.Unwanted.Narrows() {
+		words.Next += text.Clean(" If it is no longer wanted: hookmend forget " + p.Unwanted.String())
+	}
 	words.Level = LevelWatch
 	if p.NeedsPerson() {
 		words.Level = LevelPerson
@@ -163,7 +166,7 @@ func (w problemWriter) ofHook() ProblemWords {
 		return ProblemWords{
 			What: w.hooks(" is", " are") + " no longer listed on GitHub",
 			Why:  "It went " + w.lasted() + " ago, and its log went with it.",
-			Next: "If that was a mistake, add the hook again. Otherwise this notice ends after three days, or the hook's --window.",
+			Next: "If that was a mistake, add the hook again with the same URL, and close any gaps.",
 		}
 	default:
 		return ProblemWords{

@@ -79,6 +79,11 @@ func (s Status) table(p *Page) {
 	if slices.ContainsFunc(s.Hooks, func(h view.HookStatus) bool { return h.Gaps > 0 }) {
 		p.Line("The open gaps, and their next steps: %s", p.command("gaps")) // not wrapped, so that it can be pasted
 	}
+	for _, problem := range s.Problems {
+		if problem.Unwanted.Narrows() {
+			p.Line("To retire what is no longer wanted: %s", p.command("forget "+problem.Unwanted.String()))
+		}
+	}
 	if s.LastSuccess > 0 && len(s.Receivers) == 0 {
 		p.Line("The last run without errors ended %s ago.", text.Span(s.Time.Sub(s.LastSuccess)))
 	}

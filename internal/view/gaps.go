@@ -50,7 +50,7 @@ func ReadGaps(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Tim
 	if err != nil {
 		return Gaps{}, err
 	}
-	return chosen.Gaps(ctx, now)
+	return chosen.WithoutForgotten().Gaps(ctx, now)
 }
 
 // Gaps lists the open gaps of the chosen hooks, oldest first for each hook and kind.

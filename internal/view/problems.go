@@ -62,6 +62,8 @@ type Problem struct {
 	SomeGetThrough bool
 	// HasLasted is set once the problem is worth an alert.
 	HasLasted bool
+	// Unwanted is what to forget, if the problem may only mean that it was removed on purpose.
+	Unwanted Scope
 
 	// isHidden keeps a problem off a list, because another says as much, or nothing is left to lose.
 	isHidden bool
@@ -85,6 +87,8 @@ const (
 	HealthStale      Health = "stale" // coverage has not moved for --down-after
 	HealthOK         Health = "ok"
 
+	HealthForgotten Health = "forgotten" // shown only to those who ask for it by name
+
 	// Only a receiver has these.
 	HealthFailing Health = "failing" // its last run had an error, or was interrupted
 	HealthEmpty   Health = "empty"   // it has no hook
@@ -93,6 +97,7 @@ const (
 // HealthsWorstFirst is every Health.
 var HealthsWorstFirst = []Health{
 	HealthDown, HealthUnreadable, HealthGap, HealthDisabled, HealthGone, HealthFailing, HealthPending, HealthStale, HealthEmpty, HealthOK,
+	HealthForgotten,
 }
 
 var healthOfKind = map[ProblemKind]Health{
@@ -129,6 +134,9 @@ func (h *Hook) findProblems(now ledger.Time) (problems []Problem) {
 		p.Receiver = h.Receiver
 		p.Hook = h.HookRef
 		p.hookID = h.Record.ID
+		if p.Kind == ProblemStale || p.Kind == ProblemGone {
+			p.Unwanted.HookIDs = []int64{h.ID}
+		}
 		problems = append(problems, p)
 	}
 	isDown := h.DownSince > 0
@@ -137,7 +145,9 @@ func (h *Hook) findProblems(now ledger.Time) (problems []Problem) {
 	}
 	if h.Record.Trouble != "" {
 		add(h.trouble(now))
-	} else if h.isStale(now) {
+	}
+	// Trouble explains why a log has not been read, but only for as long as passes still come.
+	if h.isStale(now) && (h.Record.Trouble == "" || now.Sub(h.Record.PassedAt) > staleAfter(*h.Policy) && h.Record.Trouble != ledger.Gone) {
 		add(Problem{Kind: ProblemStale, Since: h.readUpTo(), LossAt: h.unreadExpiry()})
 	}
 	if h.IsExpiring(now) {
@@ -200,12 +210,26 @@ func (r Receiver) findProblems(failure ledger.RunFailure, now ledger.Time) (prob
 		problems = append(problems, failed)
 	}
 	if r.LastOld {
-		problems = append(problems, Problem{Kind: ProblemRunsStopped, Receiver: r.Name, Since: r.LastRun, LossAt: lossAt})
+		problems = append(problems, Problem{Kind: ProblemRunsStopped, Receiver: r.Name, Since: r.LastRun, LossAt: lossAt, Unwanted: r.scope()})
 	}
 	if r.Hooks == 0 && len(problems) == 0 {
-		problems = append(problems, Problem{Kind: ProblemNoHooks, Receiver: r.Name})
+		problems = append(problems, Problem{Kind: ProblemNoHooks, Receiver: r.Name, Unwanted: r.scope()})
 	}
 	return problems
+}
+
+// mostUnwantedHooks keeps a suggested forget short enough to paste. The problem then names the next ones.
+const mostUnwantedHooks = 100
+
+// scope chooses a receiver by its name or, if it has none, by its hooks.
+func (r Receiver) scope() (s Scope) {
+	if r.Name != "" {
+		return Scope{Receivers: []string{r.Name}}
+	}
+	for _, hook := range r.WorstFirst[:min(len(r.WorstFirst), mostUnwantedHooks)] {
+		s.HookIDs = append(s.HookIDs, hook.ID)
+	}
+	return s
 }
 
 // Problems says what is wrong with a destination.
@@ -262,8 +286,12 @@ func (r Receiver) problemsOfHooks() (problems []Problem) {
 		shared := slices.MinFunc(alike, mostUrgentFirst)
 		shared.OtherHooks = len(alike) - 1
 		shared.Count = 0
+		shared.Unwanted = Scope{}
 		for _, p := range alike {
 			shared.Count += p.Count
+			if len(shared.Unwanted.HookIDs) < mostUnwantedHooks {
+				shared.Unwanted.HookIDs = append(shared.Unwanted.HookIDs, p.Unwanted.HookIDs...)
+			}
 		}
 		problems = append(problems, shared)
 	}

@@ -97,6 +97,31 @@ func (s *Selection) keep(isWanted func(*ledger.Hook) bool) {
 	*s = s.with(hooks)
 }
 
+// ForgottenReceivers names those of the chosen receivers that are no longer wanted.
+func (s Selection) ForgottenReceivers() (names []string) {
+	for _, receiver := range s.receivers {
+		if receiver.ForgottenAt > 0 {
+			names = append(names, receiver.Name)
+		}
+	}
+	return names
+}
+
+// leavesOutAsForgotten reports whether a hook was forgotten, and the scope names neither it nor a receiver that was forgotten with it.
+func (s Selection) leavesOutAsForgotten(h *ledger.Hook) bool {
+	if h.ForgottenAt == 0 || len(s.Scope.HookIDs) > 0 {
+		return false
+	}
+	return len(s.Scope.Receivers) == 0 || !slices.Contains(s.ForgottenReceivers(), h.Receiver)
+}
+
+// WithoutForgotten is for questions about what is owed. Those about history take in forgotten hooks too.
+func (s Selection) WithoutForgotten() Selection {
+	whole := s
+	s.keep(func(h *ledger.Hook) bool { return !whole.leavesOutAsForgotten(h) })
+	return s
+}
+
 // has reports whether the hook with this id in the ledger is chosen.
 func (s Selection) has(hookID int64) bool {
 	_, isChosen := s.places[hookID]

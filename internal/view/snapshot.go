@@ -17,6 +17,8 @@ type Fleet struct {
 	Hooks      []*Hook        // by name
 	WorstFirst []*Hook
 	Receivers  []Receiver // worst first
+	// Retired has the hooks that are left out of all those: forgotten ones, and deleted ones that are replaced and owed nothing.
+	Retired []*Hook
 }
 
 // Snapshot is a Fleet together with the outbox, and all that is wrong with either.
@@ -99,6 +101,7 @@ func ReadFleet(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.Ti
 	if err != nil {
 		return Fleet{}, err
 	}
+	f.setAsideRetired()
 	f.WorstFirst = slices.SortedStableFunc(slices.Values(f.Hooks), func(a, b *Hook) int {
 		return cmp.Or(compareHealth(a.Health, b.Health), CompareDeadlines(a.NextExpiry(), b.NextExpiry()), cmp.Compare(b.Gaps, a.Gaps))
 	})
@@ -128,11 +131,29 @@ func (s Selection) assessHooks(ctx context.Context, now ledger.Time) ([]*Hook, e
 			policies[record.Policy] = &policy
 		}
 		h.Policy = policies[record.Policy]
-		h.Problems = h.findProblems(now)
-		h.Health = healthOf(h.Problems)
+		h.Health = HealthForgotten
+		if record.ForgottenAt == 0 {
+			h.Problems = h.findProblems(now)
+			h.Health = healthOf(h.Problems)
+		}
 		hooks[i] = h
 	}
 	return hooks, nil
+}
+
+func (f *Fleet) setAsideRetired() {
+	all := f.Hooks
+	f.Hooks = make([]*Hook, 0, len(all))
+	for _, h := range all {
+		isReplaced := h.Record.Trouble == ledger.Gone && h.Pending+h.Gaps == 0 &&
+			slices.ContainsFunc(all, func(other *Hook) bool { return other.Record.MakesNeedless(*h.Record) })
+		if isReplaced || f.Chosen.leavesOutAsForgotten(h.Record) {
+			h.Problems = nil
+			f.Retired = append(f.Retired, h)
+		} else {
+			f.Hooks = append(f.Hooks, h)
+		}
+	}
 }
 
 func (f *Fleet) addReceivers(named []ledger.ReceiverRun, failures map[string]ledger.RunFailure) {
@@ -151,6 +172,13 @@ func (f *Fleet) addReceivers(named []ledger.ReceiverRun, failures map[string]led
 			LastOld:     f.Time.Sub(run.EndedAt) > staleAfter(latestPolicy(hooks)),
 			WorstFirst:  hooks,
 		}
+		if run.ForgottenAt > 0 {
+			if len(f.Chosen.Scope.Receivers) > 0 {
+				r.Health, r.LastFailed, r.LastOld = HealthForgotten, false, false
+				f.Receivers = append(f.Receivers, r)
+			}
+			continue
+		}
 		r.Problems = r.findProblems(failures[run.Name], f.Time)
 		r.Health = healthOf(r.Problems)
 		for _, h := range hooks {
@@ -164,7 +192,10 @@ func (f *Fleet) addReceivers(named []ledger.ReceiverRun, failures map[string]led
 
 // unnamedRun returns the last run of the receiver that flags alone describe, if there is such a receiver.
 func (f *Fleet) unnamedRun(hooks []*Hook, failure ledger.RunFailure) []ledger.ReceiverRun {
+	wasForgottenSince := func(h *Hook) bool { return h.Record.ForgottenAt >= f.LastRun.EndedAt }
 	switch {
+	case len(hooks) == 0 && slices.ContainsFunc(f.Retired, wasForgottenSince):
+		return nil
 	case !f.Chosen.hasNamedReceivers && f.LastRun.EndedAt > 0:
 		return []ledger.ReceiverRun{{EndedAt: f.LastRun.EndedAt, SucceededAt: f.LastRun.SucceededAt}}
 	case len(hooks) == 0:

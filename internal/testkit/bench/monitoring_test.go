@@ -65,7 +65,7 @@ func alertRounds(r rig, l *ledger.Ledger, location string, hooks int) (whole, su
 		var run reconciler.Report
 		surveying += timed(func() { run.Hooks = surveyAll(r, l, now) })
 		whole += timed(func() {
-			want.NoError(r, alert.Raise(r.Context(), l, []string{"alert:webhook"}, reconciler.Defaults(), run, now))
+			want.NoError(r, alert.Raise(r.Context(), l, alert.Channels{WebhookURL: "http://127.0.0.1/unused"}, reconciler.Defaults(), run, now))
 		})
 	}
 	want.Equal(r, "alerts", testdb.Count(r, location, "SELECT count(*) FROM hookmend_alerts WHERE kind IN ('down', 'expiring')"), 2*hooks)

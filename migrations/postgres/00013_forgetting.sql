@@ -1,0 +1,5 @@
+-- +goose Up
+
+ALTER TABLE hookmend_hooks ADD COLUMN forgotten_at BIGINT NOT NULL DEFAULT 0; -- zero while the hook is wanted
+ALTER TABLE hookmend_receivers ADD COLUMN forgotten_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hookmend_alerts ADD COLUMN addresses TEXT NOT NULL DEFAULT ''; -- a digest of each channel that was told
