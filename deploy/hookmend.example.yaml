@@ -21,8 +21,6 @@ receivers:
     # Every repository's hook that points at the CI server.
     org-repos: acme
     hook-url: https://ci.example.com/
-    # A job that was queued half an hour ago is no longer worth starting.
-    max-age: [workflow_job=30m]
     alert-slack-url: ${CI_SLACK_URL}
 
   deploy:

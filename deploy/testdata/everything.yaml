@@ -4,7 +4,7 @@ hooks: {appHook: true, orgRepos: [acme], urls: ["https://ci.example.com/"]}
 ledger: {type: postgres}
 reconcile:
   externalReceipts: true
-  extraArgs: [--max-age=workflow_job=30m]
+  extraArgs: [--skip-event=star]
   extraEnv: [{name: HOOKMEND_RESERVE, value: "30"}]
 receiver:
   enabled: true

@@ -254,7 +254,7 @@ func parseMaxAges(values []string) (maxAges []ledger.MaxAge, err error) {
 		events, eventErr := usage.ParseEvents("max-age", []string{event})
 		age, ageErr := text.ParseDuration(length)
 		if eventErr != nil || ageErr != nil || age == 0 {
-			return nil, usage.Errorf("--max-age %q: write DURATION or EVENT=DURATION, such as 6h or workflow_job=30m", value)
+			return nil, usage.Errorf("--max-age %q: write DURATION or EVENT=DURATION, such as 6h or issue_comment=1d", value)
 		}
 		maxAges = append(maxAges, ledger.MaxAge{Event: strings.Join(events, ""), Age: age})
 	}

@@ -55,7 +55,7 @@ reconcile:
   suspend: false
   timeoutSeconds: 240 # the Job's deadline follows from it
   externalReceipts: false
-  extraArgs: [] # such as --max-age=workflow_job=30m
+  extraArgs: [] # such as --skip-event=star
   extraEnv: []
   resources:
     requests: {cpu: 100m, memory: 64Mi}
