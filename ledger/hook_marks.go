@@ -131,18 +131,27 @@ func (l *Ledger) PruneMarks(ctx context.Context, hook Hook, before Time) error {
 	if err != nil {
 		return err
 	}
-	for _, judged := range append(slices.DeleteFunc(gone, func(other Hook) bool { return !hook.Replaces(other) }), hook) {
-		owed, err := sqldb.All[Time](q, `
-			SELECT COALESCE(min(first_at), 0) FROM hookmend_deliveries WHERE hook_id = ? AND settled_at = 0
-			UNION ALL SELECT COALESCE(min(happened_at), 0) FROM hookmend_facts WHERE hook_id = ? AND status IN ('missing', 'uncertain')`, judged.ID, judged.ID)
-		if err != nil {
-			return err
-		}
-		for _, at := range owed {
-			if at > 0 {
-				before = min(before, mayPrecede(at))
-			}
-		}
+	var judged []int64
+	for _, h := range append(slices.DeleteFunc(gone, func(other Hook) bool { return !hook.Replaces(other) }), hook) {
+		judged = append(judged, h.ID)
 	}
-	return l.pruneMarks(ctx, HookRecipient(hook.ID), before)
+	if before, err = beforeAllOwed(q, before, `id IN (?)`, judged); err != nil {
+		return err
+	}
+	return l.pruneMarks(ctx, HookRecipient(hook.ID), before, `TRUE`)
+}
+
+// beforeAllOwed moves a time back before every delivery and unlogged gap that is still owed by the hooks that meet a condition.
+func beforeAllOwed(q sqldb.Querier, before Time, condition string, args ...any) (Time, error) {
+	oldest, err := sqldb.First[Time](q, `
+		WITH judged AS (SELECT id FROM hookmend_hooks WHERE `+condition+`)
+		SELECT COALESCE(min(at), 0) FROM (
+			SELECT (SELECT min(first_at) FROM hookmend_deliveries WHERE hook_id = h.id AND settled_at = 0) AS at FROM judged h
+			UNION ALL
+			SELECT (SELECT min(happened_at) FROM hookmend_facts WHERE hook_id = h.id AND status IN ('missing', 'uncertain')) FROM judged h
+		) AS owed`, args...)
+	if oldest > 0 {
+		before = min(before, mayPrecede(oldest))
+	}
+	return before, err
 }

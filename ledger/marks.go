@@ -214,10 +214,11 @@ func forgetArrivals(q sqldb.Querier, of Recipient, missing []Mark) (wereMarks []
 	return wereMarks, nil
 }
 
-// pruneMarks deletes a recipient's marks from before a time, which must be before all that can still be sent to it.
-func (l *Ledger) pruneMarks(ctx context.Context, of Recipient, before Time) error {
+// pruneMarks deletes a recipient's marks from before a time that meet a condition. Nothing that can still be sent to it may need them.
+func (l *Ledger) pruneMarks(ctx context.Context, of Recipient, before Time, condition string, args ...any) error {
 	for ctx.Err() == nil {
-		names, err := sqldb.All[string](l.db.Read(ctx), `SELECT name FROM hookmend_marks WHERE recipient = ? AND at < ? LIMIT ?`, of, before, sqldb.BatchSize)
+		names, err := sqldb.All[string](l.db.Read(ctx), `SELECT name FROM hookmend_marks WHERE recipient = ? AND at < ? AND `+condition+` LIMIT ?`,
+			slices.Concat([]any{of, before}, args, []any{sqldb.BatchSize})...)
 		if err != nil || len(names) == 0 {
 			return err
 		}

@@ -232,41 +232,19 @@ func releaseWithheld(q sqldb.Querier, hookID int64, batch []Forward) error {
 // an unsent row or a dead letter about the mark's subject, or a delivery or an audited event that has yet to reach the inbox.
 func (l *Ledger) PruneDestinationMarks(ctx context.Context, before Time) error {
 	q := l.db.Read(ctx)
-	owedSince, err := sqldb.First[Time](q, `
-		SELECT COALESCE(min(at), 0) FROM (
-			SELECT (SELECT min(first_at) FROM hookmend_deliveries WHERE hook_id = h.id AND settled_at = 0) AS at FROM hookmend_hooks h
-			UNION ALL
-			SELECT (SELECT min(happened_at) FROM hookmend_facts WHERE hook_id = h.id AND status = 'missing') FROM hookmend_hooks h
-		) AS owed`)
+	before, err := beforeAllOwed(q, before, `TRUE`)
 	if err != nil {
 		return err
 	}
-	before = Earliest(before, owedSince)
+	subjectsOfRows := `SELECT lower(COALESCE(NULLIF(series, ''), ` + seriesOfEvent(`receipt_id`) + `)) FROM hookmend_outbox WHERE destination = ?`
+	hasNoRow := `lower(subject) NOT IN (` + subjectsOfRows + ` AND state = 'unsent' UNION ` + subjectsOfRows + ` AND state = 'dead')`
 	names, err := sqldb.All[string](q, `SELECT name FROM hookmend_destinations`)
 	for _, name := range names {
-		if err := l.pruneMarksOfDestination(ctx, name, before); err != nil {
+		if err := l.pruneMarks(ctx, DestinationRecipient(name), before, hasNoRow, name, name); err != nil {
 			return err
 		}
 	}
 	return err
-}
-
-func (l *Ledger) pruneMarksOfDestination(ctx context.Context, destination string, before Time) error {
-	of := DestinationRecipient(destination)
-	subjectsOfRows := `SELECT lower(COALESCE(NULLIF(series, ''), ` + seriesOfEvent(`receipt_id`) + `)) FROM hookmend_outbox WHERE destination = ?`
-	for ctx.Err() == nil {
-		names, err := sqldb.All[string](l.db.Read(ctx), `
-			SELECT name FROM hookmend_marks WHERE recipient = ? AND at < ? AND lower(subject) NOT IN (
-				`+subjectsOfRows+` AND state = 'unsent' UNION `+subjectsOfRows+` AND state = 'dead')
-			LIMIT ?`, of, before, destination, destination, sqldb.BatchSize)
-		if err != nil || len(names) == 0 {
-			return err
-		}
-		if err := l.db.Exec(ctx, `DELETE FROM hookmend_marks WHERE recipient = ? AND name IN (?) AND at + 0 < ?`, of, names, before); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // seedDestinationMarks gives each destination the marks of what it has taken.
