@@ -18,6 +18,9 @@ type DestinationRules struct {
 	Name, URL  string
 	Order      Order
 	Superseded subject.WhenSuperseded
+	// IsRetired is set if it takes no received events, so that its forwards are left over, as after a rename.
+	// They are also judged by what its URL has taken under other names.
+	IsRetired bool
 	// CarriesAlerts makes a sent row delete the earlier dead letters of its series, which would arrive out of order if they were retried.
 	CarriesAlerts bool
 }

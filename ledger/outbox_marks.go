@@ -60,7 +60,7 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 			judged = append(judged, row.About)
 		}
 	}
-	marks, err := marksJudging(q, judged, c.recipient())
+	marks, err := c.marksJudging(q, judged)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +85,20 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 		return nil, err
 	}
 	return wanted, c.passTurns(q, withheld, now)
+}
+
+func (c *Claimer) marksJudging(q sqldb.Querier, events []Mark) (*markSet, error) {
+	recipients := []Recipient{c.recipient()}
+	if c.rules.IsRetired {
+		names, err := sqldb.All[string](q, `SELECT name FROM hookmend_destinations WHERE url_hash = ? AND name <> ?`, c.urlHash, c.rules.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			recipients = append(recipients, DestinationRecipient(name))
+		}
+	}
+	return marksJudging(q, events, recipients...)
 }
 
 // reasonToWithhold returns the GUID of the later event for which a row is withheld, if there is one.

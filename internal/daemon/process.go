@@ -223,6 +223,7 @@ func (p *Process) destinations() []outbox.Destination {
 	}
 	for _, d := range p.Serve.Destinations {
 		if len(d.Signing.Secrets) > 0 {
+			d.IsRetired = slices.Equal(d.Filter.Events, []string{"none"})
 			d.Compose = outbox.Forward(d.Signing, d.Headers)
 			destinations = append(destinations, d.Destination)
 		}

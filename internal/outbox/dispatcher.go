@@ -62,6 +62,7 @@ func newDispatcher(r *Relay, d Destination) *dispatcher {
 		URL:           d.URL,
 		Order:         d.Order,
 		Superseded:    d.Superseded,
+		IsRetired:     d.IsRetired,
 		CarriesAlerts: d.CarriesAlerts,
 	}
 	return &dispatcher{

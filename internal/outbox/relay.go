@@ -39,6 +39,8 @@ type Destination struct {
 	Order ledger.Order
 	// Superseded says which events are withheld once the destination has taken a later one.
 	Superseded subject.WhenSuperseded
+	// IsRetired marks one that takes no received events any more, such as the old name of a renamed destination.
+	IsRetired bool
 	// CarriesAlerts marks an alert channel. There a Final answer makes a dead letter, since nobody was told.
 	// A message that is sent also deletes the earlier dead letters of its incident, which would arrive out of order.
 	CarriesAlerts bool

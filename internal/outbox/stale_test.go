@@ -239,6 +239,22 @@ func TestWithoutOrderARowThatWasClaimedAheadIsJudgedAgain(t *testing.T) {
 	})
 }
 
+func TestTheRowsLeftUnderAnOldNameUndoNothingThatTheNewNameSent(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		a := &app{}
+		receivePush(w, "1", "main", 1, "old")
+		receivePush(w, "other", "topic", 1, "old")
+		receivePush(w, "2", "main", 2, "app")
+		defer running(w, a, byDefault(w))()
+		w.Wait(time.Second)
+		old := byDefault(w)
+		old.Name, old.IsRetired = "old", true
+		defer running(w, a, old)()
+		w.Wait(time.Second)
+		want.Equal(w.T, "taken", a.taken(), []string{"2", "other"})
+	})
+}
+
 func TestEachValueOfSupersededWithholdsItsOwnKinds(t *testing.T) {
 	for value, wanted := range map[subject.WhenSuperseded]int{subject.Skip: 2, subject.Auto: 3, subject.Send: 4} {
 		testworld.Run(t, func(w *testworld.World) {
