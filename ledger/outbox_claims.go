@@ -72,6 +72,8 @@ type readyRow struct {
 	Series    string `db:"series"`
 	BodySize  int64  `db:"body_size"`
 	EventSize int64  `db:"event_size"`
+	// MustKeepOrder holds whatever the destination's Order.
+	MustKeepOrder bool `db:"must_keep_order"`
 
 	lane    lane
 	isProbe bool
@@ -85,7 +87,7 @@ func (r readyRow) bytes() int64 {
 }
 
 const selectReadyRows = `
-	SELECT id, receipt_id, series, octet_length(body) AS body_size,
+	SELECT id, receipt_id, series, octet_length(body) AS body_size, event_id LIKE '` + orderedResendPrefix + `%' AS must_keep_order,
 		CASE WHEN receipt_id = 0 THEN 0 ELSE COALESCE((SELECT size FROM hookmend_events e WHERE e.id = receipt_id), 0) END AS event_size
 	FROM hookmend_outbox `
 
@@ -96,7 +98,7 @@ func (c *Claimer) claimRows(q sqldb.Querier, e Exchange, now Time) (rows []Claim
 		return nil, false, err
 	}
 	for i, row := range candidates {
-		if row.ReceiptID > 0 && !c.rules.Order.KeepsSubjects() {
+		if row.ReceiptID > 0 && !c.rules.Order.KeepsSubjects() && !row.MustKeepOrder {
 			candidates[i].Series = ""
 		}
 	}

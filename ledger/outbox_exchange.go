@@ -252,6 +252,7 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 	var sent, ordered, endedEvents []int64
 	var successes []string
 	var arrivals []Mark
+	var pullRequests []int64
 	for _, o := range finished {
 		if o.Row.Series != "" {
 			ordered = append(ordered, o.Row.ID)
@@ -264,6 +265,9 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 			if o.About.Subject != "" {
 				arrivals = append(arrivals, o.About)
 			}
+			if o.About.Event == "pull_request" {
+				pullRequests = append(pullRequests, o.Row.ID)
+			}
 			successes = append(successes, numberList(o.Row.ID, int64(o.Try.At), int64(o.Try.Code), o.Try.Duration))
 			err = c.dropEarlierDeadLetters(q, o.Row)
 		} else {
@@ -272,6 +276,9 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 		if err != nil {
 			return err
 		}
+	}
+	if err := noteLateForwards(q, pullRequests); err != nil {
+		return err
 	}
 	if len(sent) > 0 {
 		if err := q.Exec(updateManyRows(q)+` SET state = 'sent', tried_at = ? WHERE id IN `+numberList(sent...), now); err != nil {

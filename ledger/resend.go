@@ -3,9 +3,12 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"iter"
 	"slices"
+	"strings"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
@@ -93,4 +96,23 @@ func (l *Ledger) Resend(ctx context.Context, destination string, eventIDs []int6
 		return rejudgeForwards(q, eventIDs)
 	})
 	return queued, pruned, err
+}
+
+// orderedResendPrefix starts the event_id of a row of ResendInOrder.
+const orderedResendPrefix = resendPrefix + "in-order-"
+
+// ResendInOrder gives each of some events about one subject a new outbox row. They go one at a time, in this order.
+func (l *Ledger) ResendInOrder(ctx context.Context, destination string, about subject.Subject, events []Event) error {
+	rows, ids := make([]OutboxRow, len(events)), make([]int64, len(events))
+	for i, e := range events {
+		rows[i] = OutboxRow{Destination: destination, Event: e.Event, ReceiptID: e.ID, Series: about.Key(), CreatedAt: Now()}
+		rows[i].EventID = orderedResendPrefix + strings.ToLower(rand.Text())
+		ids[i] = e.ID
+	}
+	return l.db.Write(ctx, func(q sqldb.Querier) error {
+		if err := enqueue(q, rows); err != nil {
+			return err
+		}
+		return rejudgeForwards(q, ids)
+	})
 }

@@ -20,9 +20,9 @@ func (p *pass) finish(ctx context.Context) {
 	p.rules.RetryNow = false // the standing is what the next pass will find
 	var err error
 	if p.hasLease() {
-		err = errors.Join(p.closeDetails(), p.recordTrouble(), p.recordReceiptsUse(), p.openGapsAndPrune(ctx), p.release())
+		err = errors.Join(p.findSentLate(ctx), p.recordTrouble(), p.recordReceiptsUse(), p.openGapsAndPrune(ctx), p.describeStale(ctx), p.closeDetails(), p.release())
 	} else {
-		err = p.takeStanding(p.now(), nil)
+		err = errors.Join(p.takeStanding(p.now(), p.noteWithheld), p.describeStale(ctx))
 	}
 	p.fail(err)
 	p.finishForcing()
@@ -74,7 +74,7 @@ func (p *pass) report() HookReport {
 		Probing:   result.heldBack && result.refused < result.requested,
 		Recovered: result.recovered, Rescued: result.saved, Failures: result.recoveredCauses,
 		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: result.forwarded,
-		Due: result.due, Withheld: result.withheld,
+		Due: result.due, Withheld: result.withheld, Stale: result.stale, MoreStale: result.moreStale,
 		Err: cmp.Or(result.err, p.allRefusedError(), p.replayError(), receipts.err),
 	}
 	report.Failures.Merge(report.Pending.Causes)
@@ -177,9 +177,7 @@ func (p *pass) openGapsAndPrune(ctx context.Context) error {
 	found := cleanup{keepFrom: now.Add(-max(p.run.options.Keep, readAgainFor)), hasUsualFilter: p.hook.Policy == p.atStart.Policy}
 	err := p.takeStanding(now, func(e Entry) {
 		found.add(e)
-		if p.run.options.DryRun && p.stale != nil && e.LaterGUID != "" {
-			p.result.withheld = append(p.result.withheld, e)
-		}
+		p.noteWithheld(e)
 	})
 	if !p.run.clock.isWrong() && p.role == owner {
 		err = errors.Join(err,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -19,6 +20,8 @@ type forcing struct {
 	handled []string
 	// failures has one error for each delivery that went wrong, since no later pass will tell of it.
 	failures []error
+	// foundRef is set once the pass has found a push to Options.Withheld.
+	foundRef bool
 }
 
 // fail records what went wrong with a delivery. The problem is the rest of a sentence that starts with its GUID.
@@ -29,6 +32,9 @@ func (f *forcing) fail(d ledger.Delivery, problem string) {
 
 // forceNamed redelivers the deliveries that Options.GUIDs names, once each and oldest first. It takes the place of the queue and the gate.
 func (p *pass) forceNamed(ctx context.Context) error {
+	if p.run.options.Withheld != "" {
+		return p.forceWithheld(ctx)
+	}
 	if err := p.copyForDryRun(p.rules.GUIDs); err != nil {
 		return err
 	}
@@ -46,8 +52,7 @@ func (p *pass) forceNamed(ctx context.Context) error {
 		case d.Stored == ledger.StateDismissed:
 			p.forcing.fail(d, "is dismissed; dismiss --undo takes that back")
 		case p.run.options.DryRun:
-			decision := ledger.Decision{State: ledger.VerdictDue, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
-			p.result.due = append(p.result.due, Entry{Delivery: d, Decision: decision})
+			p.listAsForced(d)
 		default:
 			if err := p.force(ctx, d); err != nil {
 				return err
@@ -72,6 +77,9 @@ func (p *pass) noteStale(ctx context.Context, named []ledger.Delivery) error {
 		switch answer := answers[d.GUID]; {
 		case answer.Later.GUID != "" && slices.Contains(p.rules.GUIDs, answer.Later.GUID):
 			p.note(fmt.Sprintf("%s is stale, and goes before the later %s", d.GUID, answer.Later.GUID))
+		case answer.Later.GUID != "" && d.Event == "push":
+			p.note(fmt.Sprintf("%s is stale, so sending it can undo newer work: the later %s has already arrived, and --withheld %s in place of --guid ends on the newest push",
+				d.GUID, answer.Later.GUID, text.Quote(string(answer.Later.Subject))))
 		case answer.Later.GUID != "":
 			p.note(fmt.Sprintf("%s is stale, so sending it can undo newer work: the later %s has already arrived, and --guid with that too sends it last", d.GUID, answer.Later.GUID))
 		case answer.Doubt != "":
@@ -79,6 +87,11 @@ func (p *pass) noteStale(ctx context.Context, named []ledger.Delivery) error {
 		}
 	}
 	return err
+}
+
+func (p *pass) listAsForced(d ledger.Delivery) {
+	decision := ledger.Decision{State: ledger.VerdictDue, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
+	p.result.due = append(p.result.due, Entry{Delivery: d, Decision: decision})
 }
 
 // namedDeliveries returns the hook's deliveries that Options.GUIDs names, oldest first.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/answer"
 	receiptstable "github.com/hookmend/hookmend/internal/receipts"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -36,7 +37,9 @@ type Options struct {
 	DryRun   bool
 	RetryNow bool
 	// Force redelivers each of GUIDs once, even if it has settled or a filter skips it.
-	Force          bool
+	Force bool
+	// Withheld, with Force and in place of GUIDs, sends the withheld pushes to a ref, and then its newest push.
+	Withheld       subject.Subject
 	NewestFirst    bool
 	Limit          int           // most requests; zero for no limit
 	Timeout        time.Duration // zero for none
@@ -108,7 +111,7 @@ func (o Options) validate() error {
 		return errors.New("the options Window, Grace, Backoff and DownAfter must not be negative")
 	case o.MaxRedeliveries < 0, o.Limit < 0:
 		return errors.New("the options MaxRedeliveries and Limit must not be negative")
-	case o.Force && len(o.GUIDs) == 0:
+	case o.Force && len(o.GUIDs) == 0 && o.Withheld == "":
 		return errors.New("the option Force needs GUIDs")
 	case o.Destination != "" && (o.ReceiptSource == nil || o.DestinationWants == nil):
 		return errors.New("the option Destination needs ReceiptSource and DestinationWants")
@@ -129,7 +132,9 @@ func (o Options) validate() error {
 func (o Options) leavesOut(hook ledger.Hook) bool { return o.Only != nil && !o.Only(hook) }
 
 // Narrow reports whether the run looks at only part of what a hook's usual passes look at.
-func (o Options) Narrow() bool { return !o.Since.IsZero() || !o.Until.IsZero() || len(o.GUIDs) > 0 }
+func (o Options) Narrow() bool {
+	return !o.Since.IsZero() || !o.Until.IsZero() || len(o.GUIDs) > 0 || o.Withheld != ""
+}
 
 // ReceiptsMode says how the ledger's own receipts are used.
 type ReceiptsMode string

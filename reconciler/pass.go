@@ -78,6 +78,13 @@ type passResult struct {
 	olderThanSince int
 	due, withheld  []Entry // in a dry run
 
+	// The first three lead to stale and moreStale.
+	withheldAPush    bool
+	sentPullRequests []ledger.Delivery
+	staleEvents      []ledger.StaleEvent
+	stale            []ledger.StaleSubject
+	moreStale        int
+
 	requested, refused        int
 	lastRefusal, lastNoAnswer string
 	replayed, replaysFailed   int

@@ -116,8 +116,9 @@ func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *det
 		if keep {
 			return p.savePayload(known, payload)
 		}
-		isSavedIfWithheld := d.SettledAt == 0 && !d.Saved && subject.CanUndoWork(d.Event)
-		if size := int64(len(payload.Body)); isSavedIfWithheld && p.run.bytesAtHand.Load()+size <= mostBytesAtHand {
+		// What is withheld is saved, and so is the newest push that arrived after it.
+		mayYetBeSaved := !d.Saved && (d.Event == "push" || d.SettledAt == 0 && subject.CanUndoWork(d.Event))
+		if size := int64(len(payload.Body)); mayYetBeSaved && p.run.bytesAtHand.Load()+size <= mostBytesAtHand {
 			p.run.bytesAtHand.Add(size)
 			known.atHand = payload
 		}

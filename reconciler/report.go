@@ -66,7 +66,10 @@ type HookReport struct {
 	Failures                ledger.Tally // the causes of what was recovered, is pending or is a gap
 	Due                     []Entry      // in a dry run, what would be requested
 	Withheld                []Entry      // in a dry run, what is superseded
-	Err                     error
+	// Stale has the subjects of what is withheld, and of what the pass sent late. MoreStale counts those that did not fit.
+	Stale     []ledger.StaleSubject
+	MoreStale int
+	Err       error
 }
 
 // Failure is something that could not be done, and to what.

@@ -144,7 +144,7 @@ func (r *run) passes(known []ledger.Hook) (passes []*pass, err error) {
 }
 
 func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook, credentials *ghapi.Credentials) Report {
-	report := Report{Notes: slices.Concat(r.finder.notes, r.notesOfRunByHand(passes)), QuotaLeft: -1}
+	report := Report{Notes: slices.Concat(r.finder.notes, r.notesOfRunByHand(passes)), Failures: r.unforcedRef(passes), QuotaLeft: -1}
 	for _, f := range r.finder.failures {
 		if r.stop.explains(f.Err) {
 			report.Unreached = append(report.Unreached, f.Subject)

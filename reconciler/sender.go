@@ -166,6 +166,7 @@ func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	if result != sent {
 		return err
 	}
+	p.noteSent(next.Entry)
 	s.queue.noteRequest(next.ID)
 	s.gate.noteTry(t)
 	if t.isUnknown() {

@@ -230,6 +230,7 @@ func (p *pass) withhold(ctx context.Context, stale []ledger.Delivery, laterGUID 
 	var ids []int64
 	for _, d := range stale {
 		ids = append(ids, d.ID)
+		p.result.withheldAPush = p.result.withheldAPush || d.Event == "push"
 		delete(p.stale.inDoubt, d.ID)
 		p.toHook.queue.close(d.ID)
 		p.log.Info("superseded", "guid", d.GUID, "event", d.Name(), "by", laterGUID)

@@ -36,7 +36,8 @@ func TestTheStoryPassesItsOwnChecks(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &output)
 	}
 	want.Equal(t, "checks", strings.Count(output.String(), "\n# Checked: "), 5)
-	want.Text(t, output.String(), "0 recovered, 21 pending;", "20 recovered, 0 pending;", "superseded by", "which GitHub never sent",
+	want.Text(t, output.String(), "0 recovered, 21 pending;", "20 recovered, 0 pending;", "superseded by", "touched: api/server.go\n", "is on the newest commit",
+		"which GitHub never sent",
 		"issues.opened acme/api#7  rebuilt and sent", "success: acme/web/runs/4711", "1 hook: 1 ok.")
 	html, err := os.ReadFile(page)
 	want.NoError(t, err)

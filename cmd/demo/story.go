@@ -17,8 +17,9 @@ type story struct {
 	app  *fakegithub.Sink
 	team *team
 	// missed are the deliveries that failed and should be recovered, oldest first. stalePush failed too, and should not.
-	missed    []string
-	stalePush string
+	missed       []string
+	stalePush    string
+	newestCommit string // of main
 }
 
 func tellStory(stage *stage) error {
@@ -54,7 +55,7 @@ func (s *story) outage() error {
 	s.app.Always(fakegithub.Down)
 	s.missed = s.team.work(9*time.Hour, 2*time.Hour, hook.Emit)
 	s.backdate(2 * time.Hour)
-	s.stalePush = hook.Emit(s.team.push("main"))
+	s.stalePush = hook.Emit(s.team.push("main").Changing("api/server.go", "web/app.js"))
 	s.missed = append(s.missed, s.team.work(110*time.Minute, 0, hook.Emit)...)
 
 	s.heading("1. An outage")
@@ -73,12 +74,13 @@ func (s *story) outage() error {
 
 func (s *story) recovery() error {
 	s.app.Always(fakegithub.Take)
-	s.team.hook.Emit(s.team.push("main"))
+	s.team.hook.Emit(s.team.push("main").Changing("web/app.js"))
+	s.newestCommit = s.team.latestCommit()
 	before := s.app.Count()
 
 	s.heading("2. A recovery, in order")
 	s.say("The application is back, and has just taken a new push to main.")
-	if err := s.show(exitDone, "reconcile", "acme/api", "--superseded", "skip"); err != nil {
+	if err := s.show(exitDone, "reconcile", "acme/api"); err != nil {
 		return err
 	}
 	if got := s.app.Stored()[before:]; !slices.Equal(got, s.missed) {
@@ -97,17 +99,17 @@ func (s *story) supersededPush() error {
 	if err := s.show(exitDone, "explain", s.stalePush); err != nil {
 		return err
 	}
-	if s.app.Took(s.stalePush) > 0 {
-		return errors.New("the superseded push arrived")
+	if deployed := s.app.LastCommit("main"); s.app.Took(s.stalePush) > 0 || deployed != s.newestCommit {
+		return fmt.Errorf("the application should be on %s, with no superseded push, and is on %s", s.newestCommit, deployed)
 	}
-	s.say("Checked: the application never got it.")
+	s.say("Checked: the application never got it, and is on the newest commit, %.7s.", s.newestCommit)
 	return nil
 }
 
 func (s *story) unloggedEvent() error {
 	s.heading("4. An event that GitHub never sent")
 	s.say("Someone opened issue 7, and GitHub's log has no trace of it. The audit compares the log with the repository.")
-	if err := s.show(exitGapOpen, "reconcile", "acme/api", "--superseded", "skip", "--audit"); err != nil {
+	if err := s.show(exitGapOpen, "reconcile", "acme/api", "--audit"); err != nil {
 		return err
 	}
 	before := len(s.app.Arrivals())

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
 // cues are the steps of a scenario, by the words that a page calls them with.
@@ -37,6 +39,19 @@ func (s *docStage) push(branch string, commit int) func() fakegithub.Event {
 	return func() fakegithub.Event { return s.api.Push(branch, exampleCommit(commit)) }
 }
 
+func (s *docStage) pushFiles(branch string, commit int, files ...string) func() fakegithub.Event {
+	return func() fakegithub.Event { return s.push(branch, commit)().Changing(files...) }
+}
+
+// wantNewestCommits checks, once the page has been played, that recovering from the short outage has rolled nothing back.
+func (s *docStage) wantNewestCommits() {
+	s.Cleanup(func() {
+		// The newest push to main is only in the log, so the receiver is on it unless it has been sent another since.
+		want.Equal(s, "main", cmp.Or(s.sink.LastCommit("main"), exampleCommit(4)), exampleCommit(4))
+		want.Equal(s, "fix-login", s.sink.LastCommit("fix-login"), exampleCommit(3))
+	})
+}
+
 func (s *docStage) pullRequest(action string) func() fakegithub.Event {
 	return func() fakegithub.Event { return s.api.SetPullRequest(42, action, exampleCommit(3)) }
 }
@@ -51,15 +66,16 @@ func (s *docStage) comment(text string) func() fakegithub.Event {
 // No time is near the edge of a cell of the timeline, which a slow machine would move it across.
 func (s *docStage) logShortOutage() []string {
 	before := s.logged(8*time.Hour+10*time.Minute, http.StatusOK, s.push("main", 1))
-	s.logged(5*time.Hour+20*time.Minute, http.StatusBadGateway, s.push("main", 2))
+	s.logged(5*time.Hour+20*time.Minute, http.StatusBadGateway, s.pushFiles("main", 2, "api/server.go", "web/app.js"))
 	s.logged(5*time.Hour+10*time.Minute, http.StatusBadGateway, s.push("fix-login", 3))
 	s.logged(4*time.Hour+10*time.Minute, http.StatusBadGateway, s.pullRequest("opened"))
 	s.logged(3*time.Hour+10*time.Minute, http.StatusBadGateway, s.comment("Looks good."))
-	return []string{before, s.logged(40*time.Minute, http.StatusOK, s.push("main", 4))}
+	return []string{before, s.logged(40*time.Minute, http.StatusOK, s.pushFiles("main", 4, "web/app.js"))}
 }
 
 func stageShortOutage(s *docStage) cues {
 	s.logShortOutage()
+	s.wantNewestCommits()
 	return cues{}
 }
 
@@ -71,6 +87,7 @@ func stageRecoveredOutage(s *docStage) cues {
 
 func stageRecovery(s *docStage) cues {
 	delivered := s.logShortOutage()
+	s.wantNewestCommits()
 	s.hookmend = s.hookmend.With("HOOKMEND_RATE=") // the dry run's estimate shows the rate
 	return cues{"the application's database is restored, without the last push": func() {
 		database := filepath.Join(s.folder, "app.db")

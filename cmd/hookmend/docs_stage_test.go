@@ -113,6 +113,7 @@ var portsAndSecrets = []struct {
 	pattern *regexp.Regexp
 	with    string
 }{
+	{pattern: regexp.MustCompile(` --api-url https://api\.github\.com`), with: ""}, // a suggested command names only another API
 	{pattern: regexp.MustCompile(` listen=127\.0\.0\.1:\d+`), with: " listen=[::]:8080"},
 	{pattern: regexp.MustCompile(`127\.0\.0\.1:\d+`), with: "127.0.0.1:9090"},
 	{pattern: regexp.MustCompile(`hm_[\w-]+`), with: "hm_SECRET"},

@@ -14,6 +14,7 @@ import (
 	"github.com/hookmend/hookmend/internal/act"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -157,6 +158,7 @@ type resendFlags struct {
 	filters     *pflag.FlagSet
 	until       time.Time
 	destination string
+	withheld    string
 	dryRun      bool
 }
 
@@ -188,7 +190,8 @@ always apply. A running serve does the sending.
 func (f *resendFlags) define(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringVar(&f.destination, "destination", "", "the destination's `name`")
-	config.WithoutVariable(flags, "destination")
+	flags.StringVar(&f.withheld, "withheld", "", "the withheld pushes to `OWNER/NAME@BRANCH`, and then its newest push")
+	config.WithoutVariable(flags, "destination", "withheld")
 
 	f.filters = pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.filters.SortFlags = false
@@ -217,6 +220,12 @@ func (f *resendFlags) request(args []string) (act.ResendRequest, error) {
 		return request, err
 	case request.Destination == "":
 		return request, usage.Errorf("resend needs --destination NAME")
+	case f.withheld != "" && (len(args) > 0 || hasFilter):
+		return request, usage.Errorf("--withheld chooses the events: leave out GUIDs and filters")
+	case f.withheld != "":
+		if request.Withheld, err = subject.ParseRef(f.withheld); err != nil {
+			return request, usage.Errorf("--withheld: %v", err)
+		}
 	case len(args) > 0 && len(request.GUIDs) == 0:
 		return request, usage.Errorf("a GUID is empty: name each event, or use only filters")
 	case len(args) == 0 && !hasFilter:

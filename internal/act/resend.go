@@ -8,6 +8,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/pause"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -27,6 +28,8 @@ type ResendRequest struct {
 	Filter events.Filter
 	Until  ledger.Time // zero for now
 	DryRun bool
+	// Withheld, if set, takes the place of GUIDs and the filter. It chooses the withheld pushes to a ref, and then the newest.
+	Withheld subject.Subject
 
 	// isListed is set if GUIDs came from a filter. A person who names a rebuilt event and its original gets both.
 	isListed bool
@@ -67,6 +70,9 @@ type resendPlan struct {
 
 // Resend gives received events a new outbox row each, oldest first. After an error, the result says how far it came.
 func Resend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (Resent, error) {
+	if request.Withheld != "" {
+		return resendWithheld(ctx, l, request)
+	}
 	plan, err := planResend(ctx, l, request)
 	switch {
 	case err != nil:

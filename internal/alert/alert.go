@@ -6,6 +6,7 @@ package alert
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func Raise(ctx context.Context, l *ledger.Ledger, channels Channels, options rec
 	if err := r.addHooks(ctx, l, run); err != nil {
 		return err
 	}
-	return r.commit(ctx, l)
+	return errors.Join(r.commit(ctx, l), r.announceWithheld(ctx, l, run.Hooks))
 }
 
 // RaiseForServe fires and resolves the alerts about destinations. It leaves named receivers' channels to those receivers.
@@ -44,7 +45,7 @@ func RaiseForServe(ctx context.Context, l *ledger.Ledger, channels []string, now
 	if err := r.addDestinations(ctx, l); err != nil {
 		return err
 	}
-	return r.commit(ctx, l)
+	return errors.Join(r.commit(ctx, l), r.announceWithheld(ctx, l, nil))
 }
 
 // commit changes the alerts, and queues the messages that tell of that.

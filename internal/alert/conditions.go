@@ -27,6 +27,7 @@ const (
 	Gap         Kind = "gap"
 	DeadLetters Kind = "dead_letters"
 	Test        Kind = "test"
+	Withheld    Kind = "withheld" // only ever a notice
 
 	DestinationDown Kind = "destination_down"
 	Credential      Kind = "credential"

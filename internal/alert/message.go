@@ -19,6 +19,7 @@ type Status string
 const (
 	Firing   Status = "firing"
 	Resolved Status = "resolved"
+	Notice   Status = "notice" // it starts nothing, so no message ends it
 )
 
 // namedHooks is the most hooks that a message lists.
@@ -51,6 +52,8 @@ type Message struct {
 	// UnloggedGaps counts the gaps that the audit found, which Count leaves out. Unlogged has the first few.
 	UnloggedGaps int                 `json:"unlogged_gaps,omitempty"`
 	Unlogged     []view.AuditedEvent `json:"unlogged,omitempty"`
+
+	view.Withheld
 }
 
 func newMessage(kind Kind, status Status, incident, summary string) Message {

@@ -61,6 +61,8 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 		return nil, nil
 	case len(pass.GUIDs) > 0:
 		return skipped(run.Hooks, "the run is only for --guid"), nil
+	case pass.Withheld != "":
+		return skipped(run.Hooks, "the run is only for --withheld"), nil
 	case run.Stopped != nil:
 		return skipped(run.Hooks, "the run stopped early, and redelivery comes first"), nil
 	}

@@ -35,6 +35,8 @@ type Report struct {
 	Uncertain int `json:"uncertain"` // facts in a blind gap, without the inbox
 	Rebuilt   int `json:"rebuilt"`   // gaps that a rebuilt event closed
 	Withheld  int `json:"withheld"`  // gaps that closed because they were superseded, or reversed
+	// WithheldSubjects is what those were about.
+	WithheldSubjects []string `json:"withheld_subjects,omitempty"`
 	// RebuildsWait says why gaps were not rebuilt unattended, though that was asked for.
 	RebuildsWait string `json:"rebuilds_wait,omitempty"`
 	// Found has, in a dry run, the gaps that would be opened.
@@ -92,6 +94,9 @@ func (h *hookAudit) noteChange(f ledger.Fact, had ledger.FactStatus) {
 		r.Started++
 	case f.Status == ledger.FactOutdated, f.Status == ledger.FactSuperseded:
 		r.Withheld++
+		if about := cmp.Or(string(f.Subject), f.Repository); !slices.Contains(r.WithheldSubjects, about) {
+			r.WithheldSubjects = append(r.WithheldSubjects, about)
+		}
 	case f.Status == ledger.FactUncertain:
 		r.Uncertain++
 	case f.Status == ledger.FactRebuilt:

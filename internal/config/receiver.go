@@ -73,6 +73,7 @@ type receiverSettings struct {
 	scope                   scopeSettings
 	filter                  filterSettings
 	guids                   []string
+	withheld                string
 	receipts, receiptsQuery string
 	destination             string
 	replayTo                string
@@ -94,6 +95,7 @@ func newReceiverSettings() *receiverSettings {
 	flags.BoolVar(&o.DryRun, "dry-run", false, "print what is due and why; send nothing, and change nothing")
 	flags.BoolVar(&o.RetryNow, "retry-now", false, "set waits and --max-redeliveries aside for this pass")
 	s.with(traits{oneRun: true, variables: []string{}}).BoolVar(&o.Force, "force", false, "send each --guid once more, even if it has settled or is superseded")
+	s.with(traits{oneRun: true, variables: []string{}}).StringVar(&s.withheld, "withheld", "", "with --force: send the withheld pushes to `OWNER/NAME@BRANCH`, and then its newest push")
 	s.with(traits{role: choosesReplayURL}).StringVar(&s.replayTo, "replay-to", "", "send the saved payloads of expired deliveries to the receiver at this `URL`, before newer ones are redelivered")
 	s.secrets.define(s.settings)
 	s.named("webhook-secret-file").Usage = "`file` with the secret that signs --replay-to, in place of HOOKMEND_WEBHOOK_SECRET"
@@ -143,6 +145,11 @@ func (s *receiverSettings) complete() (err error) {
 	r := s.receiver
 	o := &r.Options
 	o.GUIDs = usage.ParseIDs(s.guids)
+	if s.isGiven("withheld") {
+		if o.Withheld, err = subject.ParseRef(s.withheld); err != nil {
+			return s.invalidf("withheld", "--withheld: %v", err)
+		}
+	}
 	r.AdminAddress.Chosen = s.isGiven("admin-listen")
 	watchersErr := r.Watchers.check(s.settings)
 	if watchersErr != nil {
@@ -174,7 +181,9 @@ func (s *receiverSettings) checkRanges() error {
 	switch {
 	case s.isGiven("guid") && len(o.GUIDs) == 0:
 		return s.invalidf("guid", "--guid is empty: leave the flag out to take everything")
-	case o.Force && len(o.GUIDs) == 0:
+	case o.Withheld != "" && (!o.Force || len(o.GUIDs) > 0 || !o.Since.IsZero() || !o.Until.IsZero()):
+		return s.invalidf("withheld", "--withheld needs --force, and chooses the deliveries: leave out --guid, --since and --until")
+	case o.Force && len(o.GUIDs) == 0 && o.Withheld == "":
 		return s.invalidf("force", "--force needs --guid: name each delivery that is to be sent again")
 	case !o.Until.IsZero() && !o.Until.After(o.Since):
 		return s.invalidf("until", "--until must be later than --since")

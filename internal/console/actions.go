@@ -146,10 +146,10 @@ var wordsByKind = map[ledger.ActionKind]actionWords{
 		Button:  "Replay",
 		Noun:    "delivery",
 		Effect:  "This sends each saved payload to its receiver's replay-to, oldest first, with its own GUID.",
-		Warning: "These events are old. One of them can undo newer work, unless the receiver is set to skip superseded events.",
+		Warning: "These events are old. A superseded one is withheld, unless the receiver has superseded: send, and then it can undo newer work.",
 		Nothing: "Only a gap whose payload hookmend holds can be replayed.",
 		Changed: "replayed",
-		Missed:  "A superseded event is withheld if the receiver is set to skip those. Dismiss its gap, or send it with hookmend replay --force.",
+		Missed:  "A superseded event is withheld. Dismiss its gap, or send it anyway with hookmend replay --force.",
 	},
 	ledger.ActionRebuild: {
 		Button:  "Rebuild",

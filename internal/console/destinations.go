@@ -30,6 +30,7 @@ type destinationPage struct {
 	Problems       problemList
 	DeadLetters    []ledger.Letter
 	Waiting        []ledger.WaitingLetter
+	Withheld       withheldList
 }
 
 func (p destinationPage) title() string { return "Destination " + p.Name }
@@ -81,6 +82,9 @@ func (c *Console) destination(v *visit) (p destinationPage, err error) {
 	}
 	for i, letter := range p.DeadLetters {
 		p.DeadLetters[i].LastError = v.visibleError(letter.LastError)
+	}
+	if p.Withheld, err = v.withheldFrom(nil, name); err != nil {
+		return p, err
 	}
 	p.Waiting, err = c.Ledger.OldestUnsent(v.Context(), name, view.UnsentShown)
 	for i, row := range p.Waiting {

@@ -81,6 +81,7 @@ type hookPage struct {
 	Hook     view.HookStatus
 	Problems problemList
 	History  history
+	Withheld withheldList
 }
 
 func (p hookPage) title() string { return p.Hook.String() }
@@ -95,10 +96,15 @@ func (c *Console) hook(v *visit) (hookPage, error) {
 	if err != nil {
 		return hookPage{}, err
 	}
+	withheld, err := v.withheldFrom(found[:1])
+	if err != nil {
+		return hookPage{}, err
+	}
 	problems, err := v.snapshot.ProblemsOfHook(v.Context(), found[0])
 	return hookPage{
 		Hook:     statuses[0],
 		Problems: listProblems(v, problems),
+		Withheld: withheld,
 		History:  historyOf(statuses, url.Values{"hook": {strconv.FormatInt(id, 10)}}),
 	}, err
 }
@@ -107,6 +113,7 @@ type receiverPage struct {
 	Receiver view.Receiver
 	Problems problemList
 	History  history
+	Withheld withheldList
 	Charted  int
 	Table    hookTable
 }
@@ -132,7 +139,8 @@ func (c *Console) receiver(v *visit) (receiverPage, error) {
 	}
 	p.Charted = len(statuses)
 	p.History = historyOf(statuses, url.Values{"receiver": {name}})
-	return p, nil
+	p.Withheld, err = v.withheldFrom(p.Receiver.WorstFirst)
+	return p, err
 }
 
 // chart is a timeline whose columns lead to their deliveries.

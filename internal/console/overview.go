@@ -44,6 +44,7 @@ type overviewPage struct {
 	Destinations []view.Destination
 	Hooks        []view.HookStatus
 	HookCount    int
+	Withheld     withheldList
 }
 
 // title is fixed, since probes may look for it.
@@ -56,6 +57,7 @@ func (c *Console) overview(v *visit) (overviewPage, error) {
 		Destinations: firstOf(v.snapshot.Destinations, listedDestinations),
 		Hooks:        v.snapshot.worstHooks,
 		HookCount:    len(v.snapshot.Hooks),
+		Withheld:     v.listWithheld(v.snapshot.withheld),
 	}, nil
 }
 

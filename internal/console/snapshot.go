@@ -28,6 +28,7 @@ type snapshot struct {
 	view.Snapshot
 	worstHooks []view.HookStatus
 	gaps       int
+	withheld   view.Withheld
 	// repositories are read only once somebody searches.
 	repositories func() ([]string, error)
 }
@@ -167,6 +168,9 @@ func (c Config) readSnapshot(lifetime context.Context) (*snapshot, error) {
 		defer cancel()
 		return c.Ledger.KnownRepositories(ctx)
 	})
+	if read.withheld, err = whole.ReadWithheld(ctx, whole.Hooks, read.eventDestinations(), withheldOnOverview); err != nil {
+		return nil, err
+	}
 	read.worstHooks, err = whole.Statuses(ctx, firstOf(whole.WorstFirst, hooksOnOverview), whole.Time)
 	return read, err
 }

@@ -38,6 +38,7 @@ func (m Postmortem) Text(p *Page) {
 			writeOutageSection(p, i+1, outage)
 		}
 	}
+	m.writeWithheld(p)
 	m.writeUnlogged(p)
 	m.writeUnknowns(p)
 	p.Line("")
@@ -59,7 +60,10 @@ func (m Postmortem) writeSummary(p *Page) {
 	if len(m.Outages) == 0 {
 		p.Line("The ledger shows no failed delivery in this time.")
 	} else {
-		p.Line("%s failed in %s. %s", text.Count(m.Totals.Failed, "delivery"), text.Count(len(m.Outages), "outage"), verdictOn(m.Totals))
+		p.Line("%s failed in %s. %s", text.Count(m.Totals.Failed, "delivery"), text.Count(len(m.Outages), "outage"), m.verdict())
+	}
+	if len(m.Subjects) > 0 {
+		p.Line("Stale events touched %s: see \"Withheld, or sent out of order\".", text.Count(len(m.Subjects)+m.MoreSubjects, "subject"))
 	}
 	m.writeUnloggedSummary(p)
 	if m.hasUnknowns() {
@@ -67,8 +71,9 @@ func (m Postmortem) writeSummary(p *Page) {
 	}
 }
 
-func verdictOn(f view.Fates) string {
-	if f.CameBack() == f.Failed {
+func (m Postmortem) verdict() string {
+	f := m.Totals
+	if f.CameBack() == f.Failed && !m.HasAny() {
 		return "Everything came back."
 	}
 	verdict := fmt.Sprintf("Came back: %s.", withCommas(f.CameBack()))

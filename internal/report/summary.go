@@ -102,7 +102,7 @@ func (h hookSummary) quiet() bool {
 	if h.Audit != nil && h.Audit.HasNews() {
 		return false
 	}
-	return h.Requested+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
+	return h.Requested+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due)+len(h.Subjects) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
 }
 
 func (h hookSummary) text(p *Page, dryRun bool) {
@@ -135,13 +135,15 @@ func (h hookSummary) text(p *Page, dryRun bool) {
 	for _, due := range h.Due {
 		p.field("due", "%s  %s  %s  %s", due.GUID, due.Time, due.Event, due.Reason)
 	}
-	for _, stale := range h.Withheld {
+	for _, stale := range h.Stale[:min(len(h.Stale), mostWithheldEntries)] {
 		p.field("withheld", "%s  %s  %s  %s", stale.GUID, stale.Time, stale.Event, stale.Reason)
 	}
+	p.countField("withheld", len(h.Stale)-mostWithheldEntries, " more, which --json lists")
 	if h.Audit != nil {
 		auditFindings(p, *h.Audit)
 	}
 	h.counts(p)
+	p.withheldFields(h.Withheld)
 	if next := h.next(p); next != "" && !dryRun {
 		p.field("next", "%s", next)
 	}
@@ -238,7 +240,7 @@ func auditFindings(p *Page, a audit.Report) {
 	}
 	p.countField("turned up", a.TurnedUp, ", whose deliveries came late")
 	p.countField("rebuilt", a.Rebuilt, ", from what GitHub shows now")
-	p.countField("withheld", a.Withheld, " that GitHub never sent, and that later events have made stale")
+	p.countField("withheld", a.Withheld, " that GitHub never sent, and that later events have made stale: %s", text.Some(a.WithheldSubjects, mostWithheldEntries))
 	p.countField("started", a.Started, " whose queued event was never sent; a job that has started is no gap")
 	p.countField("uncertain", a.Uncertain, " in a blind gap, which may have arrived; gaps lists them")
 	if a.RebuildsWait != "" {

@@ -26,7 +26,8 @@ type Facts struct {
 	Attempt   int64 `db:"attempt"` // of a workflow run
 	State     State `db:"state"`
 	// PullRequest tells a pull request from an issue.
-	PullRequest bool `db:"pull_request"`
+	PullRequest bool  `db:"pull_request"`
+	Paths       Paths `db:"paths"` // of a push
 }
 
 // State is how a pull request stood at an event.
@@ -54,6 +55,7 @@ func Of(event string, payload []byte) Facts {
 		facts.Before = shortText(top.before)
 		facts.After = shortText(top.after)
 		facts.ChangedAt = seconds(top.repository.Get("pushed_at"))
+		facts.Paths = pathsOf(top.commits)
 	case "create", "delete":
 		thing = createdRef(top.refType.Str, top.ref.Str)
 	case "pull_request", "pull_request_review", "pull_request_review_comment", "pull_request_review_thread":
@@ -88,7 +90,7 @@ func Of(event string, payload []byte) Facts {
 
 // fields is the keys at the top of a payload that matter here.
 type fields struct {
-	action, repository, ref, refType, before, after, sha                     gjson.Result
+	action, repository, ref, refType, before, after, sha, commits            gjson.Result
 	pullRequest, issue, comment, workflowRun, workflowJob, checkRun, release gjson.Result
 }
 
@@ -99,7 +101,7 @@ func topLevel(payload []byte) fields {
 		"action": &top.action, "repository": &top.repository, "ref": &top.ref, "ref_type": &top.refType,
 		"before": &top.before, "after": &top.after, "sha": &top.sha, "pull_request": &top.pullRequest, "issue": &top.issue,
 		"workflow_run": &top.workflowRun, "workflow_job": &top.workflowJob, "check_run": &top.checkRun, "release": &top.release,
-		"comment": &top.comment,
+		"comment": &top.comment, "commits": &top.commits,
 	}
 	readMembers(gjson.ParseBytes(payload), byKey)
 	return top

@@ -149,3 +149,10 @@ func (links Links) lead(from, to Facts) bool {
 	}
 	return slices.Contains(reached, to.Before)
 }
+
+// SharesMarkWith reports whether two events would move the same mark, as two pushes to one ref do.
+func (e Occurrence) SharesMarkWith(other Occurrence) bool {
+	name, moves := e.MovesMark()
+	otherName, _ := other.MovesMark()
+	return moves && name == otherName
+}

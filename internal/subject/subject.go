@@ -141,3 +141,12 @@ func thingOfPage(path string) string {
 	}
 	return path
 }
+
+// ParseRef is Parse for something that can be pushed to.
+func ParseRef(typed string) (Subject, error) {
+	parsed, _ := Parse(typed)
+	if kind, _ := parsed.Split(); kind != Branch && kind != Tag && kind != Ref {
+		return "", errors.New("write OWNER/NAME@BRANCH, or OWNER/NAME@refs/tags/TAG")
+	}
+	return parsed, nil
+}

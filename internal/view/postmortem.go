@@ -47,6 +47,7 @@ type Postmortem struct {
 	BlindSpots []BlindSpot `json:"blind_spots"`
 
 	Unlogged UnloggedEvents `json:"unlogged,omitzero"`
+	Withheld
 }
 
 // ReadPostmortem describes each outage in a range of time, and what became of its deliveries.
@@ -89,6 +90,9 @@ func ReadPostmortem(ctx context.Context, l *ledger.Ledger, query PostmortemQuery
 			return Postmortem{}, err
 		}
 		p.BlindSpots = append(p.BlindSpots, spots...)
+	}
+	if p.Withheld, err = chosen.withheldDuring(ctx, query, now); err != nil {
+		return Postmortem{}, err
 	}
 	p.Unlogged, err = chosen.unloggedEvents(ctx, query)
 	return p, err

@@ -18,7 +18,7 @@ type Summary struct {
 	Since     ledger.Time   `json:"since"`
 	Until     ledger.Time   `json:"until"`
 	Hooks     []HookSummary `json:"hooks"`
-	Totals    Counts        `json:"totals"`
+	Totals    Totals        `json:"totals"`
 	Calls     int           `json:"calls"`
 	Stopped   string        `json:"stopped"`
 	LiftsAt   ledger.Time   `json:"limit_lifts_at"`
@@ -30,6 +30,12 @@ type Summary struct {
 	Rate       float64   `json:"-"` // requests a second, or zero for no limit
 	TypedSince time.Time `json:"-"` // in the zone that it was typed in
 	TypedUntil time.Time `json:"-"`
+}
+
+// Totals is what a whole run comes to.
+type Totals struct {
+	Counts
+	Withheld int `json:"withheld"` // the same as Superseded, but never left out
 }
 
 // Counts is what a pass, or a whole run, comes to.
@@ -74,6 +80,7 @@ func (c *Counts) add(h reconciler.HookReport) {
 type HookSummary struct {
 	HookRef
 	Counts
+	Withheld
 	ReadWhole      bool           `json:"read_whole"`
 	HeldElsewhere  bool           `json:"held_elsewhere"`
 	Receipts       string         `json:"receipts"`
@@ -83,7 +90,7 @@ type HookSummary struct {
 	SomeGetThrough bool           `json:"-"`
 	Failures       []ledger.Share `json:"failures"`
 	Due            []Due          `json:"due"`
-	Withheld       []Due          `json:"withheld,omitempty"` // in a dry run, the superseded
+	Stale          []Due          `json:"withheld,omitempty"` // in a dry run, the superseded
 	Audit          *audit.Report  `json:"audit,omitempty"`
 	Error          string         `json:"error"`
 
@@ -123,8 +130,14 @@ func Summarize(l *ledger.Ledger, options reconciler.Options, rate float64, run r
 	if limit, limited := errors.AsType[*ghapi.LimitError](run.Stopped); limited {
 		s.LiftsAt = ledger.At(limit.Until)
 	}
+	var hooks []ledger.Hook
+	for _, pass := range run.Hooks {
+		hooks = append(hooks, pass.Hook)
+	}
+	chosen := Selection{}.with(hooks)
 	for _, pass := range run.Hooks {
 		hook := summarizePass(pass)
+		hook.Withheld = chosen.withheldOf(pass.Stale, pass.MoreStale, ledger.Now())
 		if found, wasAudited := audits[pass.Hook.ID]; wasAudited {
 			hook.Audit = &found
 			s.Totals.Rebuilt += found.Rebuilt
@@ -133,6 +146,7 @@ func Summarize(l *ledger.Ledger, options reconciler.Options, rate float64, run r
 		s.Hooks = append(s.Hooks, hook)
 		s.Totals.add(pass)
 	}
+	s.Totals.Withheld = s.Totals.Superseded
 	return s
 }
 
@@ -155,7 +169,7 @@ func summarizePass(pass reconciler.HookReport) HookSummary {
 		hook.Due = append(hook.Due, dueOf(entry))
 	}
 	for _, entry := range pass.Withheld {
-		hook.Withheld = append(hook.Withheld, dueOf(entry))
+		hook.Stale = append(hook.Stale, dueOf(entry))
 	}
 	if pass.Err != nil {
 		hook.Error = pass.Err.Error()

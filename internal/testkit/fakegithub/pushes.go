@@ -1,6 +1,7 @@
 package fakegithub
 
 import (
+	"encoding/json"
 	"fmt"
 	"time"
 )
@@ -38,4 +39,11 @@ func (b *Branches) MoveTo(branch, commit string, at time.Time) Event {
 func (b *Branches) payload(ref, before, after string, at time.Time) string {
 	return fmt.Sprintf(`{"ref":"%s","before":%q,"after":%q,"repository":{"id":%d,"full_name":%q,"pushed_at":%d},"sender":{"login":"a-bot"}}`,
 		ref, before, after, b.repositoryID, b.Repository, at.Unix())
+}
+
+// Changing gives a push one commit that modifies these files.
+func (e Event) Changing(files ...string) Event {
+	modified, _ := json.Marshal(files) // plain strings
+	e.Payload = fmt.Sprintf(`{"commits":[{"added":[],"removed":[],"modified":%s}],%s`, modified, e.Payload[1:])
+	return e
 }

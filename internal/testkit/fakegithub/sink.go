@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/hookmend/hookmend/internal/signature"
 )
 
@@ -139,6 +141,16 @@ func (s *Sink) Stored() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.stored)
+}
+
+// LastCommit is where the last push to a branch that the Sink was sent has left it, as a deployer would be.
+func (s *Sink) LastCommit(branch string) string {
+	for _, arrival := range slices.Backward(s.Arrivals()) {
+		if s.Took(arrival.GUID) > 0 && gjson.GetBytes(arrival.Body, "ref").Str == "refs/heads/"+branch {
+			return gjson.GetBytes(arrival.Body, "after").Str
+		}
+	}
+	return ""
 }
 
 // Took is how often the Sink has stored a delivery.
