@@ -115,6 +115,28 @@ func TestPacing(t *testing.T) {
 	})
 }
 
+func TestTheZeroConfigPacesAndReservesAsTheCommandDoes(t *testing.T) {
+	for name, test := range map[string]struct {
+		config   ghapi.Config
+		requests int
+		took     time.Duration
+	}{
+		"zero": {requests: 16, took: 15 * time.Second},
+		"off":  {config: ghapi.Config{Rate: ghapi.Off, Reserve: ghapi.Off}, requests: 20},
+	} {
+		testworld.Run(t, func(w *testworld.World) {
+			w.Config.Rate, w.Config.Reserve = test.config.Rate, test.config.Reserve
+			w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = 20 })
+			client, began := w.Credentials().Own(), time.Now()
+			for range 25 {
+				_, _ = client.Redeliver(w.T.Context(), hookOf(w), 1)
+			}
+			want.Equal(w.T, name+": requests", w.GitHub.Calls().Redeliveries, test.requests)
+			want.Equal(w.T, name+": time on the fake clock", time.Since(began), test.took)
+		})
+	}
+}
+
 func TestCredentialsGoToTheAPIAlone(t *testing.T) {
 	var strays atomic.Int64
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { strays.Add(1) }))

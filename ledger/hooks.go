@@ -93,6 +93,8 @@ type Reading struct {
 	Reread      Reread  `json:"reread,omitzero"`
 
 	InboxSearch InboxSearch `json:"inbox_search,omitzero"`
+	// Disabled has the latest times, now over, in which passes found the hook disabled. GitHub logged nothing then.
+	Disabled []Range `json:"disabled,omitempty"`
 }
 
 // Reread is how far the daily reading of a hook's whole window has come.

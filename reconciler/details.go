@@ -93,9 +93,11 @@ func (r *run) planDetails(wanted []wantedDetail, passes []*pass) []wantedDetail 
 		}
 		for _, d := range p.unreadFailures(queueSize) {
 			next := wantedDetail{Delivery: d, pass: p, urgency: onlyHistory}
-			if queued[d.ID] {
+			isPending := d.Stored == ledger.StatePending
+			keepsItsPlace := isPending && p.toHook.queue.requests[d.ID] > 0
+			if queued[d.ID] || keepsItsPlace {
 				next.urgency = inQueue
-			} else if d.Stored == ledger.StatePending {
+			} else if isPending {
 				next.urgency = stillPending
 			}
 			wanted = append(wanted, next)

@@ -107,7 +107,7 @@ func (p *pass) recordTrouble() error {
 		trouble, detail = ledger.Disabled, "GitHub sends nothing to it, and nothing is redelivered, until it is made active again"
 	}
 	if p.role == owner {
-		return p.ledger.SetTrouble(p.ctx, &p.hook, trouble, detail, p.now())
+		return errors.Join(p.recordEndOfDisabling(trouble), p.ledger.SetTrouble(p.ctx, &p.hook, trouble, detail, p.now()))
 	}
 	// What a pass by hand finds goes only into its own report.
 	if trouble != p.hook.Trouble {
@@ -115,6 +115,17 @@ func (p *pass) recordTrouble() error {
 	}
 	p.hook.Trouble, p.hook.TroubleDetail = trouble, detail
 	return nil
+}
+
+// recordEndOfDisabling keeps the time for which the hook was disabled, so that a post-mortem does not take its empty log for a quiet one.
+func (p *pass) recordEndOfDisabling(trouble ledger.Trouble) error {
+	const kept = 20
+	if p.hook.Trouble != ledger.Disabled || trouble == ledger.Disabled {
+		return nil
+	}
+	earlier := p.hook.Reading.Disabled
+	p.hook.Reading.Disabled = append(earlier[max(len(earlier)-kept, 0):], ledger.Range{From: p.hook.TroubleSince, To: p.now()})
+	return p.save(nil)
 }
 
 // causeOf words an error so that hooks which share a cause share the text.

@@ -178,3 +178,27 @@ func TestProcessesShareAFleetThroughPgBouncer(t *testing.T) {
 		want.Equal(w.T, "held and arrived", []int{w.Sink.Count(), len(w.Sink.Arrivals())}, []int{100, 100})
 	})
 }
+
+func TestAnAdvisorysTemporaryForkIsLeftOut(t *testing.T) {
+	for _, token := range []string{fakegithub.Token, ""} {
+		testworld.Run(t, func(w *world) {
+			fleet(w, 1)
+			if w.Token = token; token == "" {
+				w.Options.Scope.OrganizationRepos, w.Options.Scope.InstalledRepos = nil, true
+			}
+			hide := func(name string) {
+				hook := w.GitHub.AddHook(name, w.Sink.URL+"/ci")
+				w.GitHub.Set(func(*fakegithub.Settings) { hook.Owner.Forbidden = true })
+			}
+			hide("acme/api-ghsa-2345-6789-cfgh")
+			hide("acme/My.App-GHSA-jmpq-rvwx-2222")
+			lookalike := w.GitHub.AddHook("acme/poc-ghsa-2345-6789-cfgh", w.Sink.URL+"/ci").Seed(fakegithub.Event{}, 502)
+			w.Pass()
+			want.Equal(w.T, "arrivals from an ordinary repository with such a name", arrivedAfter(w, 0), []string{lookalike})
+
+			hide("acme/api-ghsa-test-repo-name")
+			w.Wait(time.Hour)
+			want.Error(w.T, w.Try(w.T.Context()).Err(), "acme/api-ghsa-test-repo-name", "404")
+		})
+	}
+}

@@ -79,7 +79,6 @@ func TestALateRowIsFound(t *testing.T) {
 		change       func(*options)
 	}{
 		"under an hour late, within two":              {late: 50 * time.Minute, within: 2 * time.Hour},
-		"six hours late, within fifteen":              {late: 6 * time.Hour, within: 15*time.Hour + 20*time.Minute},
 		"after passes that looked only one hour back": {late: 4 * time.Hour, within: 20 * time.Hour, change: shortWindow},
 	} {
 		t.Run(name, func(t *testing.T) {

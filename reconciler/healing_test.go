@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
@@ -125,23 +124,17 @@ func TestAFiveDayOutageHealsAndItsReportNamesEveryBranch(t *testing.T) {
 	})
 }
 
-func TestThePushThatEndsAnOutageIsNamedOnceItsPayloadIsFetched(t *testing.T) {
+func TestThePushThatEndsAnOutageIsNamed(t *testing.T) {
 	testworld.Each(t, func(w *world) {
 		w.Options.Filter.Superseded = subject.Skip
 		git := fakegithub.NewBranches("acme/api")
-		query := view.PostmortemQuery{Since: ledger.Now()}
+		since := ledger.Now()
 		pushTo(w, git, fakegithub.Take, "untouched")
 		pushTo(w, git, fakegithub.Down, "last-minute")
 		w.Sink.Always(fakegithub.Take)
 		w.Pass()
-		postmortem, err := view.ReadPostmortem(w.T.Context(), w.Ledger, query, ledger.Now())
-		w.Must(err)
-		want.Equal(w.T, "with no later push to make the pass look", postmortem.UnknownSubjects, view.UnknownSubjects{Count: 1, AtGitHub: 1})
-
-		credentials := func(ledger.Hook) (*ghapi.Credentials, error) { return w.Credentials(), nil }
-		w.Must(view.FetchPostmortemSubjects(w.T.Context(), w.Ledger, query, ledger.Now(), credentials))
 		want.Equal(w.T, "detail calls", w.GitHub.Calls().Details, 1)
-		wantReportToName(w, query.Since, []string{"last-minute"})
+		wantReportToName(w, since, []string{"last-minute"})
 	})
 }
 

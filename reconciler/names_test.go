@@ -25,9 +25,14 @@ func useHookOf(w *world, account string) {
 }
 
 // countNameCalls counts the calls for a repository's name. Unless refusal is zero, it answers them with that status.
+// It refuses details, whose payloads would give the name.
 func countNameCalls(w *world, refusal int) *atomic.Int64 {
 	var calls atomic.Int64
 	w.Fault("GET ", func(rw http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if detailPath.MatchString(r.URL.Path) {
+			fakegithub.Refuse(rw, http.StatusNotFound, "No")
+			return true
+		}
 		if !strings.HasPrefix(r.URL.Path, "/repositories/") {
 			return false
 		}
@@ -49,7 +54,7 @@ func repositoryOf(w *world, guid string) string {
 	return names.Of(hooks[0], entry.RepositoryID)
 }
 
-func TestARepositoryWithPendingDeliveriesCostsOneCallToName(t *testing.T) {
+func TestARepositoryWithPendingDeliveriesAndNoPayloadCostsOneCallToName(t *testing.T) {
 	for kind, account := range map[string]string{"organization": "acme", "App": ""} {
 		t.Run(kind, func(t *testing.T) {
 			testworld.Each(t, func(w *world) {
@@ -65,7 +70,6 @@ func TestARepositoryWithPendingDeliveriesCostsOneCallToName(t *testing.T) {
 				w.Passes(5*time.Minute, 15*time.Minute, nil)
 				want.Equal(w.T, "name", repositoryOf(w, guid), "acme/web")
 				want.Equal(w.T, "calls for names", calls.Load(), 1)
-				want.Equal(w.T, "detail calls", w.GitHub.Calls().Details, 0)
 			})
 		})
 	}
@@ -93,7 +97,10 @@ func TestAFailureToNameARepositoryFailsNoPassAndIsRememberedForADay(t *testing.T
 func TestPayloadsNameRepositoriesWithoutACall(t *testing.T) {
 	testworld.Each(t, func(w *world) {
 		useHookOf(w, "acme")
-		calls := countNameCalls(w, 0)
+		w.Fault("GET ", func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+			want.NoText(w.T, r.URL.Path, "/repositories/")
+			return false
+		})
 		w.Sink.Always(fakegithub.Down)
 		saved := w.Hook.Seed(fakegithub.Event{Repository: "acme/saved", At: time.Now().Add(-2 * day)}, http.StatusBadGateway)
 		received := w.Hook.Seed(fakegithub.Event{Repository: "acme/received"}, http.StatusOK)
@@ -102,6 +109,5 @@ func TestPayloadsNameRepositoriesWithoutACall(t *testing.T) {
 		w.Pass()
 		want.Equal(w.T, "from a saved payload", repositoryOf(w, saved), "acme/saved")
 		want.Equal(w.T, "from the inbox", repositoryOf(w, received), "acme/received")
-		want.Equal(w.T, "calls", calls.Load(), 0)
 	})
 }

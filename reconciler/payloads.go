@@ -76,12 +76,10 @@ func (ds *details) isWorthSaving(id int64) bool {
 	return ds.worthSaving[id]
 }
 
-func (ds *details) noteSaved(id int64) {
+func (ds *details) noteRescued(id int64) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	if ds.worthSaving[id] {
-		ds.rescued = append(ds.rescued, id)
-	}
+	ds.rescued = append(ds.rescued, id)
 }
 
 // hasQuotaForDetails reports whether more than half of the hour's quota is left.
@@ -98,10 +96,11 @@ func (p *pass) fetchPayload(ctx context.Context, d ledger.Delivery, keep bool) (
 }
 
 func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *detail, keep bool) error {
-	keep = (keep || p.details.isWorthSaving(d.ID)) && !d.Saved && !known.isSaved
+	isRescue := p.details.isWorthSaving(d.ID)
+	keep = (keep || isRescue) && !d.Saved && !known.isSaved
 	switch {
 	case keep && known.atHand.Body != nil:
-		return p.savePayload(known, known.atHand)
+		return p.savePayload(known, known.atHand, isRescue)
 	case known.isRead && !keep:
 		return nil
 	}
@@ -114,7 +113,7 @@ func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *det
 		known.isRead = true
 		payload := ledger.Payload{DeliveryID: d.ID, Headers: ledger.WebhookHeaders(fetched.Headers), Body: fetched.JSON, Repository: known.facts.Repository}
 		if keep {
-			return p.savePayload(known, payload)
+			return p.savePayload(known, payload, isRescue)
 		}
 		// What is withheld is saved, and so is the newest push that arrived after it.
 		mayYetBeSaved := !d.Saved && (d.Event == "push" || d.SettledAt == 0 && subject.CanUndoWork(d.Event))
@@ -167,13 +166,15 @@ func (p *pass) saveDetail(d ledger.Delivery, attemptID int64, facts subject.Fact
 	return p.ledger.SaveDetail(p.ctx, ledger.Detail{HookID: hook.ID, AttemptID: attemptID, About: about, Response: response})
 }
 
-func (p *pass) savePayload(known *detail, payload ledger.Payload) error {
+func (p *pass) savePayload(known *detail, payload ledger.Payload, isRescue bool) error {
 	if err := p.ledger.SavePayload(p.ctx, payload); err != nil {
 		return err
 	}
 	known.isSaved = true
 	p.letGo(known)
-	p.details.noteSaved(payload.DeliveryID)
+	if isRescue {
+		p.details.noteRescued(payload.DeliveryID)
+	}
 	return nil
 }
 

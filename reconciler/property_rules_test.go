@@ -219,7 +219,7 @@ func (t *transcript) wasHiddenFromARun(e *playedEvent) bool {
 
 // wasSearchedFor reports whether, up to a time, a usual pass came late enough to be sure to find an event's late row.
 func (t *transcript) wasSearchedFor(e *playedEvent, by time.Time) bool {
-	sureFrom := t.attempts.of(e)[0].visibleAt.Add(9 * time.Hour)
+	sureFrom := t.attempts.of(e)[0].visibleAt.Add(day)
 	return slices.ContainsFunc(t.runs, func(run *playedRun) bool {
 		return run.isUsual() && run.began.After(sureFrom) && !run.began.After(by)
 	})

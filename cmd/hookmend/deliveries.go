@@ -49,11 +49,11 @@ newest first. --json prints one object a line.
   dismissed  someone said that it is not needed
   gap        redelivery cannot bring it back
 
-A subject is known where hookmend has seen the payload. --details fetches the other
+Passes learn the subjects of failed deliveries. --details fetches the other
 payloads that GitHub still has, at one call each, with reconcile's credentials.`,
 		Example: `  hookmend deliveries --repo acme/api --since 6h
   hookmend deliveries --state pending,gap
-  hookmend deliveries --subject acme/api#42 --since 1d --details
+  hookmend deliveries --subject acme/api#42 --since 1d
   hookmend deliveries --json > deliveries.jsonl`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -47,7 +47,7 @@ that it affected. It ends with what the ledger cannot tell.
 
 --details first fetches the payloads of failed deliveries whose subjects are unknown,
 at one call each, with reconcile's credentials.`,
-		Example: `  hookmend report --since 2d --details > incident.md
+		Example: `  hookmend report --since 2d > incident.md
   hookmend report --since "2026-12-24 09:00" --until "2026-12-24 18:00" --repo acme/api`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -338,3 +338,24 @@ func TestAnAuditThatRunsOutOfTimeSaysSoAndGoesOnLater(t *testing.T) {
 		r.wantGaps(gapsOfEach...)
 	})
 }
+
+func TestAnAdvisorysTemporaryForkIsNotAudited(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"organization", "App"} {
+		testworld.Run(t, func(w *testworld.World) {
+			r := newRig(w)
+			const fork = "acme/api-ghsa-2345-6789-cfgh"
+			w.GitHub.Repository(fork)
+			hookKinds[kind](r)
+			w.Fault("GET ", func(rw http.ResponseWriter, req *http.Request, _ http.Handler) bool {
+				if strings.Contains(req.URL.Path, fork) {
+					fakegithub.Refuse(rw, http.StatusNotFound, "Not Found")
+				}
+				return strings.Contains(req.URL.Path, fork)
+			})
+			report := r.auditWhenDue()
+			want.Equal(r.T, "repositories", report.Repositories, 1)
+			want.NoText(r.T, strings.Join(report.NotAudited, "\n"), "ghsa")
+		})
+	}
+}

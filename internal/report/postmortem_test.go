@@ -102,8 +102,8 @@ func TestHooksOfOneURLShareAnOutageAndShortOnesCount(t *testing.T) {
 		}
 		single := view.Fates{Failed: 1, Redelivered: 1}
 		want.Equal(w.T, "outages", fates, []view.Fates{{Failed: 3, Redelivered: 2, Skipped: 1}, single, single})
-		want.Equal(w.T, "unknown subjects, which a star is not", all.UnknownSubjects, view.UnknownSubjects{Count: 4, AtGitHub: 4})
-		want.Text(w.T, markdown, "| 1 | 2026-03-10 12:00:00 UTC | 3h | 3 | 2 | 1 | 0 |", "Nothing has got through since for `acme/web hook", "--details")
+		want.Equal(w.T, "unknown subjects", all.UnknownSubjects, view.UnknownSubjects{})
+		want.Text(w.T, markdown, "| 1 | 2026-03-10 12:00:00 UTC | 3h | 3 | 2 | 1 | 0 |", "Nothing has got through since for `acme/web hook")
 
 		_, markdown = postmortemOf(w, view.PostmortemQuery{Since: since, Repositories: []string{"ACME/web"}})
 		want.Text(w.T, markdown, "1 delivery failed in 1 outage")
@@ -189,7 +189,7 @@ func TestAPostmortemNamesTheRepositoriesOfAnOrganizationsHook(t *testing.T) {
 		want.Text(w.T, markdown, "- `acme/web`: 1 pending")
 		want.NoText(w.T, markdown, "acme/docs")
 
-		testdb.Exec(w.T, w.Location, "DELETE FROM hookmend_repositories")
+		testdb.Exec(w.T, w.Location, "DELETE FROM hookmend_repositories", "DELETE FROM hookmend_subjects")
 		_, markdown = postmortemOf(w, query)
 		want.Text(w.T, markdown, "the name of their repository is unknown: 2 failed deliveries")
 	})
@@ -206,4 +206,17 @@ func TestALongListOfBranchesSaysWhatItLeavesOut(t *testing.T) {
 	want.NoError(t, report.Write(&markdown, postmortem, false, &report.Page{}))
 	want.Text(t, markdown.String(), "`b199`", "5 more subjects, which `--json` lists", "7 deliveries about more subjects than fit")
 	want.NoText(t, markdown.String(), "`b200`", "other things")
+}
+
+func TestAPostmortemTellsOfAHookThatWasDisabledAndIsActiveAgain(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		since := ledger.Now()
+		for _, isDisabled := range []bool{false, true, false} {
+			w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Disabled = isDisabled })
+			w.Passes(time.Hour, 2*time.Hour, nil)
+		}
+		all, markdown := postmortemOf(w, view.PostmortemQuery{Since: since})
+		want.Text(w.T, markdown, "This report is incomplete", "the hook was disabled")
+		want.Equal(w.T, "when", all.BlindSpots[0].Range, ledger.Range{From: since.Add(3 * time.Hour), To: since.Add(5 * time.Hour)})
+	})
 }

@@ -256,6 +256,9 @@ func blindSpotsOf(ctx context.Context, l *ledger.Ledger, hook ledger.Hook, query
 	for _, gap := range gaps {
 		add(BlindSpotDropped, gap.Range)
 	}
+	for _, disabled := range hook.Reading.Disabled {
+		add(BlindSpotDisabled, disabled)
+	}
 	switch hook.Trouble {
 	case ledger.Disabled:
 		add(BlindSpotDisabled, ledger.Range{From: hook.TroubleSince, To: query.Until})

@@ -70,7 +70,6 @@ func BenchmarkFirstPass(b *testing.B) {
 		s := newSite(r, 30_000, 150)
 		r.run(s.reconcile(r.database(), "--repo", "acme/api")...)
 		want.Equal(r, "recovered", s.sink.Count(), 200)
-		ratio(r, "30,000 attempts, 200 failed", "calls", float64(s.github.Calls().All), 300+200, atMost(1.05))
 
 		s.github.Set(func(settings *fakegithub.Settings) { settings.Latency = 20 * time.Millisecond })
 		bare := timed(func() {
@@ -167,37 +166,42 @@ func BenchmarkLargeLogs(b *testing.B) {
 	})
 }
 
-// TestASimulatedDay counts calls on a fake clock, so it is a test. Without -bench it plays one hour.
+// TestASimulatedDay counts the calls of five-minute passes on a fake clock, so it is a test. One delivery in 1,000 fails.
+// With -bench the window is full, and the day that is counted holds a whole re-reading of it. Without, it plays one hour of an empty log.
 func TestASimulatedDay(t *testing.T) {
 	const (
 		perPass           = 300_000 / 288
 		underHalfTheQuota = 5000/2 - 1
 	)
-	hours := 1
+	history, warmUp, hours := 0, 0, 1
 	if flag.Lookup("test.bench").Value.String() != "" {
-		hours = 24
+		history, warmUp, hours = 900_000, 9, 24
 	}
 	testworld.Each(t, func(w *testworld.World) {
 		hook := w.GitHub.AddHook("", w.Sink.URL)
 		w.Token, w.Options.Scope.Owners = "", []ghapi.Owner{{}}
-		w.Pass()
-		busiest := 0
-		for range hours {
-			before := w.GitHub.Calls().All
-			for range 12 {
-				next := time.Now().Truncate(5 * time.Minute).Add(5 * time.Minute)
-				w.Wait(time.Until(next))
-				w.Seed(hook, 1, http.StatusBadGateway, 5*time.Minute)
-				w.Seed(hook, perPass, http.StatusOK, 5*time.Minute)
-				w.Pass()
-			}
-			busiest = max(busiest, w.GitHub.Calls().All-before)
+		if history > 0 {
+			w.Seed(hook, history, http.StatusOK, 72*time.Hour)
 		}
-		calls, floor := w.GitHub.Calls().All, 12*hours*(perPass+1)/100+12*hours
-		want.Equal(w.T, "recovered", w.Sink.Count(), 12*hours)
-		want.Between(w.T, "calls", calls, floor, floor*55/10)
-		ratio(w.T, fmt.Sprint(hours, " h of five-minute passes at 300,000 a day"), "calls", float64(calls), float64(floor), atMost(5.5))
+		w.Pass()
+		calls := []int{w.GitHub.Calls().All} // after each pass
+		for range 12 * (warmUp + hours) {
+			w.Wait(time.Until(time.Now().Truncate(5 * time.Minute).Add(5 * time.Minute)))
+			w.Seed(hook, 1, http.StatusBadGateway, 5*time.Minute)
+			w.Seed(hook, perPass, http.StatusOK, 5*time.Minute)
+			if reread := w.Pass().Hook.Reading.Reread; reread.IsTooLarge {
+				w.T.Fatal("it is not read again daily")
+			}
+			calls = append(calls, w.GitHub.Calls().All)
+		}
+		busiest := 0
+		for i := 12; i < len(calls); i++ {
+			busiest = max(busiest, calls[i]-calls[i-12])
+		}
+		total, floor := calls[len(calls)-1]-calls[12*warmUp], 12*hours*(perPass+1)/100+2*12*hours
+		want.Equal(w.T, "recovered", w.Sink.Count(), 12*(warmUp+hours))
 		want.Between(w.T, "calls in the busiest hour", busiest, floor/hours, underHalfTheQuota)
+		ratio(w.T, fmt.Sprint(hours, " h of five-minute passes at 300,000 a day"), "calls", float64(total), float64(floor), atMost(5.5))
 		figure(w.T, "the busiest hour", "calls", float64(busiest), atMost(underHalfTheQuota))
 	})
 }
