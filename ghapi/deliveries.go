@@ -87,8 +87,9 @@ func (c *Client) logPage(ctx context.Context, hook Hook, cursor, etag string) (P
 }
 
 // AwaitTurn waits until Redeliver would send at once, so that a caller can decide at the last moment.
-func (c *Client) AwaitTurn(ctx context.Context) error {
-	return c.transport.pacer.await(ctx, need{points: postPoints, redelivery: true}, func(time.Time) {})
+// With afterACall it returns in time for one other call first, so that this does not slow the redeliveries.
+func (c *Client) AwaitTurn(ctx context.Context, afterACall bool) error {
+	return c.transport.pacer.await(ctx, need{points: postPoints, redelivery: true, afterACall: afterACall}, func(time.Time) {})
 }
 
 // AwaitSpareTurn waits until a call that can wait would hold up no redelivery.

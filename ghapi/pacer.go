@@ -70,6 +70,8 @@ type need struct {
 	// responseTime is wanted on top of the call's own.
 	responseTime time.Duration
 	redelivery   bool
+	// afterACall wants a redelivery's turn early by the time that one call takes.
+	afterACall bool
 }
 
 // spareTurn leaves half of each minute free, which is more than requests at the default rate take with their looks at the log.
@@ -136,7 +138,9 @@ func (p *pacer) readyAt(ctx context.Context, now time.Time, n need) (time.Time, 
 		p.stopped = p.reasonToStop(now)
 	}
 	at := p.heldUntil
-	if n.redelivery {
+	if n.afterACall {
+		at = later(at, p.nextRequest.Add(-p.minute.average))
+	} else if n.redelivery {
 		at = later(at, p.nextRequest)
 	}
 	return later(at, p.minute.roomAt(now, n, p.inFlight)), p.stopped

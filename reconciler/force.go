@@ -107,7 +107,7 @@ func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
 		p.result.leftSome = true
 		return nil
 	}
-	if err := p.found.Client.AwaitTurn(ctx); err != nil {
+	if err := p.found.Client.AwaitTurn(ctx, false); err != nil {
 		return err
 	}
 	t, result, err := p.transport(ctx, candidate{Entry: Entry{Delivery: d}, route: redeliver})

@@ -131,7 +131,7 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 		couldUndoWork = subject.CanUndoWork(next.Event) && !hasNoSubject
 	}
 	if next.route == redeliver {
-		if err := p.found.Client.AwaitTurn(ctx); err != nil {
+		if err := p.found.Client.AwaitTurn(ctx, couldUndoWork); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
+	"github.com/hookmend/hookmend/internal/testkit/testworld"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
@@ -24,6 +25,7 @@ var mixes = []mix{
 		"status", "pull_request_review.submitted", "pull_request_review_comment.created", "issue_comment.created", "issue_comment.edited",
 		"pull_request.closed", "issues.closed", "delete",
 	}},
+	{name: "no pushes or pull requests", round: []string{"workflow_job.queued", "workflow_job.completed", "status", "issue_comment.created"}},
 	{name: "pushes alone", round: []string{"push"}},
 }
 
@@ -47,37 +49,39 @@ func (m mix) seed(hook *fakegithub.Hook, attempts int, over time.Duration, hasFa
 	}
 }
 
-// BenchmarkCallsOfAFirstPass counts against a call for each 100 attempts, and a request and a detail for each failure.
-func BenchmarkCallsOfAFirstPass(b *testing.B) {
-	const attempts, failures = 30_000, 200
-	each(b, func(r rig) {
-		for _, m := range mixes {
-			for _, c := range []struct {
-				name      string
-				hasFailed func(int) bool
-			}{
-				{name: "the last 200 failed", hasFailed: func(i int) bool { return i >= attempts-failures }},
-				{name: "200 failed among later successes", hasFailed: func(i int) bool { return i%149 == 0 && i < 149*failures }},
-			} {
-				s := newSite(r, 0, 0)
-				m.seed(s.hook, attempts, 70*time.Hour, c.hasFailed)
-				args, what := s.reconcile(r.database(), "--repo", "acme/api"), m.name+", "+c.name
-				r.run(args...)
-				first := s.github.Calls()
-				counts := fmt.Sprintf("%s (%d pages, %d requests, %d details)", what, first.Logs, first.Redeliveries, first.Details)
-				ratio(r, counts, "calls", float64(first.All), attempts/100+2*failures, atMost(1.05))
-				r.run(args...)
-				figure(r, what+", on a repeat pass", "details", float64(s.github.Calls().Details-first.Details), atMost(0))
-			}
+// TestCallsOfAFirstPass counts against a call for each 100 attempts, and a request and a detail for each failure.
+// It keeps the default rate by running on a fake clock, so it is a test. Without -bench it plays a tenth of the size.
+func TestCallsOfAFirstPass(t *testing.T) {
+	attempts, failures := 3000, 20
+	if isBenchmarking() {
+		attempts, failures = 30_000, 200
+	}
+	for _, m := range mixes {
+		for _, c := range []struct {
+			name      string
+			hasFailed func(int) bool
+		}{
+			{name: "the newest failed", hasFailed: func(i int) bool { return i >= attempts-failures }},
+			{name: "failures among later successes", hasFailed: func(i int) bool { return i%149 == 0 && i < 149*failures }},
+		} {
+			testworld.Run(t, func(w *testworld.World) {
+				m.seed(w.Hook, attempts, 70*time.Hour, c.hasFailed)
+				want.Equal(w.T, "pending", w.Pass().Pending.Count, 0)
+				first := w.GitHub.Calls()
+				what := fmt.Sprintf("%s, %s (%d pages, %d requests, %d details)", m.name, c.name, first.Logs, first.Redeliveries, first.Details)
+				ratio(w.T, what, "calls", float64(first.All), float64(attempts/100+2*failures), atMost(1.05))
+				w.Passes(2*time.Hour, 2*time.Hour, nil)
+				want.Equal(w.T, "details in a repeat pass", w.GitHub.Calls().Details-first.Details, 0)
+			})
 		}
-	})
+	}
 }
 
 // BenchmarkDrainBesideDetails times a drain at the default rate, against the same drain with its details already read.
 func BenchmarkDrainBesideDetails(b *testing.B) {
 	const pending = 40
 	each(b, func(r rig) {
-		for _, m := range mixes {
+		for _, m := range []mix{mixes[0], mixes[len(mixes)-1]} {
 			drain := func(isReadBefore bool) time.Duration {
 				s := newSite(r, 0, 0)
 				m.seed(s.hook, pending, 10*time.Minute, func(int) bool { return true })

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -17,6 +18,9 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
+
+// isBenchmarking tells a test on a fake clock to play its full size.
+func isBenchmarking() bool { return flag.Lookup("test.bench").Value.String() != "" }
 
 // rig is one benchmark's binary and database. PostgreSQL keeps its default settings, so commits reach the disk.
 type rig struct {

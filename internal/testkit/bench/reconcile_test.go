@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -174,7 +173,7 @@ func TestASimulatedDay(t *testing.T) {
 		underHalfTheQuota = 5000/2 - 1
 	)
 	history, warmUp, hours := 0, 0, 1
-	if flag.Lookup("test.bench").Value.String() != "" {
+	if isBenchmarking() {
 		history, warmUp, hours = 900_000, 9, 24
 	}
 	testworld.Each(t, func(w *testworld.World) {
