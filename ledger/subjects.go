@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -59,47 +58,6 @@ func indexEntriesIn(q sqldb.Querier, guids []string) (map[string]IndexEntry, err
 		found[entry.GUID] = entry
 	}
 	return found, nil
-}
-
-// EarliestOfEachKind returns, of the entries that share a subject and a kind of event, the one that changed first.
-// Whatever EventsAround finds for the others, it also finds for that one.
-func EarliestOfEachKind(entries map[string]IndexEntry) []subject.Facts {
-	type key struct{ subject, event string }
-	earliest := map[key]subject.Facts{}
-	for _, entry := range entries {
-		k := key{subject: entry.Subject.Key(), event: entry.Event}
-		known, found := earliest[k]
-		if !found || entry.ChangedAt < known.ChangedAt {
-			earliest[k] = entry.Facts
-		}
-	}
-	return slices.Collect(maps.Values(earliest))
-}
-
-// EventsAround returns, for each of some events, those that can bear on whether it is superseded:
-// the indexed events of its subject and kind that are not older than it. The caller marks those that have arrived.
-func (l *Ledger) EventsAround(ctx context.Context, events []subject.Facts) ([]subject.Event, error) {
-	return eventsAround(l.db.Read(ctx), events)
-}
-
-func eventsAround(q sqldb.Querier, events []subject.Facts) ([]subject.Event, error) {
-	var related []subject.Event
-	for _, facts := range events {
-		if facts.Subject == "" {
-			continue
-		}
-		entries, err := sqldb.All[IndexEntry](q, `
-			SELECT `+subjectColumns+` FROM hookmend_subjects
-			WHERE subject_key = ? AND subject_key <> '' AND event = ? AND (changed_at >= ? OR changed_at = 0)`,
-			facts.Subject.Key(), facts.Event, facts.ChangedAt)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			related = append(related, subject.Event{Facts: entry.Facts, GUID: entry.GUID})
-		}
-	}
-	return related, nil
 }
 
 // IndexEntries returns the entries that exist for these GUIDs.

@@ -51,6 +51,44 @@ func (e Occurrence) JudgedBy() []MarkName {
 	return []MarkName{e.markName(e.Event)}
 }
 
+// CanBeSuperseded reports whether any later event could make an event of this kind stale. It needs no payload.
+func CanBeSuperseded(event, action string) bool {
+	switch event {
+	case "push":
+		return true
+	case "workflow_job":
+		return action == "queued" || action == "waiting" || action == "in_progress"
+	case "workflow_run":
+		return action == "requested" || action == "in_progress"
+	case "check_run":
+		return action == "created"
+	case "pull_request":
+		return action == "opened" || action == "synchronize" || isCloseOrReopen(action)
+	case "issues":
+		return isCloseOrReopen(action)
+	}
+	return false
+}
+
+// CanSupersede reports whether an event of this kind can show that another of the same event is stale, or that it is not. It needs no payload.
+func CanSupersede(event, action string) bool {
+	switch event {
+	case "push", "workflow_run":
+		return true
+	case "workflow_job":
+		return action == "in_progress" || action == "completed"
+	case "check_run":
+		return action == "completed"
+	case "pull_request":
+		return action == "synchronize" || isCloseOrReopen(action)
+	case "issues":
+		return isCloseOrReopen(action)
+	}
+	return false
+}
+
+func isCloseOrReopen(action string) bool { return action == "closed" || action == "reopened" }
+
 // SupersedingActions names the actions of the later events that can show one of this kind to be stale, or not to be. It needs no payload.
 func SupersedingActions(event, action string) []string {
 	switch {
@@ -86,7 +124,7 @@ func (mark Occurrence) Supersedes(e Occurrence, links Links) bool {
 	case "check_run":
 		return true
 	case "pull_request":
-		return supersedesPullRequest(mark.Facts, e.Facts, mark.Action == "closed")
+		return supersedesPullRequest(mark.Facts, e.Facts)
 	}
 	return undoes(mark.Facts, e.Facts)
 }
@@ -108,6 +146,35 @@ func (e Occurrence) Replaces(mark Occurrence, links Links) bool {
 		return false // a close and a reopening in one second are taken to have left it open, which withholds less
 	}
 	return !isStrictlyLater(mark.Facts, e.Facts)
+}
+
+var runActions = []string{"requested", "in_progress", "completed"}
+
+func isLaterRun(later, e Facts) bool {
+	if e.Attempt == 0 {
+		return false
+	}
+	return later.Attempt > e.Attempt ||
+		later.Attempt == e.Attempt && slices.Index(runActions, later.Action) > slices.Index(runActions, e.Action)
+}
+
+func isStrictlyLater(later, e Facts) bool { return e.ChangedAt > 0 && later.ChangedAt > e.ChangedAt }
+
+// undoes reports whether one event closes what another reopened, or the reverse.
+func undoes(later, e Facts) bool {
+	return isCloseOrReopen(later.Action) && isCloseOrReopen(e.Action) && later.Action != e.Action && isStrictlyLater(later, e)
+}
+
+func supersedesPullRequest(later, e Facts) bool {
+	switch {
+	case e.Action == "closed":
+		return e.State == Closed && undoes(later, e)
+	case later.Action == "closed":
+		return later.State == Merged || isStrictlyLater(later, e)
+	case e.Action == "synchronize" && later.Action == "synchronize":
+		return later.After != "" && e.After != "" && later.After != e.After && isStrictlyLater(later, e)
+	}
+	return false
 }
 
 // MayBeReopened reports whether the mark is a close that a later reopening would undo.
