@@ -228,12 +228,3 @@ func (l *Ledger) pruneMarks(ctx context.Context, of Recipient, before Time, cond
 	}
 	return ctx.Err()
 }
-
-// Mark returns the mark that an event would move by arriving, such as the newest push to its ref that has arrived. Its GUID is empty if there is none.
-// For a hook, the event needs its delivery's RepositoryID.
-func (l *Ledger) Mark(ctx context.Context, of Recipient, e subject.Occurrence) (Mark, error) {
-	name, _ := e.MovesMark()
-	marks := newMarkSet(l.db.Read(ctx))
-	err := marks.load(of, []subject.MarkName{name})
-	return marks.byName[name], err
-}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hookmend/hookmend/internal/testkit/browser"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -91,7 +92,7 @@ func TestWithheldPushesAreNamedWithACommandThatEndsOnTheNewest(t *testing.T) {
 		report := s.run("report", "--since", "1d")
 		for _, output := range []string{dryRun, summary, s.run("reconcile", "acme/api", "--dry-run"), strings.ReplaceAll(report, "`", "")} {
 			want.Text(s, output, "12 pushes to acme/api@refs/heads/main", "commits: "+exampleCommit(2)[:7], "arrived: "+exampleCommit(16)[:7],
-				"paths that no later push touched: api/main.go\n")
+				"paths that no later push is known to have touched: api/main.go\n")
 		}
 		want.NoText(s, report, "Everything came back")
 		asJSON := gjson.Parse(s.run("reconcile", "acme/api", "--json"))
@@ -273,6 +274,20 @@ func TestAPullRequestEventThatADestinationGetsAfterANewerOneIsNamed(t *testing.T
 		report := s.run("report", "--since", "1d")
 		want.Text(s, report, "`destination bot`, sent late: 1 `pull_request` event of `acme/api#42`\n")
 	})
+}
+
+func TestWithheldPushesFitTheConsolesPages(t *testing.T) {
+	t.Parallel()
+	tab, d := browser.Start(t), newDeployment(newStage(t, testdb.SQLite(t)))
+	d.push(http.StatusBadGateway, "main", 1, strings.Repeat("a-long-folder/", 12)+"main.go")
+	d.hooks[0].Seed(d.pullRequest("synchronize", 42), http.StatusBadGateway)
+	d.hooks[0].Seed(d.pullRequest("labeled", 42), http.StatusOK)
+	d.push(http.StatusOK, "main", 2)
+	d.run("reconcile", "acme/api")
+	_, link := d.startConsole()
+	tab.Open(link)
+	want.Text(t, tab.Text("#withheld"), "1 push to acme/api@refs/heads/main", "acme/api#42")
+	tab.CheckLooks("overview with withheld events")
 }
 
 func TestManyWithheldSubjectsDoNotFloodTheSummary(t *testing.T) {

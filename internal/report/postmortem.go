@@ -63,7 +63,7 @@ func (m Postmortem) writeSummary(p *Page) {
 		p.Line("%s failed in %s. %s", text.Count(m.Totals.Failed, "delivery"), text.Count(len(m.Outages), "outage"), m.verdict())
 	}
 	if len(m.Subjects) > 0 {
-		p.Line("Stale events touched %s: see \"Withheld, or sent out of order\".", text.Count(len(m.Subjects)+m.MoreSubjects, "subject"))
+		p.Line("Events of %s were stale: see \"Withheld, or sent out of order\".", text.Count(len(m.Subjects)+m.MoreSubjects, "subject"))
 	}
 	m.writeUnloggedSummary(p)
 	if m.hasUnknowns() {

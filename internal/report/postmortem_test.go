@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/report"
-	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -40,15 +40,14 @@ func pullRequestEvent(action string, number int) fakegithub.Event {
 
 func TestThePostmortemInTheDocsIsRealOutput(t *testing.T) {
 	testworld.Each(t, func(w *testworld.World) {
-		w.Options.Filter.Superseded = subject.Skip
 		web := addRepository(w, "web", w.Sink.URL)
 		apiGit, webGit := fakegithub.NewBranches("acme/api"), fakegithub.NewBranches("acme/web")
 		since := ledger.Now()
 		w.Wait(47 * time.Minute)
 
 		w.Sink.Always(fakegithub.Down)
-		for _, branch := range []string{"main", "fix/login", "main", "main"} {
-			w.Hook.Emit(apiGit.Push(branch, time.Now()))
+		for i, branch := range []string{"main", "fix/login", "main", "main"} {
+			w.Hook.Emit(apiGit.MoveTo(branch, fmt.Sprintf("%.20x", sha256.Sum256([]byte{byte(i)})), time.Now()).Changing("api/server.go"))
 			w.Wait(13 * time.Minute)
 			web.Emit(webGit.Push("main", time.Now()))
 			w.Wait(17 * time.Minute)
@@ -65,11 +64,12 @@ func TestThePostmortemInTheDocsIsRealOutput(t *testing.T) {
 			}
 			return fakegithub.Take
 		})
-		w.Hook.Emit(apiGit.Push("main", time.Now()))
+		w.Hook.Emit(apiGit.MoveTo("main", strings.Repeat("9e4c1b7f", 5), time.Now()).Changing("README.md"))
 		w.Passes(10*time.Minute, time.Hour, nil)
 
 		_, markdown := postmortemOf(w, view.PostmortemQuery{Since: since, Until: since.Add(4 * time.Hour)})
 		markdown = strings.ReplaceAll(markdown, w.Sink.URL, "https://ci.example.com/github")
+		markdown = strings.ReplaceAll(markdown, " --api-url "+w.GitHub.URL, "")
 		w.T.Log("\n" + markdown)
 		docs, err := os.ReadFile("../../docs/reference/report.md")
 		w.Must(err)

@@ -114,9 +114,9 @@ func wordPushes(s view.WithheldSubject, literal func(string) string) WithheldWor
 	if s.NewestCommit != "" {
 		ofCommits += "; newest known to have arrived: " + short(s.NewestCommit)
 	}
-	ofPaths := "paths that no later push touched: " + listPaths(s.UntouchedPaths, literal)
+	ofPaths := "paths that no later push is known to have touched: " + listPaths(s.UntouchedPaths, literal)
 	if s.UnreadPushes > 0 && len(s.UntouchedPaths) > 0 {
-		ofPaths += fmt.Sprintf(" (not counting %s to the repository that hookmend has not read)", text.Count(s.UnreadPushes, "later push"))
+		ofPaths += fmt.Sprintf(" (hookmend has not read %s to the repository)", text.Count(s.UnreadPushes, "later push"))
 	}
 	return WithheldWords{
 		Of: s, What: text.Count(s.Count, "push") + " to " + literal(cmp.Or(string(s.Subject), "an unknown ref")),
@@ -136,7 +136,7 @@ func listPaths(paths []string, literal func(string) string) string {
 	}
 	switch {
 	case isPartial && len(listed) == 0:
-		return "not known"
+		return "possibly any, since the files are not on record"
 	case isPartial:
 		return text.Some(listed, mostPathsInALine) + ", and maybe others"
 	}
