@@ -149,7 +149,7 @@ func TestForgetEndsARemovedReceiver(t *testing.T) {
 	})
 }
 
-func TestForgetRefusesWhatItCannotName(t *testing.T) {
+func TestForgetTakesOnlyWhatIsTypedAndKnown(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, testdb.SQLite(t))
 	s.run("reconcile", "acme/api")
@@ -159,6 +159,8 @@ func TestForgetRefusesWhatItCannotName(t *testing.T) {
 		want.Equal(t, "exit of forget "+args, exit, code)
 	}
 	want.Equal(t, "hooks", s.status("hooks.#"), "1")
+	s.run("forget", "--hook", id)
+	want.Text(t, s.run("status"), "No hook is watched")
 }
 
 func TestADeletedHookEndsOnceItIsReplacedAndOwesNothing(t *testing.T) {

@@ -32,12 +32,21 @@ type Status view.Status
 // Text fits 80 columns and uses no colour. It ends with the totals, which a long fleet would otherwise scroll away.
 func (s Status) Text(p *Page) {
 	if len(s.Hooks) == 0 {
-		p.Line("No pass has read a hook into this ledger yet: run reconcile.")
+		if s.RetiredHooks > 0 {
+			p.Line("No hook is watched: each one has been forgotten.")
+		} else {
+			p.Line("No pass has read a hook into this ledger yet: run reconcile.")
+		}
 		for _, receiver := range s.Receivers {
 			p.wrapped("%s", s.receiverLine(receiver))
 		}
 	} else {
 		s.table(p)
+	}
+	for _, problem := range s.Problems {
+		if problem.Unwanted.Narrows() {
+			p.Line("To retire what is no longer wanted: %s", p.command("forget "+problem.Unwanted.String()))
+		}
 	}
 	s.destinations(p)
 	for _, problem := range s.Problems {
@@ -78,11 +87,6 @@ func (s Status) table(p *Page) {
 	}
 	if slices.ContainsFunc(s.Hooks, func(h view.HookStatus) bool { return h.Gaps > 0 }) {
 		p.Line("The open gaps, and their next steps: %s", p.command("gaps")) // not wrapped, so that it can be pasted
-	}
-	for _, problem := range s.Problems {
-		if problem.Unwanted.Narrows() {
-			p.Line("To retire what is no longer wanted: %s", p.command("forget "+problem.Unwanted.String()))
-		}
 	}
 	if s.LastSuccess > 0 && len(s.Receivers) == 0 {
 		p.Line("The last run without errors ended %s ago.", text.Span(s.Time.Sub(s.LastSuccess)))

@@ -31,8 +31,9 @@ type Status struct {
 	Hooks       []HookStatus  `json:"hooks"` // worst first
 	Outbox      []Destination `json:"outbox"`
 
-	Receivers []Receiver `json:"receivers,omitempty"` // the named ones, worst first
-	Problems  []Problem  `json:"-"`
+	Receivers    []Receiver `json:"receivers,omitempty"` // the named ones, worst first
+	Problems     []Problem  `json:"-"`
+	RetiredHooks int        `json:"-"`
 }
 
 // StatusTotals sums up the hooks of a Status.
@@ -77,12 +78,13 @@ func ReadStatus(ctx context.Context, l *ledger.Ledger, scope Scope, now ledger.T
 		return Status{}, err
 	}
 	s := Status{
-		Time:        now,
-		Ledger:      l.String(),
-		LastSuccess: snapshot.LastRun.SucceededAt,
-		LastFailed:  snapshot.LastRun.EndedAt > snapshot.LastRun.SucceededAt,
-		Receivers:   slices.DeleteFunc(snapshot.Receivers, func(r Receiver) bool { return r.Name == "" }),
-		Problems:    snapshot.Problems,
+		Time:         now,
+		Ledger:       l.String(),
+		LastSuccess:  snapshot.LastRun.SucceededAt,
+		LastFailed:   snapshot.LastRun.EndedAt > snapshot.LastRun.SucceededAt,
+		Receivers:    slices.DeleteFunc(snapshot.Receivers, func(r Receiver) bool { return r.Name == "" }),
+		Problems:     snapshot.Problems,
+		RetiredHooks: len(snapshot.Retired),
 	}
 	if len(scope.Receivers) > 0 {
 		s.LastSuccess = slices.MinFunc(s.Receivers, func(a, b Receiver) int { return cmp.Compare(a.LastSuccess, b.LastSuccess) }).LastSuccess
