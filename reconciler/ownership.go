@@ -22,6 +22,11 @@ const (
 // claims reports whether the run takes its hooks for a named receiver.
 func (r Receiver) claims() bool { return r.Name != "" && !r.ByHand }
 
+// yieldsToSchedule reports whether the run has only flags and no schedule, and a scheduled run with only flags looks after the hook.
+func (r Receiver) yieldsToSchedule(hook ledger.Hook, now ledger.Time) bool {
+	return r.Name == "" && !r.Scheduled && hook.Receiver == "" && now < hook.FreeAt()
+}
+
 // roleFor decides the run's role for a hook. It holds for certain only while the run has the hook's lease.
 // An outsider gets a refusal if it has selected another receiver's hook.
 func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal error) {
@@ -31,10 +36,9 @@ func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal erro
 		given = byHand
 	}
 	now := r.clock.now()
-	isClaimed := now < hook.FreeAt()
-	isFree := (hook.Receiver == "" || !isClaimed) && !r.clock.isWrong()
+	isFree := (hook.Receiver == "" || now >= hook.FreeAt()) && !r.clock.isWrong()
 	switch {
-	case hook.Receiver == "" && receiver.Name == "" && isClaimed && !receiver.Scheduled:
+	case receiver.yieldsToSchedule(hook, now):
 		return byHand, nil
 	case hook.Receiver == receiver.Name, receiver.ByHand && presence == listed && slices.Contains(r.predecessors, hook.Receiver):
 		return given, nil

@@ -131,10 +131,11 @@ func TestForgetEndsARemovedReceiver(t *testing.T) {
 		t.Parallel()
 		s := newStage(t, testdb.SQLite(t))
 		channel, url := s.newChannel()
-		file, _ := remove(s, url, "")
+		file, guid := remove(s, url, "")
 		want.Text(t, s.run("forget", "--receiver", "deploy"), "1 pending", "hookmend-down-")
 		s.run("reconcile", "--config", file)
 		want.Equal(t, "alerts", channel.alerts(), told)
+		want.Text(t, s.run("explain", guid), "acme/deploy")
 	})
 	t.Run("no other channel hears of it", func(t *testing.T) {
 		t.Parallel()
@@ -258,7 +259,7 @@ func TestSIGHUPReloadsRunAndLosesNothing(t *testing.T) {
 		s.hangUp(p, "reloaded")
 	}
 	for mistake, logged := range map[string]string{
-		settings(web, "x", second.URL) + "recievers: {}":                                     "hookmend.yaml:5",
+		settings(web, "x", second.URL) + "senders: {}":                                       "hookmend.yaml:5",
 		settings(web+", twin: {repo: acme/docs}, other: {repo: acme/docs}", "x", second.URL): "both select",
 		"receivers: {" + web + "}":                                                           "restart",
 		"":                                                                                   "the file is empty",

@@ -81,7 +81,7 @@ func (r *round) decide(before []ledger.Alert) ([]ledger.Alert, []ledger.OutboxRo
 		return before, nil
 	}
 
-	after := append(others, untold...)
+	after := slices.Concat(others, untold)
 	for _, a := range r.alerts {
 		after = append(after, *a)
 	}

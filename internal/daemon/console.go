@@ -59,7 +59,7 @@ func (a *abilities) SenderOf(hook ledger.Hook) *act.Sender {
 	for _, receiver := range a.runner.receivers() {
 		if receiver.Selects(hook) || receiver.Name() == hook.Receiver && a.runner.hasFound(hook) {
 			sender, _ := a.senders.LoadOrStore(receiver, a.runner.newSender(receiver))
-			return sender.(*act.Sender) //nolint:errcheck // nothing else is stored
+			return sender.(*act.Sender)
 		}
 	}
 	if a.github == nil {
