@@ -31,7 +31,7 @@ func TestFaultRun(t *testing.T) {
 	defer postgres.Kill()
 	f := &faults{stage: newStage(t, postgres.Database(t)), postgres: postgres, dice: rand.New(rand.NewPCG(1, 2)), thrown: map[string]int{}}
 	f.config = filepath.Join(t.TempDir(), "hookmend.yaml")
-	want.NoError(t, os.WriteFile(f.config, []byte("destinations:\n  app:\n    url: "+f.sink.URL+"\n    order: subject\n"), 0o600))
+	want.NoError(t, os.WriteFile(f.config, []byte("destinations:\n  app:\n    url: "+f.sink.URL+"\n    order: subject\n    superseded: send\n"), 0o600))
 	f.startServe("127.0.0.1:0")
 	f.startReplica()
 	f.startReconcile()

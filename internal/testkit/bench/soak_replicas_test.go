@@ -22,10 +22,12 @@ destinations:
   app:
     url: %s
     order: subject
+    superseded: send
     schedule: [1s, 2s, 5s, 10s, 30s, 1m, 5m, 20m, 1h]
   picky:
     url: %s
     order: subject
+    superseded: send
     schedule: [1s, 1s]
 `
 
