@@ -37,8 +37,8 @@ func (d *deployment) next(branch string, commit int, files ...string) fakegithub
 }
 
 // push logs a push with the receiver's answer.
-func (d *deployment) push(code int, branch string, commit int, files ...string) string {
-	return d.hooks[0].Seed(d.next(branch, commit, files...), code)
+func (d *deployment) push(code int, branch string, commit int, files ...string) {
+	d.hooks[0].Seed(d.next(branch, commit, files...), code)
 }
 
 // commitsOf returns the numbers of the commits that some pushes deployed.

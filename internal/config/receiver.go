@@ -145,10 +145,8 @@ func (s *receiverSettings) complete() (err error) {
 	r := s.receiver
 	o := &r.Options
 	o.GUIDs = usage.ParseIDs(s.guids)
-	if s.isGiven("withheld") {
-		if o.Withheld, err = subject.ParseRef(s.withheld); err != nil {
-			return s.invalidf("withheld", "--withheld: %v", err)
-		}
+	if err := s.parseWithheld(); err != nil {
+		return err
 	}
 	r.AdminAddress.Chosen = s.isGiven("admin-listen")
 	watchersErr := r.Watchers.check(s.settings)
@@ -175,14 +173,26 @@ func (s *receiverSettings) complete() (err error) {
 	return s.checkReceipts()
 }
 
+func (s *receiverSettings) parseWithheld() (err error) {
+	o := &s.receiver.Options
+	if !s.isGiven("withheld") {
+		return nil
+	}
+	if !o.Force || o.Narrow() {
+		return s.invalidf("withheld", "--withheld needs --force, and chooses the deliveries: leave out --guid, --since and --until")
+	}
+	if o.Withheld, err = subject.ParseRef(s.withheld); err != nil {
+		return s.invalidf("withheld", "--withheld: %v", err)
+	}
+	return nil
+}
+
 func (s *receiverSettings) checkRanges() error {
 	r := s.receiver
 	o := r.Options
 	switch {
 	case s.isGiven("guid") && len(o.GUIDs) == 0:
 		return s.invalidf("guid", "--guid is empty: leave the flag out to take everything")
-	case o.Withheld != "" && (!o.Force || len(o.GUIDs) > 0 || !o.Since.IsZero() || !o.Until.IsZero()):
-		return s.invalidf("withheld", "--withheld needs --force, and chooses the deliveries: leave out --guid, --since and --until")
 	case o.Force && len(o.GUIDs) == 0 && o.Withheld == "":
 		return s.invalidf("force", "--force needs --guid: name each delivery that is to be sent again")
 	case !o.Until.IsZero() && !o.Until.After(o.Since):
