@@ -126,7 +126,7 @@ func TestNewGapsAreToldAgainButNeverInAStorm(t *testing.T) {
 	paging(t, testdb.SQLite(t), func(p *pager) {
 		p.Options.DownAfter = 1000 * time.Hour
 		p.Sink.Always(fakegithub.Down)
-		p.Seed(p.Hook, 2*72*12, 502, 72*time.Hour-time.Minute)
+		p.Seed(p.Hook, 2*72*12, 502, 72*time.Hour-3*time.Minute) // reading their details takes over a minute
 		p.expect(0, "expiring firing")
 		for range 4 {
 			p.expect(5*time.Minute, "gap firing")

@@ -59,7 +59,7 @@ func TestAFiveDayOutageLosesNothing(t *testing.T) {
 		}
 		after := w.Pass()
 		want.Equal(w.T, "held, gaps, requested", []int{w.Sink.Count(), after.Gaps(), after.Requested}, []int{len(guids), 0, 0})
-		want.Between(w.T, "detail calls", w.GitHub.Calls().Details, len(guids)-2, len(guids))
+		want.Between(w.T, "detail calls, for the subject and an hour later for the payload", w.GitHub.Calls().Details, 2*len(guids)-4, 2*len(guids))
 
 		w.Passes(48*time.Hour, 16*24*time.Hour, nil)
 		want.Equal(w.T, "payloads after --keep", testdb.Count(w.T, w.Location, "SELECT count(*) FROM hookmend_payloads"), 0)
