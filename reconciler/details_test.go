@@ -19,7 +19,7 @@ import (
 )
 
 // failIssues logs n failed deliveries about issues 1 to n, the oldest some time ago.
-func failIssues(w *world, hook *fakegithub.Hook, n int, ago time.Duration) (guids []string) {
+func failIssues(hook *fakegithub.Hook, n int, ago time.Duration) (guids []string) {
 	for i := range n {
 		guids = append(guids, hook.Seed(fakegithub.Event{
 			Name: "issues.opened", At: time.Now().Add(-ago + time.Duration(i)*time.Millisecond), Response: "the database is locked",
@@ -50,7 +50,7 @@ func onDetail(w *world, answer func(rw http.ResponseWriter, attemptID int64) boo
 
 func TestEveryFailureIsReadOnceForItsSubjectAndTheAnswerThatFailed(t *testing.T) {
 	testworld.Each(t, func(w *world) {
-		guids := failIssues(w, w.Hook, 4, 10*time.Minute)
+		guids := failIssues(w.Hook, 4, 10*time.Minute)
 		w.Hook.Redeliver(guids[0]) // by a person, before any pass
 		w.Seed(w.Hook, 5, http.StatusOK, time.Minute)
 		refuse(w, http.StatusInternalServerError, guids[3])
@@ -73,7 +73,7 @@ func TestEveryFailureIsReadOnceForItsSubjectAndTheAnswerThatFailed(t *testing.T)
 
 func TestOneCallAlsoSavesAPayloadWhichIsKeptOnlyIfItIsStillOwed(t *testing.T) {
 	testworld.Each(t, func(w *world) {
-		guids := failIssues(w, w.Hook, 10, 2*time.Hour)
+		guids := failIssues(w.Hook, 10, 2*time.Hour)
 		refuse(w, http.StatusInternalServerError, guids[9])
 		want.Equal(w.T, "saved", w.Pass().Rescued, 1)
 		want.Equal(w.T, "details", w.GitHub.Calls().Details, 10)
@@ -107,12 +107,12 @@ func TestDetailsTakeHalfOfTheQuotaAndGoInTheOrderOfSending(t *testing.T) {
 	for _, newestFirst := range []bool{false, true} {
 		testworld.Run(t, func(w *world) {
 			w.Options.NewestFirst, w.Options.RescueAfter = newestFirst, reconciler.Never
-			recovered := failIssues(w, w.Hook, 10, 20*time.Minute)
+			recovered := failIssues(w.Hook, 10, 20*time.Minute)
 			for _, guid := range recovered {
 				w.Hook.Redeliver(guid)
 			}
 			w.Wait(time.Hour)
-			pending := failIssues(w, w.Hook, 60, 10*time.Minute)
+			pending := failIssues(w.Hook, 60, 10*time.Minute)
 			if newestFirst {
 				slices.Reverse(pending)
 			}
@@ -131,7 +131,7 @@ func TestDetailsTakeHalfOfTheQuotaAndGoInTheOrderOfSending(t *testing.T) {
 
 func TestAPayloadIsSavedEvenWithUnderHalfOfTheQuota(t *testing.T) {
 	testworld.Run(t, func(w *world) {
-		failIssues(w, w.Hook, 52, 2*time.Hour)
+		failIssues(w.Hook, 52, 2*time.Hour)
 		w.Sink.Always(fakegithub.Down)
 		w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = 100 })
 		want.Equal(w.T, "saved", w.Pass().Rescued, 52)
@@ -141,7 +141,7 @@ func TestAPayloadIsSavedEvenWithUnderHalfOfTheQuota(t *testing.T) {
 func TestWithNoStatedQuotaRunsShareHalfOf5000CallsAnHour(t *testing.T) {
 	testworld.Each(t, func(w *world) {
 		w.Options.RescueAfter = reconciler.Never
-		failIssues(w, w.Hook, 150, time.Minute)
+		failIssues(w.Hook, 150, time.Minute)
 		w.Sink.Always(fakegithub.Down)
 		_, err := w.Ledger.CountCalls(w.T.Context(), w.Credentials().Own().Credential(), 2400, ledger.Now()) // by another process
 		w.Must(err)
@@ -163,10 +163,10 @@ func TestDetailsTakeNeitherTheMinuteNorTheQuotaThatADrainNeeds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			testworld.Run(t, func(w *world) {
-				for _, guid := range failIssues(w, w.Hook, test.history, 20*time.Minute) {
+				for _, guid := range failIssues(w.Hook, test.history, 20*time.Minute) {
 					w.Hook.Seed(fakegithub.Event{GUID: guid, Name: "issues.opened"}, http.StatusOK)
 				}
-				failIssues(w, w.Hook, pending, 10*time.Minute)
+				failIssues(w.Hook, pending, 10*time.Minute)
 				w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = test.quota })
 				began, lastAt := time.Now(), time.Now()
 				w.Sink.Answer(func(fakegithub.Arrival) fakegithub.Reply {
@@ -184,7 +184,7 @@ func TestDetailsTakeNeitherTheMinuteNorTheQuotaThatADrainNeeds(t *testing.T) {
 func TestADetailThatIsNeverGivenIsGivenUpAndHoldsUpNoOther(t *testing.T) {
 	for _, status := range []int{http.StatusNotFound, http.StatusInternalServerError} {
 		testworld.Run(t, func(w *world) {
-			guids := failIssues(w, w.Hook, 30, time.Minute)
+			guids := failIssues(w.Hook, 30, time.Minute)
 			calls := map[int64]int{} // of the first 20 to be asked for
 			onDetail(w, func(rw http.ResponseWriter, id int64) bool {
 				if calls[id] == 0 && len(calls) == 20 {
@@ -206,7 +206,7 @@ func TestADetailThatIsNeverGivenIsGivenUpAndHoldsUpNoOther(t *testing.T) {
 
 func TestDetailsThatGetNoAnswerDoNotEndTheDrain(t *testing.T) {
 	testworld.Run(t, func(w *world) {
-		failIssues(w, w.Hook, 40, time.Minute)
+		failIssues(w.Hook, 40, time.Minute)
 		onDetail(w, func(http.ResponseWriter, int64) bool { panic(http.ErrAbortHandler) })
 		wantCounts(w, w.Pass(), counts{Requested: 40, Recovered: 40})
 	})
