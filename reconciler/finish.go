@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/text"
@@ -123,8 +124,8 @@ func (p *pass) recordEndOfDisabling(trouble ledger.Trouble) error {
 	if p.hook.Trouble != ledger.Disabled || trouble == ledger.Disabled {
 		return nil
 	}
-	earlier := p.hook.Reading.Disabled
-	p.hook.Reading.Disabled = append(earlier[max(len(earlier)-kept, 0):], ledger.Range{From: p.hook.TroubleSince, To: p.now()})
+	times := append(slices.Clone(p.hook.Reading.Disabled), ledger.Range{From: p.hook.TroubleSince, To: p.now()})
+	p.hook.Reading.Disabled = times[max(len(times)-kept, 0):]
 	return p.save(nil)
 }
 
