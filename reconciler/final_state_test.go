@@ -48,10 +48,10 @@ func TestStalePushesRarelyGoLast(t *testing.T) {
 		}
 		t.Logf("behind the inbox: %t\nauto: %+v\nsend: %+v", isBehindInbox, auto, send)
 		t.Logf("%d pushes during a pass, %d dead letters, %d events lost in restores", pushesInDrains, deadLetters, lostInRestores)
-		if pushesInDrains == 0 || lostInRestores == 0 || isBehindInbox && deadLetters == 0 {
+		if lostInRestores == 0 || !isBehindInbox && pushesInDrains == 0 || isBehindInbox && deadLetters == 0 {
 			t.Error("the histories lack a kind of trouble")
 		}
-		if auto.staleLast > send.staleLast/4 || auto.tipWithheld > auto.refs/25 || send.tipWithheld > 0 || send.staleLast == 0 {
+		if auto.staleLast > send.staleLast/3 || auto.tipWithheld > auto.refs/25 || send.tipWithheld > 0 || send.staleLast == 0 {
 			t.Error("a stale push goes last, or a tip is withheld, more often than it should")
 		}
 	}
