@@ -33,9 +33,14 @@ func (p *pass) findForgotten(ctx context.Context) error {
 	if err != nil || len(successes) == 0 {
 		return err
 	}
-	progress.To = successes[len(successes)-1].OKAt
+	newest := successes[len(successes)-1]
+	progress.To = newest.OKAt
 	if search.successes, err = p.withoutReceipts(successes); err != nil {
 		return err
+	}
+	if n := len(search.successes); n > 0 && search.successes[n-1] != newest && !search.hasReceipts {
+		// Its receipt is from before a pass saw the URL change, so only its answer shows where the hook delivers now.
+		search.successes, search.heldID = append(search.successes, newest), newest.DeliveryID
 	}
 	if err := search.findAnswerers(ctx); err != nil {
 		p.note("it is not yet known whether the inbox took deliveries that this ledger lacks; the next pass asks again: " + causeOf(err))
@@ -51,9 +56,12 @@ func (p *pass) findForgotten(ctx context.Context) error {
 		p.note("the inbox took " + text.Count(len(forgotten), "delivery") + " that this ledger lacks, as after a restore")
 	}
 	if p.rules.Since > 0 {
-		return nil // older rows may yet be read
+		progress.To = 0 // older rows may yet be read
 	}
-	progress.TookAt = max(progress.TookAt, lastTakenHere)
+	if lastTakenHere > 0 {
+		progress.TookAt = max(progress.TookAt, lastTakenHere, p.hook.URLChangedAt)
+		p.stale = nil // nothing is withheld from the inbox
+	}
 	p.hook.Reading.InboxSearch = progress
 	if err := p.save(nil); err != nil {
 		return err
@@ -83,6 +91,7 @@ type answerSearch struct {
 	hasReceipts bool // the hook is known to deliver to this ledger's inbox
 	successes   []ledger.Success
 	answerers   []ghapi.Answerer // of each success
+	heldID      int64            // of the one among them that has a receipt, if any
 }
 
 // successesAfter returns nothing unless a restore can have lost one of them. So a hook that delivers elsewhere is asked about
@@ -166,7 +175,9 @@ func (s *answerSearch) forgotten() (ids []int64, lastTakenHere ledger.Time) {
 		case who.InboxID != 0 || !inboxURLs[who.URL]:
 			continue
 		}
-		ids = append(ids, success.DeliveryID)
+		if success.DeliveryID != s.heldID {
+			ids = append(ids, success.DeliveryID)
+		}
 		if who.InboxID == s.inbox.ID() && who.URL == s.pass.found.GitHub.URL {
 			lastTakenHere = success.OKAt
 		}

@@ -130,3 +130,13 @@ func TestAHookThatDeliversElsewhereIsAskedAboutOnceAndSentNothing(t *testing.T) 
 		})
 	}
 }
+
+func TestADismissalKeepsAMovedInboxFromTakingItsHistoryAgain(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Emit(5, inboxWith(1))
+		w.Must(w.Ledger.Dismiss(w.T.Context(), ledger.Dismissal{Before: ledger.Now()}, ledger.Now()))
+		receive(w, w.Emit(1, startInbox(w))...)
+		pass := w.Pass()
+		want.Equal(w.T, "requested and dismissed", []int{pass.Requested, pass.Dismissed}, []int{0, 5})
+	})
+}

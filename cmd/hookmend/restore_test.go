@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
@@ -18,6 +19,7 @@ func TestWhatTheInboxTookComesBackAfterARestoreOrALostLedger(t *testing.T) {
 		"restored":                             {after: 1},
 		"restored, and quiet":                  {},
 		"restored at a new URL, having sent":   {before: 2, movesURL: true},
+		"restored at a new URL, and busy":      {before: 2, movesURL: true, after: 1},
 		"lost":                                 {isLost: true, after: 1},
 		"lost, and quiet":                      {isLost: true},
 		"lost, and started again at a new URL": {isLost: true, movesURL: true, after: 1},
@@ -25,9 +27,10 @@ func TestWhatTheInboxTookComesBackAfterARestoreOrALostLedger(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newStage(t, testdb.SQLite(t))
+			branches := fakegithub.NewBranches("acme/api")
 			emit := func(n int) {
 				for range n {
-					s.hooks[0].Emit(fakegithub.Event{})
+					s.hooks[0].Emit(branches.Push("main", time.Now()))
 				}
 			}
 			serve := s.serve("127.0.0.1:0")

@@ -86,7 +86,7 @@ func TestStatusMetricsAndPostmortemCountUnloggedEvents(t *testing.T) {
 		w.Must(err)
 		h := status.Hooks[0]
 		want.Equal(w.T, "health", h.Health, view.HealthGap)
-		want.Equal(w.T, "totals", status.Totals, view.Amounts{Recovered: 1, Unlogged: 2, Recoverable: 1})
+		want.Equal(w.T, "totals", status.Totals.Amounts, view.Amounts{Recovered: 1, Unlogged: 2, Recoverable: 1})
 		want.Equal(w.T, "gaps, listed gaps, skipped and dismissed", []int{h.Gaps, len(h.OpenGaps), h.Skipped, h.Dismissed}, []int{2, 2, 2, 1})
 		want.Equal(w.T, "the last hour", h.Timeline[view.TimelineSteps-1].Unlogged, 1)
 
