@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/text"
@@ -109,6 +110,13 @@ func (r Report) Err() error {
 		causes = append(causes, fmt.Errorf("%s: not read: %s", text.Some(r.Unreached, 10), r.StopReason()))
 	}
 	return errors.Join(causes...)
+}
+
+func (r *Report) addTokenExpiry(expiry ghapi.TokenExpiry) {
+	r.TokenExpiry = expiry
+	if expiry.IsNear(time.Now()) {
+		r.Notes = append(r.Notes, "the GitHub token expires at "+ledger.At(expiry.At).String()+"; replace it before then")
+	}
 }
 
 // StopReason says why the run ended early, or is empty.

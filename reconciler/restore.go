@@ -35,6 +35,9 @@ func (p *pass) findForgotten(ctx context.Context) error {
 	}
 	newest := successes[len(successes)-1]
 	progress.To = newest.OKAt
+	if p.rules.Since > 0 {
+		progress.To = 0 // older rows may yet be read
+	}
 	if search.successes, err = p.withoutReceipts(successes); err != nil {
 		return err
 	}
@@ -46,6 +49,11 @@ func (p *pass) findForgotten(ctx context.Context) error {
 		p.note("it is not yet known whether the inbox took deliveries that this ledger lacks; the next pass asks again: " + causeOf(err))
 		return nil
 	}
+	return p.reopenForgotten(&search, progress)
+}
+
+// reopenForgotten acts on a finished search, and records it.
+func (p *pass) reopenForgotten(search *answerSearch, progress ledger.InboxSearch) error {
 	forgotten, lastTakenHere := search.forgotten()
 	for batch := range slices.Chunk(forgotten, ledger.BatchSize) {
 		if err := p.ledger.Reopen(p.ctx, p.lease, batch, ledger.CauseMissing); err != nil {
@@ -54,9 +62,6 @@ func (p *pass) findForgotten(ctx context.Context) error {
 	}
 	if len(forgotten) > 0 {
 		p.note("the inbox took " + text.Count(len(forgotten), "delivery") + " that this ledger lacks, as after a restore")
-	}
-	if p.rules.Since > 0 {
-		progress.To = 0 // older rows may yet be read
 	}
 	if lastTakenHere > 0 {
 		progress.TookAt = max(progress.TookAt, lastTakenHere, p.hook.URLChangedAt)

@@ -190,10 +190,7 @@ func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook,
 			report.QuotaLeft = used.Remaining
 		}
 	}
-	report.TokenExpiry = credentials.TokenExpiry()
-	if report.TokenExpiry.IsNear(time.Now()) {
-		report.Notes = append(report.Notes, "the GitHub token expires at "+ledger.At(report.TokenExpiry.At).String()+"; replace it before then")
-	}
+	report.addTokenExpiry(credentials.TokenExpiry())
 	report.Stopped = r.stop.reason
 	return report
 }
