@@ -158,7 +158,11 @@ func (s *finalState) judgeDeployerByPaths(pushes []*trueEvent) {
 	}
 	named := s.pathsToldAsWithheld(pushes[0].ref)
 	for path, changes := range changing {
-		if deployed, _ := s.lastTaken(changes); deployed != changes[len(changes)-1] && !slices.Contains(named, path) {
+		last := changes[len(changes)-1]
+		deployed, _ := s.lastTaken(changes)
+		// A rollback lists no paths, but an old push to the commit that it returned to deploys the right ones.
+		isRolledBackTo := deployed != nil && slices.ContainsFunc(pushes, func(e *trueEvent) bool { return e.number > last.number && e.after == deployed.after })
+		if deployed != last && !isRolledBackTo && !slices.Contains(named, path) {
 			s.faultf(pushes, "%s was last deployed by %v, and is not among the withheld paths %q", path, deployed, named)
 		}
 	}

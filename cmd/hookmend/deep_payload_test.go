@@ -27,7 +27,7 @@ func TestADeeplyNestedPayloadIsNamedAndHidesNoOtherEvent(t *testing.T) {
 	}
 	w.emit(nestedTo(100, dispatch))
 
-	for _, w.stage.hookmend = range []launch.Binary{w.hookmend, w.client} {
+	for _, w.hookmend = range []launch.Binary{w.hookmend, w.client} {
 		p := w.start("events", "--where", "repository.full_name=acme/api", "--jq", ".payload.tags[]")
 		want.Equal(t, "the last event's tag", w.ends(p, 0, deep...), "[\"[{\n")
 		want.Equal(t, "cursors", w.run("events", "--follow", "--limit", "4", "--jq", ".cursor"), "1\n2\n3\n4\n")

@@ -57,7 +57,7 @@ func TestGhsVariableForEnterpriseServerHidesNoLoginAndGoesOnlyToItsHost(t *testi
 	s := newStage(t, testdb.SQLite(t))
 	host := strings.TrimPrefix(s.github.URL, "http://")
 	keyring := filepath.Join(t.TempDir(), "gh")
-	want.NoError(t, os.WriteFile(keyring, []byte("#!/bin/sh\necho ${GH_ENTERPRISE_TOKEN:-"+fakegithub.Token+"}\n"), 0o700))
+	want.NoError(t, os.WriteFile(keyring, []byte("#!/bin/sh\necho ${GH_ENTERPRISE_TOKEN:-"+fakegithub.Token+"}\n"), 0o700)) //nolint:gosec // it is a program
 	withoutToken := s.hookmend.With("GITHUB_TOKEN=")
 	s.logIn(host)
 

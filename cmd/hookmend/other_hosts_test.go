@@ -26,7 +26,7 @@ func TestATokenGoesOnlyToTheHostThatWasMeant(t *testing.T) {
 	newStage(t, location).run("migrate")
 	programs := t.TempDir()
 	ssh := "#!/bin/sh\ncase $2 in work) echo hostname " + server + ";; home.alias) echo hostname github.com;; *) echo hostname $2;; esac\n"
-	want.NoError(t, os.WriteFile(filepath.Join(programs, "ssh"), []byte(ssh), 0o700))
+	want.NoError(t, os.WriteFile(filepath.Join(programs, "ssh"), []byte(ssh), 0o700)) //nolint:gosec // it is a program
 
 	for _, c := range []struct{ command, variable, remotes, goesTo string }{
 		{command: "wait run https://" + server + "/acme/api/actions/runs/1", goesTo: refused},

@@ -133,7 +133,7 @@ func tokenOfLogin(host string) string {
 			return token
 		}
 	}
-	gh := exec.Command(cmp.Or(os.Getenv("GH_PATH"), "gh"), "auth", "token", "--secure-storage", "--hostname", host)
+	gh := exec.Command(cmp.Or(os.Getenv("GH_PATH"), "gh"), "auth", "token", "--secure-storage", "--hostname", host) //nolint:gosec // the user names their own gh, and no shell is used
 	gh.Env = append(os.Environ(), "GH_TOKEN=", "GITHUB_TOKEN=", "GH_ENTERPRISE_TOKEN=", "GITHUB_ENTERPRISE_TOKEN=")
 	token, err := gh.Output()
 	if err != nil {
