@@ -159,22 +159,21 @@ func (l *Ledger) Judge(ctx context.Context, hooks []Hook, batch []Delivery, now 
 }
 
 // VisitUnsettled decides on each of a hook's unsettled deliveries in a pass's range, oldest first. The rules come from LoadRules.
-// It returns how many older ones a pass over the whole window would send.
-func (l *Ledger) VisitUnsettled(ctx context.Context, r Rules, now Time, visit func(Entry)) (olderOwed int, err error) {
+// visitOlder takes those from before the range that a pass over the whole window would send.
+func (l *Ledger) VisitUnsettled(ctx context.Context, r Rules, now Time, visit, visitOlder func(Entry)) error {
 	rules := rulesByHook{r.hook.ID: &r}
 	wholeWindow := r
 	wholeWindow.Horizon = 0
-	err = l.visitUnsettled(ctx, rules, now, func(e Entry) {
+	return l.visitUnsettled(ctx, rules, now, func(e Entry) {
 		if r.IsInRange(e.Delivery) {
 			visit(e)
 			return
 		}
 		e.Tries = Tries{} // whatever it waits for
 		if e.FirstRead && wholeWindow.withDecision(e, now).State == VerdictDue {
-			olderOwed++
+			visitOlder(e)
 		}
 	})
-	return olderOwed, err
 }
 
 func (l *Ledger) visitUnsettled(ctx context.Context, rules rulesByHook, now Time, visit func(Entry)) error {

@@ -59,7 +59,7 @@ func (p *pass) noteUnsentForwards() {
 func (p *pass) noteOrder() {
 	p.noteDoubts()
 	if older := p.result.olderThanSince; older > 0 {
-		p.note(fmt.Sprintf("it still owes %s from before --since, which will arrive after these; leave --since out to keep the order", text.Count(older, "delivery")))
+		p.note(fmt.Sprintf("it still owes %s from before --since, which a later pass sends after these, unless stale by then; leave --since out to keep the order", text.Count(older, "delivery")))
 	}
 }
 

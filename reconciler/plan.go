@@ -106,9 +106,18 @@ func (pl *planner) lineUpAll() (err error) {
 	defer pl.details.setWorthSaving(pl.worthSaving)
 	pl.result.planned = true
 	pl.stale.startPlan()
-	pl.result.olderThanSince, err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider)
+	pl.result.olderThanSince = 0
+	err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider, pl.considerOlder)
 	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.forHook.finish())
 	return cmp.Or(err, pl.err)
+}
+
+// considerOlder takes a delivery that is owed from before --since.
+func (pl *planner) considerOlder(e Entry) {
+	pl.result.olderThanSince++
+	if pl.mayJudgeOlder(e) {
+		pl.stale.oldestOwed = ledger.Earliest(pl.stale.oldestOwed, e.FirstAt)
+	}
 }
 
 func (pl *planner) consider(e Entry) {

@@ -350,6 +350,25 @@ func TestAfterARestoreTheNewestPushesGoAgainWithWhatTheyWithheld(t *testing.T) {
 	})
 }
 
+func TestAPushFromBeforeARestoredBackupIsWithheldAgainOnceItsSuccessorIsBack(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		git := fakegithub.NewBranches("acme/api")
+		w.Options.ReceiptSource, w.Options.AllowMissing = w.Sink, true
+		kept := pushTo(w, git, fakegithub.Take, "main")
+		pushTo(w, git, fakegithub.Down, "main")
+		w.Wait(3 * time.Hour)
+		newest := pushTo(w, git, fakegithub.Take, "main")
+		wantCounts(w, w.Pass(), counts{Skipped: 1})
+
+		w.Wait(time.Hour)
+		w.Sink.Lose(newest...)
+		want.Equal(w.T, "notes", notesOfRun(w, since(2*time.Hour)), "")
+		want.Equal(w.T, "withheld deliveries", testdb.Count(w.T, w.Location, `SELECT count(*) FROM hookmend_deliveries WHERE superseded_by <> ''`), 1)
+		wantCounts(w, w.Pass(), counts{Skipped: 1})
+		want.Equal(w.T, "arrivals", w.Sink.Stored(), slices.Concat(kept, newest, newest))
+	})
+}
+
 func TestAMarkIsKeptForAsLongAsAnOlderDeliveryCouldBeSent(t *testing.T) {
 	testworld.Each(t, func(w *world) {
 		git := fakegithub.NewBranches("acme/api")

@@ -144,16 +144,28 @@ func (p *pass) withholdRest(ctx context.Context) error {
 		}
 		batch = nil
 	}
-	_, err = p.ledger.VisitUnsettled(p.ctx, rules.Rules, p.now(), func(e Entry) {
-		if p.mayWithhold(e) && isOwed(e) && p.isWorthJudging(e) {
-			batch = append(batch, e)
-		}
-		if len(batch) == ledger.BatchSize {
+	add := func(e Entry) {
+		if batch = append(batch, e); len(batch) == ledger.BatchSize {
 			judge()
+		}
+	}
+	err = p.ledger.VisitUnsettled(p.ctx, rules.Rules, p.now(), func(e Entry) {
+		if p.mayWithhold(e) && isOwed(e) && p.isWorthJudging(e) {
+			add(e)
+		}
+	}, func(older Entry) {
+		if p.mayJudgeOlder(older) {
+			add(older)
 		}
 	})
 	judge()
 	return errors.Join(err, judgeErr)
+}
+
+// mayJudgeOlder picks, from what is owed from before --since, what a restore may have released. Its payload was saved when it was withheld.
+// Once the event that withheld it has arrived again, it is withheld again, and is not left pending.
+func (p *pass) mayJudgeOlder(e Entry) bool {
+	return p.mayWithhold(e) && e.Saved && subject.CanUndoWork(e.Event)
 }
 
 // isWorthJudging is about a delivery that is not being sent. Reading on for it in every pass is worth while only if it could undo work one day.
@@ -230,6 +242,9 @@ func (p *pass) withhold(ctx context.Context, stale []ledger.Delivery, laterGUID 
 	var ids []int64
 	for _, d := range stale {
 		ids = append(ids, d.ID)
+		if !p.rules.IsInRange(d) {
+			p.result.olderThanSince--
+		}
 		p.result.withheldAPush = p.result.withheldAPush || d.Event == "push"
 		delete(p.stale.inDoubt, d.ID)
 		p.toHook.queue.close(d.ID)
