@@ -68,8 +68,18 @@ func replaceSecrets(raw string, replace func(secret string) string) string {
 // webAddress matches an http or https URL in a message, without the punctuation that follows it.
 var webAddress = regexp.MustCompile(`(?i:https?)://[\w\[][^\s"<>]*[^\s"'<>.,:;)\\]`)
 
+// deliveryRoute matches the address at which GitHub shows a delivery. Its long number is no secret, and a person needs it whole.
+var deliveryRoute = regexp.MustCompile(`/hooks/\d+/deliveries/\d+$`)
+
 // MaskURLs applies MaskURL to each URL in a message. An error may quote one that was typed in the wrong place.
-func MaskURLs(message string) string { return webAddress.ReplaceAllStringFunc(message, MaskURL) }
+func MaskURLs(message string) string {
+	return webAddress.ReplaceAllStringFunc(message, func(address string) string {
+		if deliveryRoute.MatchString(address) {
+			return WithoutCredentials(address)
+		}
+		return MaskURL(address)
+	})
+}
 
 var digestShape = regexp.MustCompile(`^` + Masked + `[0-9a-f]{16}$`)
 
