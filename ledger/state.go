@@ -200,20 +200,6 @@ func idsInLockOrder(q sqldb.Querier, condition string, args ...any) ([]int64, er
 	return ids, err
 }
 
-// rejudgeAll is rejudge for any number of deliveries.
-func rejudgeAll(q sqldb.Querier, condition string, args ...any) error {
-	ids, err := idsInLockOrder(q, condition, args...)
-	if err != nil {
-		return err
-	}
-	for batch := range slices.Chunk(ids, sqldb.BatchSize) {
-		if err := rejudge(q, `id IN (?)`, batch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // rejudgeForwards rejudges the unsettled deliveries of some received events, after a change to the events or their outbox rows.
 func rejudgeForwards(q sqldb.Querier, eventIDs []int64) error {
 	for batch := range slices.Chunk(eventIDs, sqldb.BatchSize) {

@@ -23,6 +23,7 @@ import (
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/testworld"
@@ -210,6 +211,7 @@ func (r *rig) forward() (got []fakegithub.Arrival) {
 	})
 	destination := outbox.Destination{
 		Name: "app", URL: r.Sink.URL, Schedule: outbox.DefaultSchedule, Compose: outbox.Forward(outbox.Signing{Secrets: []string{fakegithub.Secret}, KeepsOriginal: true}, nil), Concurrency: 1,
+		Superseded: subject.Send, // so that only the audit withholds
 	}
 	relay := outbox.New(r.Ledger, httpsend.Sender{Transport: inProcess{application}}, slog.New(slog.DiscardHandler), []outbox.Destination{destination})
 	ctx, cancel := context.WithCancel(r.T.Context())

@@ -107,7 +107,7 @@ func TestEachFilterPagesThroughItsPartOfTheWholeList(t *testing.T) {
 		testdb.Exec(w.T, w.Location, `
 			INSERT INTO hookmend_subjects
 			WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
-			SELECT 'old-' || i, '', 'acme/web@refs/heads/main', '', 'push', '', '', '', 0, 0, '', FALSE, 0 FROM n`)
+			SELECT 'old-' || i, '', 'acme/web@refs/heads/main', '', 'push', '', '', '', 0, 0, '', FALSE, 0, '' FROM n`)
 		check(onMain)
 	})
 }
