@@ -33,6 +33,9 @@ func (p *pass) finish(ctx context.Context) {
 	p.noteUnsentForwards()
 	p.state = finished
 	p.noteOrder()
+	if p.stale != nil {
+		p.result.underWay = p.underWay()
+	}
 	p.stale, p.toHook.queue, p.toDestination.queue = nil, queue{}, queue{} // a fleet's queues are not all kept to the end
 }
 

@@ -76,7 +76,8 @@ type passResult struct {
 	planned        bool
 	missing        []string // a sample of the missing deliveries that are left to GitHub
 	olderThanSince int
-	due, withheld  []Entry // in a dry run
+	underWay       []ledger.Delivery // as the pass ended
+	due, withheld  []Entry           // in a dry run
 
 	// The first three lead to stale and moreStale.
 	withheldAPush    bool

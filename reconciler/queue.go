@@ -188,7 +188,7 @@ func (l *lineUp) considerRedelivery(e Entry) {
 	case c.State != ledger.VerdictWaiting:
 	case c.Wait.Kind == ledger.AfterFailure && keepsOrder && len(l.keepingPlace) < l.limit:
 		l.keepingPlace = append(l.keepingPlace, c)
-	case c.Wait.Kind == ledger.AfterTimeouts && l.oldestTimedOut == nil:
+	case c.Wait.Kind == ledger.AfterTimeouts && l.oldestTimedOut == nil && c.Doubt != ledger.DoubtTimedOut:
 		l.oldestTimedOut = &c
 	}
 }
@@ -249,7 +249,9 @@ func (l *lineUp) add(c candidate, whyEarly string) {
 	if whyEarly != "" {
 		c.Reason += "; " + whyEarly
 	}
-	l.queued++
+	if c.Doubt != ledger.DoubtTimedOut { // which will most likely hold it back again
+		l.queued++
+	}
 	q := l.queue
 	q.waiting = append(q.waiting, c)
 	if len(q.waiting) <= l.limit {

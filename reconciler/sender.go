@@ -215,6 +215,9 @@ func (s *sender) renew() (changed bool) {
 		s.queue.outage = ledger.Range{From: s.queue.lastSuccess, To: s.pass.rules.SeenSuccess}
 	}
 	changed = back.outageEnded || back.cameUp && (s.pass.mayReplay() || s.pass.mayForward())
+	if back.cameUp && s == s.pass.toHook {
+		changed = s.pass.endDoubtsAboutTimeouts() || changed
+	}
 	for _, t := range back.retry {
 		changed = s.queue.reopen(t.ID) || changed
 	}

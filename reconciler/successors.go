@@ -24,7 +24,7 @@ func (p *pass) findSuccessors() {
 		// The other pass has ended, and given up its lease. This one stores what it reads under the lease of the deleted hook.
 		reader := p.run.newPass(other.found, other.presence)
 		reader.ctx = p.ctx
-		reader.result.read = other.result.read
+		reader.result.read, reader.result.underWay = other.result.read, other.result.underWay
 		p.stale.successors = append(p.stale.successors, reader)
 	}
 }

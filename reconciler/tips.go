@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -32,13 +33,17 @@ type tip struct {
 	hasFailed bool
 }
 
-// spareTheTip lets a push go, whatever its mark says, if it is the one that left its ref where it is now.
-func (p *pass) spareTheTip(ctx context.Context, d ledger.Delivery, answer ledger.Staleness) (ledger.Staleness, error) {
-	if d.Event != "push" || answer.Later.GUID == "" {
+// checkAgainstTip lets a push go, whatever its mark says, if it is the one that left its ref where it is now.
+// It withholds a push if that is true of its rival.
+func (p *pass) checkAgainstTip(ctx context.Context, d ledger.Delivery, answer ledger.Staleness) (ledger.Staleness, error) {
+	mark := cmp.Or(answer.Later, answer.Rival)
+	if d.Event != "push" || mark.GUID == "" && answer.Doubt != ledger.DoubtBlind {
 		return answer, nil
 	}
-	isDeletion := subject.IsNoCommit(answer.Facts.After)
-	now, err := p.tipOf(ctx, tipQuestion{ref: answer.Later.Subject, markGUID: answer.Later.GUID, forDeletion: isDeletion})
+	now, err := p.tipOf(ctx, tipQuestion{
+		ref: cmp.Or(mark.Subject, answer.Facts.Subject), markGUID: mark.GUID,
+		forDeletion: subject.IsNoCommit(answer.Facts.After) || answer.Rival.GUID != "" && subject.IsNoCommit(answer.Rival.After),
+	})
 	switch {
 	case p.run.stop.explains(err):
 		return ledger.Staleness{Doubt: ledger.DoubtUnread}, nil
@@ -46,10 +51,16 @@ func (p *pass) spareTheTip(ctx context.Context, d ledger.Delivery, answer ledger
 		return answer, err
 	case now.hasFailed && !d.HasBeenUnreadableTooLong(p.now()):
 		return ledger.Staleness{Doubt: ledger.DoubtUnreadable}, p.ledger.NoteUnreadable(p.ctx, d, p.now())
-	case now.IsDeleted && isDeletion, now.Commit != "" && now.Commit == answer.Facts.After:
+	case now.isWhereLeftBy(answer.Facts):
 		return ledger.Staleness{}, nil
+	case now.isWhereLeftBy(answer.Rival.Facts):
+		return ledger.Staleness{Facts: answer.Facts, Later: answer.Rival}, nil
 	}
 	return answer, nil
+}
+
+func (t tip) isWhereLeftBy(push subject.Facts) bool {
+	return push.After != "" && (t.Commit == push.After || t.IsDeleted && subject.IsNoCommit(push.After))
 }
 
 // tipOf is zero if the credential cannot read the ref.

@@ -29,7 +29,8 @@ type withholding struct {
 	// oldestOwed is the time of the oldest delivery in the plan that could be withheld.
 	oldestOwed ledger.Time
 	// awaited has the deliveries that, as the plan was made, were waiting for an earlier pass's request or for a receipt.
-	awaited map[string]ledger.Delivery
+	awaited  map[string]ledger.Delivery
+	timeouts map[ledger.Thread]timeouts
 	// shouldYield says when the rest of the run's time or quota is needed for sending.
 	shouldYield func() bool
 
@@ -79,7 +80,7 @@ func isOwed(e Entry) bool {
 
 func (w *withholding) startPlan() {
 	if w != nil {
-		w.oldestOwed, w.awaited = 0, map[string]ledger.Delivery{}
+		w.oldestOwed, w.awaited, w.timeouts = 0, map[string]ledger.Delivery{}, map[ledger.Thread]timeouts{}
 	}
 }
 
@@ -96,9 +97,12 @@ func (p *pass) considerWithholding(e Entry) {
 	if subject.CanUndoWork(e.Event) && (awaitsReceipt || awaitsAttempt) {
 		p.stale.awaited[e.GUID] = e.Delivery
 	}
+	if isOwed(e) && e.LastAnswer.TimedOut {
+		p.stale.noteTimeout(e.Delivery, e.OwnFailures > 0)
+	}
 }
 
-// noteNews keeps track of the deliveries that got a 2xx and have no receipt yet.
+// noteNews keeps track of the deliveries that got a 2xx and have no receipt yet, and of those that timed out.
 func (w *withholding) noteNews(n news) {
 	if w == nil || w.awaited == nil || !subject.CanUndoWork(n.Event) {
 		return
@@ -108,6 +112,9 @@ func (w *withholding) noteNews(n news) {
 	} else if n.SettledAt > 0 || len(n.Attempts) > 0 {
 		delete(w.awaited, n.GUID)
 	}
+	if got, _ := newAnswer(n.Finding); got.TimedOut && n.SettledAt == 0 {
+		w.noteTimeout(n.Delivery, false)
+	}
 }
 
 // underWay returns the deliveries that may be arriving.
@@ -115,6 +122,9 @@ func (p *pass) underWay() []ledger.Delivery {
 	deliveries := slices.Collect(maps.Values(p.stale.awaited))
 	for _, t := range p.toHook.watch.outstanding {
 		deliveries = append(deliveries, t.Delivery)
+	}
+	for _, successor := range p.stale.successors {
+		deliveries = append(deliveries, successor.result.underWay...)
 	}
 	slices.SortFunc(deliveries, ledger.CompareAge)
 	return deliveries
@@ -194,7 +204,7 @@ func (p *pass) withholdStale(ctx context.Context, batch []Entry, isAboutToSend b
 	}
 	staleFor := map[string][]ledger.Delivery{} // by the later event's GUID
 	for _, e := range batch {
-		answer, err := p.spareTheTip(ctx, e.Delivery, answers[e.GUID])
+		answer, err := p.checkAgainstTip(ctx, e.Delivery, answers[e.GUID])
 		switch {
 		case err != nil:
 		case answer.Doubt == "" && answer.Later.GUID != "":
@@ -280,7 +290,7 @@ func (p *pass) inquiryInto(ctx context.Context, deliveries []ledger.Delivery, ne
 		return p.readDetails(ctx, some, false, mayRead)
 	}
 	return ledger.Inquiry{
-		Logs: w.logs, Now: p.now(), UnderWay: p.underWay(), Read: read,
+		Logs: w.logs, Now: p.now(), UnderWay: p.underWay(), TimedOut: p.mayHaveArrivedLate(), Read: read,
 		AlwaysReadsPushes: needsAnswerNow && !p.run.options.DryRun && p.hasQuotaForDetails(),
 		ReadLater: func(some []ledger.Delivery) ([]ledger.Delivery, error) {
 			if !subject.CanUndoWork(some[0].Event) || p.run.options.Force {

@@ -168,7 +168,7 @@ func undoes(later, e Facts) bool {
 func supersedesPullRequest(later, e Facts) bool {
 	switch {
 	case e.Action == "closed":
-		return e.State == Closed && undoes(later, e)
+		return e.State == Closed && (later.State == Merged || undoes(later, e))
 	case later.Action == "closed":
 		return later.State == Merged || isStrictlyLater(later, e)
 	case e.Action == "synchronize" && later.Action == "synchronize":
