@@ -292,6 +292,13 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 	if err := moveMarks(q, c.recipient(), arrivals); err != nil {
 		return err
 	}
+	for _, o := range finished {
+		if o.Row.State == Sent && o.Row.isOrderedResend() {
+			if err := c.followWithNewest(q, o); err != nil {
+				return err
+			}
+		}
+	}
 	if err := rejudgeForwards(q, endedEvents); err != nil {
 		return err
 	}

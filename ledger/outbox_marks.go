@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/hookmend/hookmend/internal/group"
 	"github.com/hookmend/hookmend/internal/subject"
@@ -67,7 +66,7 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 	var wanted []ClaimedRow
 	var withheld, withheldEvents []int64
 	for _, row := range rows {
-		later, err := c.reasonToWithhold(q, marks, row)
+		later, err := reasonToWithhold(q, marks, row)
 		if err != nil {
 			return nil, err
 		}
@@ -102,23 +101,15 @@ func (c *Claimer) marksJudging(q sqldb.Querier, events []Mark) (*markSet, error)
 }
 
 // reasonToWithhold returns the GUID of the later event for which a row is withheld, if there is one.
-//
-// Whoever asks for a resend is told what is stale, and it goes. But they did not choose to undo what has overtaken it since it failed.
-func (c *Claimer) reasonToWithhold(q sqldb.Querier, marks *markSet, row ClaimedRow) (laterGUID string, err error) {
+func reasonToWithhold(q sqldb.Querier, marks *markSet, row ClaimedRow) (laterGUID string, err error) {
 	if !row.mayBeWithheld {
 		return "", nil
 	}
 	mark, isStale := marks.superseding(row.About)
-	if !isStale || !strings.HasPrefix(row.EventID, resendPrefix) {
-		return mark.GUID, marks.err
+	if !isStale || marks.err != nil {
+		return "", marks.err
 	}
-	// The || '' keeps both planners on the index of receipts.
-	wasOvertaken, err := sqldb.First[bool](q, `
-		SELECT TRUE FROM hookmend_tries t WHERE outbox_id = ? AND (at + 0 < ? OR at + 0 < (
-			SELECT max(tried_at) FROM hookmend_outbox
-			WHERE receipt_id > 0 AND receipt_id = (SELECT max(id + 0) FROM hookmend_events WHERE guid = ?)
-				AND destination || '' = t.destination AND state || '' = 'sent' AND skip_reason = '')) LIMIT 1`, row.ID, mark.At, mark.GUID)
-	if !wasOvertaken {
+	if mayGo, err := row.mayGoStale(q, mark); mayGo || err != nil {
 		return "", err
 	}
 	return mark.GUID, nil
@@ -135,22 +126,6 @@ func (r *ClaimedRow) MayBeStaleAfter(taken *ClaimedRow) bool {
 }
 
 func (c *Claimer) recipient() Recipient { return DestinationRecipient(c.rules.Name) }
-
-// StaleAt returns the GUIDs of those of a batch of received events that are older than one which a destination has taken.
-func (l *Ledger) StaleAt(ctx context.Context, destination string, eventIDs []int64) (guids []string, err error) {
-	q := l.db.Read(ctx)
-	events, err := eventsAsMarks(q, eventIDs)
-	if err != nil {
-		return nil, err
-	}
-	laterOf, err := supersededBy(q, DestinationRecipient(destination), events)
-	for _, e := range events {
-		if laterOf[e.GUID] != "" {
-			guids = append(guids, e.GUID)
-		}
-	}
-	return guids, err
-}
 
 // ForgetLostForwards takes back a destination's marks whose events got a 2xx and left no receipt, as after a restore.
 // The latest event that has a receipt becomes the mark. Those of the withheld forwards that are then no longer stale

@@ -103,16 +103,18 @@ const orderedResendPrefix = resendPrefix + "in-order-"
 
 // ResendInOrder gives each of some events about one subject a new outbox row. They go one at a time, in this order.
 func (l *Ledger) ResendInOrder(ctx context.Context, destination string, about subject.Subject, events []Event) error {
+	return l.db.Write(ctx, func(q sqldb.Querier) error { return enqueueInOrder(q, destination, about.Key(), events) })
+}
+
+func enqueueInOrder(q sqldb.Querier, destination, series string, events []Event) error {
 	rows, ids := make([]OutboxRow, len(events)), make([]int64, len(events))
 	for i, e := range events {
-		rows[i] = OutboxRow{Destination: destination, Event: e.Event, ReceiptID: e.ID, Series: about.Key(), CreatedAt: Now()}
+		rows[i] = OutboxRow{Destination: destination, Event: e.Event, ReceiptID: e.ID, Series: series, CreatedAt: Now()}
 		rows[i].EventID = orderedResendPrefix + strings.ToLower(rand.Text())
 		ids[i] = e.ID
 	}
-	return l.db.Write(ctx, func(q sqldb.Querier) error {
-		if err := enqueue(q, rows); err != nil {
-			return err
-		}
-		return rejudgeForwards(q, ids)
-	})
+	if err := enqueue(q, rows); err != nil {
+		return err
+	}
+	return rejudgeForwards(q, ids)
 }

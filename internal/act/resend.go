@@ -44,7 +44,7 @@ type Resent struct {
 	AlreadyQueued int `json:"already_queued"`
 	Filtered      int `json:"filtered"` // by the destination's own filters
 	Pruned        int `json:"pruned"`
-	// Superseded has the GUIDs of the chosen events that are older than one which the destination has taken. They go all the same.
+	// Superseded has the GUIDs of the chosen events that are older than one which the destination has taken, or gets first. They go all the same.
 	Superseded []string `json:"superseded"`
 	// Oldest and Newest are when the queued events were received.
 	Oldest ledger.Time `json:"oldest"`
@@ -74,6 +74,9 @@ func Resend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (Resen
 		return resendWithheld(ctx, l, request)
 	}
 	plan, err := planResend(ctx, l, request)
+	if err == nil {
+		plan.expected.Superseded, err = l.StaleAt(ctx, request.Destination, plan.toQueue)
+	}
 	switch {
 	case err != nil:
 		return Resent{}, err
@@ -85,7 +88,7 @@ func Resend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (Resen
 
 // planResend leaves out what arrives from now on, which the inbox forwards itself.
 func planResend(ctx context.Context, l *ledger.Ledger, request ResendRequest) (*resendPlan, error) {
-	p := &resendPlan{ResendRequest: request, ledger: l, expected: Resent{Destination: request.Destination, DryRun: request.DryRun, Superseded: []string{}}}
+	p := &resendPlan{ResendRequest: request, ledger: l, expected: Resent{Destination: request.Destination, DryRun: request.DryRun}}
 	if len(request.GUIDs) > 0 {
 		return p, p.addNamed(ctx)
 	}
@@ -161,7 +164,6 @@ func (p *resendPlan) addStep(ctx context.Context, ids []int64) error {
 		return err
 	}
 	p.expected.Pruned += len(ids) - len(whole)
-	queuedBefore := len(p.toQueue)
 	for _, e := range whole {
 		_, isSecondTwin := slices.BinarySearch(p.chosen, earlierTwins[e.ID].ID)
 		switch {
@@ -181,9 +183,7 @@ func (p *resendPlan) addStep(ctx context.Context, ids []int64) error {
 		}
 		p.chosen = append(p.chosen, e.ID)
 	}
-	stale, err := p.ledger.StaleAt(ctx, p.Destination, p.toQueue[queuedBefore:])
-	p.expected.Superseded = append(p.expected.Superseded, stale...)
-	return err
+	return nil
 }
 
 func (p *resendPlan) apply(ctx context.Context) (Resent, error) {

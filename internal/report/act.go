@@ -138,7 +138,7 @@ func (r Resent) Text(p *Page) {
 	} else {
 		p.Line("%s %s for %s, received from %s to %s.", verb, text.Count(r.Queued, "event"), r.Destination, r.Oldest, r.Newest)
 	}
-	p.countField("stale", len(r.Superseded), ", sent although %s has taken a later event about the same subject: %s", r.Destination, text.Some(r.Superseded, 3))
+	p.countField("stale", len(r.Superseded), ", sent although %s has taken, or gets first, a later event about the same subject: %s", r.Destination, text.Some(r.Superseded, 3))
 	p.countField("left out", r.AlreadyQueued, ", already waiting in the outbox")
 	p.countField("left out", r.Filtered, ", by the destination's own filters")
 	p.countField("left out", r.Pruned, ", whose bodies --keep-events has pruned")
