@@ -4,12 +4,17 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookmend/hookmend/internal/group"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
 // A destination's marks move with each 2xx, and every claim compares its rows with them. A final answer moves none.
+
+// atDestination returns an event whose facts are known, as a destination's marks name it.
+func (e Mark) atDestination() Mark {
+	e.RepositoryID = e.PayloadRepositoryID
+	return e
+}
 
 // eventsAsMarks returns a Mark for each of some received events. It is zero for one that has no subject.
 func eventsAsMarks(q sqldb.Querier, eventIDs []int64) ([]Mark, error) {
@@ -22,7 +27,8 @@ func eventsAsMarks(q sqldb.Querier, eventIDs []int64) ([]Mark, error) {
 	}
 	// A join could be planned as a walk through all subjects. A subquery with a limit cannot.
 	rows, err := sqldb.All[row](q, `
-		SELECT e.id, e.guid, e.received_at AS at, s.subject, s.event, s.action, s.before_sha, s.after_sha, s.changed_at, s.attempt, s.state
+		SELECT e.id, e.guid, e.received_at AS at, s.subject, s.event, s.action, s.before_sha, s.after_sha, s.changed_at, s.attempt, s.state,
+			s.payload_repository_id AS repository_id
 		FROM hookmend_events e CROSS JOIN `+
 		q.OnPostgres(`LATERAL (SELECT * FROM hookmend_subjects WHERE guid = e.guid LIMIT 1)`)+q.OnSQLite(`hookmend_subjects`)+` s
 		WHERE e.id IN `+numberList(eventIDs...)+` AND s.guid = e.guid AND s.subject <> ''`)
@@ -132,7 +138,7 @@ func (c *Claimer) recipient() Recipient { return DestinationRecipient(c.rules.Na
 // lose their rows, so that a pass forwards them again. It reports whether there were any.
 func (l *Ledger) ForgetLostForwards(ctx context.Context, hookID int64, destination string, lost, withheld []Forward) (released bool, err error) {
 	claimer := l.NewClaimer(DestinationRules{Name: destination})
-	lostEvents, err := withFacts(l.db.Read(ctx), marksOfForwards(lost))
+	lostEvents, err := forwardsAsMarks(l.db.Read(ctx), lost)
 	if err != nil {
 		return false, err
 	}
@@ -164,12 +170,17 @@ func (l *Ledger) ForgetLostForwards(ctx context.Context, hookID int64, destinati
 	return len(wanted) > 0, nil
 }
 
-func marksOfForwards(forwards []Forward) []Mark {
+// forwardsAsMarks leaves out the forwards whose payloads are unknown.
+func forwardsAsMarks(q sqldb.Querier, forwards []Forward) ([]Mark, error) {
 	marks := make([]Mark, len(forwards))
 	for i, f := range forwards {
 		marks[i] = Mark{Occurrence: subject.Occurrence{GUID: f.Event.GUID}, At: f.Event.ReceivedAt}
 	}
-	return marks
+	known, err := withFacts(q, marks)
+	for i, e := range known {
+		known[i] = e.atDestination()
+	}
+	return known, err
 }
 
 // fallBackToReceipts replaces a mark with the latest event of its subject that has left a receipt, or with none.
@@ -179,7 +190,8 @@ func (c *Claimer) fallBackToReceipts(q sqldb.Querier, hookID int64, lost Mark) e
 		return err
 	}
 	held, err := sqldb.All[Mark](q, `
-		SELECT guid, indexed_at AS at, subject, event, action, before_sha, after_sha, changed_at, attempt, state FROM hookmend_subjects s
+		SELECT guid, indexed_at AS at, subject, event, action, before_sha, after_sha, changed_at, attempt, state, payload_repository_id AS repository_id
+		FROM hookmend_subjects s
 		WHERE subject_key = ? AND subject_key <> '' AND event || '' = ?
 			AND (SELECT proof FROM hookmend_deliveries d WHERE d.guid = s.guid AND d.hook_id + 0 = ?) = ?
 		ORDER BY changed_at DESC LIMIT ?`, lost.Subject.Key(), lost.Event, hookID, ByReceipt, subject.MostLinks)
@@ -192,7 +204,7 @@ func (c *Claimer) fallBackToReceipts(q sqldb.Querier, hookID int64, lost Mark) e
 
 // noLongerStale judges again those withheld forwards that one of some marks may have withheld.
 func (c *Claimer) noLongerStale(q sqldb.Querier, withheld []Forward, inDoubt map[subject.MarkName]bool) ([]Forward, error) {
-	events, err := withFacts(q, marksOfForwards(withheld))
+	events, err := forwardsAsMarks(q, withheld)
 	if err != nil {
 		return nil, err
 	}
@@ -225,41 +237,43 @@ func (l *Ledger) PruneDestinationMarks(ctx context.Context, before Time) error {
 	if err != nil {
 		return err
 	}
-	subjectsOfRows := `SELECT lower(COALESCE(NULLIF(series, ''), ` + seriesOfEvent(`receipt_id`) + `)) FROM hookmend_outbox WHERE destination = ?`
-	hasNoRow := `lower(subject) NOT IN (` + subjectsOfRows + ` AND state = 'unsent' UNION ` + subjectsOfRows + ` AND state = 'dead')`
-	names, err := sqldb.All[string](q, `SELECT name FROM hookmend_destinations`)
-	for _, name := range names {
-		if err := l.pruneMarks(ctx, DestinationRecipient(name), before, hasNoRow, name, name); err != nil {
+	destinations, err := sqldb.All[string](q, `SELECT name FROM hookmend_destinations`)
+	for _, destination := range destinations {
+		unneeded, err := unneededMarks(q, destination, before)
+		if err != nil {
 			return err
+		}
+		for names := range slices.Chunk(unneeded, sqldb.BatchSize) {
+			if err := l.pruneMarks(ctx, DestinationRecipient(destination), before, `name IN (?)`, names); err != nil {
+				return err
+			}
 		}
 	}
 	return err
 }
 
-// seedDestinationMarks gives each destination the marks of what it has taken.
-func (l *Ledger) seedDestinationMarks(ctx context.Context) error {
-	for batch, err := range inBatches(func(last OutboxRow) ([]OutboxRow, error) {
-		return sqldb.All[OutboxRow](l.db.Read(ctx), `
-			SELECT id, destination, receipt_id FROM hookmend_outbox
-			WHERE id > ? AND receipt_id + 0 > 0 AND state = 'sent' AND skip_reason = '' ORDER BY id LIMIT ?`, last.ID, sqldb.BatchSize)
-	}) {
+// unneededMarks names a destination's marks from before a time that judge none of its unsent rows and dead letters.
+func unneededMarks(q sqldb.Querier, destination string, before Time) ([]subject.MarkName, error) {
+	old, err := sqldb.All[subject.MarkName](q, `SELECT name FROM hookmend_marks WHERE recipient = ? AND at < ?`, DestinationRecipient(destination), before)
+	if err != nil || len(old) == 0 {
+		return nil, err
+	}
+	const eventsOfRows = `SELECT receipt_id FROM hookmend_outbox WHERE destination = ?`
+	eventIDs, err := sqldb.All[int64](q, eventsOfRows+` AND state = 'unsent' UNION `+eventsOfRows+` AND state = 'dead'`, destination, destination)
+	if err != nil {
+		return nil, err
+	}
+	isNeeded := map[subject.MarkName]bool{}
+	for batch := range slices.Chunk(eventIDs, sqldb.BatchSize) {
+		events, err := eventsAsMarks(q, batch)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, rows := range group.By(batch, func(row OutboxRow) string { return row.Destination }) {
-			var eventIDs []int64
-			for _, row := range rows {
-				eventIDs = append(eventIDs, row.ReceiptID)
-			}
-			arrivals, err := eventsAsMarks(l.db.Read(ctx), eventIDs)
-			if err != nil {
-				return err
-			}
-			claimer := l.NewClaimer(DestinationRules{Name: rows[0].Destination})
-			if err := claimer.write(ctx, func(q sqldb.Querier) error { return moveMarks(q, claimer.recipient(), arrivals) }); err != nil {
-				return err
+		for _, e := range events {
+			for _, name := range e.JudgedBy() {
+				isNeeded[name] = true
 			}
 		}
 	}
-	return nil
+	return slices.DeleteFunc(old, func(name subject.MarkName) bool { return isNeeded[name] }), nil
 }

@@ -27,3 +27,21 @@ func TestTheMigrationSeedsADestinationsMarksFromWhatItHasTaken(t *testing.T) {
 		}
 	})
 }
+
+func TestTheMigrationSeedsMarksThatOutlastARename(t *testing.T) {
+	suite(t, func(t *testing.T, l *ledger.Ledger, location string) {
+		for n, name := range []string{"acme/API", "acme/core"} {
+			body := fmt.Appendf(nil, `{"ref": "refs/heads/main", "repository": {"id": 7, "full_name": %q, "pushed_at": %d}}`, name, 1000+n)
+			push := ledger.NewArrival(ledger.Event{GUID: name, Event: "push", Headers: ledger.Headers{}, Body: body}, ledger.Now())
+			push.Destinations = []string{"app"}
+			want.NoError(t, l.Receive(t.Context(), []ledger.Arrival{push}))
+		}
+		testdb.Exec(t, location,
+			`UPDATE hookmend_outbox SET state = CASE WHEN id = 1 THEN 'dead' ELSE 'sent' END`,
+			`UPDATE hookmend_subjects SET payload_repository_id = 0`)
+		want.NoError(t, l.SeedDestinationMarks(t.Context()))
+		stale, err := l.StaleAt(t.Context(), "app", []int64{1})
+		want.NoError(t, err)
+		want.Equal(t, "stale", stale, []string{"acme/API"})
+	})
+}

@@ -18,7 +18,7 @@ type IndexEntry struct {
 	IndexedAt int64 `db:"indexed_at"`
 }
 
-const subjectColumns = `guid, subject, repository, event, action, before_sha, after_sha, changed_at, attempt, state, pull_request, paths, indexed_at`
+const subjectColumns = `guid, subject, repository, event, action, before_sha, after_sha, changed_at, attempt, state, pull_request, paths, payload_repository_id, indexed_at`
 
 // entriesPerInsert is small, because the SQLite driver's time to bind a statement grows with the square of its values.
 const entriesPerInsert = 25
@@ -38,7 +38,8 @@ func putIndexEntries(q sqldb.Querier, entries ...IndexEntry) error {
 		}
 		err := sqldb.Insert(q, `
 			INSERT INTO hookmend_subjects (subject_key, `+subjectColumns+`)
-			VALUES (:subject_key, :guid, :subject, :repository, :event, :action, :before_sha, :after_sha, :changed_at, :attempt, :state, :pull_request, :paths, :indexed_at)
+			VALUES (:subject_key, :guid, :subject, :repository, :event, :action, :before_sha, :after_sha, :changed_at, :attempt, :state, :pull_request, :paths,
+				:payload_repository_id, :indexed_at)
 			ON CONFLICT DO NOTHING`, rows)
 		if err != nil {
 			return err

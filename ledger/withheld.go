@@ -113,6 +113,9 @@ func (l *Ledger) AddStaleFacts(ctx context.Context, events []StaleEvent) error {
 	for i, e := range events {
 		if entry, isKnown := entries[e.GUID]; isKnown {
 			events[i].Facts = entry.Facts
+			if e.HookID == 0 {
+				events[i].Mark = events[i].atDestination()
+			}
 		}
 	}
 	return err
@@ -277,7 +280,7 @@ func (l *Ledger) ArrivedAfter(ctx context.Context, hookID int64, d Delivery, lim
 // pushesQueuedSince returns, oldest first, the last pushes to one push's ref that are not older than it, and that a destination has taken or is about to be sent.
 func (l *Ledger) pushesQueuedSince(ctx context.Context, destination string, push Mark) ([]Mark, error) {
 	pushes, err := sqldb.All[Mark](l.db.Read(ctx), `
-		SELECT guid, subject, event, before_sha, after_sha, changed_at, paths FROM hookmend_subjects s
+		SELECT guid, subject, event, before_sha, after_sha, changed_at, paths, payload_repository_id AS repository_id FROM hookmend_subjects s
 		WHERE subject_key = ? AND subject_key <> '' AND changed_at >= ? AND event = 'push' AND (
 			SELECT 1 FROM hookmend_events e WHERE e.guid = s.guid AND (
 				SELECT 1 FROM hookmend_outbox WHERE receipt_id > 0 AND receipt_id = e.id

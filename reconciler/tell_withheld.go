@@ -29,7 +29,6 @@ func (p *pass) noteWithheld(e Entry) {
 		}
 	case e.Forward.Row.Skip == ledger.ForwardEnding(ledger.SkipSuperseded):
 		forward := ledger.StaleEvent{Mark: e.AsStale("", false).Mark, Destination: p.rules.Destination, RowID: e.Forward.Row.ID}
-		forward.RepositoryID = 0 // a destination's marks go by names
 		p.result.staleEvents = append(p.result.staleEvents, forward)
 	}
 }

@@ -28,6 +28,8 @@ type Facts struct {
 	// PullRequest tells a pull request from an issue.
 	PullRequest bool  `db:"pull_request"`
 	Paths       Paths `db:"paths"` // of a push
+	// PayloadRepositoryID is repository.id, or zero. A destination's marks go by it, as a hook's do by the id in its log.
+	PayloadRepositoryID int64 `db:"payload_repository_id"`
 }
 
 // State is how a pull request stood at an event.
@@ -44,7 +46,7 @@ const (
 func Of(event string, payload []byte) Facts {
 	top := topLevel(payload)
 	repository := top.repository.Get("full_name").Str
-	facts := Facts{Event: event, Action: shortText(top.action)}
+	facts := Facts{Event: event, Action: shortText(top.action), PayloadRepositoryID: top.repository.Get("id").Int()}
 	if repositoryShape.FindString(repository) == repository {
 		facts.Repository = strings.Clone(repository)
 	}

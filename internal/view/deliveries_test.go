@@ -105,9 +105,9 @@ func TestEachFilterPagesThroughItsPartOfTheWholeList(t *testing.T) {
 
 		// A subject with thousands of events is searched in another way.
 		testdb.Exec(w.T, w.Location, `
-			INSERT INTO hookmend_subjects
+			INSERT INTO hookmend_subjects (guid, subject, subject_key, repository, event, action, before_sha, after_sha, changed_at, attempt, state, pull_request, indexed_at)
 			WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
-			SELECT 'old-' || i, '', 'acme/web@refs/heads/main', '', 'push', '', '', '', 0, 0, '', FALSE, 0, '' FROM n`)
+			SELECT 'old-' || i, '', 'acme/web@refs/heads/main', '', 'push', '', '', '', 0, 0, '', FALSE, 0 FROM n`)
 		check(onMain)
 	})
 }

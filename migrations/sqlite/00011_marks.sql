@@ -18,6 +18,9 @@ CREATE TABLE hookmend_marks (
 ) WITHOUT ROWID;
 CREATE INDEX hookmend_marks_age ON hookmend_marks (recipient, at);
 
+-- With this, a destination's marks outlast a change of the repository's name. Zero if unknown.
+ALTER TABLE hookmend_subjects ADD COLUMN payload_repository_id BIGINT NOT NULL DEFAULT 0;
+
 -- This follows a ref from one push to the next.
 CREATE INDEX hookmend_subjects_link ON hookmend_subjects (subject_key, before_sha) WHERE before_sha <> '';
 

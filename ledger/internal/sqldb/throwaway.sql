@@ -55,7 +55,7 @@ CREATE TABLE hookmend_repositories ( api TEXT NOT NULL, id BIGINT NOT NULL, name
 CREATE TABLE hookmend_requests ( id INTEGER PRIMARY KEY AUTOINCREMENT, delivery_id BIGINT NOT NULL, at BIGINT NOT NULL, redeliveries INTEGER NOT NULL, answer TEXT NOT NULL, message TEXT NOT NULL );
 CREATE INDEX hookmend_requests_delivery ON hookmend_requests (delivery_id);
 CREATE TABLE hookmend_sessions ( hash TEXT PRIMARY KEY, token_hash TEXT NOT NULL, expires_at BIGINT NOT NULL );
-CREATE TABLE hookmend_subjects ( guid TEXT PRIMARY KEY, subject TEXT NOT NULL, subject_key TEXT NOT NULL, repository TEXT NOT NULL, event TEXT NOT NULL, action TEXT NOT NULL, before_sha TEXT NOT NULL, after_sha TEXT NOT NULL, changed_at BIGINT NOT NULL, attempt BIGINT NOT NULL, state TEXT NOT NULL, pull_request BOOLEAN NOT NULL, indexed_at BIGINT NOT NULL , paths TEXT NOT NULL DEFAULT '');
+CREATE TABLE hookmend_subjects ( guid TEXT PRIMARY KEY, subject TEXT NOT NULL, subject_key TEXT NOT NULL, repository TEXT NOT NULL, event TEXT NOT NULL, action TEXT NOT NULL, before_sha TEXT NOT NULL, after_sha TEXT NOT NULL, changed_at BIGINT NOT NULL, attempt BIGINT NOT NULL, state TEXT NOT NULL, pull_request BOOLEAN NOT NULL, indexed_at BIGINT NOT NULL , payload_repository_id BIGINT NOT NULL DEFAULT 0, paths TEXT NOT NULL DEFAULT '');
 CREATE INDEX hookmend_subjects_commit ON hookmend_subjects (lower(repository), event, after_sha);
 CREATE INDEX hookmend_subjects_link ON hookmend_subjects (subject_key, before_sha) WHERE before_sha <> '';
 CREATE INDEX hookmend_subjects_subject ON hookmend_subjects (subject_key, changed_at) WHERE subject_key <> '';
