@@ -52,7 +52,7 @@ func fillFleet(r rig, hooks int) (location string) {
 			CASE WHEN `+isGap+` THEN 'gap' WHEN `+failed+` THEN 'pending' ELSE 'delivered' END FROM n`, storeLapses, `
 		INSERT INTO hookmend_attempts (delivery_id, id, at, redelivery, code, status)
 		SELECT id, attempt_id, first_at, FALSE, 504, cause FROM hookmend_deliveries WHERE cause <> ''`, `
-		INSERT INTO hookmend_subjects `+numbers(hooks*deliveriesOfAHook)+`
+		INSERT INTO hookmend_subjects (`+subjectColumns+`) `+numbers(hooks*deliveriesOfAHook)+`
 		SELECT 'guid-' || (100000000 + i), `+subject+`, `+subject+`, '', 'push', '', '', '', 0, 0, '', FALSE, 0 FROM n WHERE `+turn+` % 10 = 0`)
 	return location
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
+// subjectColumns are those of hookmend_subjects that have no default.
+const subjectColumns = `guid, subject, subject_key, repository, event, action, before_sha, after_sha, changed_at, attempt, state, pull_request, indexed_at`
+
 // storeLapses completes the states of seeded deliveries, as the default window of 72 hours has them.
 const storeLapses = `
 	UPDATE hookmend_deliveries SET redeliverable_until = first_at + 259200000,
@@ -44,7 +47,7 @@ func fillDeliveries(r rig, n int) (location string) {
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, 0, CASE WHEN `+failed+` THEN '502' ELSE '' END, FALSE,
 			CASE WHEN `+failed+` THEN 0 ELSE `+at+` END, CASE WHEN `+failed+` THEN '' ELSE 'log' END,
 			CASE WHEN `+failed+` THEN 'exhausted' ELSE '' END, CASE WHEN `+failed+` THEN 'gap' ELSE 'delivered' END FROM n`, storeLapses, `
-		INSERT INTO hookmend_subjects `+numbers+`
+		INSERT INTO hookmend_subjects (`+subjectColumns+`) `+numbers+`
 		SELECT `+guid+`, `+subject+`, `+subject+`, '', `+event+`, '', '', '', 0, 0, '', FALSE, 0 FROM n WHERE i % 10 = 0`)
 	return location
 }
