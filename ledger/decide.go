@@ -243,8 +243,13 @@ func (r Rules) IsFinal(last answer.Answer) bool {
 
 // WhyOwed says what went wrong with a delivery, for the reason of a decision.
 func WhyOwed(d Delivery) string {
-	if d.Missing {
+	switch {
+	case d.Missing:
 		return "missing: " + CauseMissing
+	case d.IsOwedAgain():
+		return "it had arrived, but " + CauseUndone
+	case d.SettledAt > 0, d.OKAt > 0 && d.Cause == "":
+		return "it has already been answered with a 2xx"
 	}
 	return "failed: " + cmp.Or(d.Cause, "a redelivery failed")
 }

@@ -52,7 +52,7 @@ func (p *pass) forceNamed(ctx context.Context) error {
 		case d.Stored == ledger.StateDismissed:
 			p.forcing.fail(d, "is dismissed; dismiss --undo takes that back")
 		case p.run.options.DryRun:
-			p.listAsForced(d)
+			p.listAsForced(d, "named with --force")
 		default:
 			if err := p.force(ctx, d); err != nil {
 				return err
@@ -89,9 +89,14 @@ func (p *pass) noteStale(ctx context.Context, named []ledger.Delivery) error {
 	return err
 }
 
-func (p *pass) listAsForced(d ledger.Delivery) {
-	decision := ledger.Decision{State: ledger.VerdictDue, Reason: "named with --force", ExpiresAt: d.FirstAt.Add(p.rules.Window)}
+func (p *pass) listAsForced(d ledger.Delivery, reason string) {
+	decision := ledger.Decision{State: ledger.VerdictDue, Reason: reason, ExpiresAt: d.FirstAt.Add(p.rules.Window)}
 	p.result.due = append(p.result.due, Entry{Delivery: d, Decision: decision})
+}
+
+// isListedAsForced reports whether a dry run has found that --force would send a delivery.
+func (p *pass) isListedAsForced(d ledger.Delivery) bool {
+	return p.run.options.Force && slices.ContainsFunc(p.result.due, func(due Entry) bool { return due.ID == d.ID })
 }
 
 // namedDeliveries returns the hook's deliveries that Options.GUIDs names, oldest first.

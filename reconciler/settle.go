@@ -311,7 +311,7 @@ func (r rules) judge(f ledger.Finding, has receipt, now ledger.Time) ledger.Deli
 	case succeeded && has == absent && now.Sub(d.OKAt) > r.Grace:
 		d.Missing = true
 		d.Cause = cmp.Or(d.Cause, ledger.CauseMissing)
-	case !succeeded && has == held && r.receiptSuffices(d, now):
+	case !succeeded && has == held && !d.IsOwedAgain() && r.receiptSuffices(d, now):
 		d.SettledAt = r.receivedAt(f)
 		d.SettledBy = ledger.ByReceipt
 	}

@@ -21,7 +21,7 @@ const (
 // noteWithheld takes each unsettled delivery as the pass leaves it.
 func (p *pass) noteWithheld(e Entry) {
 	switch {
-	case e.State != ledger.VerdictSkipped:
+	case e.State != ledger.VerdictSkipped, p.isListedAsForced(e.Delivery):
 	case e.LaterGUID != "":
 		p.result.staleEvents = append(p.result.staleEvents, e.AsStale(e.LaterGUID, false))
 		if p.run.options.DryRun {

@@ -310,3 +310,49 @@ func TestManyWithheldSubjectsDoNotFloodTheSummary(t *testing.T) {
 	want.Text(t, summary, "30 workflow_job events of acme/api/jobs/", "and 25 more")
 	want.Equal(t, "subjects in the JSON", gjson.Get(d.run("reconcile", "acme/api", "--json"), "hooks.0.withheld_subjects.#").Int(), 60)
 }
+
+func TestTheCommandCallsNoPushBothDueAndWithheldAndNoneFailedThatArrived(t *testing.T) {
+	t.Parallel()
+	d := newDeployment(newStage(t, testdb.SQLite(t)))
+	d.push(http.StatusBadGateway, "main", 1)
+	d.push(http.StatusOK, "main", 2)
+	summary := d.run("reconcile", "acme/api")
+	dryRun, err := d.paste(summary, "--dry-run", "--json")
+	want.NoError(t, err)
+	want.NoText(t, dryRun, "withheld_subjects", "superseded by")
+	for range 2 {
+		printed, err := d.paste(summary)
+		want.NoError(t, err)
+		want.NoText(t, printed, "a redelivery failed")
+	}
+}
+
+func TestTheReportDoesNotSayThatAllCameBackWhileTheNewestPushIsOwed(t *testing.T) {
+	t.Parallel()
+	d := newDeployment(newStage(t, testdb.SQLite(t)))
+	d.push(http.StatusBadGateway, "main", 1)
+	d.push(http.StatusOK, "main", 2)
+	summary := d.run("reconcile", "acme/api")
+	d.sink.Answer(func(fakegithub.Arrival) fakegithub.Reply {
+		d.sink.Always(fakegithub.Down)
+		return fakegithub.Take
+	})
+	printed, err := d.paste(summary)
+	want.Error(t, err, "exit status 1")
+	want.Text(t, printed, "1 pending")
+	want.NoText(t, d.run("report", "--since", "1d"), "Everything came back")
+}
+
+func TestTheNewestPushIsOwedAfterTheCommandIsKilled(t *testing.T) {
+	t.Parallel()
+	d := newDeployment(newStage(t, testdb.SQLite(t)))
+	d.push(http.StatusBadGateway, "main", 1)
+	d.push(http.StatusOK, "main", 2)
+	d.run("reconcile", "acme/api")
+	d.github.Set(func(settings *fakegithub.Settings) { settings.Lag = time.Minute }) // so it is still waiting for the first push's outcome
+	command := d.start("reconcile", "acme/api", "--force", "--withheld", "acme/api@main")
+	want.Eventually(t, "the withheld push", func() bool { return len(d.sink.Arrivals()) > 0 })
+	command.Kill()
+	want.Equal(t, "deployed", commitsOf(d.sink.Arrivals()), []int{1})
+	want.Text(t, d.run("deliveries", "--state", "pending"), "older pushes were sent after it")
+}
