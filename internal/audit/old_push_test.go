@@ -47,9 +47,36 @@ func (r *rig) replayByHand(choice subject.WhenSuperseded) (outcomes []string) {
 	receiver := inProcess{http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 	r.Must(replay.Replayer{Ledger: r.Ledger, Sender: httpsend.Sender{Transport: receiver}, To: r.Sink.URL}.Send(ctx, items))
 	for _, item := range items {
-		outcomes = append(outcomes, fmt.Sprint(item.Gap.Subject(), " ", item.Outcome))
+		outcomes = append(outcomes, fmt.Sprint(item.Gap.Subject(), " ", item.Outcome, warningOf(item)))
 	}
 	return outcomes
+}
+
+func warningOf(item replay.Item) string {
+	switch {
+	case item.Outcome != replay.Replayed:
+	case item.LaterGUID != "":
+		return ", and is stale"
+	case item.Reason != "":
+		return ", and may be stale"
+	}
+	return ""
+}
+
+func TestAForcedRebuildSaysThatAnEventIsStale(t *testing.T) {
+	t.Parallel()
+	testworld.Run(t, func(w *testworld.World) {
+		r := newRig(w)
+		r.drop(r.api.Push("main", r.newCommit()))
+		r.drop(r.api.Push("quiet", r.newCommit()))
+		want.Equal(r.T, "gaps", r.auditWhenDue().Unlogged, 2)
+		r.announce(r.api.Push("main", r.newCommit()))
+		_, err := reconciler.Run(r.T.Context(), r.Ledger, r.Credentials(), r.Options)
+		r.Must(err)
+
+		const branch = "acme/api@refs/heads/"
+		want.Equal(r.T, "outcomes", r.replayByHand(subject.Send), []string{branch + "main replayed, and is stale", branch + "quiet replayed"})
+	})
 }
 
 func TestAnOldPushIsNotSentIfItsBranchMovedWhileTheAuditWasOff(t *testing.T) {
@@ -72,7 +99,9 @@ func TestAnOldPushIsNotSentIfItsBranchMovedWhileTheAuditWasOff(t *testing.T) {
 			branch + "main unrebuildable", branch + "quiet replayed", branch + "quiet replayed", branch + "deleted unrebuildable",
 		})
 		r.wantGaps("push "+branch+"main", "push "+branch+"deleted")
-		want.Equal(r.T, "outcomes on request", r.replayByHand(subject.Send), []string{branch + "main replayed", branch + "deleted replayed"})
+		want.Equal(r.T, "outcomes on request", r.replayByHand(subject.Send), []string{
+			branch + "main replayed, and may be stale", branch + "deleted replayed, and may be stale",
+		})
 		r.wantGaps()
 	})
 }

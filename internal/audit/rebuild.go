@@ -88,15 +88,29 @@ func (r *rebuilder) rebuild(ctx context.Context, f *ledger.Fact) (replay.Rebuilt
 	if err == nil {
 		err = v.checkNotOvertaken(ctx, r.builders[v.repository.ID], *f)
 	}
-	if passed, hasPassed := errors.AsType[source.Unrebuildable](err); hasPassed {
+	passed, hasPassed := errors.AsType[source.Unrebuildable](err)
+	sent := *f
+	sent.Obstacle = passed.Obstacle
+	switch {
+	case hasPassed && r.isForcedPast(passed.Obstacle):
+	case hasPassed:
 		f.Obstacle = passed.Obstacle
 		status := f.Status
 		if f.Obstacle.EndsGap() {
 			status = ledger.FactOutdated
 		}
 		return withheldBy(f.Obstacle), r.saveStatus(f, status)
+	case err != nil:
+		return replay.Rebuilt{}, err
 	}
-	return replay.Rebuilt{Outcome: replay.Unsent, Payload: ledger.Payload{Headers: r.headersOf(*f), Body: body}}, err
+	rebuilt, err := v.cleared(sent)
+	rebuilt.Payload = ledger.Payload{Headers: r.headersOf(*f), Body: body}
+	return rebuilt, err
+}
+
+// isForcedPast reports whether an obstacle only warns.
+func (h *hookAudit) isForcedPast(obstacle ledger.Obstacle) bool {
+	return obstacle == ledger.ObstacleOvertaken && h.Superseded == subject.Send
 }
 
 func withheldBy(obstacle ledger.Obstacle) replay.Rebuilt {
@@ -309,18 +323,18 @@ func (r Replay) knownOutcome(h *hookAudit, f ledger.Fact) (replay.Rebuilt, error
 		return withheldBy(f.Obstacle), nil
 	case !canBeSent(f):
 		return replay.Rebuilt{Outcome: replay.Settled}, nil
-	case f.Obstacle == ledger.ObstacleOvertaken && r.Superseded == subject.Send:
-		return replay.Rebuilt{Outcome: replay.Unsent}, nil
+	case h.isForcedPast(f.Obstacle):
+		return h.visitOf(f).cleared(f)
 	case f.Obstacle != "" && (r.DryRun || !f.Obstacle.EndsGap()):
 		return withheldBy(f.Obstacle), nil
 	case !r.DryRun:
 		return replay.Rebuilt{Outcome: replay.Unsent}, nil
 	}
 	later, err := h.visitOf(f).laterEvent(f, r.DryRun)
-	if later != "" {
+	if later != "" || err != nil {
 		return replay.Rebuilt{Outcome: replay.Superseded, LaterGUID: later}, err
 	}
-	return replay.Rebuilt{Outcome: replay.Unsent}, err
+	return h.visitOf(f).cleared(f)
 }
 
 func (r Replay) connect(ctx context.Context, h *hookAudit) (err error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hookmend/hookmend/internal/audit/source"
+	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -15,6 +16,26 @@ func (v *visit) laterEvent(f ledger.Fact, isDryRun bool) (string, error) {
 	if !v.Superseded.Withholds(f.Event, f.Action) {
 		return "", nil
 	}
+	return v.findLaterEvent(f, isDryRun)
+}
+
+// cleared is the outcome for a fact that may go. Under the value send, it names the event for which the fact would have been withheld.
+func (v *visit) cleared(f ledger.Fact) (cleared replay.Rebuilt, err error) {
+	cleared.Outcome = replay.Unsent
+	if f.Obstacle == ledger.ObstacleOvertaken {
+		cleared.Reason = f.Obstacle.Reason()
+	}
+	switch {
+	case v.Superseded != subject.Send:
+	case f.Status == ledger.FactSuperseded:
+		cleared.LaterGUID = f.OtherGUID
+	case subject.Auto.Withholds(f.Event, f.Action):
+		cleared.LaterGUID, err = v.findLaterEvent(f, true)
+	}
+	return cleared, err
+}
+
+func (v *visit) findLaterEvent(f ledger.Fact, isDryRun bool) (string, error) {
 	logs, err := v.ledger.LogsJudging(v.ledgerCtx, v.hook, v.now)
 	if err != nil {
 		return "", err
@@ -31,7 +52,7 @@ func (v *visit) laterEvent(f ledger.Fact, isDryRun bool) (string, error) {
 // checkNotOvertaken is for a push from before the audit's range, since the pushes that followed it may have been pruned or never listed.
 // It may be sent only if the branch is still where it left it, or where a later push that is still owed left it.
 func (v *visit) checkNotOvertaken(ctx context.Context, builder *source.Builder, f ledger.Fact) error {
-	if v.Superseded == subject.Send || f.Event != "push" || f.At >= v.records.wantedFrom {
+	if f.Event != "push" || f.At >= v.records.wantedFrom {
 		return nil
 	}
 	head, err := builder.HeadOfBranch(ctx, f)
