@@ -27,7 +27,9 @@ An unlogged gap has no payload. --rebuilt assembles one from GitHub's API, which
 takes the credential of the pass, and marks it with X-Hookmend-Rebuilt: true.
 
 An event is withheld if a later one about the same thing has arrived. --force
-sends it all the same.
+sends it all the same. Before a push or a pull request event, the credential of
+the pass is used to read what has arrived since. Without one, those go only if a
+pass has read the log in the last 10 minutes.
 
 With --config and one --receiver, --to defaults to that receiver's replay-to, and
 its secret signs. --event, --since, --rebuilt, --superseded and --force read no

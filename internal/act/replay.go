@@ -33,7 +33,8 @@ type ReplayRequest struct {
 	Force      bool // send superseded events, whatever Superseded says
 
 	// Rebuilt also sends unlogged gaps, whose payloads are assembled from GitHub's API with CredentialsOf.
-	Rebuilt       bool
+	Rebuilt bool
+	// CredentialsOf is also how the replay learns what has arrived since the last pass.
 	CredentialsOf view.CredentialsOf
 }
 
@@ -55,6 +56,10 @@ type Replay struct {
 	Unrebuildable int `json:"unrebuildable,omitempty"`
 	// Unlogged counts the gaps that were left alone, because rebuilding was not asked for.
 	Unlogged int `json:"unlogged,omitempty"`
+
+	// NotAsked is why GitHub could not be asked what has arrived since the last pass. JudgedAsOf is then the time of what the replay went by.
+	NotAsked   string      `json:"not_asked,omitempty"`
+	JudgedAsOf ledger.Time `json:"judged_as_of,omitzero"`
 }
 
 // Replayed is what became of one delivery.
@@ -85,6 +90,7 @@ func (r ReplayRequest) Validate() error {
 type ReplayPlan struct {
 	ledger   *ledger.Ledger
 	request  ReplayRequest
+	judge    *replay.Judge
 	items    []replay.Item
 	leftOut  int
 	unlogged int
@@ -117,15 +123,16 @@ func PlanReplay(ctx context.Context, l *ledger.Ledger, request ReplayRequest, no
 		return ReplayPlan{}, err
 	}
 	wanted := slices.DeleteFunc(slices.Clone(items), request.leavesOut)
+	judge := &replay.Judge{Ledger: l, Superseded: request.Superseded, ClientOf: request.CredentialsOf.Client}
 	if request.Force {
-		err = replay.NameLaterEvents(ctx, l, wanted)
+		err = judge.NameLaterEvents(ctx, wanted)
 	} else {
-		err = replay.Withhold(ctx, l, wanted, request.Superseded)
+		err = judge.Withhold(ctx, wanted)
 	}
 	if err != nil {
 		return ReplayPlan{}, err
 	}
-	plan := ReplayPlan{ledger: l, request: request, items: wanted, leftOut: len(items) - len(wanted)}
+	plan := ReplayPlan{ledger: l, request: request, judge: judge, items: wanted, leftOut: len(items) - len(wanted)}
 	if err := plan.addRebuilt(ctx, chosen, unlogged); err != nil {
 		return ReplayPlan{}, err
 	}
@@ -232,7 +239,7 @@ func (p ReplayPlan) checkSecret(ctx context.Context) error {
 func (p ReplayPlan) Apply(ctx context.Context) (Replay, error) {
 	var err error
 	if !p.request.DryRun {
-		replayer := replay.Replayer{Ledger: p.ledger, To: p.request.To, Secret: p.request.Secret, Superseded: p.request.Superseded}
+		replayer := replay.Replayer{Ledger: p.ledger, To: p.request.To, Secret: p.request.Secret, Judge: p.judge}
 		err = replayer.Send(ctx, p.items)
 	}
 	result := p.result()
@@ -244,7 +251,7 @@ func (p ReplayPlan) Apply(ctx context.Context) (Replay, error) {
 		err = errors.Join(err, unsaved)
 	}
 	if result.InDoubt > 0 {
-		err = errors.Join(err, fmt.Errorf("%s may be superseded: run reconcile, which finds out, and then this again; --force sends them anyway", text.Count(result.InDoubt, "event")))
+		err = errors.Join(err, p.doubtError(result))
 	}
 	if result.Unrebuildable > 0 && !p.request.AllGaps {
 		err = errors.Join(err, fmt.Errorf("%s cannot be rebuilt: catch up by hand, and then dismiss the gap", text.Count(result.Unrebuildable, "event")))
@@ -252,8 +259,30 @@ func (p ReplayPlan) Apply(ctx context.Context) (Replay, error) {
 	return result, err
 }
 
+// doubtError names what settles the doubts.
+func (p ReplayPlan) doubtError(result Replay) error {
+	var commands []string
+	for _, item := range p.items {
+		if item.Outcome != replay.InDoubt {
+			continue
+		}
+		hook := view.RefOf(p.judge.HookToReconcile(item.Hook))
+		if hook.Receiver != "" {
+			hook = hook.Group() // only the receiver's own run counts as a reading of its logs
+		}
+		commands = append(commands, "hookmend "+hook.Suggest("reconcile"))
+	}
+	slices.Sort(commands)
+	cure := "run " + text.Some(slices.Compact(commands), 3) + ", and then this again"
+	if result.NotAsked != "" {
+		cure = "run this with the credential of the passes, or " + cure
+	}
+	return fmt.Errorf("%s may be superseded: %s; --force sends them anyway", text.Count(result.InDoubt, "event"), cure)
+}
+
 func (p ReplayPlan) result() Replay {
 	result := Replay{To: text.MaskURL(p.request.To), DryRun: p.request.DryRun, Deliveries: []Replayed{}, LeftOut: p.leftOut, Unlogged: p.unlogged}
+	result.JudgedAsOf, result.NotAsked = p.judge.AsOf()
 	for _, item := range p.items {
 		row := Replayed{
 			GUID:    item.Delivery.GUID,

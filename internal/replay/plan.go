@@ -20,7 +20,7 @@ const (
 	Unsaved    Outcome = "unsaved"
 	Settled    Outcome = "settled" // before this replay, so it is not sent again
 	Superseded Outcome = "superseded"
-	InDoubt    Outcome = "in_doubt" // a later event may supersede it, and no pass has read that yet
+	InDoubt    Outcome = "in_doubt" // a later event may supersede it, and nobody has read that yet
 
 	// Only an unlogged gap has these. An outdated one closes, and the other stays open.
 	Outdated      Outcome = "outdated"

@@ -32,8 +32,8 @@ type Replayer struct {
 	// StopsAtRefusal is for a receiver that should take everything, such as the inbox.
 	// A 409 still stops nothing, since the inbox says it of one GUID alone.
 	StopsAtRefusal bool
-	// Superseded is asked about each item just before it is sent. If it is empty, the item's hook's policy is.
-	Superseded subject.WhenSuperseded
+	// Judge is asked about each item that has a payload, just before it is sent.
+	Judge *Judge
 }
 
 // NeedsSecret reports whether GitHub signed any of the Unsent items, which shows that its hook has a secret.
@@ -125,10 +125,14 @@ func (r Replayer) send(ctx context.Context, item *Item) error {
 	if item.Gap != nil {
 		return r.sendRebuilt(ctx, item)
 	}
-	ctx = context.WithoutCancel(ctx)
-	if err := r.lookAgain(ctx, item); err != nil || item.Outcome != Unsent {
+	err := r.lookAgain(ctx, item)
+	if ctx.Err() != nil {
+		return errInterrupted
+	}
+	if err != nil || item.Outcome != Unsent {
 		return err
 	}
+	ctx = context.WithoutCancel(ctx)
 	payload, err := item.payload(ctx, r.Ledger)
 	if err != nil {
 		return err
@@ -173,7 +177,7 @@ func (r Replayer) lookAgain(ctx context.Context, item *Item) error {
 		item.Delivery = current[0]
 	}
 	judged := []Item{*item}
-	err := Withhold(ctx, r.Ledger, judged, r.Superseded)
+	err := r.Judge.Withhold(ctx, judged)
 	*item = judged[0]
 	return err
 }
@@ -221,6 +225,7 @@ type Gap interface {
 }
 
 // Rebuilt has a payload if its outcome is Unsent. Otherwise it says why nothing is to be sent.
+// With a payload, LaterGUID and Reason say that it is stale, or why it may be.
 type Rebuilt struct {
 	Outcome   Outcome
 	Payload   ledger.Payload

@@ -36,7 +36,7 @@ func planGaps(w *testworld.World) []replay.Item {
 }
 
 func replayGaps(w *testworld.World) error {
-	replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: w.Sink.URL, Secret: fakegithub.Secret}
+	replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: w.Sink.URL, Secret: fakegithub.Secret, Judge: judgeWithGitHub(w)}
 	return replayer.Send(w.T.Context(), planGaps(w))
 }
 
@@ -182,7 +182,7 @@ func TestOnlyAHookWithASecretNeedsOne(t *testing.T) {
 			w.Must(err)
 			want.Equal(w.T, "needed for the unsigned one", needed, false)
 
-			replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: receiver.URL}
+			replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: receiver.URL, Judge: judgeWithGitHub(w)}
 			w.Must(replayer.Send(w.T.Context(), unsigned))
 			want.Equal(w.T, "outcome", unsigned[0].Outcome, replay.Replayed)
 			header := <-headers

@@ -1,9 +1,12 @@
 package replay_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/replay"
 	"github.com/hookmend/hookmend/internal/subject"
@@ -13,6 +16,16 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
+
+func judgeWithoutGitHub(w *testworld.World, choice subject.WhenSuperseded) *replay.Judge {
+	return &replay.Judge{Ledger: w.Ledger, Superseded: choice, ClientOf: func(context.Context, ledger.Hook) (*ghapi.Client, error) {
+		return nil, errors.New("no credential")
+	}}
+}
+
+func judgeWithGitHub(w *testworld.World) *replay.Judge {
+	return &replay.Judge{Ledger: w.Ledger, ClientOf: func(context.Context, ledger.Hook) (*ghapi.Client, error) { return w.Credentials().Own(), nil }}
+}
 
 func receiveInInbox(w *testworld.World) {
 	event := ledger.Event{
@@ -65,7 +78,7 @@ func TestAReplayWithholdsAsPassesDoUnlessTheHookNowDeliversToTheInbox(t *testing
 				w.Must(w.Ledger.SettleByReplay(w.T.Context(), newer.Delivery, ledger.Now()))
 
 				items := []replay.Item{older}
-				w.Must(replay.Withhold(w.T.Context(), w.Ledger, items, ""))
+				w.Must(judgeWithoutGitHub(w, "").Withhold(w.T.Context(), items))
 				want.Equal(w.T, "the older push", items[0].Outcome, test.outcome)
 			})
 		})
@@ -114,7 +127,7 @@ func TestAReplaySendsNoPushWhileALaterOneIsUnread(t *testing.T) {
 		w.Pass(func(o *reconciler.Options) { o.GUIDs = []string{"no-such-delivery"} }) // it lists the row, and judges nothing
 		outcomes := func() []replay.Outcome {
 			items := []replay.Item{older, newer}
-			w.Must(replay.Withhold(w.T.Context(), w.Ledger, items, ""))
+			w.Must(judgeWithoutGitHub(w, "").Withhold(w.T.Context(), items))
 			return []replay.Outcome{items[0].Outcome, items[1].Outcome}
 		}
 		want.Equal(w.T, "before a pass has read it", outcomes(), []replay.Outcome{replay.InDoubt, replay.InDoubt})
@@ -139,11 +152,50 @@ func TestAFailedReplayIsNotTriedAgainOverTheEventThatSupersedesIt(t *testing.T) 
 				return fakegithub.Down
 			})
 			items := []replay.Item{older, newer}
-			replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: w.Sink.URL, Secret: fakegithub.Secret, Superseded: choice}
+			replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: w.Sink.URL, Secret: fakegithub.Secret, Judge: judgeWithoutGitHub(w, choice)}
 			w.Must(replayer.Send(w.T.Context(), items))
 
 			want.Equal(w.T, "outcomes", []replay.Outcome{items[0].Outcome, items[1].Outcome}, []replay.Outcome{outcome, replay.Replayed})
 			want.Equal(w.T, "the older one arrived", w.Sink.Took(older.Delivery.GUID) > 0, outcome == replay.Replayed)
 		})
 	}
+}
+
+func TestAPushIsInDoubtIfNobodyHasReadTheLogRecentlyAndGitHubCannotBeAsked(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		push, _ := loseTwoPushes(w)
+		job := push
+		job.Delivery.GUID, job.Delivery.Event, job.Delivery.Action = "a-job", "workflow_job", "in_progress"
+		outcomes := func(judge *replay.Judge) []replay.Outcome {
+			items := []replay.Item{push, job}
+			w.Must(judge.Withhold(w.T.Context(), items))
+			return []replay.Outcome{items[0].Outcome, items[1].Outcome}
+		}
+		w.Wait(time.Hour)
+		want.Equal(w.T, "without a credential", outcomes(judgeWithoutGitHub(w, "")), []replay.Outcome{replay.InDoubt, replay.Unsent})
+		want.Equal(w.T, "with one", outcomes(judgeWithGitHub(w)), []replay.Outcome{replay.Unsent, replay.Unsent})
+		w.Pass()
+		want.Equal(w.T, "after a pass", outcomes(judgeWithoutGitHub(w, "")), []replay.Outcome{replay.Unsent, replay.Unsent})
+
+		w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = nil })
+		w.Try(w.T.Context())
+		w.Wait(24 * time.Hour)
+		want.Equal(w.T, "once the hook is gone", outcomes(judgeWithoutGitHub(w, "")), []replay.Outcome{replay.Unsent, replay.Unsent})
+	})
+}
+
+func TestAPushThatArrivesDuringAReplayCountsToo(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		older, _ := loseTwoPushes(w)
+		items, judge := []replay.Item{older}, judgeWithGitHub(w)
+		w.Must(judge.Withhold(w.T.Context(), items))
+		want.Equal(w.T, "as planned", items[0].Outcome, replay.Unsent)
+
+		w.Sink.Always(fakegithub.Take)
+		later := w.Hook.Emit(fakegithub.NewBranches("acme/api").MoveTo("main", "another-commit", time.Now()))
+		replayer := replay.Replayer{Ledger: w.Ledger, Sender: httpsend.Sender{Transport: w}, To: w.Sink.URL, Judge: judge}
+		w.Must(replayer.Send(w.T.Context(), items))
+		want.Equal(w.T, "at its turn", items[0].Outcome, replay.Superseded)
+		want.Equal(w.T, "by", items[0].LaterGUID, later)
+	})
 }

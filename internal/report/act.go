@@ -107,6 +107,8 @@ func (r Replay) Text(p *Page) {
 		}
 		if d.SupersededBy != "" && d.Outcome != replay.Superseded {
 			outcome += "; it is stale, since the later " + d.SupersededBy + " had already arrived"
+		} else if d.Reason != "" && (d.Outcome == replay.Replayed || d.Outcome == replay.Unsent) {
+			outcome += "; it may be stale, since " + d.Reason
 		}
 		p.Row(d.GUID, d.Time.String(), d.Hook.Label(), event, outcome)
 	}
@@ -114,6 +116,9 @@ func (r Replay) Text(p *Page) {
 		p.Line("Dry run: %s would be sent to %s; %d not saved.", text.Count(r.Unsent, "payload"), r.To, r.Unsaved)
 	} else {
 		p.Line("%d replayed to %s, %d failed, %d not sent, %d not saved.", r.Replayed, r.To, r.Failed, r.Unsent, r.Unsaved)
+	}
+	if r.NotAsked != "" {
+		p.Line("Pushes and pull request events were judged as of %s, since GitHub could not be asked for newer ones: %s", r.JudgedAsOf, r.NotAsked)
 	}
 	p.countLine("%d superseded by later events that have already arrived; --force sends those too.", r.Superseded)
 	p.countLine("%d outdated, since what they announce is no longer so.", r.Outdated)

@@ -131,14 +131,15 @@ func (f *subjectFetcher) fetchAll(ctx context.Context, deliveries []Item) error 
 func (f *subjectFetcher) hookOf(ctx context.Context, hook ledger.Hook) *hookFetcher {
 	if f.hooks[hook.ID] == nil {
 		h := &hookFetcher{hook: hook}
-		h.client, h.lastErr = f.clientOf(ctx, hook)
+		h.client, h.lastErr = f.credentialsOf.Client(ctx, hook)
 		f.hooks[hook.ID] = h
 	}
 	return f.hooks[hook.ID]
 }
 
-func (f *subjectFetcher) clientOf(ctx context.Context, hook ledger.Hook) (*ghapi.Client, error) {
-	credentials, err := f.credentialsOf(hook)
+// Client returns the client that may read a hook.
+func (credentialsOf CredentialsOf) Client(ctx context.Context, hook ledger.Hook) (*ghapi.Client, error) {
+	credentials, err := credentialsOf(hook)
 	if err != nil {
 		return nil, err
 	}
