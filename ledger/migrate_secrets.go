@@ -17,11 +17,11 @@ import (
 func (l *Ledger) maskStoredSecrets(ctx context.Context, log *slog.Logger) error {
 	for _, column := range []exposedColumn{
 		{table: "hooks", key: "id", name: "url", mask: text.DigestURL},
-		{table: "hooks", key: "id", name: "trouble_detail", mask: maskAnswer},
-		{table: "deliveries", key: "id", name: "cause", mask: maskAnswer},
-		{table: "attempts", key: "delivery_id", name: "status", mask: maskAnswer},
-		{table: "attempts", key: "delivery_id", name: "response", mask: maskAnswer},
-		{table: "tries", key: "outbox_id", name: "error", mask: maskAnswer},
+		{table: "hooks", key: "id", name: "trouble_detail", mask: text.MaskAnswer},
+		{table: "deliveries", key: "id", name: "cause", mask: text.MaskAnswer},
+		{table: "attempts", key: "delivery_id", name: "status", mask: text.MaskAnswer},
+		{table: "attempts", key: "delivery_id", name: "response", mask: text.MaskAnswer},
+		{table: "tries", key: "outbox_id", name: "error", mask: text.MaskAnswer},
 		{table: "outbox", key: "id", name: "body", only: `destination LIKE '` + channelPrefix + `%'`, mask: maskAlert},
 	} {
 		if err := maskColumn[int64](ctx, l.db, column); err != nil {
@@ -30,9 +30,9 @@ func (l *Ledger) maskStoredSecrets(ctx context.Context, log *slog.Logger) error 
 	}
 	for _, column := range []exposedColumn{
 		{table: "listings", key: "name", name: "result", mask: func(page string) string { return maskHookURLs(page, text.DigestURL) }},
-		{table: "alerts", key: "subject", name: "cause", mask: maskAnswer},
-		{table: "destinations", key: "name", name: "error", mask: maskAnswer},
-		{table: "destinations", key: "name", name: "answer", mask: maskAnswer},
+		{table: "alerts", key: "subject", name: "cause", mask: text.MaskAnswer},
+		{table: "destinations", key: "name", name: "error", mask: text.MaskAnswer},
+		{table: "destinations", key: "name", name: "answer", mask: text.MaskAnswer},
 	} {
 		if err := maskColumn[string](ctx, l.db, column); err != nil {
 			return err
@@ -55,9 +55,9 @@ type keyedValue[K any] struct {
 	Value string `db:"row_value"`
 }
 
-// maskColumn reads only values that have a path, or what a release left of a token with a JWT in it.
+// maskColumn passes over values that are too short for a URL with a secret, as the status of nearly every attempt is.
 func maskColumn[K int64 | string](ctx context.Context, db *sqldb.DB, c exposedColumn) error {
-	from := fmt.Sprintf(`FROM hookmend_%s WHERE (%[2]s LIKE '%%/%%' OR %[2]s LIKE '%%eyJ%%')`, c.table, c.name)
+	from := fmt.Sprintf(`FROM hookmend_%s WHERE length(%s) >= 12`, c.table, c.name)
 	if c.only != "" {
 		from += ` AND ` + c.only
 	}
@@ -92,8 +92,6 @@ func maskColumn[K int64 | string](ctx context.Context, db *sqldb.DB, c exposedCo
 	return nil
 }
 
-func maskAnswer(answer string) string { return text.MaskPaths(text.WithoutTokens(answer)) }
-
 // These match fields of stored JSON, so that the rest of it stays as it was written. The group is the value, with its quotes.
 var (
 	// hookURLField goes by the next field, since an alert also has links to GitHub, whose commits look like secrets.
@@ -112,7 +110,7 @@ func maskHookURLs(document string, mask func(string) string) string {
 func maskAlert(body string) string {
 	if field := causeField.FindStringSubmatch(body); field != nil {
 		unquoted := func(quoted string) string { return quoted[1 : len(quoted)-1] }
-		body = strings.ReplaceAll(body, unquoted(field[1]), unquoted(maskQuoted(field[1], maskAnswer)))
+		body = strings.ReplaceAll(body, unquoted(field[1]), unquoted(maskQuoted(field[1], text.MaskAnswer)))
 	}
 	return maskHookURLs(body, text.MaskURL)
 }

@@ -37,7 +37,19 @@ type app struct {
 }
 
 func newApp(stdout, stderr io.Writer, getenv func(string) string) *app {
-	return &app{stdout: stdout, stderr: stderr, getenv: getenv, log: slog.New(slog.NewTextHandler(stderr, nil))}
+	return &app{stdout: stdout, stderr: stderr, getenv: getenv, log: newLog(stderr, slog.LevelInfo)}
+}
+
+// newLog masks every line as complain does, so no caller has to.
+func newLog(w io.Writer, level slog.Level) *slog.Logger {
+	mask := func(_ []string, attr slog.Attr) slog.Attr {
+		switch attr.Value.Any().(type) {
+		case string, error:
+			return slog.String(attr.Key, text.MaskMessage(attr.Value.String()))
+		}
+		return attr
+	}
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: mask}))
 }
 
 func (a *app) root() *cobra.Command {
@@ -94,7 +106,7 @@ func (a *app) readSettings(cmd *cobra.Command) error {
 		a.sources.File = file
 	}
 	for _, warning := range a.sources.EventWarnings() {
-		fmt.Fprintln(a.stderr, "hookmend: warning:", text.Clean(warning))
+		fmt.Fprintln(a.stderr, "hookmend: warning:", text.MaskMessage(text.Clean(warning)))
 	}
 	return nil
 }
@@ -116,7 +128,7 @@ func (a *app) complain(err error) {
 	}
 	for _, line := range view.ErrorLines(err) {
 		if line != "" {
-			fmt.Fprintln(a.stderr, "hookmend:", text.WithoutTokens(text.MaskURLs(text.Clean(line))))
+			fmt.Fprintln(a.stderr, "hookmend:", text.MaskMessage(text.Clean(line)))
 		}
 	}
 }

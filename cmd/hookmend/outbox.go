@@ -15,6 +15,7 @@ import (
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/report"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -108,7 +109,7 @@ func parseRowIDs(args []string) ([]int64, error) {
 	for _, word := range usage.ParseIDs(args) {
 		id, err := strconv.ParseInt(word, 10, 64)
 		if err != nil {
-			return nil, usage.Errorf("%.40q is not an outbox row's id: those are the first column of outbox --dead", word)
+			return nil, usage.Errorf("%s is not an outbox row's id: those are the first column of outbox --dead", text.Typed(word))
 		}
 		ids = append(ids, id)
 	}

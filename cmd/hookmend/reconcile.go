@@ -165,7 +165,7 @@ func (a *app) newProgress() *progress {
 	if a.terminal(a.stderr) == nil {
 		return &progress{log: a.log}
 	}
-	return &progress{terminal: a.stderr, log: slog.New(slog.NewTextHandler(overBar{a.stderr}, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+	return &progress{terminal: a.stderr, log: newLog(overBar{a.stderr}, slog.LevelWarn)}
 }
 
 func (p *progress) show(at reconciler.Progress) {

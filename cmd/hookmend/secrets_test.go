@@ -123,6 +123,7 @@ func TestAnUpgradeMasksWhatAReleaseStored(t *testing.T) {
 			s.sink.Always(fakegithub.Down)
 			for i := range 5 {
 				page := "no answer from " + slackPath + " with ghs_1234_eyJhbGciOiJFUzI1NiJ9.eyJpc3MiOiJ9.HUSH"
+				page = []string{page, `postgres:\/\/app:HUSH@db\/app`, "https%3A%2F%2Fci.example%2FHUSH"}[i%3]
 				s.hooks[0].Seed(fakegithub.Event{At: time.Now().Add(time.Duration(i-70) * time.Hour), Response: page}, http.StatusBadGateway)
 			}
 			// The alert stays in the outbox, since nothing takes it.
@@ -167,5 +168,56 @@ func TestAnErrorMasksASecretThatWasTypedInTheWrongPlace(t *testing.T) {
 		message := s.output(append(strings.Fields(command), s.sink.URL+discordPath+"?key=HUSH")...)
 		want.Text(t, message, s.sink.URL+"/api/webhooks/…/")
 		want.NoText(t, message, "HUSH")
+	}
+}
+
+func TestAnEscapedURLInAnAnswerIsNeitherStoredNorShown(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	const page = `{"error":"postgres:\/\/app:Sesame99@db\/app refused; see /job/build?token=Sesame99"}`
+	guid := s.hooks[0].Seed(fakegithub.Event{Name: "issues.opened", At: time.Now().Add(-time.Hour), Response: page}, http.StatusInternalServerError)
+	s.run("reconcile", "acme/api")
+	shown := s.run("explain", guid)
+	want.Text(t, shown, "postgres://db refused")
+	for line := range strings.Lines(shown + testdb.Dump(t, s.location)) {
+		want.NoText(t, line, "Sesame99")
+	}
+}
+
+func TestAnErrorThatShortensAURLShowsNoPartOfItsSecret(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	s.run("reconcile", "acme/api")
+	for _, command := range []string{"reconcile acme/api --final-status", "status --receiver", "events --where", "outbox retry"} {
+		// Wherever the cut is, it leaves too little of one of these secrets to look like one.
+		for padding := 1; padding < 80; padding += 8 {
+			address := s.sink.URL + "/" + strings.Repeat("a", padding) + "/HUSH-aB3_dE5fG7hJ9kL1"
+			want.NoText(t, s.output(append(strings.Fields(command), address)...), "HUSH")
+		}
+	}
+}
+
+func TestTheLogMasksASecretThatWasTypedInTheWrongPlace(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	const settings = "receivers: {ci: {repo: acme/api, %s}}\nserve: {}"
+	file := s.writeConfig(fmt.Sprintf(settings, "every: 1h"))
+	p, err := s.hookmend.Listening("run", "127.0.0.1:0", "--config", file)
+	want.NoError(t, err)
+	t.Cleanup(p.Kill)
+	for _, misplaced := range []string{s.sink.URL + discordPath, "postgres://app:HUSH@db/app", "ghp_HUSH/x"} {
+		s.rewrite(file, fmt.Sprintf(settings, fmt.Sprintf("event: %q", misplaced)))
+		s.hangUp(p, "old settings")
+	}
+	want.Text(t, p.Stderr.String(), s.sink.URL+"/api/webhooks/…/…/github", "postgres://db/app")
+	want.NoText(t, p.Stderr.String(), "HUSH")
+}
+
+func TestAnErrorShowsALinkToGitHubWhole(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	const link = "https://github.com/acme/Hello-World-App"
+	for _, command := range []string{"", "reconcile --org-hooks"} {
+		want.Text(t, s.output(append(strings.Fields(command), link)...), link)
 	}
 }

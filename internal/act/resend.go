@@ -9,6 +9,7 @@ import (
 	"github.com/hookmend/hookmend/internal/events"
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -118,7 +119,7 @@ func (p *resendPlan) addNamed(ctx context.Context) error {
 	}
 	for _, guid := range slices.Sorted(slices.Values(p.GUIDs)) {
 		if !isStored[guid] {
-			return fmt.Errorf("the inbox has no event %.63q, so nothing was queued: hookmend events lists what it has", guid)
+			return fmt.Errorf("the inbox has no event %s, so nothing was queued: hookmend events lists what it has", text.Typed(guid))
 		}
 	}
 	return p.add(ctx, named)

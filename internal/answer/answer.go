@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hookmend/hookmend/internal/text"
 )
 
 // Answer is what came back from one sending of a webhook. The zero Answer is a failure to connect.
@@ -91,7 +93,7 @@ func ParseStatus(typed string) (Status, error) {
 	}
 	code, err := strconv.Atoi(word)
 	if err != nil || code < 300 || code > 599 {
-		return "", fmt.Errorf("%.40q is not a status code from 300 to 599, or the word timeout", typed)
+		return "", fmt.Errorf("%s is not a status code from 300 to 599, or the word timeout", text.Typed(typed))
 	}
 	return strconv.Itoa(code), nil
 }

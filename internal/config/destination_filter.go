@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -133,7 +134,7 @@ func (src Sources) FilterOfDestination(name string, records map[string]string) (
 	if len(known) == 0 {
 		return DestinationFilter{}, usage.Errorf("no destination is known: give --config, or first start this release's serve with it")
 	}
-	return DestinationFilter{}, usage.Errorf("there is no destination %.63q; there are: %s", name, strings.Join(slices.Compact(known), ", "))
+	return DestinationFilter{}, usage.Errorf("there is no destination %s; there are: %s", text.Typed(name), strings.Join(slices.Compact(known), ", "))
 }
 
 func parseFilterRecord(encoded string) (DestinationFilter, error) {

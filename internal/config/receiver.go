@@ -344,10 +344,10 @@ func (src Sources) addDestination(s *receiverSettings) error {
 	name := strings.TrimSpace(s.destination)
 	filter, found := filters[name]
 	if !found && len(filters) == 0 {
-		return s.invalidf("destination", "the file has no destinations: add %.63q under that key", name)
+		return s.invalidf("destination", "the file has no destinations: add %s under that key", text.Typed(name))
 	}
 	if !found {
-		return s.invalidf("destination", "the file has no destination %.63q; it has: %s", name, strings.Join(src.DestinationNames(), ", "))
+		return s.invalidf("destination", "the file has no destination %s; it has: %s", text.Typed(name), strings.Join(src.DestinationNames(), ", "))
 	}
 	options := &s.receiver.Options
 	if s.receiver.Receipts != nil {

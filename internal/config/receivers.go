@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/replay"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -97,7 +98,7 @@ func (f *File) CheckReceiverNames(names []string) error {
 	known := f.ReceiverNames()
 	for _, name := range names {
 		if !slices.Contains(known, strings.TrimSpace(name)) {
-			return usage.Errorf("--receiver: %s has no receiver %.63q; it has: %s", f.name, name, strings.Join(known, ", "))
+			return usage.Errorf("--receiver: %s has no receiver %s; it has: %s", f.name, text.Typed(name), strings.Join(known, ", "))
 		}
 	}
 	return nil

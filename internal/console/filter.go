@@ -109,13 +109,13 @@ func (f filter) parseHooks(v *visit, query *view.DeliveryQuery) error {
 	for _, name := range query.Receivers {
 		isWanted := slices.ContainsFunc(v.snapshot.Receivers, func(r view.Receiver) bool { return r.Name == name })
 		if !isWanted && !slices.Contains(v.snapshot.Chosen.ForgottenReceivers(), name) {
-			return fmt.Errorf("no receiver called %.63q has run on this ledger", name)
+			return fmt.Errorf("no receiver called %s has run on this ledger", text.Typed(name))
 		}
 	}
 	for _, word := range f.list("hook") {
 		id, err := strconv.ParseInt(word, 10, 64)
 		if err != nil {
-			return fmt.Errorf("a hook's id is a number, and %.63q is not", word)
+			return fmt.Errorf("a hook's id is a number, and %s is not", text.Typed(word))
 		}
 		query.HookIDs = append(query.HookIDs, id)
 	}

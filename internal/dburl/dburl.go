@@ -55,7 +55,7 @@ func ParseIn(folder, raw string) (Location, error) {
 	scheme, rest, isURL := strings.Cut(raw, "://")
 	if !isURL {
 		if connectionString.MatchString(raw) {
-			return Location{}, errors.New("write the database as a URL, such as postgres://USER:PASSWORD@HOST/DATABASE")
+			return Location{}, errors.New("write the database as a URL, such as postgres:// and then USER:PASSWORD@HOST/DATABASE")
 		}
 		return sqliteFile(folder, raw)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookmend/hookmend/internal/subject"
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -128,7 +129,7 @@ func ParseCondition(typed string) (Condition, error) {
 	path = strings.TrimPrefix(path, ".")
 	keys := strings.Split(path, ".")
 	if !found || slices.Contains(keys, "") || len(keys) > maxPathKeys || strings.ContainsAny(path, "!<>[") {
-		return Condition{}, fmt.Errorf("%.80q: write PATH=VALUE or PATH!=VALUE, such as workflow_run.id=123; only equality is tested", typed)
+		return Condition{}, fmt.Errorf("%s: write PATH=VALUE or PATH!=VALUE, such as workflow_run.id=123; only equality is tested", text.Typed(typed))
 	}
 	for i, key := range keys {
 		keys[i] = gjson.Escape(key) // gjson must not read a key as a query.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -51,8 +52,28 @@ var token = regexp.MustCompile(`(?:` + strings.Join([]string{
 // Paths go too, since many receivers keep a secret there.
 func Redact(s string) string { return Clip(redact(s), maxRedactedLength) }
 
-// RedactAnswer is Redact for what a receiver said, or what was said of it. That often has a path without its scheme.
-func RedactAnswer(s string) string { return Clip(MaskPaths(redact(s)), maxRedactedLength) }
+// RedactAnswer is MaskAnswer, at the length of Redact.
+func RedactAnswer(s string) string { return Clip(MaskAnswer(s), maxRedactedLength) }
+
+// MaskAnswer takes the secrets out of what a receiver said, or what was said of it.
+// A URL there may lack its scheme and host, or be escaped for JSON, HTML or another URL.
+func MaskAnswer(s string) string {
+	// What is not escaped goes first, since an escaped slash in its password or secret would split that in two.
+	s = maskPathsAndQueries(redact(s))
+	if plain := unescapeURLs(s); plain != s {
+		return maskPathsAndQueries(redact(plain))
+	}
+	return s
+}
+
+// MaskMessage takes the secrets out of an error or a line of the log, which may quote a value that was typed in the wrong place.
+// It leaves enough of a URL to recognize it by.
+func MaskMessage(s string) string { return WithoutTokens(maskURLs(s)) }
+
+const maxTypedLength = 120
+
+// Typed quotes what somebody typed, for an error. It masks before it shortens, since the start of a secret does not look like one.
+func Typed(value string) string { return strconv.Quote(Clip(MaskMessage(value), maxTypedLength)) }
 
 func redact(s string) string {
 	s = Clean(s)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"html"
 	"net/url"
 	"regexp"
 	"slices"
@@ -65,19 +66,21 @@ func replaceSecrets(raw string, replace func(secret string) string) string {
 	return Clean(origin.String() + strings.Join(path, "/"))
 }
 
-// webAddress matches an http or https URL in a message, without the punctuation that follows it.
-var webAddress = regexp.MustCompile(`(?i:https?)://[\w\[][^\s"<>]*[^\s"'<>.,:;)\\]`)
+// urlInMessage matches a URL without the punctuation that follows it. One that was taken for a file's path has lost a slash.
+var urlInMessage = regexp.MustCompile(`(?i:https?:/|[a-z][a-z\d+.-]*:///?)[\w\[:][^\s"<>]*[^\s"'<>.,:;)\\]`)
 
-// deliveryRoute matches the address at which GitHub shows a delivery. Its long number is no secret, and a person needs it whole.
-var deliveryRoute = regexp.MustCompile(`/hooks/\d+/deliveries/\d+$`)
+// gitHubLink matches an address whose long names and numbers are no secrets: any on GitHub's own hosts,
+// and that of a hook in the API, which Enterprise Server has on a host of its owner's.
+var gitHubLink = regexp.MustCompile(`(?i)^https?://(?:(?:[\w.-]+\.)?(?:github|ghe)\.com/|[^/]+(?:/api/v3)?/(?:repos/[^/]+|orgs)/[^/]+/hooks/\d+(?:/deliveries/\d+)?$)`)
 
-// MaskURLs applies MaskURL to each URL in a message. An error may quote one that was typed in the wrong place.
-func MaskURLs(message string) string {
-	return webAddress.ReplaceAllStringFunc(message, func(address string) string {
-		if deliveryRoute.MatchString(address) {
-			return WithoutCredentials(address)
+func maskURLs(message string) string {
+	return urlInMessage.ReplaceAllStringFunc(message, func(address string) string {
+		public := WithoutCredentials(address)
+		isWebAddress := strings.HasPrefix(public, "http") // and not a database's, whose path is its name
+		if isWebAddress && !gitHubLink.MatchString(public) {
+			return MaskURL(address)
 		}
-		return MaskURL(address)
+		return public
 	})
 }
 
@@ -128,22 +131,41 @@ func origin(u *url.URL) string {
 var (
 	// wordWithSlash matches what may be a path in free text, without the punctuation around it.
 	wordWithSlash = regexp.MustCompile(`[^\s"'<>(),;&?]*/[^\s"'<>(),;&?]*`)
-	// plainName starts a repository's name, a ref or a media type, and not a path.
-	plainName = regexp.MustCompile(`^[\w-]+/`)
+	// plainName matches a repository's name, a media type or a ref, and not a path.
+	plainName = regexp.MustCompile(`^[\w-]+/[^/]*$|(?:^|[@=:])(?:refs|origin)/`)
+	// query matches a query string, and not the start of <?xml or <?php. Its group is what comes before it.
+	query = regexp.MustCompile(`(^|[^<])\?[\w` + Masked + `](?:[^\s"'<>]*[^\s"'<>.,:;)\\])?`)
+	// escape matches one character as JSON, a URL or HTML writes it, even if that was done twice.
+	escape = regexp.MustCompile(`\\+/|(?:\\+u00|%(?:25)*)([[:xdigit:]]{2})|&(?:amp;)*(#?\w+;)`)
 )
 
-// MaskPaths masks the secrets of the paths in free text, whether or not they have a scheme and a host.
-func MaskPaths(s string) string {
-	if !strings.Contains(s, "/") {
-		return s
-	}
+// unescapeURLs restores the punctuation by which a URL and its parts are known.
+func unescapeURLs(s string) string {
+	return escape.ReplaceAllStringFunc(s, func(escaped string) string {
+		groups := escape.FindStringSubmatch(escaped)
+		character := "/"
+		if hex, entity := groups[1], groups[2]; hex != "" {
+			character, _ = url.PathUnescape("%" + hex) // the pattern has checked it
+		} else if entity != "" {
+			character = html.UnescapeString("&" + entity)
+		}
+		if slices.Contains([]string{":", "/", "@", "?"}, character) {
+			return character
+		}
+		return escaped
+	})
+}
+
+// maskPathsAndQueries masks the secrets of the URLs in free text that have no scheme.
+func maskPathsAndQueries(s string) string {
+	s = query.ReplaceAllString(s, "${1}?"+Masked)
 	return wordWithSlash.ReplaceAllStringFunc(s, func(word string) string {
 		if plainName.MatchString(word) {
 			return word
 		}
 		parts := strings.Split(word, "/")
 		for i := 1; i < len(parts); i++ {
-			segment := strings.TrimRight(parts[i], `\:.]}`) // JSON may write a slash as \/
+			segment := strings.TrimRight(parts[i], `\:.]}`)
 			isHost := i == 2 && strings.Trim(parts[1], `\`) == ""
 			if MayBeSecret(segment) && !isHost {
 				parts[i] = Masked + parts[i][len(segment):]

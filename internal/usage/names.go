@@ -42,7 +42,7 @@ func ParseRepository(flag, value string) (owner ghapi.Owner, host Host, err erro
 		owner = ghapi.Owner{Account: parts[0], Repository: strings.TrimSuffix(parts[1], ".git")}
 	}
 	if !nameShape.MatchString(owner.Account) || !nameShape.MatchString(owner.Repository) {
-		return owner, Host{}, Errorf("--%s %q: write OWNER/NAME, or the repository's https or ssh URL", flag, text.Redact(value))
+		return owner, Host{}, Errorf("--%s %s: write OWNER/NAME, or the repository's https or ssh URL", flag, text.Typed(value))
 	}
 	return owner, host, nil
 }
@@ -66,7 +66,7 @@ func ParseOrganization(flag, value string) (name string, host Host, err error) {
 		parts = parts[1:2]
 	}
 	if len(parts) != 1 || !nameShape.MatchString(parts[0]) {
-		return "", Host{}, Errorf("--%s %q: write the organization's name", flag, text.Redact(value))
+		return "", Host{}, Errorf("--%s %s: write the organization's name", flag, text.Typed(value))
 	}
 	return parts[0], host, nil
 }

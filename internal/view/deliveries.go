@@ -124,7 +124,7 @@ func (s Selection) check(ctx context.Context, query DeliveryQuery) error {
 	}
 	for _, name := range query.Receivers {
 		if !slices.ContainsFunc(s.Hooks, func(h ledger.Hook) bool { return h.Receiver == name }) {
-			return usage.Errorf("--receiver: no hook in the ledger %s belongs to %.63q; hookmend status lists the receivers that have run", s.Ledger, name)
+			return usage.Errorf("--receiver: no hook in the ledger %s belongs to %s; hookmend status lists the receivers that have run", s.Ledger, text.Typed(name))
 		}
 	}
 	for _, id := range query.HookIDs {

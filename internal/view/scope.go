@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -154,8 +155,8 @@ func (s *Selection) keepReceivers(names []string) error {
 	for _, name := range names {
 		name = strings.TrimSpace(name)
 		if !slices.Contains(known, name) {
-			return usage.Errorf("--receiver: no receiver %.63q has run on the ledger %s; it has: %s",
-				name, s.Ledger, cmp.Or(strings.Join(known, ", "), "none"))
+			return usage.Errorf("--receiver: no receiver %s has run on the ledger %s; it has: %s",
+				text.Typed(name), s.Ledger, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		wanted[name] = true
 	}
