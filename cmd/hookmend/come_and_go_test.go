@@ -216,6 +216,29 @@ func TestSIGHUPDoesNotHarmServeOrEvery(t *testing.T) {
 	want.Equal(t, "exits", []int{serve.Stop(syscall.SIGTERM), every.Stop(syscall.SIGTERM)}, []int{0, 0})
 }
 
+func TestSIGHUPKeepsTheOldSettingsIfACredentialCannotBeRead(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t)).with("GITHUB_TOKEN=")
+	const settings = "receivers: {ci: {repo: acme/api, every: 1s, %s}}\nserve: {}"
+	file := s.writeConfig(fmt.Sprintf(settings, "token: "+fakegithub.Token))
+	p, err := s.hookmend.Listening("run", "127.0.0.1:0", "--config", file)
+	want.NoError(t, err)
+	t.Cleanup(p.Kill)
+	for credential, reason := range map[string]string{
+		"":                 "no token",
+		"token-file: typo": "--token-file",
+		"app-id: 7001, private-key-file: typo.pem":      "--private-key-file",
+		"app-id: 7001, private-key-file: hookmend.yaml": "private key",
+	} {
+		s.rewrite(file, fmt.Sprintf(settings, credential))
+		s.hangUp(p, reason)
+	}
+	guid := s.hooks[0].Seed(fakegithub.Event{}, http.StatusBadGateway)
+	want.Eventually(t, "a recovery", func() bool { return s.sink.Took(guid) == 1 })
+	want.Text(t, p.Stderr.String(), "hookmend.yaml:1: receiver ci")
+	want.NoText(t, p.Stderr.String(), "reloaded")
+}
+
 func TestSIGHUPReloadsRunAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, testdb.SQLite(t))

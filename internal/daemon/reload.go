@@ -43,7 +43,7 @@ func (p *Process) answerHangups(ctx context.Context, apply func(*Process, config
 	}
 }
 
-// reread makes every check that a start makes.
+// reread makes every check that a start makes. It also reads the credentials, since a mistake there would stop passes that work.
 func (p *Process) reread(ctx context.Context) (*Process, config.Receivers, error) {
 	receivers, serve, err := p.Reread()
 	if err != nil {
@@ -55,6 +55,11 @@ func (p *Process) reread(ctx context.Context) (*Process, config.Receivers, error
 		return nil, nil, errors.New("restart run to add or remove the inbox, or to change listen, admin-listen, console-url or console-open")
 	case serve != nil && len(serve.Secrets) == 0 && len(p.Serve.Secrets) > 0:
 		return nil, nil, inbox.ErrNoSecret
+	}
+	for _, receiver := range receivers {
+		if _, err := receiver.GitHub.Credentials(nil, nil); err != nil {
+			return nil, nil, fmt.Errorf("%s: receiver %s: %w", receiver.Line, receiver.Name(), err)
+		}
 	}
 	if err := p.refuseSharedHooks(ctx, receivers); err != nil {
 		return nil, nil, err
