@@ -52,6 +52,9 @@ type Options struct {
 	// DestinationWants is the filter of Policy.Destination. A missing delivery that passes it is forwarded again.
 	DestinationWants func(ledger.Event) bool
 
+	// InboxAt, if set, asks a hook's URL for the id of the inbox behind it. It returns zero if it cannot tell.
+	InboxAt func(ctx context.Context, url string) int64
+
 	Log      *slog.Logger   // optional
 	Progress func(Progress) // optional; called from one goroutine at a time
 }

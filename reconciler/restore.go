@@ -49,6 +49,10 @@ func (p *pass) findForgotten(ctx context.Context) error {
 		p.note("it is not yet known whether the inbox took deliveries that this ledger lacks; the next pass asks again: " + causeOf(err))
 		return nil
 	}
+	search.findReplacedInbox(ctx)
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // the question may have been cut short, so the next pass asks again
+	}
 	return p.reopenForgotten(&search, progress)
 }
 
@@ -97,6 +101,7 @@ type answerSearch struct {
 	successes   []ledger.Success
 	answerers   []ghapi.Answerer // of each success
 	heldID      int64            // of the one among them that has a receipt, if any
+	replaced    ghapi.Answerer   // see findReplacedInbox
 }
 
 // successesAfter returns nothing unless a restore can have lost one of them. So a hook that delivers elsewhere is asked about
@@ -191,9 +196,25 @@ func (s *answerSearch) forgotten() (ids []int64, lastTakenHere ledger.Time) {
 }
 
 // isLostLedgersInbox reports whether another ledger's inbox has given way to this one's.
-// Without a receipt to show that, it must have been the last to answer, and have fallen silent before this one began.
 func (s *answerSearch) isLostLedgersInbox(who ghapi.Answerer) bool {
+	return who.InboxID != 0 && (s.hasReceipts || who == s.replaced)
+}
+
+// findReplacedInbox is for a hook with no receipt to show that it delivers here. Another ledger's inbox has given way
+// if it was the last to answer, fell silent before this one began, and is not found at the hook's URL.
+// GitHub's log alone cannot tell a lost ledger from a quiet hook of a live one.
+func (s *answerSearch) findReplacedInbox(ctx context.Context) {
 	last := len(s.successes) - 1
-	fellSilent := s.answerers[last] == who && s.successes[last].OKAt <= s.inbox.FirstStartedAt
-	return who.InboxID != 0 && (s.hasReceipts || fellSilent)
+	if s.hasReceipts || last < 0 || s.successes[last].OKAt > s.inbox.FirstStartedAt {
+		return
+	}
+	who, inboxAt := s.answerers[last], s.pass.run.options.InboxAt
+	if who.InboxID == 0 || who.InboxID == s.inbox.ID() {
+		return
+	}
+	// Only a URL at which an inbox has answered is asked, so no application gets a stray request.
+	isStillThere := inboxAt != nil && who.URL == s.pass.found.GitHub.URL && inboxAt(ctx, who.URL) == who.InboxID
+	if !isStillThere {
+		s.replaced = who
+	}
 }

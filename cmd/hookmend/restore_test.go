@@ -57,3 +57,19 @@ func TestWhatTheInboxTookComesBackAfterARestoreOrALostLedger(t *testing.T) {
 		})
 	}
 }
+
+func TestANewLedgerLeavesAQuietHookToTheInboxThatStillServesIt(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	s.serve("127.0.0.1:0")
+	for range 5 {
+		s.hooks[0].Emit(fakegithub.Event{Name: "issues.opened"})
+	}
+	s = s.with("HOOKMEND_LEDGER=" + filepath.Join(t.TempDir(), "ledger.db"))
+	s.hooks = nil // so that the hook stays with the first inbox
+	s.serve("127.0.0.1:0")
+	for range 2 {
+		want.NoText(t, s.run(reconcileArgs...), "restore")
+	}
+	want.Equal(t, "redeliveries", s.github.Calls().Redeliveries, 0)
+}

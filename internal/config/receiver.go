@@ -9,6 +9,7 @@ import (
 	"github.com/hookmend/hookmend/internal/alert"
 	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/audit"
+	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/receipts"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
@@ -49,6 +50,7 @@ func (r *Receiver) Name() string { return r.Options.Receiver.Name }
 func (r *Receiver) Open(log *slog.Logger) (options reconciler.Options, done func(), err error) {
 	options = r.Options
 	options.Log = log
+	options.InboxAt = httpsend.Sender{}.InboxAt
 	if r.Replay.URL != "" {
 		options.Replay = r.Replay.replayer().Func()
 	}

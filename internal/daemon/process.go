@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmend/hookmend/internal/alert"
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/console"
 	"github.com/hookmend/hookmend/internal/httpsend"
@@ -185,6 +186,7 @@ func (p *Process) servePublic(ctx context.Context, public net.Listener, webhooks
 	addPublicProbes(mux, unready, func() error { return ping(ctx, p.Ledger, readyTimeout) })
 	counted := processMetrics.Receiver(webhooks)
 	return serveHTTP(ctx, public, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer.NameInbox(w, p.inboxID) // for the passes of other ledgers, which ask whether it is still here
 		inbox.Mount(p.latest.Load().serve.WebhookPath, counted, mux).ServeHTTP(w, r)
 	}), p.Log)
 }
