@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -200,8 +201,8 @@ func (h Hook) FreeAt() Time { return h.ClaimedAt.Add(ClaimLifetime) }
 
 // ClaimAdvice says what to do about a hook that a second receiver has selected.
 func (h Hook) ClaimAdvice() string {
-	return fmt.Sprintf("select it in only one of them, or run hookmend forget --receiver %s if that is no longer wanted; it is free at %s, unless %[1]s reads it again",
-		h.Receiver, h.FreeAt())
+	return fmt.Sprintf("select it in only one of them. If %s no longer does, run hookmend forget --hook %d, or hookmend forget --receiver %[1]s "+
+		"to retire all of it; otherwise the hook is free at %[3]s, unless %[1]s reads it again", h.Receiver, h.GitHubID, h.FreeAt())
 }
 
 // OnGitHub returns the hook's owner and id, which is all that a call about it needs. An App's hook has neither.
@@ -226,18 +227,29 @@ func (h Hook) goneSince() Time {
 	return 0
 }
 
-// RegisterReceiver records a named receiver and the path of its file. One that was forgotten is wanted again.
-func (l *Ledger) RegisterReceiver(ctx context.Context, name, configFile string, now Time) error {
+// RegisterReceiver records a named receiver, the path of its file and all the receivers in that. One that was forgotten is wanted again.
+func (l *Ledger) RegisterReceiver(ctx context.Context, name, configFile string, inFile []string, now Time) error {
 	return l.db.Exec(ctx, `
-		INSERT INTO hookmend_receivers AS r (name, config_file, added_at) VALUES (?, ?, ?)
+		INSERT INTO hookmend_receivers AS r (name, config_file, in_file, added_at) VALUES (?, ?, ?, ?)
 		ON CONFLICT (name) DO UPDATE
-		SET config_file = excluded.config_file, added_at = COALESCE(NULLIF(r.added_at, 0), excluded.added_at), forgotten_at = 0
-		WHERE r.config_file <> excluded.config_file OR r.forgotten_at > 0`, name, configFile, now)
+		SET config_file = excluded.config_file, in_file = excluded.in_file, added_at = COALESCE(NULLIF(r.added_at, 0), excluded.added_at), forgotten_at = 0
+		WHERE r.config_file <> excluded.config_file OR r.in_file <> excluded.in_file OR r.forgotten_at > 0`,
+		name, configFile, strings.Join(inFile, " "), now)
+}
+
+// SharedFileWith reports whether the receiver's file, at its last run, also had one of this name.
+func (r ReceiverRun) SharedFileWith(name string) bool {
+	return slices.Contains(strings.Fields(r.InFile), name)
 }
 
 // GiveHook gives a hook to a receiver. With no name, it then belongs to none. One that was forgotten is wanted again.
 func (l *Ledger) GiveHook(ctx context.Context, hookID int64, receiver string, claimedAt Time) error {
 	return l.db.Exec(ctx, `UPDATE hookmend_hooks SET receiver = ?, claimed_at = ?, forgotten_at = 0 WHERE id = ?`, receiver, claimedAt, hookID)
+}
+
+// MoveHooks gives those of these hooks that one receiver has to another.
+func (l *Ledger) MoveHooks(ctx context.Context, from, to string, hookIDs []int64, now Time) error {
+	return changeHooks(l.db.Single(ctx), hookIDs, `receiver = ?, claimed_at = ?`, `receiver = ?`, to, now, from)
 }
 
 // RenewClaims records that a receiver has read those of these hooks that are its own.

@@ -32,6 +32,7 @@ func (l *Ledger) RecordRun(ctx context.Context, run LastRun) error {
 type ReceiverRun struct {
 	Name        string `db:"name"`
 	ConfigFile  string `db:"config_file"`
+	InFile      string `db:"in_file"` // see SharedFileWith
 	EndedAt     Time   `db:"ended_at"`
 	SucceededAt Time   `db:"succeeded_at"`
 	AddedAt     Time   `db:"added_at"`
@@ -51,7 +52,7 @@ func (l *Ledger) RecordReceiverRun(ctx context.Context, receiverName string, run
 // ReceiverRuns returns the last run of each named receiver, by name.
 func (l *Ledger) ReceiverRuns(ctx context.Context) ([]ReceiverRun, error) {
 	return sqldb.All[ReceiverRun](l.db.Read(ctx), `
-		SELECT name, config_file, ended_at, succeeded_at, added_at, forgotten_at FROM hookmend_receivers WHERE name <> '' ORDER BY name`)
+		SELECT name, config_file, in_file, ended_at, succeeded_at, added_at, forgotten_at FROM hookmend_receivers WHERE name <> '' ORDER BY name`)
 }
 
 // InheritHooks moves hooks from a receiver to the one that has taken its place. If that leaves it none, it is forgotten.

@@ -68,6 +68,8 @@ type Receiver struct {
 	ByHand bool
 	// InFile names every receiver that the file now has, so that a renamed one can take its hooks at once.
 	InFile []string
+	// MaySelect, if set, reports whether the file may still give a hook to one of InFile. A hook that it does not can move at once.
+	MaySelect func(receiver string, hook ledger.Hook) bool
 	// Scheduled marks a run with only flags that looks after its hooks. For a day after it, one that is not marked is by hand there.
 	Scheduled bool
 }

@@ -40,7 +40,7 @@ func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal erro
 	switch {
 	case receiver.yieldsToSchedule(hook, now):
 		return byHand, nil
-	case hook.Receiver == receiver.Name, receiver.ByHand && presence == listed && slices.Contains(r.predecessors, hook.Receiver):
+	case hook.Receiver == receiver.Name, receiver.ByHand && presence == listed && receiver.Inherits(hook, r.receivers):
 		return given, nil
 	case hook.Receiver == "" && (presence == listed || now.Sub(hook.PassedAt) >= ledger.ClaimLifetime):
 		return given, nil
@@ -55,37 +55,44 @@ func (r *run) roleFor(hook ledger.Hook, presence presence) (_ role, refusal erro
 	return outsider, fmt.Errorf("it belongs to receiver %s, so receiver %s left it alone: %s", hook.Receiver, receiver.Name, hook.ClaimAdvice())
 }
 
-// registerReceiver records a named receiver and its file, and finds out whose place it takes.
-func (r *run) registerReceiver() error {
+// registerReceiver records a named receiver and its file.
+func (r *run) registerReceiver() (err error) {
 	receiver := r.options.Receiver
 	if receiver.Name == "" {
 		return nil
 	}
-	earlier, err := r.origin.ReceiverRuns(r.uncancelledCtx)
-	r.predecessors = receiver.Predecessors(earlier)
+	r.receivers, err = r.origin.ReceiverRuns(r.uncancelledCtx)
 	if err != nil || !receiver.claims() {
 		return err
 	}
-	return r.ledger.RegisterReceiver(r.uncancelledCtx, receiver.Name, receiver.ConfigFile, r.clock.now())
+	return r.ledger.RegisterReceiver(r.uncancelledCtx, receiver.Name, receiver.ConfigFile, receiver.InFile, r.clock.now())
 }
 
-// Predecessors names those of a ledger's receivers whose hooks this one may take at once: they came from its file, and have left it.
-// Only a new receiver has any, so two teams whose files have one path cannot take turns at a hook. It is new until a run has succeeded.
-func (r Receiver) Predecessors(known []ledger.ReceiverRun) (names []string) {
-	i := slices.IndexFunc(known, func(k ledger.ReceiverRun) bool { return k.Name == r.Name })
-	if len(r.InFile) == 0 || i >= 0 && known[i].SucceededAt > 0 {
-		return nil
+// Inherits reports whether the receiver may take a hook at once: its holder came from the same file, which no longer gives it the hook.
+func (r Receiver) Inherits(hook ledger.Hook, known []ledger.ReceiverRun) bool {
+	holder := receiverNamed(hook.Receiver, known)
+	if len(r.InFile) == 0 || holder.Name == r.Name || holder.ConfigFile != r.ConfigFile {
+		return false
 	}
-	for _, other := range known {
-		cameEarlier := i < 0 || known[i].AddedAt == 0 || other.AddedAt < known[i].AddedAt
-		if cameEarlier && other.ConfigFile == r.ConfigFile && !slices.Contains(r.InFile, other.Name) {
-			names = append(names, other.Name)
-		}
+	// The files of two teams can have one path, each on its own machine, and must not take turns at a hook.
+	// So the two receivers were once in a file together, or this one is new. It is new until a run has succeeded.
+	own := receiverNamed(r.Name, known)
+	isNew := own.SucceededAt == 0 && (own.AddedAt == 0 || holder.AddedAt < own.AddedAt)
+	if !isNew && !holder.SharedFileWith(r.Name) {
+		return false
 	}
-	return names
+	return !slices.Contains(r.InFile, holder.Name) || r.MaySelect != nil && !r.MaySelect(holder.Name, hook)
 }
 
-// inheritHooks takes from the receiver's predecessors the hooks that it selects, deleted ones too, and changes known to match.
+// receiverNamed returns the zero value for a name that is not known.
+func receiverNamed(name string, known []ledger.ReceiverRun) ledger.ReceiverRun {
+	if i := slices.IndexFunc(known, func(k ledger.ReceiverRun) bool { return k.Name == name }); i >= 0 {
+		return known[i]
+	}
+	return ledger.ReceiverRun{}
+}
+
+// inheritHooks takes the hooks that the receiver selects and inherits, deleted ones too, and changes known to match.
 // It waits for no lease, since a pass that began under the old name may outlast the one run in which this receiver is new.
 func (r *run) inheritHooks(known []ledger.Hook) error {
 	receiver := r.options.Receiver
@@ -93,18 +100,19 @@ func (r *run) inheritHooks(known []ledger.Hook) error {
 		return nil
 	}
 	now := r.clock.now()
-	for _, former := range r.predecessors {
-		var hookIDs []int64
-		for i, hook := range known {
-			if hook.Receiver == former && r.finder.selected(hook) {
-				hookIDs = append(hookIDs, hook.ID)
-				known[i].Receiver, known[i].ConfigFile, known[i].ClaimedAt = receiver.Name, receiver.ConfigFile, now
-			}
+	byHolder := map[string][]int64{}
+	for i, hook := range known {
+		if hook.Receiver != "" && hook.Receiver != receiver.Name && r.finder.selected(hook) && receiver.Inherits(hook, r.receivers) {
+			byHolder[hook.Receiver] = append(byHolder[hook.Receiver], hook.ID)
+			known[i].Receiver, known[i].ConfigFile, known[i].ClaimedAt = receiver.Name, receiver.ConfigFile, now
 		}
-		if len(hookIDs) == 0 {
-			continue
+	}
+	for holder, hookIDs := range byHolder {
+		move := r.ledger.InheritHooks
+		if slices.Contains(receiver.InFile, holder) {
+			move = r.ledger.MoveHooks // it is still wanted, even with no hook
 		}
-		if err := r.ledger.InheritHooks(r.uncancelledCtx, former, receiver.Name, hookIDs, now); err != nil {
+		if err := move(r.uncancelledCtx, holder, receiver.Name, hookIDs, now); err != nil {
 			return err
 		}
 	}
@@ -211,6 +219,21 @@ func (r *run) notesOfRunByHand(passes []*pass) (notes []string) {
 	}
 	slices.Sort(notes)
 	return slices.Compact(notes)
+}
+
+// notesOfChangedSchedule warns a run with only flags that has replaced the policy of another, since a person may have started it.
+func (r *run) notesOfChangedSchedule(passes []*pass) []string {
+	now := r.clock.now()
+	changed := where(passes, func(p *pass) bool {
+		wasScheduled := p.atStart.Receiver == "" && now < p.atStart.FreeAt()
+		return wasScheduled && p.hook.Policy != p.atStart.Policy
+	})
+	if len(changed) == 0 || r.options.Receiver.Name != "" || r.options.DryRun {
+		return nil
+	}
+	return []string{fmt.Sprintf("this run counts as scheduled, and has other filters or limits than the last one for %s: "+
+		"health and alerts now go by these, until the next scheduled run. To change nothing, run it without alert channels, a heartbeat, metrics and --every",
+		text.Count(len(changed), "hook"))}
 }
 
 // register writes a hook to the ledger if something about it is new, and returns all that is known of it.

@@ -37,7 +37,7 @@ type run struct {
 	receiptsErr    error
 	replayURL      string // of the hooks whose gaps may be replayed
 	replayErr      error
-	predecessors   []string // the receivers whose hooks this one may take at once
+	receivers      []ledger.ReceiverRun // as they were before this run
 	requestsLeft   atomic.Int64
 	slots          chan struct{}
 	progress       progress
@@ -144,7 +144,7 @@ func (r *run) passes(known []ledger.Hook) (passes []*pass, err error) {
 }
 
 func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook, credentials *ghapi.Credentials) Report {
-	report := Report{Notes: slices.Concat(r.finder.notes, r.notesOfRunByHand(passes)), Failures: r.unforcedRef(passes), QuotaLeft: -1}
+	report := Report{Notes: slices.Concat(r.finder.notes, r.notesOfRunByHand(passes), r.notesOfChangedSchedule(passes)), Failures: r.unforcedRef(passes), QuotaLeft: -1}
 	for _, f := range r.finder.failures {
 		if r.stop.explains(f.Err) {
 			report.Unreached = append(report.Unreached, f.Subject)

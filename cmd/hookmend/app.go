@@ -94,7 +94,7 @@ func (a *app) readSettings(cmd *cobra.Command) error {
 	}
 	a.parsed = true
 	a.purpose = purposeOf(cmd)
-	a.sources = config.Sources{Flags: flags, Getenv: a.getenv}
+	a.sources = config.Sources{Flags: flags, Getenv: a.getenv, OnTerminal: term.IsTerminal(int(os.Stdin.Fd()))}
 	if flags.Changed("ledger") {
 		a.ledgerFlag = " --ledger " + ledgerWord(flags.Lookup("ledger").Value.String())
 	}

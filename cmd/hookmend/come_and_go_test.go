@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/term"
 
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
@@ -52,6 +53,80 @@ func TestARunByHandLeavesAScheduledRunsHookAsItIs(t *testing.T) {
 	want.Equal(t, "exit with a bad token", scheduled.with("GITHUB_TOKEN=revoked").start("reconcile", "acme/api").Wait(), 1)
 	s.run("reconcile", "acme/api")
 	want.Equal(t, "after a success by hand", s.status("[hooks.0.trouble,last_run_failed]"), `["unreadable",true]`)
+}
+
+func TestARunOnATerminalIsByHandThoughTheShellHasTheSchedulesVariables(t *testing.T) {
+	t.Parallel()
+	terminal, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
+	if err != nil || !term.IsTerminal(int(terminal.Fd())) {
+		t.Skip("this system has no terminal to lend")
+	}
+	defer terminal.Close()
+	s := newStage(t, testdb.SQLite(t))
+	_, url := s.newChannel()
+	s = s.with("HOOKMEND_ALERT_WEBHOOK_URL=" + url)
+	s.goDown(s.hooks[0])
+	s.run("reconcile", "acme/api")
+
+	typed := s.hookmend.Command("reconcile", "acme/api", "--event", "issues")
+	typed.Stdin = terminal
+	summary, err := typed.Output()
+	want.NoError(t, err)
+	want.Text(t, string(summary), "by hand")
+	want.Equal(t, "health", s.status("hooks.#.health"), `["down"]`)
+}
+
+func TestARunSaysWhenItChangesTheFiltersOfASchedule(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	_, url := s.newChannel()
+	s = s.with("HOOKMEND_ALERT_WEBHOOK_URL=" + url)
+	const note = "counts as scheduled"
+	s.goDown(s.hooks[0])
+	want.NoText(t, s.run("reconcile", "acme/api"), note)
+	want.NoText(t, s.run("reconcile", "acme/api", "--event", "issues", "--dry-run"), note)
+	want.Text(t, s.run("reconcile", "acme/api", "--event", "issues"), note)
+	want.Text(t, s.run("status"), "1 skipped")
+	want.NoText(t, s.run("reconcile", "acme/api", "--event", "issues"), note)
+}
+
+func TestARepositoryThatMovesBetweenTheReceiversOfAFileLosesNoPass(t *testing.T) {
+	eachStage(t, func(s *stage) {
+		web := s.github.AddHook("acme/web", s.sink.URL)
+		const together = "receivers: {ci: {repo: [acme/api, acme/web]}}"
+		file := s.writeConfig(together)
+		s.run("reconcile", "--config", file)
+		for _, step := range []struct{ file, receivers string }{
+			{file: "receivers: {ci: {repo: acme/api}, web: {repo: acme/web}}", receivers: `[["ci",1],["web",1]]`},
+			{file: "receivers: {ci: {repo: acme/web}, web: {repo: acme/api}}", receivers: `[["ci",1],["web",1]]`},
+			{file: together, receivers: `[["ci",2]]`},
+		} {
+			guid := web.Seed(fakegithub.Event{Name: "issues.opened", At: time.Now().Add(-time.Second)}, http.StatusBadGateway)
+			s.rewrite(file, step.file)
+			s.run("doctor", "--config", file)
+			s.run("reconcile", "--config", file, "--dry-run")
+			s.run("reconcile", "--config", file)
+			want.Equal(s, "recovered with "+step.file, s.sink.Took(guid), 1)
+			want.Equal(s, "receivers with "+step.file, s.status("receivers.#.[name,hooks]"), step.receivers)
+		}
+	})
+}
+
+func TestAReceiverKeepsAHookThatItStillSelectsOrThatAnotherFileWants(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	s.github.AddHook("acme/web", s.sink.URL)
+	file := s.writeConfig("receivers: {ci: {repo: acme/api}, web: {repo: acme/web}}")
+	s.run("reconcile", "--config", file)
+
+	s.rewrite(file, "receivers: {ci: {repo: acme/api}, web: {repo: [acme/web, acme/api]}}")
+	want.Text(t, s.output("reconcile", "--config", file, "--receiver", "web"), "belongs to receiver ci")
+
+	other := s.writeConfig("receivers: {ci: {repo: acme/web}, api: {repo: acme/api}}")
+	forget := fmt.Sprint("forget --hook ", s.hooks[0].ID)
+	want.Text(t, s.output("reconcile", "--config", other, "--receiver", "api"), "belongs to receiver ci", forget)
+	s.run(strings.Fields(forget)...)
+	s.run("reconcile", "--config", other, "--receiver", "api")
 }
 
 func TestARenamedReceiverLosesNoPass(t *testing.T) {

@@ -38,6 +38,8 @@ type Receiver struct {
 
 	// Line is where a named receiver is defined, as FILE:LINE.
 	Line string
+
+	onTerminal bool
 }
 
 // ReceiptsTable is a database of the user's, and the query for the GUIDs that it holds.
@@ -415,9 +417,10 @@ func (w *Watchers) check(s *settings) error {
 }
 
 // IsScheduled holds for a named receiver's own run, and for a run with flags alone that repeats or that somebody watches.
+// Watchers prove nothing on a terminal, since a person's shell may have the schedule's variables.
 func (r *Receiver) IsScheduled() bool {
 	if r.Name() != "" {
 		return !r.Options.Receiver.ByHand
 	}
-	return r.Every > 0 || r.Watchers.Exist() || r.Watchers.Heartbeat != ""
+	return r.Every > 0 || !r.onTerminal && (r.Watchers.Exist() || r.Watchers.Heartbeat != "")
 }

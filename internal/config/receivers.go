@@ -114,6 +114,7 @@ func (src Sources) receiver(purpose Purpose, name string) (*Receiver, error) {
 	fillErr := src.fill(s.settings, rule.sections, rule.accepts)
 	completeErr := s.complete()
 	r.Options.Receiver.ByHand = name != "" && (rule.byHand || r.Options.Narrow())
+	r.onTerminal = src.OnTerminal
 	r.Options.Receiver.Scheduled = r.IsScheduled()
 	r.Watchers.Channels.Receiver = name
 	outputErr := s.invalid("metrics-file", src.CheckOutputFile("metrics-file", r.Watchers.MetricsFile))
@@ -166,7 +167,7 @@ func (src Sources) startReceiver(purpose Purpose, name string) (*receiverSetting
 		sections = []section{own, f.defaults}
 		s.place = f.placeOfSection("receiver", own)
 		s.receiver.Line = fmt.Sprintf("%s:%d", f.name, own.line)
-		s.receiver.Options.Receiver = reconciler.Receiver{Name: name, ConfigFile: f.Path, InFile: f.ReceiverNames()}
+		s.receiver.Options.Receiver = reconciler.Receiver{Name: name, ConfigFile: f.Path, InFile: f.ReceiverNames(), MaySelect: src.maySelect}
 	}
 	isTyped := func(name string) bool { return src.highestLevel(nil, name) == fromFlag }
 	return s, fileRule{

@@ -151,6 +151,19 @@ func keeps(scope reconciler.Scope, hook ledger.Hook) bool {
 	return slices.ContainsFunc(scope.HookURLs, func(prefix *url.URL) bool { return text.IsUnderURL(hook.URL, prefix) })
 }
 
+// maySelect is false only if the file alone shows that one of its receivers leaves a hook out. It makes no call.
+func (src Sources) maySelect(receiver string, hook ledger.Hook) bool {
+	s, fillErr := src.partOfReceiver(receiver, func(s setting) bool { return s.role == choosesHooks })
+	scope, err := s.scope.parse(s.settings)
+	switch {
+	case fillErr != nil || err != nil: // such as a variable that only its own runs have
+		return true
+	case hook.Kind == ledger.AppHook:
+		return s.scope.appHook
+	}
+	return keeps(scope, hook)
+}
+
 func hasOwner(owners []ghapi.Owner, owner ghapi.Owner) bool {
 	return slices.ContainsFunc(owners, func(o ghapi.Owner) bool { return strings.EqualFold(o.String(), owner.String()) })
 }

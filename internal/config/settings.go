@@ -229,6 +229,8 @@ type Sources struct {
 	Flags  *pflag.FlagSet
 	File   *File // nil without --config
 	Getenv func(string) string
+	// OnTerminal is set if standard input is a terminal, so that a person probably typed the command.
+	OnTerminal bool
 }
 
 // file is empty without --config.

@@ -147,9 +147,8 @@ func (e *examination) checkClaims(ctx context.Context, receiver reconciler.Recei
 	if err != nil {
 		return err
 	}
-	predecessors := receiver.Predecessors(earlier)
 	for _, hook := range known {
-		if hook.Receiver == "" || hook.Receiver == e.receiver || slices.Contains(predecessors, hook.Receiver) || !isAmong(found, hook) {
+		if hook.Receiver == "" || hook.Receiver == e.receiver || !isAmong(found, hook) || receiver.Inherits(hook, earlier) {
 			continue
 		}
 		freeAt := hook.FreeAt()

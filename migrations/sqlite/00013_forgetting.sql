@@ -2,4 +2,5 @@
 
 ALTER TABLE hookmend_hooks ADD COLUMN forgotten_at BIGINT NOT NULL DEFAULT 0; -- zero while the hook is wanted
 ALTER TABLE hookmend_receivers ADD COLUMN forgotten_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hookmend_receivers ADD COLUMN in_file TEXT NOT NULL DEFAULT ''; -- the names of all the receivers of its file, with spaces between
 ALTER TABLE hookmend_alerts ADD COLUMN addresses TEXT NOT NULL DEFAULT ''; -- a digest of each channel that was told
