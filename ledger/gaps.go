@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
@@ -110,7 +111,7 @@ func (r Rules) openBlindGaps(stored []BlindGap, now Time) []BlindGap {
 	return slices.DeleteFunc(stored, func(g BlindGap) bool { return !r.Reports(g) })
 }
 
-// unread returns the range that has left the window and that this pass must account for.
+// unread returns the range that has left the window, or gone with the hook, and that this pass must account for.
 // The caller subtracts the parts of it that were read.
 func (r Rules) unread(hook Hook, now Time) Range {
 	edge := now.Add(-r.Window)
@@ -122,13 +123,35 @@ func (r Rules) unread(hook Hook, now Time) Range {
 		return Range{From: r.Since, To: min(edge, cmp.Or(r.Until, edge))}
 	case hook.Reading.Accounted == 0:
 		return Range{}
-	case hook.Trouble == Gone && hook.GoneAt.Sub(hook.Reading.Accounted) <= 2*r.Grace:
-		// Every deleted hook takes with it the minutes since its last pass, and the problem of its going has said so.
+	case hook.Trouble != Gone:
+		return Range{From: hook.Reading.Accounted, To: edge}
+	case hook.GoneAt.Sub(hook.Reading.Accounted) <= max(r.StaleAfter(), 2*hook.Reading.usualInterval()):
+		// Every deleted hook takes with it the time since its last pass. That is a gap only if passes were missed.
 		return Range{}
-	case hook.Trouble == Gone:
-		edge = min(edge, hook.GoneAt)
 	}
-	return Range{From: hook.Reading.Accounted, To: edge}
+	return Range{From: hook.Reading.Accounted, To: hook.GoneAt}
+}
+
+// StaleAfter is how long passes may stay away before that counts against a hook or a receiver.
+func (p Policy) StaleAfter() time.Duration { return max(p.DownAfter, p.Grace) }
+
+// IntervalsUpTo returns the latest few Intervals, once a further pass has read up to a time.
+func (r Reading) IntervalsUpTo(readTo Time) []time.Duration {
+	const kept = 5
+	if r.Coverage.To == 0 || readTo <= r.Coverage.To {
+		return r.Intervals
+	}
+	intervals := append(slices.Clone(r.Intervals), readTo.Sub(r.Coverage.To))
+	return intervals[max(len(intervals)-kept, 0):]
+}
+
+// usualInterval is the period of the hook's schedule. It is a median, so that neither a lapse nor a restart passes for that.
+func (r Reading) usualInterval() time.Duration {
+	const assumed = time.Hour
+	if len(r.Intervals) == 0 {
+		return assumed
+	}
+	return slices.Sorted(slices.Values(r.Intervals))[len(r.Intervals)/2]
 }
 
 // blindGaps returns the blind gaps to open or lengthen, given those that the hook has.

@@ -96,6 +96,8 @@ type Reading struct {
 	InboxSearch InboxSearch `json:"inbox_search,omitzero"`
 	// Disabled has the latest times, now over, in which passes found the hook disabled. GitHub logged nothing then.
 	Disabled []Range `json:"disabled,omitempty"`
+	// Intervals has the times between the latest passes that moved coverage.
+	Intervals []time.Duration `json:"intervals,omitempty"`
 }
 
 // Reread is how far the daily reading of a hook's whole window has come.

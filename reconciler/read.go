@@ -137,6 +137,7 @@ func (p *pass) extendCoverage(s scanner, plan readingPlan) error {
 	}
 	wantsWholeWindow := p.rules.LookBack() == p.rules.Window
 	reading.Coverage = s.extend(reading.Coverage, edge, wantsWholeWindow)
+	reading.Intervals = p.atStart.Reading.IntervalsUpTo(reading.Coverage.To)
 	if wantsWholeWindow || reading.Coverage.From <= reading.Accounted {
 		reading.Accounted = reading.Coverage.To
 	}

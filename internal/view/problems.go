@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -147,7 +146,7 @@ func (h *Hook) findProblems(now ledger.Time) (problems []Problem) {
 		add(h.trouble(now))
 	}
 	// Trouble explains why a log has not been read, but only for as long as passes still come.
-	if h.isStale(now) && (h.Record.Trouble == "" || now.Sub(h.Record.PassedAt) > staleAfter(*h.Policy) && h.Record.Trouble != ledger.Gone) {
+	if h.isStale(now) && (h.Record.Trouble == "" || now.Sub(h.Record.PassedAt) > h.Policy.StaleAfter() && h.Record.Trouble != ledger.Gone) {
 		add(Problem{Kind: ProblemStale, Since: h.readUpTo(), LossAt: h.unreadExpiry()})
 	}
 	if h.IsExpiring(now) {
@@ -177,13 +176,10 @@ func (h *Hook) trouble(now ledger.Time) Problem {
 	return p
 }
 
-// staleAfter is how long passes may stay away before that counts against a hook or a receiver.
-func staleAfter(policy ledger.Policy) time.Duration { return max(policy.DownAfter, policy.Grace) }
-
 // readUpTo is how far scheduled passes have read the hook's log.
 func (h *Hook) readUpTo() ledger.Time { return cmp.Or(h.Record.Reading.Coverage.To, h.Record.PassedAt) }
 
-func (h *Hook) isStale(now ledger.Time) bool { return now.Sub(h.readUpTo()) > staleAfter(*h.Policy) }
+func (h *Hook) isStale(now ledger.Time) bool { return now.Sub(h.readUpTo()) > h.Policy.StaleAfter() }
 
 // unreadExpiry is when GitHub starts to drop the part of the log that no pass has read.
 func (h *Hook) unreadExpiry() ledger.Time {

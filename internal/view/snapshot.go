@@ -145,9 +145,12 @@ func (f *Fleet) setAsideRetired() {
 	all := f.Hooks
 	f.Hooks = make([]*Hook, 0, len(all))
 	for _, h := range all {
-		isReplaced := h.Record.Trouble == ledger.Gone && h.Pending+h.Gaps == 0 &&
+		isReplaced := h.Record.Trouble == ledger.Gone &&
 			slices.ContainsFunc(all, func(other *Hook) bool { return other.Record.MakesNeedless(*h.Record) })
-		if isReplaced || f.Chosen.leavesOutAsForgotten(h.Record) {
+		if isReplaced {
+			h.Problems = slices.DeleteFunc(h.Problems, func(p Problem) bool { return p.Kind == ProblemGone })
+		}
+		if isReplaced && h.Pending+h.Gaps == 0 || f.Chosen.leavesOutAsForgotten(h.Record) {
 			h.Problems = nil
 			f.Retired = append(f.Retired, h)
 		} else {
@@ -169,7 +172,7 @@ func (f *Fleet) addReceivers(named []ledger.ReceiverRun, failures map[string]led
 			LastRun:     run.EndedAt,
 			LastSuccess: run.SucceededAt,
 			LastFailed:  run.EndedAt > run.SucceededAt,
-			LastOld:     f.Time.Sub(run.EndedAt) > staleAfter(latestPolicy(hooks)),
+			LastOld:     f.Time.Sub(run.EndedAt) > latestPolicy(hooks).StaleAfter(),
 			WorstFirst:  hooks,
 		}
 		if run.ForgottenAt > 0 {
