@@ -22,9 +22,10 @@ type Alert struct {
 	Repeats   int    `db:"repeats"`
 	SeenAt    Time   `db:"seen_at"`
 	View      string `db:"seen_with"` // its owner: a named receiver, or the filter or scope of the run that last saw it
+	Backlog   int    `db:"backlog"`   // what a hook that is down was owed when it was last seen so
 }
 
-const alertColumns = `subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with`
+const alertColumns = `subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with, backlog`
 
 // ChangeAlerts lets decide replace the firing alerts, and commits them with the messages that tell of the change.
 // Callers take turns, so two passes cannot both fire one alert.
@@ -92,8 +93,8 @@ func writeAlerts(q sqldb.Querier, before, after []Alert) error {
 func insertAlerts(q sqldb.Querier, alerts []Alert) error {
 	for batch := range slices.Chunk(alerts, alertsPerInsert) {
 		err := sqldb.Insert(q, `
-			INSERT INTO hookmend_alerts (subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with)
-			VALUES (:subject, :name, :kind, :incident, :channels, :addresses, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with)`, batch)
+			INSERT INTO hookmend_alerts (`+alertColumns+`)
+			VALUES (:subject, :name, :kind, :incident, :channels, :addresses, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with, :backlog)`, batch)
 		if err != nil {
 			return err
 		}

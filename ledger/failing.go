@@ -18,15 +18,17 @@ func (p Policy) mostlyFailingSince(q sqldb.Querier, hookID int64, owed int, now 
 		BeforePeriod  Time `db:"before_period"`
 		OldestPending Time `db:"oldest_pending"`
 	}
-	periodStart := now.Add(-p.DownAfter)
+	newest := `(SELECT first_at ` + failures + ` ORDER BY first_at DESC LIMIT 1)`
 	failed, err := sqldb.First[landmarks](q, `
-		SELECT COALESCE((SELECT first_at `+failures+` ORDER BY first_at DESC LIMIT 1), 0) AS newest,
+		SELECT COALESCE(`+newest+`, 0) AS newest,
 			COALESCE((SELECT first_at `+failures+` ORDER BY first_at DESC LIMIT 1 OFFSET ?), 0) AS tenth_newest,
-			COALESCE((SELECT first_at `+failures+` AND first_at <= ? ORDER BY first_at DESC LIMIT 1), 0) AS before_period,
+			COALESCE((SELECT first_at `+failures+` AND first_at <= `+newest+` - ? ORDER BY first_at DESC LIMIT 1), 0) AS before_period,
 			COALESCE((SELECT first_at `+failures+` AND state = 'pending' ORDER BY first_at LIMIT 1), 0) AS oldest_pending`,
-		hookID, hookID, fewestForAShare-1, hookID, periodStart, hookID)
+		hookID, hookID, fewestForAShare-1, hookID, hookID, p.DownAfter.Milliseconds(), hookID)
 	from := min(failed.BeforePeriod, failed.TenthNewest)
-	if err != nil || from == 0 || failed.Newest <= periodStart {
+	// A quiet hook's failures are far apart, so a pause counts only once it is as long as the latest growth took.
+	hasStopped := now.Sub(failed.Newest) >= failed.Newest.Sub(from)
+	if err != nil || from == 0 || hasStopped {
 		return 0, err
 	}
 	since := Earliest(failed.OldestPending, from)

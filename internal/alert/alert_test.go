@@ -163,6 +163,7 @@ func TestAChannelThatWasDownHearsInOrder(t *testing.T) {
 		p.Emit(1, fakegithub.Down)
 		p.answer(503, 503)
 		want.Error(p.T, p.run(time.Hour), "alert:webhook: answered 503")
+		p.Wait(time.Second)
 		p.Emit(1, fakegithub.Take)
 		want.Error(p.T, p.run(time.Second), "503")
 		p.answer(429)
@@ -188,7 +189,7 @@ func TestSlackAndPagerDuty(t *testing.T) {
 		p.Hook.Seed(fakegithub.Event{Name: "<!channel>&\x1b[31m"}, 502)
 		p.Must(p.run(time.Hour))
 		p.Emit(1, fakegithub.Take)
-		p.Must(p.run(time.Minute))
+		p.Must(p.run(2 * time.Hour)) // no header can carry that name, so the backlog stays
 
 		slack, pagerDuty := p.take("/webhook/slack"), p.take("/webhook/pagerduty")
 		want.Text(p.T, gjson.Get(slack[0], "text").Str, "1 &lt;!channel&gt;&amp;[31m")

@@ -53,6 +53,7 @@ type condition struct {
 	cause         string        // conditions that share one are one incident
 	since         ledger.Time   // when it began or, for gaps and dead letters, last got worse
 	after         time.Duration // how long it must last before it fires, for a condition whose start the ledger lacks
+	backlog       int           // for Down, the hook's pending deliveries and gaps
 	// mayFire is set if this run, through its own filters, saw the condition too.
 	mayFire bool
 
@@ -88,14 +89,14 @@ func (r *round) addHooks(ctx context.Context, l *ledger.Ledger, run reconciler.R
 	}
 	r.noteRetired(fleet)
 	r.hookOwners = make(map[string]owner, len(fleet.Hooks))
-	r.selected = make(map[string]bool, len(passes))
+	r.selected = make(map[string]*view.Hook, len(passes))
 	for _, h := range fleet.Hooks {
 		r.hookOwners[subjectOf(h.Record)] = ownerOfHook(h)
 		pass := passes[h.Record.ID]
 		if pass == nil || pass.ByHand || h.Receiver != r.receiver.Name {
 			continue
 		}
-		r.selected[subjectOf(h.Record)] = true
+		r.selected[subjectOf(h.Record)] = h
 		for _, p := range h.Problems {
 			if p.HasLasted {
 				r.conditions = append(r.conditions, hookCondition(h, p, newestGaps[h.Record.ID], pass))
@@ -111,6 +112,7 @@ func hookCondition(h *view.Hook, p view.Problem, newestGap ledger.Time, pass *re
 	switch c.kind {
 	case Down:
 		c.since = p.Since
+		c.backlog = h.Pending + h.Gaps
 		c.mayFire = pass.DownSince > 0
 	case Expiring:
 		c.mayFire = pass.Expiring.Count > 0

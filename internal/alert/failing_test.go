@@ -56,3 +56,37 @@ func TestAHookIsNotDownWhileMostDeliveriesGetThrough(t *testing.T) {
 		p.expect(0)
 	})
 }
+
+func TestAQuietHookThatMostlyFailsIsOneIncident(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Sink.Answer(refuseStatuses)
+		for i := range 28 {
+			event := fakegithub.Event{Name: "status"}
+			if i%4 == 3 {
+				event.Name = "issues.opened"
+			}
+			p.Hook.Emit(event)
+			for range 4 {
+				p.Must(p.run(5 * time.Minute))
+				if isBacklogOverTen := i >= 15; isBacklogOverTen {
+					want.Text(p.T, p.problems(), "is down")
+				}
+			}
+		}
+		p.wantStatuses("while the backlog grows", "firing")
+		p.Sink.Always(fakegithub.Take)
+		p.Options.RetryNow = true
+		p.expect(time.Minute, "down resolved")
+	})
+}
+
+func TestADownAlertEndsOnceItsBacklogHasStoppedGrowing(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.Sink.Answer(refuseStatuses)
+		p.Hook.Emit(fakegithub.Event{Name: "status"})
+		p.expect(time.Hour, "down firing")
+		p.Hook.Emit(fakegithub.Event{Name: "issues.opened"})
+		p.expect(time.Hour)
+		p.expect(time.Hour, "down resolved")
+	})
+}

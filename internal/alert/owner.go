@@ -81,7 +81,7 @@ func (r *round) mayChange(a *ledger.Alert) bool {
 		return false
 	}
 	if _, isHook := r.hookOwners[a.Subject]; isHook {
-		return r.selected[a.Subject]
+		return r.selected[a.Subject] != nil
 	}
 	if strings.HasPrefix(a.Subject, scopeSubject) {
 		return storedOwner(a) == r.runOwner

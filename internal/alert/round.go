@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookmend/hookmend/internal/group"
+	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
 	"github.com/hookmend/hookmend/reconciler"
 )
@@ -27,10 +28,10 @@ type round struct {
 	conditions []condition
 	channels   []string
 	now        ledger.Time
-	isServe    bool             // only the conditions of destinations were looked for
-	runOwner   owner            // of the alerts about the run itself
-	hookOwners map[string]owner // of every hook's alerts, by subject
-	selected   map[string]bool  // the subjects of the hooks that are the run's own
+	isServe    bool                  // only the conditions of destinations were looked for
+	runOwner   owner                 // of the alerts about the run itself
+	hookOwners map[string]owner      // of every hook's alerts, by subject
+	selected   map[string]*view.Hook // the hooks that are the run's own, by subject
 
 	addresses          map[string]string // the name of each channel, by the digest of its address
 	isHookRetired      map[string]bool   // by subject
@@ -139,7 +140,8 @@ func (r *round) resolve(before, others []ledger.Alert) {
 			continue
 		}
 		// serve looks every few seconds, and has no flags that could hide a condition, so it need not write that one still holds.
-		if r.conditionOf[keyOf(&a)] != nil && !r.isServe {
+		if c := r.conditionOf[keyOf(&a)]; c != nil && !r.isServe {
+			a.Backlog = c.backlog
 			a.SeenAt = r.now
 			a.View = string(r.ownerOf(a.Subject))
 			a.Addresses = r.storedAddresses()
@@ -168,10 +170,21 @@ func (r *round) sendResolved(incident []ledger.Alert) {
 
 // hasEnded reports whether an alert's cause is gone, and not merely hidden by this run's flags.
 func (r *round) hasEnded(a *ledger.Alert) bool {
-	if r.conditionOf[keyOf(a)] != nil || Kind(a.Kind) == Credential && !r.knowsCredential {
+	if r.conditionOf[keyOf(a)] != nil || r.mayRelapse(a) || Kind(a.Kind) == Credential && !r.knowsCredential {
 		return false
 	}
 	return storedOwner(a) == r.ownerOf(a.Subject) || r.now.Sub(a.SeenAt) >= otherFlagsWaitFor
+}
+
+// mayRelapse reports whether a hook was lately down, and its backlog has not shrunk since. One success does not show that it is mended.
+func (r *round) mayRelapse(a *ledger.Alert) bool {
+	const upForDownAfters = 4
+	h := r.selected[a.Subject]
+	if Kind(a.Kind) != Down || h == nil {
+		return false
+	}
+	hasShrunk := h.Pending == 0 || h.Pending+h.Gaps < a.Backlog
+	return !hasShrunk && r.now.Sub(a.SeenAt) < upForDownAfters*h.Policy.DownAfter
 }
 
 // repeat tells again of incidents that have got worse, and tells a channel that is new of all that are open.
@@ -251,6 +264,7 @@ func (r *round) record(c *condition, like ledger.Alert) *ledger.Alert {
 		Kind:      string(c.kind),
 		Cause:     c.cause,
 		NewsAt:    c.since,
+		Backlog:   c.backlog,
 		View:      string(r.ownerOf(c.subject)),
 		SeenAt:    r.now,
 		Incident:  like.Incident,
