@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// expiryWarning is how long before a token expires somebody is told.
-const expiryWarning = 7 * 24 * time.Hour
+// ExpiryWarning is how long before a token expires somebody is told.
+const ExpiryWarning = 7 * 24 * time.Hour
 
 // TokenExpiry is what GitHub has said of the end of a credential.
 type TokenExpiry struct {
@@ -17,7 +17,7 @@ type TokenExpiry struct {
 
 // IsNear reports whether the token has less than a week left.
 func (e TokenExpiry) IsNear(now time.Time) bool {
-	return !e.At.IsZero() && e.At.Sub(now) < expiryWarning
+	return !e.At.IsZero() && e.At.Sub(now) < ExpiryWarning
 }
 
 // TokenExpiry returns what the calls so far have shown.

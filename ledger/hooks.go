@@ -68,6 +68,8 @@ type Hook struct {
 	ReceiptsUse
 	// URLChangedAt is when the inbox may have stopped getting the hook's deliveries.
 	URLChangedAt Time `db:"url_changed_at"`
+	// TokenExpiresAt is the end of the token that its passes use, or zero if GitHub states none.
+	TokenExpiresAt Time `db:"token_expires_at"`
 	// OutdatedStates counts the changes to the whole hook that its stored states have yet to follow.
 	OutdatedStates int `db:"outdated_states"`
 }
@@ -149,7 +151,7 @@ func (r *Reading) Scan(column any) error { return scanJSON(column, r) }
 
 const hookColumns = `id, api, kind, github_id, name, url, content_type, found_by, policy, reading, read_at, passed_at,
 	trouble, trouble_detail, trouble_since, gone_at, proven_receipts, pruned_before, recovered,
-	receiver, claimed_at, forgotten_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at, outdated_states`
+	receiver, claimed_at, forgotten_at, receipts_source, receipts_used_at, unchecked_success_at, url_changed_at, outdated_states, token_expires_at`
 
 // hookWithFile is what a query of hookmend_hooks selects or returns to fill a Hook.
 const hookWithFile = hookColumns + `,

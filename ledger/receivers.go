@@ -86,6 +86,11 @@ func (l *Ledger) Retire(ctx context.Context, receivers []string, hookIDs []int64
 	return err
 }
 
+// RecordTokenExpiry keeps the end of the token that the passes over some hooks use.
+func (l *Ledger) RecordTokenExpiry(ctx context.Context, hookIDs []int64, expiresAt Time) error {
+	return changeHooks(l.db.Single(ctx), hookIDs, `token_expires_at = ?`, `token_expires_at <> ?`, expiresAt, expiresAt)
+}
+
 // changeHooks sets columns of those of the hooks that meet a condition. args are those of set, and then those of the condition.
 func changeHooks(q sqldb.Querier, hookIDs []int64, set, condition string, args ...any) error {
 	for batch := range slices.Chunk(slices.Sorted(slices.Values(hookIDs)), sqldb.BatchSize) {

@@ -195,7 +195,7 @@ func insertWholeHooks(q sqldb.Querier, hooks []Hook) error {
 		INSERT INTO hookmend_hooks (`+hookColumns+`)
 		VALUES (:id, :api, :kind, :github_id, :name, :url, :content_type, :found_by, :policy, :reading, :read_at, :passed_at,
 			:trouble, :trouble_detail, :trouble_since, :gone_at, :proven_receipts, :pruned_before, :recovered,
-			:receiver, :claimed_at, :forgotten_at, :receipts_source, :receipts_used_at, :unchecked_success_at, :url_changed_at, :outdated_states)`, hooks)
+			:receiver, :claimed_at, :forgotten_at, :receipts_source, :receipts_used_at, :unchecked_success_at, :url_changed_at, :outdated_states, :token_expires_at)`, hooks)
 }
 
 func copyRows[T any](ctx context.Context, s *Scratch, store func(sqldb.Querier, []T) error, query string, args ...any) error {

@@ -178,7 +178,7 @@ func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook,
 	if r.stop.unexplained(pruneErr) != nil {
 		report.Failures = append(report.Failures, Failure{Subject: "prune", Err: pruneErr})
 	}
-	for _, err := range []error{r.clock.err(), r.replayErr} {
+	for _, err := range []error{r.clock.err(), r.replayErr, r.recordTokenExpiry(passes, credentials.TokenExpiry())} {
 		if err != nil {
 			report.Failures = append(report.Failures, Failure{Err: err})
 		}

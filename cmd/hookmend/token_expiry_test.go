@@ -9,7 +9,7 @@ import (
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
 
-func TestDoctorAndTheSummaryWarnOfATokenThatExpiresWithinAWeek(t *testing.T) {
+func TestDoctorTheSummaryAndStatusWarnOfATokenThatExpiresWithinAWeek(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, testdb.SQLite(t))
 	expireIn := func(left time.Duration) {
@@ -22,4 +22,6 @@ func TestDoctorAndTheSummaryWarnOfATokenThatExpiresWithinAWeek(t *testing.T) {
 	expireIn(2 * time.Hour)
 	want.Text(t, s.run("doctor", "--repo", "acme/api"), "warn  credentials  the token expires in")
 	want.Text(t, s.run(reconcileArgs...), "token expires at")
+	want.Text(t, s.run("status"), "A person is needed, because the GitHub token")
+	want.Text(t, s.run("status", "--html", "-"), "A person is needed: the GitHub token")
 }

@@ -28,7 +28,6 @@ func Raise(ctx context.Context, l *ledger.Ledger, channels Channels, options rec
 		return err
 	}
 	r.conditions = append(r.conditions, runFailure(run, r.runOwner, options.DownAfter)...)
-	r.addCredential(run.TokenExpiry)
 	if err := r.addHooks(ctx, l, run); err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/text"
 	"github.com/hookmend/hookmend/internal/view"
 	"github.com/hookmend/hookmend/ledger"
@@ -44,6 +43,7 @@ var kindOfProblem = map[view.ProblemKind]Kind{
 	view.ProblemGaps:            Gap,
 	view.ProblemDeadLetters:     DeadLetters,
 	view.ProblemDestinationDown: DestinationDown,
+	view.ProblemTokenExpiring:   Credential,
 }
 
 // condition is a cause for alarm that holds now: a problem that has lasted, or the failure of this run.
@@ -119,6 +119,10 @@ func hookCondition(h *view.Hook, p view.Problem, newestGap ledger.Time, pass *re
 	case Gap:
 		c.since = newestGap
 		c.mayFire = pass.Gaps() > 0 && newestGap > 0
+	case Credential:
+		c.since = p.TokenExpiresAt
+		c.cause = "a token that expires at " + p.TokenExpiresAt.String()
+		c.mayFire = true
 	default:
 		c.since = h.Record.TroubleSince
 		c.mayFire = true
@@ -203,16 +207,6 @@ func runFailure(run reconciler.Report, runOwner owner, after time.Duration) []co
 	}}
 }
 
-// addCredential adds the condition of a token that is about to expire.
-func (r *round) addCredential(expiry ghapi.TokenExpiry) {
-	r.knowsCredential = expiry.IsKnown
-	if expiry.IsNear(r.now.UTC()) {
-		r.conditions = append(r.conditions, condition{
-			kind: Credential, subject: scopeSubject + string(r.runOwner), name: "the GitHub token", since: ledger.At(expiry.At), mayFire: true,
-		})
-	}
-}
-
 // readDetails gives each condition its details. The hooks share their queries.
 func readDetails(ctx context.Context, l *ledger.Ledger, conditions []*condition, now ledger.Time) error {
 	hooks := map[int64]ledger.Hook{}
@@ -247,6 +241,7 @@ func (c *condition) completeDetails(ctx context.Context, l *ledger.Ledger) (err 
 	case Gap:
 		d.digest = d.standing.Lost
 		d.unlogged, err = describeFacts(ctx, l, c.hook.ID, d.standing.Unlogged.GUIDs)
+	case Credential: // it is about no delivery
 	case DestinationDown:
 		d.digest.Count = c.destination.Depth + c.destination.Dead
 		d.digest.Saved = d.digest.Count

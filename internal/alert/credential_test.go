@@ -36,3 +36,32 @@ func TestAnAppsHourlyTokensRaiseNoAlert(t *testing.T) {
 		p.expect(0)
 	})
 }
+
+func TestATokenThatExpiresIsAProblemEvenWithoutChannels(t *testing.T) {
+	pagingOnEach(t, func(p *pager) {
+		p.channels.WebhookURL = ""
+		p.expireTokensAt("2026-03-10 14:00:00 UTC")
+		p.expect(0)
+		want.Text(p.T, p.problems(), "person", "the GitHub token for acme/api hook 103 expires at 2026-03-10 14:00:00 UTC")
+		p.expireTokensAt("")
+		p.expect(time.Minute)
+		want.Equal(p.T, "problems", p.problems(), "")
+	})
+}
+
+func TestOneTokenIsOneIncidentThatOnlyItsOwnScheduleResolves(t *testing.T) {
+	paging(t, testdb.SQLite(t), func(p *pager) {
+		p.GitHub.AddHook("acme/docs", p.Sink.URL)
+		p.GitHub.AddHook("acme/web", p.Sink.URL)
+		for _, told := range [][]string{{"credential firing"}, nil, nil} {
+			p.become("", "api", "docs")
+			p.expireTokensAt("2026-03-14 12:00:00 UTC")
+			p.expect(3*time.Hour, told...)
+			p.become("", "web")
+			p.expireTokensAt("")
+			p.expect(3 * time.Hour)
+		}
+		p.become("", "api", "docs")
+		p.expect(3*time.Hour, "credential resolved")
+	})
+}

@@ -80,7 +80,7 @@ func namesOf(alerts []ledger.Alert) (names []string) {
 
 func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 	kind := Kind(alerts[0].Kind)
-	ending := map[Kind]string{
+	ending := map[Kind]string{ //nolint:gosec // words about a token, and not one
 		Down:        "no longer down",
 		Unreadable:  "readable and active again, or no longer watched",
 		Expiring:    "nothing pending expires within a day",
@@ -88,7 +88,7 @@ func resolved(alerts []ledger.Alert, receiver reconciler.Receiver) Message {
 		DeadLetters: "no dead letters",
 
 		DestinationDown: "something got through, or nothing is left to send",
-		Credential:      "replaced, or no longer about to expire",
+		Credential:      "the GitHub token is replaced, or no longer about to expire",
 	}[kind]
 	return newMessage(kind, Resolved, alerts[0].Incident, text.Clean("Resolved: "+headline(namesOf(alerts), receiver)+": "+ending))
 }
@@ -166,7 +166,7 @@ func (m Message) problem(first *condition) string {
 	case DestinationDown:
 		return fmt.Sprintf("destination down since %s, with %s not taken", first.since, text.Count(m.Count, "event"))
 	case Credential:
-		return fmt.Sprintf("it expires at %s, and nothing is recovered after that", first.since)
+		return fmt.Sprintf("the GitHub token expires at %s, and nothing is recovered after that", first.since)
 	case Expiring:
 		return deliveries + " will expire within 24 hours"
 	case Gap:
@@ -232,7 +232,7 @@ func (m Message) nextCommand(first *condition, receiver reconciler.Receiver, now
 		return suggest("gaps")
 	case !first.hasHook() && receiver.Name == "":
 		return "hookmend doctor, with the flags of the scheduled run"
-	case !first.hasHook() || m.Kind == Unreadable:
+	case !first.hasHook() || m.Kind == Unreadable || m.Kind == Credential:
 		return suggest("doctor")
 	case m.HookCount > 1:
 		return suggest("status")

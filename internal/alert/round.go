@@ -37,8 +37,6 @@ type round struct {
 	isHookRetired      map[string]bool   // by subject
 	forgottenReceivers []string
 
-	knowsCredential bool // GitHub accepted it in this run. An expired token says nothing of its end
-
 	conditionOf map[key]*condition
 	alerts      []*ledger.Alert
 	alertOf     map[key]*ledger.Alert
@@ -170,7 +168,7 @@ func (r *round) sendResolved(incident []ledger.Alert) {
 
 // hasEnded reports whether an alert's cause is gone, and not merely hidden by this run's flags.
 func (r *round) hasEnded(a *ledger.Alert) bool {
-	if r.conditionOf[keyOf(a)] != nil || r.mayRelapse(a) || Kind(a.Kind) == Credential && !r.knowsCredential {
+	if r.conditionOf[keyOf(a)] != nil || r.mayRelapse(a) {
 		return false
 	}
 	return storedOwner(a) == r.ownerOf(a.Subject) || r.now.Sub(a.SeenAt) >= otherFlagsWaitFor
@@ -334,12 +332,12 @@ func (a urlAlerts) isGathering(now ledger.Time) bool {
 	return a.count >= mostSeparateIncidents && now.Sub(a.latestStart) < gatherFor
 }
 
-// alertsByURL sums up the alerts that still hold. It leaves out unreadable hooks, which are not their receiver's doing.
+// alertsByURL sums up the alerts that still hold. It leaves out unreadable hooks and tokens, which are not their receiver's doing.
 func (r *round) alertsByURL() map[urlKey]urlAlerts {
 	byURL := map[urlKey]urlAlerts{}
 	for _, a := range r.alerts {
 		c := r.conditionOf[keyOf(a)]
-		if c == nil || c.kind == Unreadable || c.hook.URL == "" {
+		if c == nil || c.kind == Unreadable || c.kind == Credential || c.hook.URL == "" {
 			continue
 		}
 		sum := byURL[urlKeyOf(c)]

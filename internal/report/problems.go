@@ -156,6 +156,16 @@ func (w problemWriter) ofHook() ProblemWords {
 			Why:  "Until one does, a failed delivery goes unseen." + w.expiry(unreadDeliveries),
 			Next: "Check that the schedule still selects the hook, and that its runs have the time and the quota to reach it.",
 		}
+	case view.ProblemTokenExpiring:
+		verb := " expires at "
+		if w.TokenExpiresAt <= w.now {
+			verb = " expired at "
+		}
+		return ProblemWords{
+			What: "the GitHub token for " + w.hooks("", "") + verb + w.TokenExpiresAt.String(),
+			Why:  "Without it, passes can neither read the log nor redeliver.",
+			Next: "Replace the token, or use a GitHub App.",
+		}
 	case view.ProblemDisabled:
 		return ProblemWords{
 			What: w.hooks(" is", " are") + " disabled on GitHub",

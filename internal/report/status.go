@@ -50,8 +50,12 @@ func (s Status) Text(p *Page) {
 	}
 	s.destinations(p)
 	for _, problem := range s.Problems {
-		if problem.Kind == view.ProblemLedgerUnwritable || problem.Kind == view.ProblemDiskFilling {
+		switch problem.Kind {
+		case view.ProblemLedgerUnwritable, view.ProblemDiskFilling:
 			p.wrapped("A person is needed, because %s: %s.", WordProblem(problem, s.Time).What, problem.Cause)
+		case view.ProblemTokenExpiring:
+			p.wrapped("A person is needed, because %s.", WordProblem(problem, s.Time).What)
+		default: // the table and the headline show the others
 		}
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -31,6 +32,7 @@ const (
 	ProblemGaps
 	ProblemDeadLetters
 	ProblemDiskFilling
+	ProblemTokenExpiring
 	ProblemDisabled
 	ProblemGone
 	ProblemNoHooks // a receiver has none
@@ -54,6 +56,8 @@ type Problem struct {
 	Since      ledger.Time
 	// LossAt is when GitHub drops the first delivery that this problem keeps back, or zero.
 	LossAt ledger.Time
+	// TokenExpiresAt is set for ProblemTokenExpiring.
+	TokenExpiresAt ledger.Time
 	// Cause is GitHub's status of an attempt, or an error. An error can have several lines, and quote the body of an answer.
 	// A destination's is in its health.
 	Cause string
@@ -111,6 +115,8 @@ var healthOfKind = map[ProblemKind]Health{
 	ProblemStale:       HealthStale,
 	ProblemRunsStopped: HealthStale,
 	ProblemNoHooks:     HealthEmpty,
+
+	ProblemTokenExpiring: HealthOK, // until it has expired, and the hook is unreadable
 }
 
 func healthOf(problems []Problem) Health {
@@ -156,6 +162,9 @@ func (h *Hook) findProblems(now ledger.Time) (problems []Problem) {
 	}
 	if h.Gaps > 0 {
 		add(Problem{Kind: ProblemGaps, Count: h.Gaps, LossAt: h.GapExpiry, HasLasted: true})
+	}
+	if at := h.Record.TokenExpiresAt; at > 0 && at.Sub(now) < ghapi.ExpiryWarning && h.Record.Trouble != ledger.Gone {
+		add(Problem{Kind: ProblemTokenExpiring, TokenExpiresAt: at, HasLasted: true})
 	}
 	return problems
 }
