@@ -23,9 +23,11 @@ type Alert struct {
 	SeenAt    Time   `db:"seen_at"`
 	View      string `db:"seen_with"` // its owner: a named receiver, or the filter or scope of the run that last saw it
 	Backlog   int    `db:"backlog"`   // what a hook that is down was owed when it was last seen so
+	// SeenBeforeAt is the SeenAt before the last, for an alert about a run. The two show how often such runs come.
+	SeenBeforeAt Time `db:"seen_before_at"`
 }
 
-const alertColumns = `subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with, backlog`
+const alertColumns = `subject, name, kind, incident, channels, addresses, cause, started_at, news_at, repeats, seen_at, seen_with, backlog, seen_before_at`
 
 // ChangeAlerts lets decide replace the firing alerts, and commits them with the messages that tell of the change.
 // Callers take turns, so two passes cannot both fire one alert.
@@ -94,7 +96,7 @@ func insertAlerts(q sqldb.Querier, alerts []Alert) error {
 	for batch := range slices.Chunk(alerts, alertsPerInsert) {
 		err := sqldb.Insert(q, `
 			INSERT INTO hookmend_alerts (`+alertColumns+`)
-			VALUES (:subject, :name, :kind, :incident, :channels, :addresses, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with, :backlog)`, batch)
+			VALUES (:subject, :name, :kind, :incident, :channels, :addresses, :cause, :started_at, :news_at, :repeats, :seen_at, :seen_with, :backlog, :seen_before_at)`, batch)
 		if err != nil {
 			return err
 		}

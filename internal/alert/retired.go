@@ -1,12 +1,14 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/group"
 	"github.com/hookmend/hookmend/internal/text"
@@ -79,7 +81,15 @@ func (r *round) isRetired(a *ledger.Alert) bool {
 	if receiver := storedOwner(a).receiver(); receiver != "" {
 		return slices.Contains(r.forgottenReceivers, receiver)
 	}
-	return strings.HasPrefix(a.Subject, scopeSubject) && storedOwner(a) != r.runOwner && r.now.Sub(a.SeenAt) >= otherFlagsWaitFor
+	return strings.HasPrefix(a.Subject, scopeSubject) && storedOwner(a) != r.runOwner && r.now.Sub(a.SeenAt) >= nextRunWithin(a)
+}
+
+// nextRunWithin is how long the runs that an alert is about may stay away before they are taken to have stopped.
+func nextRunWithin(a *ledger.Alert) time.Duration {
+	if a.Incident == "" { // nobody has been told, so waiting does no harm
+		return ledger.DefaultPolicy().Window
+	}
+	return max(otherFlagsWaitFor, 2*a.SeenAt.Sub(cmp.Or(a.SeenBeforeAt, a.SeenAt)))
 }
 
 // resolveRetired ends the alerts about what has been retired, and returns the others.

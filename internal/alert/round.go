@@ -139,6 +139,9 @@ func (r *round) resolve(before, others []ledger.Alert) {
 		}
 		// serve looks every few seconds, and has no flags that could hide a condition, so it need not write that one still holds.
 		if c := r.conditionOf[keyOf(&a)]; c != nil && !r.isServe {
+			if strings.HasPrefix(a.Subject, scopeSubject) {
+				a.SeenBeforeAt = a.SeenAt
+			}
 			a.Backlog = c.backlog
 			a.SeenAt = r.now
 			a.View = string(r.ownerOf(a.Subject))
@@ -256,19 +259,21 @@ func (r *round) start() {
 
 // record keeps an alert for a condition. Its incident, start and channels are those of like.
 func (r *round) record(c *condition, like ledger.Alert) *ledger.Alert {
+	earlier := cmp.Or(r.alertOf[c.key()], &ledger.Alert{})
 	return r.keep(ledger.Alert{
-		Subject:   c.subject,
-		Name:      c.name,
-		Kind:      string(c.kind),
-		Cause:     c.cause,
-		NewsAt:    c.since,
-		Backlog:   c.backlog,
-		View:      string(r.ownerOf(c.subject)),
-		SeenAt:    r.now,
-		Incident:  like.Incident,
-		StartedAt: like.StartedAt,
-		Channels:  like.Channels,
-		Addresses: r.storedAddresses(),
+		Subject:      c.subject,
+		Name:         c.name,
+		Kind:         string(c.kind),
+		Cause:        c.cause,
+		NewsAt:       c.since,
+		Backlog:      c.backlog,
+		View:         string(r.ownerOf(c.subject)),
+		SeenAt:       r.now,
+		SeenBeforeAt: earlier.SeenBeforeAt,
+		Incident:     like.Incident,
+		StartedAt:    like.StartedAt,
+		Channels:     like.Channels,
+		Addresses:    r.storedAddresses(),
 	})
 }
 
