@@ -36,11 +36,11 @@ func Raise(ctx context.Context, l *ledger.Ledger, channels Channels, options rec
 
 // RaiseForServe fires and resolves the alerts about destinations. It leaves named receivers' channels to those receivers.
 // It judges by the ledger alone, so replicas agree even while their settings differ.
-func RaiseForServe(ctx context.Context, l *ledger.Ledger, channels []string, now ledger.Time) error {
-	if len(channels) == 0 {
+func RaiseForServe(ctx context.Context, l *ledger.Ledger, channels Channels, now ledger.Time) error {
+	if len(channels.Names()) == 0 {
 		return nil
 	}
-	r := round{channels: channels, now: now, isServe: true}
+	r := round{channels: channels.Names(), addresses: channels.addresses(), now: now, isServe: true}
 	if err := r.addDestinations(ctx, l); err != nil {
 		return err
 	}

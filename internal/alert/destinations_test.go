@@ -19,7 +19,7 @@ import (
 func (p *pager) expectOfServe(wanted ...string) (last alert.Message) {
 	p.T.Helper()
 	for range 2 {
-		p.Must(alert.RaiseForServe(p.T.Context(), p.Ledger, p.channels.Names(), ledger.Now()))
+		p.Must(alert.RaiseForServe(p.T.Context(), p.Ledger, p.channels, ledger.Now()))
 	}
 	relay := outbox.New(p.Ledger, httpsend.Sender{Transport: p.World}, slog.New(slog.DiscardHandler), p.channels.Destinations())
 	p.Must(relay.Flush(p.T.Context()))

@@ -105,7 +105,7 @@ func (r *round) adopt(own, others []ledger.Alert) {
 			continue
 		}
 		a.View = string(r.ownerOf(a.Subject))
-		a.Channels = ""
+		a.Channels, a.Addresses = "", ""
 		if sharedIncidents[a.Incident] {
 			a.Incident = ""
 		}

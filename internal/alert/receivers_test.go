@@ -117,7 +117,7 @@ func TestAReceiverTellsOnlyOfItsOwnChannelsDeadLetters(t *testing.T) {
 			"INSERT INTO hookmend_outbox (destination, event, state) VALUES ('app', 'push', 'dead'), ('alert:ci:slack', 'alert.down', 'dead')")
 		p.become("ci", "api")
 		want.Equal(p.T, "destination", p.expect(0, "dead_letters firing")[0].Destination, "alert:ci:slack")
-		p.Must(alert.RaiseForServe(p.T.Context(), p.Ledger, []string{"alert:webhook"}, ledger.Now()))
+		p.Must(alert.RaiseForServe(p.T.Context(), p.Ledger, alert.Channels{WebhookURL: p.channels.WebhookURL}, ledger.Now()))
 		p.expect(3 * time.Hour)
 		p.become("", "api")
 		want.Equal(p.T, "destination", p.expect(0, "dead_letters firing")[0].Destination, "app")

@@ -34,9 +34,12 @@ func (c Channels) addresses() map[string]string {
 	return names
 }
 
-// storedAddresses is what an alert keeps of the round's channels.
-func (r *round) storedAddresses() string {
-	return strings.Join(slices.Sorted(maps.Keys(r.addresses)), " ")
+// withAddresses adds the round's addresses to those that an alert keeps.
+// The earlier ones stay, or two processes whose settings differ would tell of it in turn for ever.
+func (r *round) withAddresses(kept string) string {
+	all := slices.AppendSeq(strings.Fields(kept), maps.Keys(r.addresses))
+	slices.Sort(all)
+	return strings.Join(slices.Compact(all), " ")
 }
 
 // ResolveRetired queues the end of the alerts about forgotten hooks and receivers, for those of the channels that were told of them.

@@ -145,8 +145,8 @@ func (r *round) resolve(before, others []ledger.Alert) {
 			a.Backlog = c.backlog
 			a.SeenAt = r.now
 			a.View = string(r.ownerOf(a.Subject))
-			a.Addresses = r.storedAddresses()
 		}
+		a.Addresses = cmp.Or(a.Addresses, r.withAddresses("")) // an earlier release kept none
 		r.keep(a)
 		stillOpen[a.Incident] = true
 	}
@@ -188,7 +188,7 @@ func (r *round) mayRelapse(a *ledger.Alert) bool {
 	return !hasShrunk && r.now.Sub(a.SeenAt) < upForDownAfters*h.Policy.DownAfter
 }
 
-// repeat tells again of incidents that have got worse, and tells a channel that is new of all that are open.
+// repeat tells again of incidents that have got worse, and tells a channel that is new, or has a new address, of all that are open.
 func (r *round) repeat() {
 	for _, incident := range group.By(r.alerts, func(a *ledger.Alert) string { return a.Incident }) {
 		if incident[0].Incident != "" {
@@ -199,10 +199,15 @@ func (r *round) repeat() {
 
 func (r *round) repeatIncident(incident []*ledger.Alert) {
 	told := strings.Fields(incident[0].Channels)
-	untold := slices.DeleteFunc(slices.Clone(r.channels), func(channel string) bool { return slices.Contains(told, channel) })
-	everyone := slices.Concat(told, untold)
+	added := slices.DeleteFunc(slices.Clone(r.channels), func(channel string) bool { return slices.Contains(told, channel) })
+	everyone := slices.Concat(told, added)
 
-	recipients := untold
+	recipients := added
+	for address, channel := range r.addresses {
+		if slices.Contains(told, channel) && !slices.Contains(strings.Fields(incident[0].Addresses), address) {
+			recipients = append(recipients, channel)
+		}
+	}
 	var group []*condition
 	for _, a := range incident {
 		c := r.conditionOf[keyOf(a)]
@@ -223,6 +228,7 @@ func (r *round) repeatIncident(incident []*ledger.Alert) {
 	r.tell(group, incident[0].Incident, recipients)
 	for _, a := range incident {
 		a.Channels = strings.Join(everyone, " ")
+		a.Addresses = r.withAddresses(a.Addresses)
 	}
 }
 
@@ -251,13 +257,13 @@ func (r *round) start() {
 	for _, group := range incidents(fresh) {
 		incident := "hookmend-" + string(group[0].kind) + "-" + strings.ToLower(rand.Text())
 		for _, c := range group {
-			r.record(c, ledger.Alert{Incident: incident, StartedAt: r.now, Channels: strings.Join(r.channels, " ")})
+			r.record(c, ledger.Alert{Incident: incident, StartedAt: r.now, Channels: strings.Join(r.channels, " "), Addresses: r.withAddresses("")})
 		}
 		r.tell(group, incident, r.channels)
 	}
 }
 
-// record keeps an alert for a condition. Its incident, start and channels are those of like.
+// record keeps an alert for a condition. Its incident, start, channels and addresses are those of like.
 func (r *round) record(c *condition, like ledger.Alert) *ledger.Alert {
 	earlier := cmp.Or(r.alertOf[c.key()], &ledger.Alert{})
 	return r.keep(ledger.Alert{
@@ -273,7 +279,7 @@ func (r *round) record(c *condition, like ledger.Alert) *ledger.Alert {
 		Incident:     like.Incident,
 		StartedAt:    like.StartedAt,
 		Channels:     like.Channels,
-		Addresses:    r.storedAddresses(),
+		Addresses:    like.Addresses,
 	})
 }
 

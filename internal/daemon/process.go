@@ -281,7 +281,7 @@ func (p *Process) runMaintenance(ctx context.Context) {
 	p.warnOfStrandedRows(ctx)
 	var prunedAt time.Time
 	for ctx.Err() == nil {
-		err := alert.RaiseForServe(ctx, p.Ledger, p.Serve.Channels.Names(), ledger.Now())
+		err := alert.RaiseForServe(ctx, p.Ledger, p.Serve.Channels, ledger.Now())
 		if time.Since(prunedAt) >= pruneEvery {
 			prunedAt = time.Now()
 			err = errors.Join(err, p.prune(ctx, ledger.Now()))
