@@ -382,3 +382,25 @@ func TestSIGHUPReloadsRunAndLosesNothing(t *testing.T) {
 	want.NoText(t, p.Stderr.String(), "run failed")
 	want.Equal(t, "exit", p.Stop(syscall.SIGTERM), 0)
 }
+
+func TestADestinationsAlertGoesToTheDefaultChannelAndFollowsItsURL(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, testdb.SQLite(t))
+	first, second, app := startConsumer(t), startConsumer(t), s.newSink()
+	app.Always(fakegithub.Reject)
+	settings := func(channel string) string {
+		return fmt.Sprintf("defaults: {alert-webhook-url: %q}\nreceivers: {ci: {repo: acme/api}}\ndestinations: {app: {url: %q, down-after: 1s}}", channel, app.URL)
+	}
+	file := s.writeConfig(settings(first.URL))
+	p, err := s.hookmend.Listening("run", "127.0.0.1:0", "--config", file)
+	want.NoError(t, err)
+	t.Cleanup(p.Kill)
+	s.hooks[0].PointAt(p.URL + inbox.Path)
+	s.hooks[0].Emit(fakegithub.Event{Name: "issues.opened"})
+	told := []string{"destination_down firing"}
+	want.Equal(t, "at the first URL", kindsAndStatuses(first.await(t, 1)), told)
+
+	s.rewrite(file, settings(second.URL))
+	s.hangUp(p, "reloaded")
+	want.Equal(t, "at the second URL", kindsAndStatuses(second.await(t, 1)), told)
+}

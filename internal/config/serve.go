@@ -67,9 +67,12 @@ func (src Sources) Serve(purpose Purpose) (*Serve, error) {
 	s := newServeSettings()
 	serve := s.serve
 	accepts := func(s setting, from level) bool {
+		if from == fromDefaults {
+			return s.role == tellsWatchers // the other defaults are the receivers'
+		}
 		return s.Name != "keep" || from != fromFlag || purpose != ForDoctor // doctor's --keep is reconcile's
 	}
-	if err := src.fill(s.settings, src.file().serve, accepts); err != nil {
+	if err := src.fill(s.settings, slices.Concat(src.file().serve, []section{src.file().defaults}), accepts); err != nil {
 		return nil, err
 	}
 	serve.AdminAddress.Chosen = s.isGiven("admin-listen")

@@ -145,7 +145,7 @@ func (e *examination) addNoChannel() {
 	case e.Serve == nil:
 		e.add("alerts", verdict, "no channel is set", "set HOOKMEND_ALERT_WEBHOOK_URL, HOOKMEND_ALERT_SLACK_URL or HOOKMEND_ALERT_PAGERDUTY_KEY")
 	case len(e.Serve.Destinations) > 0:
-		e.add("alerts", Warning, "serve has no channel, so nobody is told of a destination's trouble", "under serve, set "+keys)
+		e.add("alerts", Warning, "serve has no channel, so nobody is told of a destination's trouble", "under serve or defaults, set "+keys)
 	}
 }
 
