@@ -57,7 +57,7 @@ func (l *Ledger) ReceiverRuns(ctx context.Context) ([]ReceiverRun, error) {
 
 // InheritHooks moves hooks from a receiver to the one that has taken its place. If that leaves it none, it is forgotten.
 func (l *Ledger) InheritHooks(ctx context.Context, from, to string, hookIDs []int64, now Time) error {
-	return l.db.Write(ctx, func(q sqldb.Querier) error {
+	err := l.db.Write(ctx, func(q sqldb.Querier) error {
 		if err := changeHooks(q, hookIDs, `receiver = ?, claimed_at = ?`, `receiver = ?`, to, now, from); err != nil {
 			return err
 		}
@@ -65,10 +65,13 @@ func (l *Ledger) InheritHooks(ctx context.Context, from, to string, hookIDs []in
 			UPDATE hookmend_receivers SET forgotten_at = ? WHERE name = ? AND forgotten_at = 0
 				AND NOT EXISTS (SELECT 1 FROM hookmend_hooks WHERE receiver = ? AND forgotten_at = 0)`, now, from, from)
 	})
+	if err != nil {
+		return err
+	}
+	return l.dropUnsentAlerts(ctx, from)
 }
 
 // Retire marks receivers and hooks as forgotten, and frees the hooks for any receiver. It deletes nothing of their history.
-// The alerts that those receivers left unsent go, since nobody will send them.
 func (l *Ledger) Retire(ctx context.Context, receivers []string, hookIDs []int64, now Time) error {
 	err := l.db.Write(ctx, func(q sqldb.Querier) error {
 		if err := changeHooks(q, hookIDs, `forgotten_at = ?, claimed_at = 0`, `forgotten_at = 0`, now); err != nil || len(receivers) == 0 {
@@ -78,12 +81,17 @@ func (l *Ledger) Retire(ctx context.Context, receivers []string, hookIDs []int64
 	})
 	for _, name := range receivers {
 		if err == nil {
-			err = l.prune(ctx, l.deletingOutboxRows(ctx), `
-				SELECT id FROM hookmend_outbox WHERE destination IN (?) AND state IN ('unsent', 'dead')
-					AND created_at < (SELECT forgotten_at FROM hookmend_receivers WHERE name = ?)`, AlertChannels(name), name)
+			err = l.dropUnsentAlerts(ctx, name)
 		}
 	}
 	return err
+}
+
+// dropUnsentAlerts deletes the messages that a receiver had left unsent when it was forgotten, since nobody will send them.
+func (l *Ledger) dropUnsentAlerts(ctx context.Context, receiver string) error {
+	return l.prune(ctx, l.deletingOutboxRows(ctx), `
+		SELECT id FROM hookmend_outbox WHERE destination IN (?) AND state IN ('unsent', 'dead')
+			AND created_at < (SELECT forgotten_at FROM hookmend_receivers WHERE name = ?)`, AlertChannels(receiver), receiver)
 }
 
 // RecordTokenExpiry keeps the end of the token that the passes over some hooks use.

@@ -383,6 +383,23 @@ func TestSIGHUPReloadsRunAndLosesNothing(t *testing.T) {
 	want.Equal(t, "exit", p.Stop(syscall.SIGTERM), 0)
 }
 
+func TestARenameLeavesNoUnsentAlertBehind(t *testing.T) {
+	eachStage(t, func(s *stage) {
+		const settings = "receivers: {%s: {repo: acme/api, alert-webhook-url: %q}}"
+		broken := s.newSink()
+		broken.Always(fakegithub.Reject)
+		file := s.writeConfig(fmt.Sprintf(settings, "ci", broken.URL))
+		s.goDown(s.hooks[0])
+		want.Equal(s, "exit with an unsent alert", s.start("reconcile", "--config", file).Wait(), 1)
+
+		channel, url := s.newChannel()
+		s.rewrite(file, fmt.Sprintf(settings, "builds", url))
+		s.run("reconcile", "--config", file)
+		want.Equal(s, "alerts", channel.alerts(), []string{"builds down firing"})
+		want.Equal(s, "unsent", s.count("hookmend_outbox WHERE state <> 'sent'"), 0)
+	})
+}
+
 func TestADestinationsAlertGoesToTheDefaultChannelAndFollowsItsURL(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, testdb.SQLite(t))
