@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -83,12 +84,22 @@ func (b Binary) Listening(command, address string, args ...string) (*Process, er
 	for ; err == nil; time.Sleep(5 * time.Millisecond) {
 		if m := listening.FindStringSubmatch(p.Stderr.String()); m != nil {
 			p.URL, p.AdminURL = "http://"+m[1], "http://"+m[2]
+		}
+		if p.AdminURL != "" && p.answers() {
 			return p, nil
-		} else if p.Ended() {
+		}
+		if p.Ended() {
 			err = errors.New(command + " did not start: " + p.Stderr.String())
 		}
 	}
 	return nil, err
+}
+
+// answers reports whether the start is over. A process listens first, then records itself in the ledger, and only then answers.
+func (p *Process) answers() bool {
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Get(p.AdminURL + "/healthz")
+	return err == nil && resp.Body.Close() == nil
 }
 
 // PID is the process's id.
