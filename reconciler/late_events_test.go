@@ -109,6 +109,28 @@ func TestAfterABlindSpellOnlyTheTipIsReplayed(t *testing.T) {
 	}
 }
 
+func TestIfPassesMissedADeletedHooksLastDayOnlyTheTipIsReplayed(t *testing.T) {
+	for _, hasMovedOn := range []bool{true, false} {
+		testworld.Run(t, func(w *world) {
+			last := pushToReadableRef(w, fakegithub.Down, 1)
+			w.Passes(time.Hour, 3*time.Hour, nil)
+			w.Sink.Always(fakegithub.Take)
+			w.Wait(day)
+			if hasMovedOn {
+				last = pushToReadableRef(w, fakegithub.Take, 2)
+			}
+			w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = nil })
+			w.Hook = w.GitHub.AddHook("acme/api", w.Hook.URL)
+			w.Options.Replay = replayTo(w, fakegithub.Secret)
+			for range 3 {
+				w.Try(w.T.Context())
+				w.Wait(time.Hour)
+			}
+			want.Equal(w.T, "arrivals", w.Sink.Stored(), []string{last})
+		})
+	}
+}
+
 func TestADeletedHooksPushWaitsForItsSuccessorsRequestToBeLogged(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		git := fakegithub.NewBranches("acme/api")

@@ -452,6 +452,7 @@ func (p *player) checkTotals(r *playedReceiver, hook ledger.Hook) error {
 		EarliestExpiry: standing.Pending.EarliestExpiry,
 		GapExpiry:      totals[0].GapExpiry, // a survey has no such figure
 		DownSince:      standing.DownSince,
+		SomeGetThrough: standing.SomeGetThrough,
 	}
 	if totals[0] != surveyed {
 		return fmt.Errorf("the totals are %+v, but a survey finds %+v", totals[0], surveyed)

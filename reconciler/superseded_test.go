@@ -409,7 +409,7 @@ func recreateHook(w *world) {
 	w.Pass()
 	w.GitHub.Set(func(*fakegithub.Settings) { w.Hook.Owner.Hooks = nil })
 	w.Hook = w.GitHub.AddHook("acme/api", w.Hook.URL)
-	w.Wait(2 * time.Hour)
+	w.Wait(time.Hour + time.Minute) // until the hook list is read again
 }
 
 func TestAGoneHooksGapIsNotReplayedOverTheOneThatSupersedesIt(t *testing.T) {
