@@ -63,7 +63,7 @@ func (t *transcript) checkRequestsKeepToFlags() error {
 			// A dismissal is of what is owed, and --force also sends what has arrived.
 			mayHaveSettled := slices.ContainsFunc(t.attempts.of(a.event), func(b playedAttempt) bool { return b.run != run && (b.got2xx() || b.wasStored()) })
 			switch {
-			case leavesOut(run, a.event, run.began.Add(-time.Second)):
+			case leavesOut(run, a.event, run.began.Add(-time.Second)) && !t.gotThroughInRange(run, a.event):
 				return fmt.Errorf("%s requested %s, which its flags leave out", run, a.event)
 			case a.event.wasDismissedIn(run) && (!run.has(flagForce) || !mayHaveSettled):
 				return fmt.Errorf("%s requested %s, which was dismissed", run, a.event)
@@ -148,9 +148,22 @@ func leavesOut(run *playedRun, e *playedEvent, now time.Time) bool {
 		return !run.names(e)
 	}
 	wantsOneHour := run.has(flagShortWindow) && !run.outlivesWindow() || run.has(flagMaxAge) || run.has(flagSince)
-	return wantsOneHour && now.Sub(e.at) > time.Hour ||
-		run.has(flagSkipIssues) && e.name == "issues" ||
-		run.has(flagGUID) && !run.names(e)
+	return wantsOneHour && now.Sub(e.at) > time.Hour || filtersOut(run, e)
+}
+
+// filtersOut reports whether a run's flags exclude an event whatever its age.
+func filtersOut(run *playedRun, e *playedEvent) bool {
+	return run.has(flagSkipIssues) && e.name == "issues" || run.has(flagGUID) && !run.names(e)
+}
+
+// gotThroughInRange reports whether --since takes in an older event because it got through in that hour: an earlier backup lacks it too.
+func (t *transcript) gotThroughInRange(run *playedRun, e *playedEvent) bool {
+	if !run.has(flagSince) || run.has(flagForce) || filtersOut(run, e) {
+		return false
+	}
+	return slices.ContainsFunc(slices.Concat(t.attempts.of(e), t.forwards.of(e)), func(a playedAttempt) bool {
+		return a.run != run && a.got2xx() && !a.at.After(run.began) && run.began.Sub(a.at) <= time.Hour+time.Second
+	})
 }
 
 // checkArrivalOrGap holds that every event reaches the receiver or is named in a gap.
