@@ -133,6 +133,23 @@ func TestAReceiptFromBeforeAnOutageDoesNotShowThatTheReceiverIsUp(t *testing.T) 
 	})
 }
 
+func TestAnOldReceiptDoesNotShowThatTheReceiverIsUpAfterTwoForcedRedeliveries(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = 3 * time.Minute })
+		w.Options.ConfirmTimeout = 15 * time.Second // so that neither forced run sees its redelivery logged
+		held := w.Emit(1, fakegithub.Slow)
+		w.Emit(8, fakegithub.Down)
+		w.Wait(10 * time.Minute)
+		for range 2 {
+			w.Try(w.T.Context(), func(o *options) { o.GUIDs, o.Force = held, true })
+		}
+		want.Equal(w.T, "forced requests", w.Hook.Requests(held[0]), 2)
+		w.Wait(10 * time.Minute)
+		want.Equal(w.T, "requests", w.Pass().Requested, 3)
+	})
+}
+
 func TestAReceiptThatIsAheadOfTheLogExhaustsNothing(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Options.ReceiptSource = w.Sink

@@ -323,11 +323,13 @@ func (r rules) judge(f ledger.Finding, has receipt, now ledger.Time) ledger.Deli
 func (r rules) receivedAt(f ledger.Finding) ledger.Time {
 	last, _ := newAnswer(f)
 	isAheadOfLog := f.RequestedAt.Sub(f.LastAt) > time.Second // old rows are stamped in whole seconds
+	knownRedeliveries := f.Redeliveries - len(where(f.Attempts, func(a ledger.Attempt) bool { return a.Redelivery }))
+	awaitedRedelivery := f.Redeliveries == 1 || f.Redeliveries > 1 && knownRedeliveries == 0
 	switch {
-	case isAheadOfLog && (f.Redeliveries > 0 || f.Missing || r.trustReceipts):
+	case isAheadOfLog && (knownRedeliveries > 0 || f.Missing || r.trustReceipts):
 		return f.RequestedAt // a receipt from before that request would have settled it already
-	case f.Redeliveries == 1 && !last.TimedOut:
-		return f.FirstAt // the receipt was waiting for this one redelivery, whatever became of it
+	case awaitedRedelivery && !last.TimedOut:
+		return f.FirstAt // the receipt was only waiting for the log to show a redelivery, whatever became of that
 	}
 	return f.LastAt
 }
