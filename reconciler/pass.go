@@ -167,7 +167,7 @@ func (p *pass) prepare() error {
 		if err := p.keepToReceiversRules(); err != nil {
 			return err
 		}
-	} else if !p.run.options.Narrow() || p.hook.Policy == "" {
+	} else if !p.run.options.Narrow() || p.hook.Policy == "" || p.hook.Receiver != p.atStart.Receiver {
 		policy, _ := json.Marshal(p.rules.Policy) // plain numbers and strings
 		p.hook.Policy = string(policy)
 	}

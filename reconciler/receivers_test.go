@@ -117,6 +117,17 @@ func TestARunWithoutTheFileCanOnlyNarrow(t *testing.T) {
 	})
 }
 
+func TestAReceiverThatTakesAHookInANarrowRunBringsItsOwnFilters(t *testing.T) {
+	testworld.Run(t, func(w *testworld.World) {
+		w.Pass()
+		w.Pass(asReceiver("ci"), since(time.Hour), func(o *reconciler.Options) { o.Filter.SkipEvents = []string{"issues"} })
+		w.Hook.Seed(fakegithub.Event{Name: "issues"}, 502)
+		w.Wait(10 * time.Minute)
+		report := w.Pass()
+		want.Equal(w.T, "requested and skipped without the file", []int{report.Requested, report.Skipped}, []int{0, 1})
+	})
+}
+
 func TestARunByHandRemembersWhatSinceHasRead(t *testing.T) {
 	testworld.Run(t, func(w *testworld.World) {
 		w.Pass(asReceiver("ci"))
