@@ -272,3 +272,34 @@ func TestGitHubIsAskedOnlyForWhatTheInboxLacksOrWithoutADestination(t *testing.T
 		want.Text(w.T, strings.Join(w.Try(w.T.Context()).Notes, "\n"), "give the receiver the key destination")
 	})
 }
+
+func TestAGapThatASuccessHasReopenedIsPendingBeforeThePassSends(t *testing.T) {
+	eachBehindInbox(t, func(w *behindInbox) {
+		w.Options.MaxRedeliveries = 1
+		w.pushes(1, fakegithub.Swallow)
+		w.passAfter(10 * time.Minute)
+		w.Wait(time.Hour)
+		hooks := []ledger.Hook{firstStoredHook(w.World)}
+		before, err := w.Ledger.Totals(w.T.Context(), hooks, ledger.Now())
+		w.Must(err)
+		want.Equal(w.T, "gaps while nothing gets through", before[0].Gaps, 1)
+
+		w.pushes(1, fakegithub.Take)
+		w.Hook.Seed(fakegithub.Event{Name: "issues"}, http.StatusBadGateway)
+		var gaps []int
+		usual := w.Config.Transport
+		w.Config.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+			if r.Method == http.MethodPost {
+				totals, err := w.Ledger.Totals(w.T.Context(), hooks, ledger.Now())
+				if err != nil {
+					return nil, err
+				}
+				gaps = append(gaps, totals[0].Gaps)
+			}
+			return usual.RoundTrip(r)
+		})
+		w.Wait(time.Hour)
+		w.Pass()
+		want.Equal(w.T, "gaps in the ledger at each request", gaps, []int{0})
+	})
+}
