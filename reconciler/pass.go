@@ -233,13 +233,8 @@ func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
 	p.toDestination.renew()
 	switch {
 	case !p.run.options.Force:
-		isFirstPlan := !p.result.planned
 		p.fail(p.plan(ctx))
 		p.fail(p.noteMissingDestination())
-		if isFirstPlan && p.hasLease() && !p.isIdle() {
-			// Sending can take long or end in a crash, and meanwhile status must show what the reading has changed.
-			p.fail(p.storeStates(p.now()))
-		}
 	case p.state == working && p.presence == listed && p.result.read.whole:
 		p.fail(p.forceNamed(ctx))
 	}

@@ -99,7 +99,10 @@ func (r *run) round(ctx context.Context, passes []*pass, shouldYield func() bool
 		p.observe(ctx, shouldYield)
 		if p.isIdle() {
 			p.finish(ctx)
+			return
 		}
+		// Sending can take long or end in a crash, and meanwhile status must show what the reading has changed.
+		p.fail(p.storeStates(p.now()))
 	})
 	r.readDetailsBeside(ctx, passes, func() {
 		r.send(ctx, sendersOf(passes, func(p *pass) *sender { return p.toHook }))
