@@ -147,22 +147,25 @@ func leavesOut(run *playedRun, e *playedEvent, now time.Time) bool {
 	if run.has(flagForce) {
 		return !run.names(e)
 	}
-	wantsOneHour := run.has(flagShortWindow) && !run.outlivesWindow() || run.has(flagMaxAge) || run.has(flagSince)
-	return wantsOneHour && now.Sub(e.at) > time.Hour || filtersOut(run, e)
+	return run.has(flagSince) && now.Sub(e.at) > time.Hour || filtersOut(run, e, now)
 }
 
-// filtersOut reports whether a run's flags exclude an event whatever its age.
-func filtersOut(run *playedRun, e *playedEvent) bool {
-	return run.has(flagSkipIssues) && e.name == "issues" || run.has(flagGUID) && !run.names(e)
+// filtersOut reports whether a run's flags other than --since and --force exclude an event at a time.
+func filtersOut(run *playedRun, e *playedEvent, now time.Time) bool {
+	wantsOneHour := run.has(flagShortWindow) && !run.outlivesWindow() || run.has(flagMaxAge)
+	return wantsOneHour && now.Sub(e.at) > time.Hour ||
+		run.has(flagSkipIssues) && e.name == "issues" ||
+		run.has(flagGUID) && !run.names(e)
 }
 
 // gotThroughInRange reports whether --since takes in an older event because it got through in that hour: an earlier backup lacks it too.
 func (t *transcript) gotThroughInRange(run *playedRun, e *playedEvent) bool {
-	if !run.has(flagSince) || run.has(flagForce) || filtersOut(run, e) {
+	began := run.began.Add(-time.Second)
+	if !run.has(flagSince) || run.has(flagForce) || filtersOut(run, e, began) {
 		return false
 	}
 	return slices.ContainsFunc(slices.Concat(t.attempts.of(e), t.forwards.of(e)), func(a playedAttempt) bool {
-		return a.run != run && a.got2xx() && !a.at.After(run.began) && run.began.Sub(a.at) <= time.Hour+time.Second
+		return a.run != run && a.got2xx() && !a.at.After(run.began) && began.Sub(a.at) <= time.Hour
 	})
 }
 
