@@ -150,6 +150,22 @@ func TestAnOldReceiptDoesNotShowThatTheReceiverIsUpAfterTwoForcedRedeliveries(t 
 	})
 }
 
+func TestAnOldReceiptIsNotCreditedToAForcedRequestThatIsAheadOfTheLog(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.ReceiptSource = w.Sink
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = 3 * time.Minute })
+		held := w.Emit(1, fakegithub.Slow)
+		w.Sink.Always(fakegithub.Down)
+		w.Wait(10 * time.Minute)
+		for range 2 { // the second run sees the first redelivery logged, and not its own
+			w.Try(w.T.Context(), forceAtMost(1, held...))
+		}
+		entry, _ := explain(w, held[0])
+		want.Equal(w.T, "requests, and logged redeliveries", []int{entry.Requests, entry.Redeliveries}, []int{2, 1})
+		want.Equal(w.T, "settled at", entry.SettledAt, entry.FirstAt)
+	})
+}
+
 func TestAReceiptThatIsAheadOfTheLogExhaustsNothing(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Options.ReceiptSource = w.Sink
