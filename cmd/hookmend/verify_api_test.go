@@ -153,6 +153,21 @@ func TestVerifyAPIReadsAnOrganizationsHookAndAnApps(t *testing.T) {
 	})
 }
 
+// An ETag holds only for the token that got it, and an App's JWT changes every second.
+func TestVerifyAPIDoesNotJudgeTheLogByOneETagThatWasNotHonoured(t *testing.T) {
+	t.Parallel()
+	s := newVerifyStage(t)
+	var wasIgnored atomic.Bool
+	s.setFault(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if r.Header.Get("If-None-Match") != "" && wasIgnored.CompareAndSwap(false, true) {
+			r.Header.Del("If-None-Match")
+		}
+		return false
+	})
+	want.Equal(t, "what does not hold, or was not observed", s.verdicts(0, "--repo", "acme/api"), nil)
+	want.Equal(t, "an ETag was ignored", wasIgnored.Load(), true)
+}
+
 func TestVerifyAPINeedsExactlyOneHook(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, testdb.SQLite(t))

@@ -220,7 +220,7 @@ func (r *reader) checkPayloads(ctx context.Context, log hookLog) observation {
 	return doesNotHold("none of the %d oldest rows in the window has both", rowsTried)
 }
 
-// rounds is how often a comparison is tried, since a new delivery or another user of the credential can spoil one.
+// rounds is how often a comparison is tried, since a new delivery, a new token or another user of the credential can spoil one.
 const rounds = 3
 
 func (r *reader) checkNotModified(ctx context.Context) observation {
@@ -228,6 +228,7 @@ func (r *reader) checkNotModified(ctx context.Context) observation {
 	if err != nil {
 		return hinderedBy(err)
 	}
+	answeredInFull := 0
 	for range rounds {
 		if before.ETag == "" {
 			return doesNotHold("the first page came with no ETag")
@@ -239,11 +240,14 @@ func (r *reader) checkNotModified(ctx context.Context) observation {
 		case after.Unchanged:
 			return holds("the first page, asked for again, answered 304")
 		case slices.EqualFunc(before.Attempts, after.Attempts, isSameRow):
-			return doesNotHold("the first page, asked for again, answered 200 with the same rows")
+			answeredInFull++
 		}
 		before = after
 	}
-	return notObserved("the log changed between every two reads; try a quieter hook")
+	if answeredInFull == rounds {
+		return doesNotHold("the first page, asked for again, answered 200 with the same rows, %d times over", rounds)
+	}
+	return notObserved("the log changed between reads; try a quieter hook")
 }
 
 func isSameRow(a, b ghapi.Attempt) bool { return a.ID == b.ID && a.Code == b.Code }
