@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ const (
 	longestRead = 25 * time.Second
 	// answerTime is how long the inbox, beyond that wait, or GitHub may take to answer.
 	answerTime = 30 * time.Second
+	// leastFirstAnswerTime is how long the inbox may take for its first answer, however short the timeout.
+	leastFirstAnswerTime = 5 * time.Second
 
 	inboxRetry = time.Second
 	// firstGitHubRetry doubles with each further try, up to Waiter.Poll.
@@ -100,15 +103,16 @@ var errTimeout = errors.New("the timeout was reached")
 
 // Wait looks at the latest state, and then follows events until the goal has ended. At the timeout it returns a pending result.
 func (w Waiter) Wait(ctx context.Context, goal Goal) (Result, error) {
-	if w.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, w.Timeout, errTimeout)
-		defer cancel()
-	}
-	run := &waiting{Waiter: w, goal: goal, state: NewState(goal, w.GitHub != nil, ledger.Now()), changedAt: time.Now()}
-	first, err := run.read(ctx, 0)
+	start := time.Now()
+	run := &waiting{Waiter: w, goal: goal, state: NewState(goal, w.GitHub != nil, ledger.Now()), changedAt: start}
+	first, err := run.read(ctx, 0, w.firstAnswerTime())
 	if err != nil {
 		return Result{}, err
+	}
+	if w.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(w.Timeout), errTimeout)
+		defer cancel()
 	}
 	run.warnOfUnseenEvents(first.Received)
 	run.judge()
@@ -234,9 +238,17 @@ func (w *waiting) ask(ctx context.Context) error {
 	return nil
 }
 
+// firstAnswerTime may outlast a short timeout, because without a first page there is no state and no cursor to report.
+func (w Waiter) firstAnswerTime() time.Duration {
+	if w.Timeout == 0 {
+		return answerTime
+	}
+	return min(max(w.Timeout, leastFirstAnswerTime), answerTime)
+}
+
 // follow is read for an inbox that has answered before. It returns an error only if the inbox refuses, or ctx has ended.
 func (w *waiting) follow(ctx context.Context, wait time.Duration) error {
-	_, err := w.read(ctx, wait)
+	_, err := w.read(ctx, wait, answerTime)
 	if err == nil || IsRefused(err) || ctx.Err() != nil {
 		w.inboxIsDown = false
 		return err
@@ -249,7 +261,8 @@ func (w *waiting) follow(ctx context.Context, wait time.Duration) error {
 }
 
 // read adds the inbox's next page to the state. For a new topic, that is its latest state.
-func (w *waiting) read(ctx context.Context, wait time.Duration) (Page, error) {
+// The inbox waits for an event for up to wait, and then has timeToAnswer more.
+func (w *waiting) read(ctx context.Context, wait, timeToAnswer time.Duration) (Page, error) {
 	query := Query{Topic: w.state.Topic(), After: w.cursor, Wait: wait, TextAfter: w.state.startCursor, TextSince: w.goal.Since}
 	if query.Topic != w.topic {
 		query.After = 0
@@ -258,11 +271,12 @@ func (w *waiting) read(ctx context.Context, wait time.Duration) (Page, error) {
 	if !w.state.hasPage && !w.goal.reachesBack() {
 		query.TextAfter = noText
 	}
-	ctx, cancel := context.WithTimeout(ctx, query.Wait+answerTime)
+	limit := query.Wait + timeToAnswer
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the inbox did not answer within %s", text.Span(limit)))
 	defer cancel()
 	page, err := w.Inbox.State(ctx, query)
 	if err != nil {
-		return page, err
+		return page, cmp.Or(context.Cause(ctx), err)
 	}
 	w.topic = query.Topic
 	w.cursor = page.Cursor

@@ -153,3 +153,45 @@ func TestWhenAWaitEndsAndHowOftenItAsksGitHub(t *testing.T) {
 		want.Text(t, strings.Join(c.world.warnings, "\n"), c.warning)
 	}
 }
+
+// slowInbox takes a fixed time for each answer.
+type slowInbox struct {
+	delay  time.Duration
+	events events
+}
+
+func (in slowInbox) State(ctx context.Context, query wait.Query) (wait.Page, error) {
+	if err := pause.For(ctx, in.delay); err != nil {
+		return wait.Page{}, err
+	}
+	return pageOf(query.Topic, query.After, in.events[query.After:]), nil
+}
+
+func TestAShortTimeoutStillLooksOnce(t *testing.T) {
+	comments := wait.Goal{Form: wait.ForComment, Topic: wait.Topic{Conversation: 7}}
+	inbox := slowInbox{delay: time.Second, events: events{comment(1, "created", "ann", "an old one")}}
+	result, took, err := waitOn(t, inbox, comments, time.Millisecond)
+	want.NoError(t, err)
+	want.Equal(t, "the outcome", result.Outcome, wait.Pending)
+	want.Equal(t, "the cursor, which is past the old comment", *result.Cursor, 1)
+	want.Equal(t, "the time taken", took, time.Second)
+}
+
+func TestAnInboxThatNeverAnswersIsNamed(t *testing.T) {
+	limits := map[time.Duration]time.Duration{time.Millisecond: 5 * time.Second, 8 * time.Second: 8 * time.Second, time.Hour: 30 * time.Second, 0: 30 * time.Second}
+	for timeout, limit := range limits {
+		_, took, err := waitOn(t, slowInbox{delay: 2 * time.Hour}, theRun, timeout)
+		want.Error(t, err, "the inbox did not answer within "+limit.String())
+		want.Equal(t, "the time taken with a timeout of "+timeout.String(), took, limit)
+	}
+}
+
+func waitOn(t *testing.T, inbox slowInbox, goal wait.Goal, timeout time.Duration) (result wait.Result, took time.Duration, err error) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		waiter := wait.Waiter{Inbox: inbox, Timeout: timeout, Show: func(wait.Result) {}, Warn: func(string) {}}
+		result, err = waiter.Wait(t.Context(), goal)
+		took = time.Since(start)
+	})
+	return result, took, err
+}
