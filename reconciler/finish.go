@@ -74,7 +74,7 @@ func (p *pass) report() HookReport {
 		Reached: result.read.reached, Whole: result.read.whole, Read: result.read.covered, Listed: result.read.listed,
 		HeldElsewhere: result.heldElsewhere, Receipts: receipts.name, ReceiptsFrom: receipts.from, UsualReceipts: receipts.unseenUsual,
 		Requested: result.requested, Refused: result.refused, Refusal: result.lastRefusal,
-		Unconfirmed: len(p.toHook.watch.outstanding), NoAnswer: result.lastNoAnswer,
+		Unconfirmed: len(p.toHook.followUp.outstanding), NoAnswer: result.lastNoAnswer,
 		Probing:   result.heldBack && result.refused < result.requested,
 		Recovered: result.recovered, Rescued: result.saved, Failures: result.recoveredCauses,
 		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: result.forwarded,

@@ -120,10 +120,10 @@ func (r *run) newPass(found Found, presence presence) *pass {
 		sightings: newSightings(found.Hook, options),
 	}
 	p.role, p.refusal = r.roleFor(found.Hook, presence)
-	p.toHook = &sender{pass: p, queue: newQueue(options.NewestFirst), watch: newWatch(options.ConfirmTimeout, lookEvery), readOutcomes: p.readLogHead}
+	p.toHook = &sender{pass: p, queue: newQueue(options.NewestFirst), followUp: newFollowUp(options.ConfirmTimeout, lookEvery), readOutcomes: p.readLogHead}
 	p.toDestination = &sender{
-		pass: p, queue: newQueue(false), watch: newWatch(options.ConfirmTimeout, lookAtReceiptsEvery),
-		readOutcomes: func(context.Context) error { return p.lookForReceipts(&p.toDestination.watch, time.Now()) },
+		pass: p, queue: newQueue(false), followUp: newFollowUp(options.ConfirmTimeout, lookAtReceiptsEvery),
+		readOutcomes: func(context.Context) error { return p.lookForReceipts(&p.toDestination.followUp, time.Now()) },
 		probeSpacing: options.ConfirmTimeout / probeAllowance,
 	}
 	return p
@@ -220,7 +220,7 @@ func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
 	case !p.result.read.reached && p.wasReadElsewhere():
 		p.result.read = readResult{reached: true, whole: true}
 		p.rules.Horizon = 0
-		p.toHook.watch.lookedAt = p.run.began
+		p.toHook.followUp.lookedAt = p.run.began
 	default:
 		p.readLog(ctx, shouldYield)
 	}

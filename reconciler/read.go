@@ -28,7 +28,7 @@ func (p *pass) readLog(ctx context.Context, shouldYield func() bool) {
 		p.result.read = read
 		p.rules.Horizon = read.horizon
 		p.rules.Coverage = p.hook.Reading.Coverage
-		p.toHook.watch.lookedAt = began
+		p.toHook.followUp.lookedAt = began
 	}
 	if err == nil && read.whole {
 		err = p.rereadWindow(ctx, shouldYield)

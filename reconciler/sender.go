@@ -14,7 +14,7 @@ import (
 )
 
 // This file is the one sender. A queue says what is due, a gate how much of it may go, and a route (routes.go) takes it there.
-// A watch then waits for the outcomes, which open the gate further.
+// A follow-up then waits for the outcomes, which open the gate further.
 
 const (
 	// lookEvery is the longest that a pass sends or waits without a look at the head of the log.
@@ -30,17 +30,17 @@ const (
 // sender is a pass's sending to one place. A pass has one for the hook's own URL, and one for the destination behind the inbox,
 // since either can be down while the other is up.
 type sender struct {
-	pass  *pass
-	queue queue
-	gate  gate
-	watch watch
+	pass     *pass
+	queue    queue
+	gate     gate
+	followUp followUp
 	// readOutcomes looks for what has become of the tries.
 	readOutcomes func(context.Context) error
 	// probeSpacing is set where a failure leaves no trace. Probes then go this far apart.
 	probeSpacing time.Duration
 }
 
-// send works on senders whose hooks share a credential, until none has anything to send or to watch for.
+// send works on senders whose hooks share a credential, until none has anything to send or to follow up.
 // It asks GitHub for one redelivery at a time, as GitHub advises, and always for the one that expires first.
 func (r *run) send(ctx context.Context, senders []*sender) {
 	for !r.stop.explains(ctx.Err()) {
@@ -55,12 +55,12 @@ func (r *run) send(ctx context.Context, senders []*sender) {
 			s.pass.fail(s.sendNext(ctx))
 			continue
 		}
-		watchers := where(senders, (*sender).isWatching)
-		if len(watchers) == 0 {
+		following := where(senders, (*sender).isFollowingUp)
+		if len(following) == 0 {
 			return
 		}
-		soonest := slices.MinFunc(watchers, func(a, b *sender) int { return a.watch.nextLook.Compare(b.watch.nextLook) })
-		_ = pause.For(ctx, time.Until(soonest.watch.nextLook)) // the loop's condition sees the end of the run
+		soonest := slices.MinFunc(following, func(a, b *sender) int { return a.followUp.nextLook.Compare(b.followUp.nextLook) })
+		_ = pause.For(ctx, time.Until(soonest.followUp.nextLook)) // the loop's condition sees the end of the run
 	}
 }
 
@@ -76,9 +76,9 @@ func (s *sender) canSend() bool {
 
 func (s *sender) awaitsProbe() bool {
 	if s.probeSpacing > 0 {
-		return time.Since(s.watch.sentAt) < s.probeSpacing
+		return time.Since(s.followUp.sentAt) < s.probeSpacing
 	}
-	return s.watch.isWaiting() && !s.gate.gaveUpWaiting
+	return s.followUp.isWaiting() && !s.gate.gaveUpWaiting
 }
 
 func (s *sender) canSendWithoutGitHub() bool {
@@ -89,11 +89,13 @@ func (s *sender) canSendWithoutGitHub() bool {
 	return next.route != redeliver
 }
 
-func (s *sender) isWatching() bool {
-	return s.pass.state == working && !s.canSend() && s.watch.isWaiting()
+func (s *sender) isFollowingUp() bool {
+	return s.pass.state == working && !s.canSend() && s.followUp.isWaiting()
 }
 
-func (s *sender) isDueForLook() bool { return s.isWatching() && !s.watch.nextLook.After(time.Now()) }
+func (s *sender) isDueForLook() bool {
+	return s.isFollowingUp() && !s.followUp.nextLook.After(time.Now())
+}
 
 func (s *sender) choose() (candidate, bool) { return s.gate.choose(&s.queue, s.pass.now()) }
 
@@ -135,7 +137,7 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 			return err
 		}
 	}
-	switch isTimeToLook := next.route == redeliver && time.Since(s.watch.lookedAt) >= lookEvery; {
+	switch isTimeToLook := next.route == redeliver && time.Since(s.followUp.lookedAt) >= lookEvery; {
 	case couldUndoWork && p.presence == gone:
 		return p.lookAtSuccessors(ctx, next.Delivery)
 	case !couldUndoWork && !isTimeToLook:
@@ -170,7 +172,7 @@ func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	s.queue.noteRequest(next.ID)
 	s.gate.noteTry(t)
 	if t.isUnknown() {
-		s.watch.expect(t)
+		s.followUp.expect(t)
 	}
 	if err != nil || t.route != post {
 		return err
@@ -226,8 +228,8 @@ func (s *sender) renew() (changed bool) {
 
 // readLogHead reads the head of the log, and learns the outcomes of our redeliveries.
 func (p *pass) readLogHead(ctx context.Context) error {
-	began, watch := time.Now(), &p.toHook.watch
-	err := p.readHead(ctx, watch.lookBack(p.rules.Grace), func(attempts []ghapi.Attempt) error {
+	began, followUp := time.Now(), &p.toHook.followUp
+	err := p.readHead(ctx, followUp.lookBack(p.rules.Grace), func(attempts []ghapi.Attempt) error {
 		added, err := p.storePage(attempts)
 		p.result.read.listed += added
 		return err
@@ -235,13 +237,13 @@ func (p *pass) readLogHead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.lookForReceipts(watch, began)
+	return p.lookForReceipts(followUp, began)
 }
 
 // lookForReceipts ends a look that began at a time. It judges the awaited deliveries again, since their receipts may have come.
-func (p *pass) lookForReceipts(w *watch, began time.Time) error {
-	w.noteLook(began)
-	for guids := range slices.Chunk(slices.Sorted(maps.Keys(w.outstanding)), drainAllowance) {
+func (p *pass) lookForReceipts(f *followUp, began time.Time) error {
+	f.noteLook(began)
+	for guids := range slices.Chunk(slices.Sorted(maps.Keys(f.outstanding)), drainAllowance) {
 		deliveries, err := p.ledger.HookDeliveries(p.ctx, p.hook.ID, guids)
 		if err != nil {
 			return err
@@ -295,7 +297,7 @@ func (p *pass) gotThrough(n news) bool {
 
 // noteOutcome takes news from the log of a delivery that may have been requested.
 func (s *sender) noteOutcome(n news, through bool) {
-	t := s.watch.outstanding[n.GUID]
+	t := s.followUp.outstanding[n.GUID]
 	if t == nil {
 		return
 	}
@@ -313,7 +315,7 @@ func (s *sender) noteOutcome(n news, through bool) {
 	default:
 		t.outcome = failed
 	}
-	delete(s.watch.outstanding, n.GUID)
+	delete(s.followUp.outstanding, n.GUID)
 }
 
 // noteReceipt takes the receipt of a delivery that was forwarded again. Those that went before it are not waited for any longer.
@@ -321,15 +323,15 @@ func (s *sender) noteReceipt(guid string) {
 	s.gate.sawSuccess = true
 	i := slices.IndexFunc(s.gate.unproven, func(t *try) bool { return t.GUID == guid })
 	for _, t := range s.gate.unproven[:i+1] {
-		delete(s.watch.outstanding, t.GUID)
+		delete(s.followUp.outstanding, t.GUID)
 	}
 	if i >= 0 {
 		s.gate.unproven[i].outcome = gotThrough
 	}
 }
 
-// watch is a sender's wait for the outcomes of its tries.
-type watch struct {
+// followUp is a sender's wait for the outcomes of its tries.
+type followUp struct {
 	timeout, longestPause time.Duration
 	outstanding           map[string]*try // by GUID
 	sentAt, lookedAt      time.Time
@@ -339,38 +341,38 @@ type watch struct {
 	pause         time.Duration
 }
 
-func newWatch(timeout, longestPause time.Duration) watch {
-	return watch{timeout: timeout, longestPause: longestPause, outstanding: map[string]*try{}}
+func newFollowUp(timeout, longestPause time.Duration) followUp {
+	return followUp{timeout: timeout, longestPause: longestPause, outstanding: map[string]*try{}}
 }
 
 // expect starts the wait for a try's outcome.
-func (w *watch) expect(t *try) {
-	w.outstanding[t.GUID] = t
-	w.sentSinceLook = true
-	w.sentAt = time.Now()
-	w.nextLook = w.sentAt
-	w.pause = firstPause
+func (f *followUp) expect(t *try) {
+	f.outstanding[t.GUID] = t
+	f.sentSinceLook = true
+	f.sentAt = time.Now()
+	f.nextLook = f.sentAt
+	f.pause = firstPause
 }
 
-func (w *watch) giveUpAt() time.Time { return w.sentAt.Add(w.timeout) }
+func (f *followUp) giveUpAt() time.Time { return f.sentAt.Add(f.timeout) }
 
 // isWaiting reports whether an outcome is unknown and still worth another look.
-func (w *watch) isWaiting() bool {
-	return len(w.outstanding) > 0 && (w.sentSinceLook || w.lookedAt.Before(w.giveUpAt()))
+func (f *followUp) isWaiting() bool {
+	return len(f.outstanding) > 0 && (f.sentSinceLook || f.lookedAt.Before(f.giveUpAt()))
 }
 
 // noteLook records a look that began at a time, and sets the next.
-func (w *watch) noteLook(began time.Time) {
-	w.lookedAt = began
-	w.sentSinceLook = false
-	w.nextLook = time.Now().Add(min(w.pause, time.Until(w.giveUpAt())))
-	w.pause = min(2*w.pause, w.longestPause)
+func (f *followUp) noteLook(began time.Time) {
+	f.lookedAt = began
+	f.sentSinceLook = false
+	f.nextLook = time.Now().Add(min(f.pause, time.Until(f.giveUpAt())))
+	f.pause = min(2*f.pause, f.longestPause)
 }
 
 // lookBack is how far back a look must read: to the last look, or to the oldest try whose attempt may yet appear below that.
-func (w *watch) lookBack(grace time.Duration) time.Duration {
-	back := time.Since(w.lookedAt)
-	for _, t := range w.outstanding {
+func (f *followUp) lookBack(grace time.Duration) time.Duration {
+	back := time.Since(f.lookedAt)
+	for _, t := range f.outstanding {
 		back = max(back, min(time.Since(t.sentAt), grace))
 	}
 	return back

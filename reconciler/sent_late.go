@@ -98,7 +98,7 @@ func (s *lateSearch) judge(ctx context.Context, d ledger.Delivery, arrived []led
 	if hasArrived {
 		d = arrived[place]
 	}
-	_, mayYetArrive := s.toHook.watch.outstanding[d.GUID]
+	_, mayYetArrive := s.toHook.followUp.outstanding[d.GUID]
 	if !hasArrived && !mayYetArrive && !s.run.options.DryRun {
 		return nil
 	}

@@ -120,7 +120,7 @@ func (w *withholding) noteNews(n news) {
 // underWay returns the deliveries that may be arriving.
 func (p *pass) underWay() []ledger.Delivery {
 	deliveries := slices.Collect(maps.Values(p.stale.awaited))
-	for _, t := range p.toHook.watch.outstanding {
+	for _, t := range p.toHook.followUp.outstanding {
 		deliveries = append(deliveries, t.Delivery)
 	}
 	for _, successor := range p.stale.successors {
