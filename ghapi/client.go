@@ -115,6 +115,9 @@ type Usage struct {
 	Low bool
 }
 
+// HourlyQuota is Limit, or AssumedQuota.
+func (u Usage) HourlyQuota() int { return cmp.Or(u.Limit, AssumedQuota) }
+
 // Usage returns the Client's usage so far.
 func (c *Client) Usage() Usage { return c.transport.pacer.usage() }
 

@@ -97,6 +97,11 @@ func (c *Client) AwaitSpareTurn(ctx context.Context) error {
 	return c.transport.pacer.await(ctx, spareTurn, func(time.Time) {})
 }
 
+// AwaitWatchedTurn is AwaitSpareTurn for a time when nothing is being redelivered, but a look may start that at any moment.
+func (c *Client) AwaitWatchedTurn(ctx context.Context) error {
+	return c.transport.pacer.await(ctx, watchedTurn, func(time.Time) {})
+}
+
 // Redeliver asks GitHub, once, to send an attempt's delivery again. The error wraps ErrNotSent
 // if nothing happened, and is an *Error below 500 if GitHub refused. After any other, it may have been sent.
 // again is set when a short rate limit got in the way: AwaitTurn waits that out.
@@ -117,8 +122,8 @@ func (c *Client) Redeliver(ctx context.Context, hook Hook, attemptID int64) (aga
 	return false, c.explain(github.CheckResponse(resp), hook.Owner.Permission(true))
 }
 
-// maxSmallAnswer is the most that SmallPayload reads. Nearly every webhook is far smaller.
-const maxSmallAnswer = 1 << 20
+// MaxSmallAnswer is the most that SmallPayload reads. Nearly every webhook is far smaller.
+const MaxSmallAnswer = 1 << 20
 
 // ErrLargePayload is SmallPayload's error for a payload that it will not read.
 var ErrLargePayload = errors.New("the payload is large")

@@ -32,6 +32,7 @@ type limits struct {
 	mu          sync.Mutex
 	minute      lastMinute
 	nextRequest time.Time
+	nextLook    time.Time
 	heldUntil   time.Time // by a limit that GitHub has announced
 	uncounted   int
 }
@@ -76,6 +77,9 @@ type need struct {
 
 // spareTurn leaves half of each minute free, which is more than requests at the default rate take with their looks at the log.
 var spareTurn = need{points: pointsPerMinute / 2, responseTime: responseTimePerMinute / 2}
+
+// watchedTurn leaves a quarter free, which is enough for the looks, and for a recovery to start at once.
+var watchedTurn = need{points: pointsPerMinute / 4, responseTime: responseTimePerMinute / 4}
 
 // admit waits until a call may go, and counts it. The caller must then call observe.
 func (p *pacer) admit(ctx context.Context, method string, redelivery bool) error {

@@ -158,8 +158,8 @@ func readBody(req *http.Request, resp *http.Response) ([]byte, error) {
 	if !wantsSmallAnswer(req) {
 		return io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxAnswer))
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxSmallAnswer+1))
-	if len(body) > maxSmallAnswer {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, MaxSmallAnswer+1))
+	if len(body) > MaxSmallAnswer {
 		return nil, ErrLargePayload
 	}
 	return body, err

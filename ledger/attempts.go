@@ -8,12 +8,13 @@ import (
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
-// Attempt is one row of GitHub's log.
+// Attempt is one row of GitHub's log, or the receiver's answer to a direct request.
 type Attempt struct {
 	DeliveryID int64  `db:"delivery_id" json:"-"`
 	ID         int64  `db:"id" json:"id,string"`
 	At         Time   `db:"at" json:"at"`
 	Redelivery bool   `db:"redelivery" json:"redelivery"`
+	Direct     bool   `db:"direct" json:"direct,omitempty"`
 	Code       int    `db:"code" json:"status_code"`
 	Status     string `db:"status" json:"status"`
 	// SettledBefore is when the hook had last settled a delivery as this attempt was made. It is worked out, not stored.

@@ -121,6 +121,12 @@ func (r Rules) LastSuccess() Time {
 	return max(r.progress.LastSettled, r.progress.UncheckedSuccess, r.SeenSuccess)
 }
 
+// WaitsForReceiver reports whether a delivery is owed, and nothing has got through since it last failed.
+func (r Rules) WaitsForReceiver(e Entry) bool {
+	backsOff := e.State == VerdictWaiting && (e.Wait.Kind == AfterFailure || e.Wait.Kind == AfterTimeouts)
+	return (e.State == VerdictDue || backsOff) && e.LastAt >= r.LastSuccess()
+}
+
 func (r Rules) decide(d Delivery, found evidence, now Time) Entry {
 	return r.withDecision(Entry{
 		Delivery:  d,

@@ -38,7 +38,7 @@ type Tries struct {
 	OwnFailures int
 	Wait        Wait
 
-	LastAnswer answer.Answer
+	FirstAnswer, LastAnswer answer.Answer
 	// AnswerChangedAt is when its answer last differed from the one before, or zero.
 	AnswerChangedAt   Time
 	FirstRedeliveryAt Time
@@ -53,7 +53,9 @@ func (r Rules) readHistory(d Delivery, stored History, now Time) Tries {
 	)
 	for i, a := range stored.Attempts {
 		got := answer.FromLog(a.Code, a.Status)
-		if i > 0 && got != h.LastAnswer {
+		if i == 0 {
+			h.FirstAnswer = got
+		} else if got != h.LastAnswer {
 			h.AnswerChangedAt = a.At
 		}
 		h.LastAnswer = got
@@ -94,7 +96,7 @@ func (r Rules) readHistory(d Delivery, stored History, now Time) Tries {
 // recoveryWentOnAfter reports whether older deliveries were still being recovered after an attempt failed.
 // The receiver had then died halfway through a recovery, so the failure says nothing about this delivery.
 func (r Rules) recoveryWentOnAfter(d Delivery, a Attempt) bool {
-	return !r.progress.hasPassed(d) && a.At < r.progress.FrontSettledAt
+	return !r.progress.hasPassed(d) && a.At < r.progress.frontFor(d).SettledAt
 }
 
 // requestedByUs reports whether the redelivery that followed n others answers a request of ours.
@@ -124,8 +126,12 @@ func (r Rules) waitAfterUnloggedRequest(requests []Request, redeliveries int, no
 			continue
 		}
 		silent++
-		last = Wait{Kind: ForLostRequest, until: q.At.Add(NthBackoff(r.RequestLostAfter(), silent)), reason: "the last request has not appeared in the log yet"}
-		if now.Sub(q.At) < r.RequestLostAfter() {
+		lostAfter, reason := r.RequestLostAfter(), "the last request has not appeared in the log yet"
+		if q.Answer == Direct { // no log will ever show it
+			lostAfter, reason = r.Backoff, "it is being sent directly, or a pass died while it was"
+		}
+		last = Wait{Kind: ForLostRequest, until: q.At.Add(NthBackoff(lostAfter, silent)), reason: reason}
+		if now.Sub(q.At) < lostAfter {
 			last.Kind = ForLoggedResult
 		}
 	}

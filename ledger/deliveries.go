@@ -28,7 +28,7 @@ type Delivery struct {
 	Action       string `db:"action"`
 	RepositoryID int64  `db:"repository_id"`
 
-	AttemptID    int64  `db:"attempt_id"` // of the newest attempt
+	AttemptID    int64  `db:"attempt_id"` // of the newest attempt in GitHub's log
 	FirstID      int64  `db:"first_id"`   // of the first attempt; it orders deliveries that share a second
 	FirstAt      Time   `db:"first_at"`
 	FirstRead    bool   `db:"first_read"` // false while only redeliveries have been read
@@ -72,6 +72,9 @@ func (d Delivery) Name() string {
 	}
 	return d.Event + "." + d.Action
 }
+
+// IsQueuedJob reports whether the delivery tells of a job that waits for a runner.
+func (d Delivery) IsQueuedJob() bool { return d.Event == "workflow_job" && d.Action == "queued" }
 
 // Recovered reports whether the delivery settled after a request of ours.
 func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Refusals }

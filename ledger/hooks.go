@@ -98,8 +98,18 @@ type Reading struct {
 	InboxSearch InboxSearch `json:"inbox_search,omitzero"`
 	// Disabled has the latest times, now over, in which passes found the hook disabled. GitHub logged nothing then.
 	Disabled []Range `json:"disabled,omitempty"`
-	// Intervals has the times between the latest passes that moved coverage.
+	// Intervals has the times between the latest scheduled passes that moved coverage.
 	Intervals []time.Duration `json:"intervals,omitempty"`
+	// OnlyDirectSince is the first direct 2xx since one of GitHub's own attempts last got through.
+	OnlyDirectSince Time `json:"only_direct_since,omitempty"`
+}
+
+// OwnAttemptsFailAt is the time of GitHub's last attempt, if that failed and the receiver takes what is sent directly. Otherwise it is zero.
+func (r Reading) OwnAttemptsFailAt() Time {
+	if r.OnlyDirectSince == 0 {
+		return 0
+	}
+	return r.Head.FailedAt
 }
 
 // Reread is how far the daily reading of a hook's whole window has come.
@@ -136,11 +146,12 @@ type Scan struct {
 
 // Head is what a 304 for the log's first page vouches for.
 type Head struct {
-	ETag    string   `json:"etag"`
-	Next    string   `json:"next"`
-	Reaches Time     `json:"reaches"`
-	Newest  []string `json:"newest,omitempty"` // the GUIDs of the ten newest attempts
-	Flowing bool     `json:"flowing"`          // those are all first attempts that got a 2xx
+	ETag     string   `json:"etag"`
+	Next     string   `json:"next"`
+	Reaches  Time     `json:"reaches"`
+	Newest   []string `json:"newest,omitempty"`    // the GUIDs of the ten newest attempts
+	Flowing  bool     `json:"flowing"`             // those are all first attempts that got a 2xx
+	FailedAt Time     `json:"failed_at,omitempty"` // of the newest attempt, if it failed
 }
 
 // Value implements driver.Valuer.

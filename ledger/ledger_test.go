@@ -110,7 +110,7 @@ func TestALapsedHolderCanWriteNothing(t *testing.T) {
 		}
 		// A pass makes all of its calls with such a context.
 		ctx := first.Guard(t.Context())
-		_, _, commitErr := l.CommitRequest(t.Context(), first, d, now)
+		_, _, commitErr := l.CommitRequest(t.Context(), first, d, ledger.Unanswered, now)
 		for write, err := range map[string]error{
 			"CommitRequest":    commitErr,
 			"Record":           l.Record(t.Context(), first, hook, nil),
@@ -138,7 +138,7 @@ func TestARequestNeedsTheDeliveryAsItWasRead(t *testing.T) {
 	suite(t, func(t *testing.T, l *ledger.Ledger, _ string) {
 		hook, lease := leasedHook(t, l)
 		commits := func(d ledger.Delivery) bool {
-			_, committed, err := l.CommitRequest(t.Context(), lease, d, now)
+			_, committed, err := l.CommitRequest(t.Context(), lease, d, ledger.Unanswered, now)
 			want.NoError(t, err)
 			return committed
 		}

@@ -15,7 +15,7 @@ import (
 // A ledger's format is the number of its last migration.
 const (
 	// currentFormat is the only one that this release works on.
-	currentFormat = 21
+	currentFormat = 27
 	// previousFormat is the highest that an earlier release writes. One between the two is a migration that has not ended.
 	previousFormat = 2
 )
@@ -24,9 +24,9 @@ const (
 // Once a format is released, a new file takes the number after it and these take the next ones. They run again, which does no harm.
 func (l *Ledger) migrationsInGo(log *slog.Logger) []sqldb.Migration {
 	return []sqldb.Migration{
-		{Format: 18, Name: "index old payloads", Run: func(ctx context.Context) error { return l.completeIndex(ctx, log) }},
-		{Format: 19, Name: "seed the marks of destinations", Run: l.seedDestinationMarks},
-		{Format: 20, Name: "mask stored secrets", Run: func(ctx context.Context) error { return l.maskStoredSecrets(ctx, log) }},
+		{Format: 24, Name: "index old payloads", Run: func(ctx context.Context) error { return l.completeIndex(ctx, log) }},
+		{Format: 25, Name: "seed the marks of destinations", Run: l.seedDestinationMarks},
+		{Format: 26, Name: "mask stored secrets", Run: func(ctx context.Context) error { return l.maskStoredSecrets(ctx, log) }},
 		{Format: currentFormat, Name: "judge unsettled deliveries", Run: l.rejudgeEveryHook},
 	}
 }

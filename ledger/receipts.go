@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -112,10 +113,12 @@ type Success struct {
 }
 
 // SettledByLog returns the deliveries of a hook that settled by status alone after one time and up to another, oldest first.
+// It leaves out those that were sent directly, since GitHub's log does not have their answers.
 func (l *Ledger) SettledByLog(ctx context.Context, hookID int64, after, upTo Time) ([]Success, error) {
-	return sqldb.All[Success](l.db.Read(ctx), `
+	successes, err := sqldb.All[Success](l.db.Read(ctx), `
 		SELECT id, guid, ok_at,
 			COALESCE((SELECT max(a.id) FROM hookmend_attempts a WHERE a.delivery_id = d.id AND a.at = d.ok_at), attempt_id) AS attempt_id
 		FROM hookmend_deliveries d WHERE hook_id = ? AND settled_at > ? AND settled_at <= ? AND proof = ?
 		ORDER BY settled_at, first_at, first_id`, hookID, after, upTo, ByLog)
+	return slices.DeleteFunc(successes, func(s Success) bool { return s.AttemptID < 0 }), err
 }

@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"context"
+	"slices"
 
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/ledger/internal/sqldb"
 )
 
@@ -14,9 +16,10 @@ const (
 	Unanswered Answer = "unanswered" // a crash, a timeout or a 5xx: it may have been carried out
 	Accepted   Answer = "accepted"
 	Refused    Answer = "refused"
+	Direct     Answer = "direct" // GitHub was not asked: the pass posted the payload itself
 )
 
-// Request is one call of ours to the redeliver endpoint.
+// Request is one call of ours to the redeliver endpoint, or a post in its place.
 type Request struct {
 	ID         int64 `db:"id" json:"-"`
 	DeliveryID int64 `db:"delivery_id" json:"-"`
@@ -29,11 +32,11 @@ type Request struct {
 
 const requestColumns = `id, delivery_id, at, redeliveries, answer, message`
 
-// CommitRequest records a request before it is sent. It records nothing, and returns false, if
+// CommitRequest records a request before it is sent, as Unanswered or Direct. It records nothing, and returns false, if
 // the delivery has settled, been dismissed or been tried again since d was read.
 //
 // A delivery that had settled already is being forced. Its own count of requests stays, so that it does not come to look recovered.
-func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now Time) (request Request, committed bool, err error) {
+func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, soFar Answer, now Time) (request Request, committed bool, err error) {
 	err = l.writeUnder(ctx, lease, func(q sqldb.Querier) error {
 		if d.SettledAt == 0 {
 			if counted, err := countRequest(q, d, now); !counted {
@@ -42,10 +45,16 @@ func (l *Ledger) CommitRequest(ctx context.Context, lease Lease, d Delivery, now
 		}
 		request, err = sqldb.First[Request](q, `
 			INSERT INTO hookmend_requests (delivery_id, at, redeliveries, answer, message) VALUES (?, ?, ?, ?, '') RETURNING `+requestColumns,
-			d.ID, now, d.Redeliveries, Unanswered)
+			d.ID, now, d.Redeliveries, soFar)
 		return err
 	})
 	return request, err == nil && request.ID != 0, err
+}
+
+// DirectAttempt is the attempt that GitHub would have logged for a Direct request. Its id is negative, so that it is none of GitHub's.
+func (r Request) DirectAttempt(got answer.Answer, at Time) Attempt {
+	code, status := got.AsLogged()
+	return Attempt{ID: -r.ID, At: at, Redelivery: true, Direct: true, Code: code, Status: status}
 }
 
 // countRequest adds one to a delivery's requests, unless it has settled, been dismissed or been tried again since d was read.
@@ -91,6 +100,16 @@ type History struct {
 	Requests []Request `json:"requests"`
 }
 
+// LastLogged is the newest of the attempts that GitHub made.
+func (h History) LastLogged() Attempt {
+	for _, a := range slices.Backward(h.Attempts) {
+		if !a.Direct {
+			return a
+		}
+	}
+	return Attempt{}
+}
+
 // Histories returns the history of each of a batch of one hook's deliveries, by delivery id.
 func (l *Ledger) Histories(ctx context.Context, deliveries []Delivery) (map[int64]History, error) {
 	return histories(l.db.Read(ctx), deliveries)
@@ -102,7 +121,7 @@ func histories(q sqldb.Querier, deliveries []Delivery) (map[int64]History, error
 	}
 	ids := deliveryIDs(deliveries)
 	attempts, err := sqldb.All[Attempt](q, `
-		SELECT delivery_id, id, at, redelivery, code, status, COALESCE((
+		SELECT delivery_id, id, at, redelivery, id < 0 AS direct, code, status, COALESCE((
 			SELECT settled_at FROM hookmend_deliveries WHERE hook_id = ? AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1
 		), 0) AS settled_before
 		FROM hookmend_attempts a WHERE delivery_id IN (?) ORDER BY at, redelivery, id`, deliveries[0].HookID, ids)

@@ -70,14 +70,15 @@ func (s *Scratch) CopyDeliveries(ctx context.Context, hookID int64, from Time) e
 			}
 		}
 	}
-	// The third part finds the last to settle before each redelivery of an unsettled one, which tells a poison delivery from an outage.
+	// The last part finds the last to settle before each redelivery of an unsettled one, which tells a poison delivery from an outage.
 	landmarks, err := sqldb.All[Delivery](s.origin.db.Read(ctx), `
 		SELECT `+deliveryColumns+` FROM hookmend_deliveries WHERE settled_at > 0 AND id IN (
 			SELECT (SELECT id `+lastSettledOfHook+`) FROM hookmend_hooks h WHERE h.id = ?
 			UNION SELECT (SELECT id `+frontOfHook+`) FROM hookmend_hooks h WHERE h.id = ?
+			UNION SELECT (SELECT id `+frontOfJobs+`) FROM hookmend_hooks h WHERE h.id = ?
 			UNION SELECT (SELECT id FROM hookmend_deliveries WHERE hook_id = d.hook_id AND settled_at <= a.at ORDER BY settled_at DESC LIMIT 1)
 			FROM hookmend_deliveries d JOIN hookmend_attempts a ON a.delivery_id = d.id
-			WHERE d.hook_id = ? AND d.settled_at = 0 AND d.redeliveries > 0 AND a.redelivery)`, hookID, hookID, hookID)
+			WHERE d.hook_id = ? AND d.settled_at = 0 AND d.redeliveries > 0 AND a.redelivery)`, hookID, hookID, hookID, hookID)
 	if err != nil {
 		return err
 	}

@@ -18,23 +18,40 @@ type progress struct {
 	LastSettled Time  `db:"last_settled"`
 	// UncheckedSuccess is the newest 2xx whose receipt the last pass could not look for.
 	UncheckedSuccess Time `db:"unchecked_success_at"`
-	// The front is how far recovery has come: the youngest delivery that settled after a redelivery.
-	FrontAt        Time  `db:"front_at"`
-	FrontID        int64 `db:"front_id"`
-	FrontSettledAt Time  `db:"front_settled_at"`
+	// Jobs are sent ahead of the rest, so they move only the front by which jobs are judged.
+	Front       front `db:"front"`
+	FrontOfJobs front `db:"jobs"`
+}
+
+// front is how far recovery has come: the youngest delivery that settled after a redelivery.
+type front struct {
+	At        Time  `db:"at"`
+	ID        int64 `db:"id"`
+	SettledAt Time  `db:"settled_at"`
+}
+
+func (p progress) frontFor(d Delivery) front {
+	if !d.IsQueuedJob() {
+		return p.Front
+	}
+	ofJobs := p.FrontOfJobs
+	ofJobs.SettledAt = max(ofJobs.SettledAt, p.Front.SettledAt) // a recovery starts with the oldest of all
+	return ofJobs
 }
 
 // hasPassed reports whether a delivery that is younger than d has been recovered.
 func (p progress) hasPassed(d Delivery) bool {
-	return CompareAge(d, Delivery{FirstAt: p.FrontAt, FirstID: p.FrontID}) < 0
+	front := p.frontFor(d)
+	return CompareAge(d, Delivery{FirstAt: front.At, FirstID: front.ID}) < 0
 }
 
-// These end subqueries for the two settled deliveries of a hook h that decisions rest on. A dry run copies the same two.
+// These end subqueries for the three settled deliveries of a hook h that decisions rest on. A dry run copies the same three.
 const (
 	lastSettledOfHook = `FROM hookmend_deliveries WHERE hook_id = h.id ORDER BY settled_at DESC LIMIT 1`
 	// With settled_at > 0, SQLite would choose the index of settled deliveries, and sort them all.
-	frontOfHook = `FROM hookmend_deliveries WHERE hook_id = h.id AND settled_at <> 0 AND redeliveries > 0
-		ORDER BY first_at DESC, first_id DESC LIMIT 1`
+	recoveredOfHook = `FROM hookmend_deliveries WHERE hook_id = h.id AND settled_at <> 0 AND redeliveries > 0 `
+	frontOfHook     = recoveredOfHook + `AND (event <> 'workflow_job' OR action <> 'queued') ORDER BY first_at DESC, first_id DESC LIMIT 1`
+	frontOfJobs     = recoveredOfHook + `ORDER BY first_at DESC, first_id DESC LIMIT 1`
 )
 
 // RulesOf returns the rules by which a reader judges a hook's deliveries: those of its last pass.
@@ -73,8 +90,10 @@ func (rules rulesByHook) loadProgress(q sqldb.Querier) error {
 	}
 	ofHooks, err := sqldb.AllIn[progress](q, `
 		SELECT h.id AS hook_id, h.unchecked_success_at, COALESCE((SELECT settled_at `+lastSettledOfHook+`), 0) AS last_settled,
-			COALESCE(front.first_at, 0) AS front_at, COALESCE(front.first_id, 0) AS front_id, COALESCE(front.settled_at, 0) AS front_settled_at
+			COALESCE(front.first_at, 0) AS "front.at", COALESCE(front.first_id, 0) AS "front.id", COALESCE(front.settled_at, 0) AS "front.settled_at",
+			COALESCE(jobs.first_at, 0) AS "jobs.at", COALESCE(jobs.first_id, 0) AS "jobs.id", COALESCE(jobs.settled_at, 0) AS "jobs.settled_at"
 		FROM hookmend_hooks h LEFT JOIN hookmend_deliveries front ON front.id = (SELECT id `+frontOfHook+`)
+			LEFT JOIN hookmend_deliveries jobs ON jobs.id = (SELECT id `+frontOfJobs+`)
 		WHERE h.id IN (?)`, rules.hookIDs())
 	for _, p := range ofHooks {
 		rules[p.HookID].progress = p

@@ -38,7 +38,7 @@ func (r rules) planReading(hook ledger.Hook, now ledger.Time) readingPlan {
 		return readingPlan{floor: wanted, findsLateRows: true, cutShort: true, isAll: true}
 	}
 	floor := covered.To.Add(-r.Grace - time.Second) // old rows are stamped in whole seconds
-	findsLateRows := now.Sub(sweptAt) >= lateness
+	findsLateRows := now.Sub(sweptAt) >= lateness && !r.isCued
 	if findsLateRows {
 		floor = min(floor, sweptAt.Add(-lateness))
 	}
@@ -133,6 +133,9 @@ func headOf(page ghapi.Page) ledger.Head {
 	for _, a := range page.Attempts[:min(headSize, len(page.Attempts))] {
 		head.Newest = append(head.Newest, a.GUID)
 		head.Flowing = head.Flowing && a.OK() && !a.Redelivery
+	}
+	if len(page.Attempts) > 0 && !page.Attempts[0].OK() {
+		head.FailedAt = ledger.At(page.Attempts[0].At)
 	}
 	return head
 }

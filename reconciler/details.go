@@ -138,7 +138,7 @@ func (r *run) readDetailsBeside(ctx context.Context, passes []*pass, send func()
 		requests += len(p.toHook.queue.waiting)
 	}
 	var wanted []wantedDetail
-	if requests > 0 {
+	if requests > 0 && !r.options.Direct && !r.options.Cue.IsKnock() { // a direct pass reads them as it sends
 		wanted = r.planDetails(nil, passes)
 	}
 	if len(wanted) == 0 {
@@ -150,7 +150,7 @@ func (r *run) readDetailsBeside(ctx context.Context, passes []*pass, send func()
 	whileSending, endReading := context.WithCancel(ctx)
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		readDetails(ctx, wanted, func(wantedDetail) bool {
+		readDetails(wanted, func(wantedDetail) bool {
 			for quota.client.AwaitSpareTurn(whileSending) == nil {
 				requestsToCome := max(requestsAtEnd-quota.client.Usage().Requests, 0)
 				if quota.hasHalfLeftAfter(detailsAtOnce + callsPerRequest*requestsToCome) {
@@ -170,22 +170,26 @@ func (r *run) readDetailsBeside(ctx context.Context, passes []*pass, send func()
 // readRemainingDetails comes after a credential's requests. A payload that is to be saved may be all that is left of an event,
 // so it goes first, and may take all the time, and all the quota but what the next pass needs. Other details stop sooner.
 func (r *run) readRemainingDetails(ctx context.Context, passes []*pass, shouldYield func() bool) {
+	if r.options.Cue.IsGiven() {
+		return
+	}
 	wanted := r.planDetails(r.planRescues(passes), passes)
 	begun := 0
-	readDetails(ctx, wanted, func(next wantedDetail) bool {
+	awaitTurn := func(next wantedDetail) bool {
 		quota := next.pass.quota
 		mayRead := !quota.client.Usage().Low && (next.isRescue() || !shouldYield() && quota.hasHalfLeftAfter(detailsAtOnce))
 		if mayRead {
 			r.progress.show("reading details", begun, len(wanted))
 		}
 		begun++
-		return mayRead
-	})
+		return mayRead && (r.options.Watch == nil || quota.client.AwaitWatchedTurn(next.pass.details.ctx) == nil)
+	}
+	r.whileGivingWay(ctx, passes, func() { readDetails(wanted, awaitTurn) })
 	takeLedgerErrors(passes)
 }
 
 // readDetails reads details in order, a few at once. It passes over each for which awaitTurn returns false.
-func readDetails(ctx context.Context, wanted []wantedDetail, awaitTurn func(wantedDetail) bool) {
+func readDetails(wanted []wantedDetail, awaitTurn func(wantedDetail) bool) {
 	var (
 		busy       sync.WaitGroup
 		slots      = make(chan struct{}, detailsAtOnce)
@@ -193,17 +197,19 @@ func readDetails(ctx context.Context, wanted []wantedDetail, awaitTurn func(want
 	)
 	for _, next := range wanted {
 		slots <- struct{}{}
-		if ctx.Err() != nil || unanswered.Load() >= mostUnanswered || next.pass.details.failure() != nil || !awaitTurn(next) {
+		if next.pass.details.ctx.Err() != nil || unanswered.Load() >= mostUnanswered || next.pass.details.failure() != nil || !awaitTurn(next) {
 			<-slots
 			continue
 		}
 		busy.Go(func() {
 			defer func() { <-slots }()
-			if err := next.read(ctx); errors.Is(err, ghapi.ErrNoAnswer) {
-				unanswered.Add(1)
-			} else {
-				unanswered.Store(0)
-			}
+			next.pass.details.asReader(func(ctx context.Context) {
+				if err := next.read(ctx); errors.Is(err, ghapi.ErrNoAnswer) {
+					unanswered.Add(1)
+				} else {
+					unanswered.Store(0)
+				}
+			})
 		})
 	}
 	busy.Wait()

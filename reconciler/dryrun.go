@@ -5,6 +5,9 @@ import (
 	"errors"
 	"math"
 
+	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/group"
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -34,6 +37,38 @@ func (r *run) endDryRun(report Report, err error) (Report, error) {
 		err = nil
 	}
 	return report, errors.Join(err, r.scratch.Close())
+}
+
+// workOfQueue counts the calls that sending everything would take: a request or a payload for each, and a look before whatever could undo work.
+func (p *pass) workOfQueue(now ledger.Time) (work ghapi.Work) {
+	for c := range p.toHook.queue.onceUp(now) {
+		switch {
+		case c.route == redeliver:
+			work.Requests++
+		case c.route == direct && !c.Saved:
+			work.Reads++
+		}
+		if p.mayWithhold(c.Entry) && subject.CanUndoWork(c.Event) {
+			work.Reads++
+		}
+	}
+	return work
+}
+
+// estimateDrain goes by the slowest credential, since each has its own limits.
+func estimateDrain(passes []*pass) (slowest ghapi.Estimate) {
+	due := where(passes, func(p *pass) bool { return p.result.work != ghapi.Work{} && p.found.Client != nil })
+	for _, sharing := range group.By(due, func(p *pass) *ghapi.Client { return p.found.Client }) {
+		var work ghapi.Work
+		for _, p := range sharing {
+			work.Requests += p.result.work.Requests
+			work.Reads += p.result.work.Reads
+		}
+		if estimate := sharing[0].found.Client.Estimate(work); estimate.Takes > slowest.Takes {
+			slowest = estimate
+		}
+	}
+	return slowest
 }
 
 // copyHookForDryRun copies the deliveries that a pass over the hook starts from.

@@ -180,7 +180,7 @@ func (s *finalState) judgeOtherEvents(events []*trueEvent) {
 
 // pathsToldAsWithheld goes by the last pass's summary, or for a destination by what the console shows.
 func (s *finalState) pathsToldAsWithheld(ref string) (paths []string) {
-	told := view.Summarize(s.Ledger, s.Options, 1, s.lastReport, nil, nil).Hooks[0].Withheld
+	told := view.Summarize(s.Ledger, s.Options, s.lastReport, nil, nil).Hooks[0].Withheld
 	if s.isBehindInbox {
 		fleet, err := view.ReadFleet(s.T.Context(), s.Ledger, view.Scope{}, ledger.Now())
 		s.Must(err)

@@ -41,6 +41,7 @@ type finder struct {
 	credentials *ghapi.Credentials
 	scope       Scope
 	refresh     bool // trust no listing without asking GitHub
+	cue         Cue  // if given, other owners are not asked for their hooks
 	// knownHooks reads the ledger's hooks once, and only for a run that needs them.
 	knownHooks func() ([]ledger.Hook, error)
 
@@ -90,6 +91,9 @@ func (f *finder) findAll(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(hooksAtOnce)
 	start := func(subject target, find func() error) {
+		if f.cue.leavesOutOwner(subject.owner) {
+			return
+		}
 		group.Go(func() error {
 			f.failed(subject, find())
 			return nil

@@ -17,6 +17,7 @@ func (p *pass) finish(ctx context.Context) {
 	if p.state == finished {
 		return
 	}
+	p.details.endReading()
 	p.nameRepositories(ctx)
 	p.rules.RetryNow = false // the standing is what the next pass will find
 	var err error
@@ -31,7 +32,9 @@ func (p *pass) finish(ctx context.Context) {
 	p.result.leftSome = p.result.leftSome || !p.toHook.queue.isEmpty()
 	p.result.heldBack = p.result.leftSome && p.toHook.gate.isUsedUp()
 	p.noteUnsentForwards()
+	p.noteUnfetchedPayloads()
 	p.state = finished
+	p.run.options.Watch.notePassEnded(p)
 	p.noteOrder()
 	if p.stale != nil {
 		p.result.underWay = p.underWay()
@@ -73,13 +76,13 @@ func (p *pass) report() HookReport {
 		Hook: p.hook, Standing: result.standing, ByHand: p.role == byHand,
 		Reached: result.read.reached, Whole: result.read.whole, Read: result.read.covered, Listed: result.read.listed,
 		HeldElsewhere: result.heldElsewhere, Receipts: receipts.name, ReceiptsFrom: receipts.from, UsualReceipts: receipts.unseenUsual,
-		Requested: result.requested, Refused: result.refused, Refusal: result.lastRefusal,
+		SentDirectly: result.sentDirectly, Requested: result.requested, Refused: result.refused, Refusal: result.lastRefusal,
 		Unconfirmed: len(p.toHook.followUp.outstanding), NoAnswer: result.lastNoAnswer,
-		Probing:   result.heldBack && result.refused < result.requested,
+		Probing:   result.heldBack && result.refused < result.requested+result.sentDirectly,
 		Recovered: result.recovered, Rescued: result.saved, Failures: result.recoveredCauses,
 		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: result.forwarded,
 		Due: result.due, Withheld: result.withheld, Stale: result.stale, MoreStale: result.moreStale,
-		Err: cmp.Or(result.err, p.allRefusedError(), p.replayError(), receipts.err),
+		Err: cmp.Or(result.err, p.allRefusedError(), p.replayError(), p.directError(), receipts.err),
 	}
 	report.Failures.Merge(report.Pending.Causes)
 	report.Failures.Merge(report.Lost.Causes)
@@ -154,7 +157,7 @@ func (p *pass) replayError() error {
 	}
 	// Not wrapped: a replay's own timeout must not look like the run's.
 	return fmt.Errorf("the receiver is up, but took none of %s (%s): check --replay-to and the webhook secret",
-		text.Count(result.replaysFailed, "replay"), result.lastReplayErr.Error())
+		text.Count(result.replaysFailed, "replay"), result.lastPostErr.Error())
 }
 
 // cleanup sorts a hook's unsettled deliveries by what the end of a pass must do about them.
@@ -192,6 +195,9 @@ func (p *pass) openGapsAndPrune(ctx context.Context) error {
 	found := cleanup{keepFrom: now.Add(-max(p.run.options.Keep, readAgainFor)), hasUsualFilter: p.hook.Policy == p.atStart.Policy}
 	err := p.takeStanding(now, func(e Entry) {
 		found.add(e)
+		if e.Summary() == ledger.StatePending && e.Cause != "" {
+			p.result.oldestOwed = ledger.Earliest(p.result.oldestOwed, e.FirstAt)
+		}
 		p.noteWithheld(e)
 	})
 	if !p.run.clock.isWrong() && p.role == owner {

@@ -112,10 +112,13 @@ func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
 		p.result.leftSome = true
 		return nil
 	}
-	if err := p.found.Client.AwaitTurn(ctx, false); err != nil {
-		return err
+	route := p.run.options.usualRoute()
+	if route == redeliver {
+		if err := p.found.Client.AwaitTurn(ctx, false); err != nil {
+			return err
+		}
 	}
-	t, result, err := p.transport(ctx, candidate{Entry: Entry{Delivery: d}, route: redeliver})
+	t, result, err := p.transport(ctx, candidate{Entry: Entry{Delivery: d}, route: route})
 	if result == sent {
 		p.forcing.handled = append(p.forcing.handled, d.GUID)
 	}
@@ -124,20 +127,23 @@ func (p *pass) force(ctx context.Context, d ledger.Delivery) error {
 		return err
 	case result == notSent:
 		return p.force(ctx, d) // a short rate limit got in the way
+	case result == unwanted && slices.Contains(p.result.unfetched, d.GUID):
+		p.forcing.fail(d, "was not sent, because GitHub did not give its payload")
 	case result == unwanted:
 		p.forcing.fail(d, "was redelivered or dismissed while this run was under way, so it was not sent")
 	case t.wasRefusedByGitHub():
 		p.forcing.fail(d, "was not sent, because GitHub refused to redeliver it: "+t.request.Message)
 	default:
-		return p.reportForced(ctx, d, t.request)
+		return p.reportForced(ctx, t)
 	}
 	return nil
 }
 
 // reportForced says what came of a request, even if the wait for it is cut short.
 // A failure leaves a settled delivery settled, so nothing repeats it.
-func (p *pass) reportForced(ctx context.Context, d ledger.Delivery, request ledger.Request) error {
-	attempt, isLogged, err := p.awaitAttempt(ctx, d)
+func (p *pass) reportForced(ctx context.Context, t *try) error {
+	d, request := t.Delivery, t.request
+	attempt, isLogged, err := p.awaitAttempt(ctx, t)
 	switch {
 	case isLogged && attempt.Code/100 == 2:
 		p.note(fmt.Sprintf("%s was sent again, and the receiver answered %d", d.GUID, attempt.Code))
@@ -152,7 +158,11 @@ func (p *pass) reportForced(ctx context.Context, d ledger.Delivery, request ledg
 }
 
 // awaitAttempt waits up to --confirm-timeout for the log to show a new attempt of a delivery.
-func (p *pass) awaitAttempt(ctx context.Context, d ledger.Delivery) (attempt ledger.Attempt, isLogged bool, err error) {
+func (p *pass) awaitAttempt(ctx context.Context, t *try) (attempt ledger.Attempt, isLogged bool, err error) {
+	if t.route == direct { // the log is read all the same, so that a push which arrives meanwhile is seen
+		return t.request.DirectAttempt(t.answer, t.at), true, errors.Join(p.storeDirectAnswer(t), p.readLogHead(ctx))
+	}
+	d := t.Delivery
 	giveUpAt := time.Now().Add(p.run.options.ConfirmTimeout)
 	for wait := firstPause; ; wait = min(2*wait, lookEvery) {
 		if err := p.readLogHead(ctx); err != nil {
@@ -162,8 +172,7 @@ func (p *pass) awaitAttempt(ctx context.Context, d ledger.Delivery) (attempt led
 		if err != nil {
 			return attempt, false, err
 		}
-		attempts := histories[d.ID].Attempts
-		if last := attempts[len(attempts)-1]; last.ID != d.AttemptID {
+		if last := histories[d.ID].LastLogged(); last.ID != d.AttemptID {
 			return last, true, nil
 		}
 		if !time.Now().Before(giveUpAt) {

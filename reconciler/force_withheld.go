@@ -334,12 +334,12 @@ func (p *pass) forceByAnyRoute(ctx context.Context, d ledger.Delivery) error {
 		return err
 	}
 	p.run.requestsLeft.Add(-1)
-	code, err := p.run.options.Replay(p.run.uncancelledCtx, p.hook, d, payload)
+	got, err := p.postPayload(d, payload)
 	if err != nil {
 		p.forcing.fail(d, "was replayed, and failed: "+text.Redact(err.Error()))
 		return nil
 	}
-	p.note(fmt.Sprintf("%s was replayed, and the receiver answered %d", d.GUID, code))
+	p.note(fmt.Sprintf("%s was replayed, and the receiver answered %d", d.GUID, got.Code))
 	if d.SettledAt == 0 {
 		p.result.replayed++
 		err = p.ledger.SettleByReplay(p.ctx, d, p.now())

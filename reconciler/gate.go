@@ -39,7 +39,7 @@ type try struct {
 	at        ledger.Time // sentAt, by the run's clock
 	outcome   outcome
 	answer    answer.Answer // once it is known
-	// request is set for a redelivery. If GitHub refused that, the receiver has had no say.
+	// request is set for a redelivery or a direct try. If GitHub refused that, the receiver has had no say.
 	request ledger.Request
 }
 
@@ -52,7 +52,7 @@ func (t *try) gotNewAnswer() bool {
 	if t.route == post {
 		return t.replays.LastAt > 0 && t.answer.Code != t.replays.LastCode
 	}
-	return t.route == redeliver && t.outcome != unlogged && !t.wasRefusedByGitHub() && t.answer != t.LastAnswer
+	return t.route.isByGitHub() && t.outcome != unlogged && !t.wasRefusedByGitHub() && t.answer != t.LastAnswer
 }
 
 // phase is what a gate knows of its receiver.
@@ -68,7 +68,7 @@ const (
 //
 // Until the receiver is seen to be up, the pass probes: the oldest delivery, the next oldest, and then one
 // out of order, in case those two are poison. It waits for each outcome. Once the receiver is up, the pass sends in order.
-// If a whole drainAllowance of that fails, one more probe goes out of order.
+// If a whole allowance of that fails, one more probe goes out of order.
 type gate struct {
 	phase phase
 	// unproven is the tries since the last one that got through, in order.
@@ -88,9 +88,28 @@ func (g *gate) allows(awaitsProbe bool) bool {
 	case probing:
 		return sent < probeAllowance && !awaitsProbe
 	case draining:
-		return sent < drainAllowance || sent == drainAllowance && !g.hasUnknown()
+		return sent < g.allowance() || sent == g.allowance() && !g.hasUnknown()
 	}
 	return false
+}
+
+// allowance is how many tries may go in order after the last that got through.
+// Direct ones are answered at once, so a few in a row show that the receiver has gone.
+func (g *gate) allowance() int {
+	var answers []answer.Answer
+	for i, t := range g.unproven {
+		if t.route == direct && t.outcome == failed && t.OwnFailures == 0 {
+			if answers = append(answers, t.answer); answer.ShowOutage(answers) {
+				return i + 1
+			}
+		}
+	}
+	return drainAllowance
+}
+
+// failures counts the tries that are known to have failed since the last that got through.
+func (g *gate) failures() int {
+	return len(where(g.unproven, func(t *try) bool { return t.outcome == failed }))
 }
 
 // isUsedUp reports whether only a success can allow another try.
@@ -104,7 +123,9 @@ func (g *gate) choose(q *queue, now ledger.Time) (candidate, bool) {
 	_, hasExpired := q.firstOf(&q.expired)
 	isLastProbe := sent >= probeAllowance-1
 	switch {
-	case g.isUp() && sent < drainAllowance, !isLastProbe && hasExpired:
+	case g.isUp() && sent < g.allowance():
+		return q.firstOnceUp(now)
+	case !isLastProbe && hasExpired:
 		return q.first()
 	case !isLastProbe:
 		return q.firstTelling()
@@ -258,7 +279,7 @@ func (g *gate) renew() recovery {
 	if proven == 0 && !sawSuccess {
 		return recovery{}
 	}
-	back := recovery{cameUp: !g.isUp(), outageEnded: len(g.unproven) > 0 && (!g.isUp() || proven > drainAllowance)}
+	back := recovery{cameUp: !g.isUp(), outageEnded: len(g.unproven) > 0 && (!g.isUp() || proven > g.allowance())}
 	for _, t := range g.unproven[:proven] {
 		if t.outcome != failed || t.wasRefusedByGitHub() {
 			continue

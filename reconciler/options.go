@@ -49,11 +49,17 @@ type Options struct {
 
 	// Replay, if set, sends the saved payloads of expired deliveries, before newer ones are redelivered.
 	Replay ReplayFunc
+	// Direct also sends by Replay what GitHub would otherwise be asked to redeliver.
+	Direct bool
 	// DestinationWants is the filter of Policy.Destination. A missing delivery that passes it is forwarded again.
 	DestinationWants func(ledger.Event) bool
 
 	// InboxAt, if set, asks a hook's URL for the id of the inbox behind it. It returns zero if it cannot tell.
 	InboxAt func(ctx context.Context, url string) int64
+
+	// Watch, if set, looks after the run's hooks until the next one. Cue is set for a run that it has asked for.
+	Watch *Watch
+	Cue   Cue
 
 	Log      *slog.Logger   // optional
 	Progress func(Progress) // optional; called from one goroutine at a time
@@ -118,6 +124,8 @@ func (o Options) validate() error {
 		return errors.New("the options MaxRedeliveries and Limit must not be negative")
 	case o.Force && len(o.GUIDs) == 0 && o.Withheld == "":
 		return errors.New("the option Force needs GUIDs")
+	case o.Direct && o.Replay == nil:
+		return errors.New("the option Direct needs Replay")
 	case o.Destination != "" && (o.ReceiptSource == nil || o.DestinationWants == nil):
 		return errors.New("the option Destination needs ReceiptSource and DestinationWants")
 	case o.Keep < Never, o.RescueAfter < Never:
@@ -134,7 +142,9 @@ func (o Options) validate() error {
 	return nil
 }
 
-func (o Options) leavesOut(hook ledger.Hook) bool { return o.Only != nil && !o.Only(hook) }
+func (o Options) leavesOut(hook ledger.Hook) bool {
+	return o.Only != nil && !o.Only(hook) || o.Cue.leavesOut(hook)
+}
 
 // Narrow reports whether the run looks at only part of what a hook's usual passes look at.
 func (o Options) Narrow() bool {

@@ -189,6 +189,7 @@ func (p *pass) keepToReceiversRules() error {
 // withChangesByHand returns a hook as it was stored, with what a pass by hand may add to it.
 func withChangesByHand(stored, seen ledger.Hook) ledger.Hook {
 	stored.Recovered = seen.Recovered
+	stored.Reading.OnlyDirectSince = seen.Reading.OnlyDirectSince
 	stored.Reading.ByHand = seen.Reading.ByHand
 	stored.Reading.ScansByHand = seen.Reading.ScansByHand
 	return stored

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -64,6 +65,8 @@ type pass struct {
 	// quota is that of the hook's credential, and nil if GitHub does not list the hook.
 	quota   *quota
 	details details
+	// watched is set while the pass has the lease of a hook that the run's watch knows.
+	watched *watchedHook
 
 	result passResult
 }
@@ -89,16 +92,24 @@ type passResult struct {
 	requested, refused        int
 	lastRefusal, lastNoAnswer string
 	replayed, replaysFailed   int
-	lastReplayErr             error
+	lastPostErr               error
 	forwarded                 int
 	recovered                 int
 	recoveredCauses           ledger.Tally
 	saved                     int
 
+	sentDirectly, takenDirectly int
+	// refusedOnlyDirectly counts the direct tries that failed in another way than GitHub's first attempt did.
+	refusedOnlyDirectly int
+	unfetched           []string // the GUIDs of what could not be sent directly
+	unfetchedInARow     int
+
 	leftSome      bool // it finished with deliveries still due
 	heldBack      bool // because the receiver was not seen to be up
 	heldElsewhere bool
 	standing      Standing
+	oldestOwed    ledger.Time // of what is pending
+	work          ghapi.Work  // that a dry run has found to be due
 	notes         []string
 	err           error
 }
@@ -116,9 +127,11 @@ func (r *run) newPass(found Found, presence presence) *pass {
 			},
 			trustReceipts: options.TrustReceipts,
 			githubWindow:  r.githubWindow,
+			isCued:        options.Cue.IsGiven(),
 		},
 		sightings: newSightings(found.Hook, options),
 	}
+	p.details.ctx, p.details.cancel = context.WithCancel(r.stop.ctx)
 	p.role, p.refusal = r.roleFor(found.Hook, presence)
 	p.toHook = &sender{pass: p, queue: newQueue(options.NewestFirst), followUp: newFollowUp(options.ConfirmTimeout, lookEvery), readOutcomes: p.readLogHead}
 	p.toDestination = &sender{
@@ -157,6 +170,7 @@ func (p *pass) acquire() bool {
 		p.state = finished
 		return false
 	}
+	p.run.options.Watch.noteLeaseTaken(p)
 	p.fail(p.prepare())
 	return true
 }
@@ -235,7 +249,7 @@ func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
 	case !p.run.options.Force:
 		p.fail(p.plan(ctx))
 		p.fail(p.noteMissingDestination())
-	case p.state == working && p.presence == listed && p.result.read.whole:
+	case p.state == working && p.presence == listed && p.result.read.whole && p.mayUseUsualRoute():
 		p.fail(p.forceNamed(ctx))
 	}
 	if read := p.result.read; read.listed > 0 {

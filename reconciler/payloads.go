@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"math"
 	"runtime/debug"
 	"sync"
 
@@ -28,6 +29,11 @@ func isFetchFailure(err error) bool {
 
 // details is what a pass knows of its deliveries' details. It is the one part of a pass that several goroutines share.
 type details struct {
+	// ctx is for the readers beside the pass, and ends when the pass finishes.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	readers sync.WaitGroup
+
 	mu     sync.Mutex
 	byGUID map[string]*detail
 	// worthSaving has the ids of the deliveries whose payloads --rescue-after wanted when the plan was made.
@@ -44,6 +50,30 @@ type detail struct {
 	isRead, isSaved, isRefused bool
 	facts                      subject.Facts
 	atHand                     ledger.Payload // has no body unless it is held in memory
+	// holdsUpTo is set if the pass is about to send the payload. It is then held, if it is no larger, whatever else is.
+	holdsUpTo int64
+	wasSent   bool
+}
+
+// asReader runs some reading beside the pass, unless that has finished.
+func (ds *details) asReader(read func(context.Context)) {
+	ds.mu.Lock()
+	if ds.ctx.Err() != nil {
+		ds.mu.Unlock()
+		return
+	}
+	ds.readers.Add(1)
+	ds.mu.Unlock()
+	defer ds.readers.Done()
+	read(ds.ctx)
+}
+
+// endReading returns once the pass has its details to itself.
+func (ds *details) endReading() {
+	ds.mu.Lock()
+	ds.cancel()
+	ds.mu.Unlock()
+	ds.readers.Wait()
 }
 
 // take waits until nobody else is at work on a delivery's detail. The caller must release it.
@@ -95,13 +125,39 @@ func (p *pass) fetchPayload(ctx context.Context, d ledger.Delivery, keep bool) (
 	return known.facts, err
 }
 
+// fetchToSendSoon leaves any failure to payloadToSend, which asks again.
+func (p *pass) fetchToSendSoon(ctx context.Context, d ledger.Delivery) {
+	known := p.details.take(d.GUID)
+	defer known.release()
+	if !known.wasSent {
+		known.holdsUpTo = ghapi.MaxSmallAnswer
+		_ = p.completeDetail(ctx, d, known, false)
+	}
+}
+
+// payloadToSend returns a delivery's payload from memory, the ledger or GitHub.
+func (p *pass) payloadToSend(ctx context.Context, d ledger.Delivery) (ledger.Payload, error) {
+	known := p.details.take(d.GUID)
+	defer known.release()
+	known.holdsUpTo = math.MaxInt64
+	err := p.completeDetail(ctx, d, known, false)
+	payload := known.atHand
+	known.holdsUpTo, known.wasSent = 0, true
+	p.letGo(known)
+	if err != nil || payload.Body != nil {
+		return payload, err
+	}
+	return p.ledger.Payload(p.ctx, d.ID)
+}
+
 func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *detail, keep bool) error {
-	isRescue := p.details.isWorthSaving(d.ID)
-	keep = (keep || isRescue) && !d.Saved && !known.isSaved
+	isRescue, isSaved := p.details.isWorthSaving(d.ID), d.Saved || known.isSaved
+	keep = (keep || isRescue) && !isSaved
+	isToBeSent := known.holdsUpTo > 0
 	switch {
 	case keep && known.atHand.Body != nil:
 		return p.savePayload(known, known.atHand, isRescue)
-	case known.isRead && !keep:
+	case isToBeSent && (isSaved || known.atHand.Body != nil), !isToBeSent && known.isRead && !keep:
 		return nil
 	}
 	attemptID := p.attemptToRead(d)
@@ -117,7 +173,7 @@ func (p *pass) completeDetail(ctx context.Context, d ledger.Delivery, known *det
 		}
 		// What is withheld is saved, and so is the newest push that arrived after it.
 		mayYetBeSaved := !d.Saved && (d.Event == "push" || d.SettledAt == 0 && subject.CanUndoWork(d.Event))
-		if size := int64(len(payload.Body)); mayYetBeSaved && p.run.bytesAtHand.Load()+size <= mostBytesAtHand {
+		if size := int64(len(payload.Body)); size <= known.holdsUpTo || mayYetBeSaved && p.run.bytesAtHand.Load()+size <= mostBytesAtHand {
 			p.run.bytesAtHand.Add(size)
 			known.atHand = payload
 		}
@@ -202,9 +258,12 @@ const rescueTriesPastWindow = 1
 // After a failure the next pass tries again, and later ones back off.
 func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 	after := p.run.options.RescueAfter
+	if p.run.options.Direct {
+		after = min(after, 0) // or each would cost a second call when it is sent
+	}
 	isWithheldWork := e.LaterGUID != "" && subject.CanUndoWork(e.Event) && !p.rules.HasExpired(e.Delivery, now) // a person may want to send it anyway
 	switch {
-	case after == Never, e.Saved, e.Destination != "", e.Cause == "", now.Sub(e.FirstAt) < after && !isWithheldWork:
+	case after == Never, e.Saved, e.Destination != "", e.Cause == "", after > 0 && now.Sub(e.FirstAt) < after && !isWithheldWork:
 		return false
 	case e.State == ledger.VerdictDismissed, e.State == ledger.VerdictSkipped && !isWithheldWork:
 		return false

@@ -16,6 +16,7 @@ type rules struct {
 	trustReceipts  bool
 	checksReceipts bool
 	opensGaps      bool // the pass is the owner's
+	isCued         bool // by a watch
 	// githubWindow is how long this kind of GitHub is known to keep a delivery, whatever the policy says.
 	githubWindow time.Duration
 }
@@ -61,6 +62,7 @@ type planner struct {
 func (p *pass) plan(ctx context.Context) error {
 	pl := planner{pass: p, now: p.now(), redelivers: p.presence == listed && p.found.GitHub.Active}
 	pl.posts = p.mayReplay() && (pl.redelivers || p.presence == gone) && p.state == working
+	pl.redelivers = pl.redelivers && p.mayUseUsualRoute()
 	if p.presence != listed && !pl.posts && !p.mayForward() {
 		return nil
 	}
@@ -78,7 +80,8 @@ func (p *pass) plan(ctx context.Context) error {
 				return err
 			}
 		}
-		p.result.due = slices.Concat(p.toHook.queue.takeAll(), p.toDestination.queue.takeAll())
+		p.result.work = p.workOfQueue(pl.now)
+		p.result.due = slices.Concat(p.toHook.queue.takeAll(pl.now), p.toDestination.queue.takeAll(pl.now))
 	}
 	if err := p.ledger.SaveForwardNotes(p.ctx, p.hook.ID, pl.endedForwards...); err != nil {
 		return err
@@ -108,7 +111,7 @@ func (pl *planner) lineUpAll() (err error) {
 	pl.stale.startPlan()
 	pl.result.olderThanSince = 0
 	err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider, pl.considerOlder)
-	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.forHook.finish())
+	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.result.sentDirectly+pl.forHook.finish())
 	return cmp.Or(err, pl.err)
 }
 
@@ -137,7 +140,7 @@ func (pl *planner) consider(e Entry) {
 		pl.falseGaps = append(pl.falseGaps, e.ID)
 	}
 	if pl.redelivers {
-		pl.forHook.considerRedelivery(e)
+		pl.forHook.considerRedelivery(candidate{Entry: e, route: pl.run.options.usualRoute()})
 	}
 	if pl.posts && e.State == ledger.VerdictExpired && e.Saved {
 		pl.forHook.considerPost(e, pl.replays[e.GUID], pl.toHook.gate.isUp())

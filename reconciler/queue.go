@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/answer"
@@ -21,6 +22,10 @@ const (
 	mostRequestsInPass = 2
 	// timeoutProbeEvery is how often a hook is probed once everything on it has timed out too often.
 	timeoutProbeEvery = 6 * time.Hour
+	// jobWaitsFor is how long GitHub lets a job wait for a runner.
+	jobWaitsFor = 24 * time.Hour
+	// nearExpiry is how little time a delivery must have left for jobs to give way to it.
+	nearExpiry = 6 * time.Hour
 )
 
 // candidate is a delivery that the pass would send, and the route that it would take.
@@ -31,9 +36,11 @@ type candidate struct {
 	replays ledger.Replays
 }
 
+func (c candidate) isNearExpiry(now ledger.Time) bool { return c.ExpiresAt.Sub(now) < nearExpiry }
+
 // looksLikePoison reports whether the delivery itself seems to be the trouble. Nothing waits for such a one.
 func (c candidate) looksLikePoison() bool {
-	return c.route == redeliver && (c.OwnFailures > mostFailuresInPlace || c.Overtaken && c.OwnFailures+c.Refusals > 0)
+	return c.route.isByGitHub() && (c.OwnFailures > mostFailuresInPlace || c.Overtaken && c.OwnFailures+c.Refusals > 0)
 }
 
 // queue holds the deliveries that a pass would send to a receiver that is up, in the order of sending.
@@ -41,6 +48,10 @@ type queue struct {
 	newestFirst bool
 	// expired has saved payloads, oldest first. They are older than anything that GitHub still has, so they go before waiting.
 	expired, waiting []candidate
+	// jobs has the queued jobs that somebody is still waiting for, oldest first. They are in waiting too, as far as that reaches, for the probes.
+	jobs []candidate
+	// lacksJobs is set if a job did not fit, and hasNewJob if one has failed since the plan was made.
+	lacksJobs, hasNewJob bool
 	// overflow holds, for each answer, the least requested of the candidates that did not fit. A probe may want one.
 	overflow map[answer.Answer]candidate
 	// isBlocked is set if more is due behind an earlier pass's probe, whose outcome is still open.
@@ -51,6 +62,7 @@ type queue struct {
 	requests map[int64]int // made in this pass
 	// reopened has the deliveries that failed in this pass and get a second request.
 	reopened map[int64]bool
+	fetched  map[int64]bool // ahead of their turn
 	// lastSuccess is when a delivery had last got through, as the plan was made.
 	lastSuccess ledger.Time
 	// outage is set once this pass has seen an outage end. Whatever failed during it is due at once.
@@ -58,7 +70,7 @@ type queue struct {
 }
 
 func newQueue(newestFirst bool) queue {
-	return queue{newestFirst: newestFirst, closed: map[int64]bool{}, requests: map[int64]int{}, reopened: map[int64]bool{}}
+	return queue{newestFirst: newestFirst, closed: map[int64]bool{}, requests: map[int64]int{}, reopened: map[int64]bool{}, fetched: map[int64]bool{}}
 }
 
 // compare orders deliveries for sending.
@@ -88,9 +100,16 @@ func (q *queue) reopen(id int64) bool {
 	return true
 }
 
+// noteFetch reports whether a delivery's payload has yet to be fetched ahead.
+func (q *queue) noteFetch(id int64) (isNew bool) {
+	isNew = !q.fetched[id]
+	q.fetched[id] = true
+	return isNew
+}
+
 func (q *queue) isClosed(c candidate) bool { return q.closed[c.ID] }
 
-// first returns the next delivery in the order of sending.
+// first returns the next delivery, if jobs are given no head start.
 func (q *queue) first() (candidate, bool) {
 	if next, found := q.firstOf(&q.expired); found {
 		return next, true
@@ -113,14 +132,47 @@ func (q *queue) isEmpty() bool {
 	return !found
 }
 
-// takeAll empties the queue into a list.
-func (q *queue) takeAll() (entries []Entry) {
-	for _, c := range slices.Concat(q.expired, q.waiting) {
-		if !q.isClosed(c) {
-			entries = append(entries, c.Entry)
+// hasRunDry reports whether a line is empty although more is due for it.
+func (q *queue) hasRunDry() bool {
+	_, hasJob := q.firstOf(&q.jobs)
+	return q.isEmpty() && len(q.overflow) > 0 || !hasJob && q.lacksJobs
+}
+
+// onceUp yields the open deliveries in the order in which a receiver that is up gets them. Jobs give way only to what GitHub is about to drop.
+func (q *queue) onceUp(now ledger.Time) iter.Seq[candidate] {
+	for _, line := range []*[]candidate{&q.expired, &q.waiting, &q.jobs} {
+		q.firstOf(line) // it trims what is closed
+	}
+	lines := [][]candidate{q.jobs, q.expired, q.waiting}
+	if urgent := sort.Search(len(q.waiting), func(i int) bool { return !q.waiting[i].isNearExpiry(now) }); urgent > 0 && len(q.jobs) > 0 {
+		lines = [][]candidate{q.expired, q.waiting[:urgent], q.jobs, q.waiting[urgent:]}
+	}
+	return func(yield func(candidate) bool) {
+		isYielded := map[int64]bool{}
+		for _, line := range lines {
+			for _, c := range line {
+				if !q.isClosed(c) && !isYielded[c.ID] && !yield(c) {
+					return
+				}
+				isYielded[c.ID] = true
+			}
 		}
 	}
-	q.expired, q.waiting = nil, nil
+}
+
+func (q *queue) firstOnceUp(now ledger.Time) (candidate, bool) {
+	for first := range q.onceUp(now) {
+		return first, true
+	}
+	return candidate{}, false
+}
+
+// takeAll empties the queue into a list.
+func (q *queue) takeAll(now ledger.Time) (entries []Entry) {
+	for c := range q.onceUp(now) {
+		entries = append(entries, c.Entry)
+	}
+	q.expired, q.waiting, q.jobs = nil, nil, nil
 	return entries
 }
 
@@ -162,15 +214,14 @@ type lineUp struct {
 }
 
 func newLineUp(q *queue, rules rules, now ledger.Time, limit int) *lineUp {
-	q.expired, q.waiting = nil, nil
+	q.expired, q.waiting, q.jobs = nil, nil, nil
 	q.overflow = map[answer.Answer]candidate{}
-	q.isBlocked = false
+	q.isBlocked, q.lacksJobs, q.hasNewJob = false, false, false
 	q.lastSuccess = rules.LastSuccess()
 	return &lineUp{queue: q, rules: rules, now: now, limit: limit}
 }
 
-func (l *lineUp) considerRedelivery(e Entry) {
-	c := candidate{Entry: e, route: redeliver}
+func (l *lineUp) considerRedelivery(c candidate) {
 	if c.Requests > 0 && !ledger.IsInTheFuture(c.RequestedAt, l.now) {
 		l.lastTriedAt = max(l.lastTriedAt, c.RequestedAt)
 	}
@@ -211,15 +262,19 @@ func (l *lineUp) awaitsOutcome(c candidate) bool {
 	return c.State == ledger.VerdictUnjudged && redeliveredJustNow && l.rules.checksReceipts
 }
 
+// postMustWait reports whether earlier posts of the same thing have failed too often, or too lately.
+func (r rules) postMustWait(past ledger.Replays, receiverIsUp bool, now ledger.Time) bool {
+	var (
+		refusedTooOften  = past.Refusals >= r.MaxRedeliveries
+		timedOutTooOften = past.Timeouts >= min(ledger.MostTimeouts, r.MaxRedeliveries) && !receiverIsUp
+		backsOff         = past.Refusals > mostFailuresInPlace && now < past.LastAt.Add(ledger.NthBackoff(r.Backoff, past.Refusals))
+	)
+	return (refusedTooOften || timedOutTooOften || backsOff) && !r.RetryNow
+}
+
 // considerPost takes an expired delivery whose payload is saved. One that the receiver keeps refusing backs off, and holds up nothing.
 func (l *lineUp) considerPost(e Entry, past ledger.Replays, receiverIsUp bool) {
-	var (
-		refusedTooOften  = past.Refusals >= l.rules.MaxRedeliveries
-		timedOutTooOften = past.Timeouts >= min(ledger.MostTimeouts, l.rules.MaxRedeliveries) && !receiverIsUp
-		backsOff         = past.Refusals > mostFailuresInPlace && l.now < past.LastAt.Add(ledger.NthBackoff(l.rules.Backoff, past.Refusals))
-		mustWait         = (refusedTooOften || timedOutTooOften || backsOff) && !l.rules.RetryNow
-	)
-	if mustWait || len(l.queue.expired) >= mostExpired {
+	if l.rules.postMustWait(past, receiverIsUp, l.now) || len(l.queue.expired) >= mostExpired {
 		return
 	}
 	e.State, e.Reason = ledger.VerdictDue, "expired, so its saved payload is replayed"
@@ -253,6 +308,11 @@ func (l *lineUp) add(c candidate, whyEarly string) {
 		l.queued++
 	}
 	q := l.queue
+	if c.IsQueuedJob() && l.now.Sub(c.FirstAt) < jobWaitsFor && !q.newestFirst {
+		if q.lacksJobs = len(q.jobs) == l.limit; !q.lacksJobs {
+			q.jobs = append(q.jobs, c)
+		}
+	}
 	q.waiting = append(q.waiting, c)
 	if len(q.waiting) <= l.limit {
 		return
@@ -271,6 +331,11 @@ func (l *lineUp) add(c candidate, whyEarly string) {
 
 // finish completes the queue, and returns how many deliveries were lined up, apart from the expired ones.
 func (l *lineUp) finish() int {
+	if l.rules.isCued && l.queued == 0 {
+		for _, c := range where(l.keepingPlace, func(c candidate) bool { return l.rules.WaitsForReceiver(c.Entry) }) {
+			l.add(c, "it goes early, to see whether the receiver is back")
+		}
+	}
 	mayProbe := l.rules.MaxRedeliveries > ledger.MostTimeouts && l.now.Sub(l.lastTriedAt) >= timeoutProbeEvery
 	if l.queued == 0 && l.oldestTimedOut != nil && mayProbe {
 		l.add(*l.oldestTimedOut, "it probes a receiver that has only timed out")

@@ -1,7 +1,6 @@
 package reconciler
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -9,12 +8,8 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-const (
-	// assumedQuota is the calls an hour of a credential for which GitHub states no quota.
-	assumedQuota = 5000
-	// countCallsEvery is how many calls a run may make before it tells other processes of them.
-	countCallsEvery = 100
-)
+// countCallsEvery is how many calls a run may make before it tells other processes of them.
+const countCallsEvery = 100
 
 // quota says whether a credential has calls to spare for work that can wait. Where GitHub does not count them, the ledger does.
 // It is safe for several goroutines.
@@ -28,16 +23,14 @@ type quota struct {
 	counted ledger.HourOfCalls
 }
 
-func hourlyQuota(usage ghapi.Usage) int { return cmp.Or(usage.Limit, assumedQuota) }
-
 // hasHalfLeftAfter reports whether more than half of the hour's quota would be left after some more calls.
 func (q *quota) hasHalfLeftAfter(calls int) bool {
 	usage := q.client.Usage()
 	left := usage.Remaining
 	if usage.Limit == 0 {
-		left = assumedQuota - q.spent()
+		left = ghapi.AssumedQuota - q.spent()
 	}
-	return !usage.Low && left-calls > hourlyQuota(usage)/2
+	return !usage.Low && left-calls > usage.HourlyQuota()/2
 }
 
 func (q *quota) spent() int {

@@ -30,7 +30,7 @@ func (p *pass) readLog(ctx context.Context, shouldYield func() bool) {
 		p.rules.Coverage = p.hook.Reading.Coverage
 		p.toHook.followUp.lookedAt = began
 	}
-	if err == nil && read.whole {
+	if err == nil && read.whole && !p.rules.isCued {
 		err = p.rereadWindow(ctx, shouldYield)
 	}
 	if err == nil {
@@ -137,7 +137,9 @@ func (p *pass) extendCoverage(s scanner, plan readingPlan) error {
 	}
 	wantsWholeWindow := p.rules.LookBack() == p.rules.Window
 	reading.Coverage = s.extend(reading.Coverage, edge, wantsWholeWindow)
-	reading.Intervals = p.atStart.Reading.IntervalsUpTo(reading.Coverage.To)
+	if !p.rules.isCued {
+		reading.Intervals = p.atStart.Reading.IntervalsUpTo(reading.Coverage.To)
+	}
 	if wantsWholeWindow || reading.Coverage.From <= reading.Accounted {
 		reading.Accounted = reading.Coverage.To
 	}
@@ -216,6 +218,7 @@ func (p *pass) fetch(ctx context.Context, s scanner, head ledger.Head, shouldYie
 		if err != nil {
 			return err
 		}
+		p.run.options.Watch.noteHead(p, page)
 		if !page.Unchanged {
 			head = headOf(page)
 		}

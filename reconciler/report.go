@@ -30,6 +30,8 @@ type Report struct {
 	QuotaLeft int
 	// TokenExpiry is what GitHub said of the end of the run's credential.
 	TokenExpiry ghapi.TokenExpiry
+	// Drain is, for a dry run, how long GitHub would take over what is due.
+	Drain ghapi.Estimate
 }
 
 // HookReport is what one pass did and found.
@@ -52,8 +54,10 @@ type HookReport struct {
 
 	Listed    int // attempts read
 	Requested int
-	Refused   int
-	Refusal   string // GitHub's last
+	// SentDirectly counts the tries that Options.Direct made in place of requests.
+	SentDirectly int
+	Refused      int
+	Refusal      string // GitHub's last
 	// Unconfirmed counts the requests whose outcome is not known. NoAnswer is the last 5xx or timeout among them.
 	Unconfirmed int
 	NoAnswer    string

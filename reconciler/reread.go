@@ -21,7 +21,7 @@ const (
 
 // FitsDailyReread reports whether reading so many attempts takes under a tenth of a day's quota.
 func FitsDailyReread(attempts int, usage ghapi.Usage) bool {
-	return attempts/fullPage < 24*hourlyQuota(usage)/10
+	return attempts/fullPage < 24*usage.HourlyQuota()/10
 }
 
 // rereadWindow comes after a pass has read all that is new.
@@ -35,7 +35,7 @@ func (p *pass) rereadWindow(ctx context.Context, shouldYield func() bool) error 
 		return nil
 	}
 	sinceLastPass := min(now.Sub(p.atStart.ReadAt), time.Hour)
-	allowed := max(int64(rereadShare*float64(hourlyQuota(p.found.Client.Usage()))*sinceLastPass.Hours()), 1)
+	allowed := max(int64(rereadShare*float64(p.found.Client.Usage().HourlyQuota())*sinceLastPass.Hours()), 1)
 	mustStop := func() bool {
 		return shouldYield() || p.quota.pagesReread.Load() >= allowed || !p.quota.hasHalfLeftAfter(1)
 	}

@@ -20,9 +20,13 @@ type route int
 
 const (
 	redeliver route = iota // ask GitHub to send it again
-	post                   // send its saved payload straight to the receiver
+	direct                 // fetch its payload from GitHub, and send that straight to the receiver
+	post                   // send its saved payload straight to the receiver, since GitHub has dropped it
 	forward                // have the outbox send it again from the inbox
 )
+
+// isByGitHub reports whether the route works only while GitHub has the delivery. Its tries become attempts.
+func (r route) isByGitHub() bool { return r == redeliver || r == direct }
 
 // sendResult is how far a sending got.
 type sendResult int
@@ -45,6 +49,8 @@ func (p *pass) transport(ctx context.Context, c candidate) (t *try, result sendR
 		result = notSent
 	case c.route == redeliver:
 		result, err = p.redeliver(ctx, t)
+	case c.route == direct:
+		result, err = p.sendDirectly(ctx, t)
 	case c.route == post:
 		result, err = p.post(ctx, t)
 	case c.route == forward:
@@ -57,7 +63,7 @@ func (p *pass) transport(ctx context.Context, c candidate) (t *try, result sendR
 }
 
 func (p *pass) redeliver(ctx context.Context, t *try) (sendResult, error) {
-	request, committed, err := p.ledger.CommitRequest(p.ctx, p.lease, t.Delivery, t.at)
+	request, committed, err := p.ledger.CommitRequest(p.ctx, p.lease, t.Delivery, ledger.Unanswered, t.at)
 	if !committed {
 		return unwanted, err
 	}
@@ -103,6 +109,15 @@ func answerOf(err error) (ledger.Answer, string) {
 // was none, and an error unless that was a 2xx. The error of a timeout wraps context.DeadlineExceeded.
 type ReplayFunc func(ctx context.Context, hook ledger.Hook, d ledger.Delivery, payload ledger.Payload) (code int, err error)
 
+// ErrNoSecret is the error of a ReplayFunc that has sent nothing, because the receiver expects a signature.
+var ErrNoSecret = errors.New("GitHub signed this payload, and no webhook secret is set")
+
+// postPayload finishes what it starts, even after an interrupt. The error is nil after a 2xx.
+func (p *pass) postPayload(d ledger.Delivery, payload ledger.Payload) (answer.Answer, error) {
+	code, err := p.run.options.Replay(p.run.uncancelledCtx, p.hook, d, payload)
+	return answer.Answer{Code: code, TimedOut: errors.Is(err, context.DeadlineExceeded)}, err
+}
+
 // oneURLForReplay returns the URL of the hooks whose gaps a run may replay. One receiver must not be handed,
 // and be taken to have settled, what was meant for another.
 func oneURLForReplay(passes []*pass) (string, error) {
@@ -116,7 +131,7 @@ func oneURLForReplay(passes []*pass) (string, error) {
 		for i, url := range urls {
 			urls[i] = text.MaskURL(url)
 		}
-		return "", usage.Errorf("--replay-to is one URL, but these hooks deliver to different ones (%s), so nothing was replayed: choose with --hook or --hook-url",
+		return "", usage.Errorf("--replay-to is one URL, but these hooks deliver to different ones (%s), so nothing was sent to it: choose with --hook or --hook-url",
 			text.Some(urls, 5))
 	}
 	return cmp.Or(urls...), nil
@@ -137,9 +152,9 @@ func (p *pass) post(ctx context.Context, t *try) (sendResult, error) {
 	if isOwed, err := p.ledger.SaveReplays(p.ctx, t.ID, replays); !isOwed {
 		return unwanted, err
 	}
-	code, sendErr := p.run.options.Replay(p.run.uncancelledCtx, p.hook, t.Delivery, payload)
-	t.answer = answer.Answer{Code: code, TimedOut: errors.Is(sendErr, context.DeadlineExceeded)}
-	p.log.Info("replayed", "guid", t.GUID, "event", t.Name(), "code", code)
+	var sendErr error
+	t.answer, sendErr = p.postPayload(t.Delivery, payload)
+	p.log.Info("replayed", "guid", t.GUID, "event", t.Name(), "code", t.answer.Code)
 	t.outcome = failed
 	if sendErr == nil || p.rules.IsFinal(t.answer) {
 		t.outcome = gotThrough
@@ -150,18 +165,23 @@ func (p *pass) post(ctx context.Context, t *try) (sendResult, error) {
 		return sent, p.ledger.SettleByReplay(p.ctx, t.Delivery, p.now())
 	}
 	p.result.replaysFailed++
-	p.result.lastReplayErr = sendErr
-	replays.LastCode = code
+	p.result.lastPostErr = sendErr
+	_, err = p.ledger.SaveReplays(p.ctx, t.ID, p.withFailure(replays, t.answer))
+	return sent, err
+}
+
+// withFailure adds a failed post to the earlier ones.
+func (p *pass) withFailure(replays ledger.Replays, got answer.Answer) ledger.Replays {
+	replays.LastCode = got.Code
 	switch {
-	case p.rules.IsFinal(t.answer):
+	case p.rules.IsFinal(got):
 		replays.Refusals = p.rules.MaxRedeliveries // "seen, do not repeat"
-	case p.toHook.gate.isUp() && answer.Classify(t.answer, nil) != answer.Unavailable:
+	case p.toHook.gate.isUp() && answer.Classify(got, nil) != answer.Unavailable:
 		replays.Refusals++
-	case t.answer.TimedOut:
+	case got.TimedOut:
 		replays.Timeouts++
 	}
-	_, err = p.ledger.SaveReplays(p.ctx, t.ID, replays)
-	return sent, err
+	return replays
 }
 
 // mayForward is false for a pass that lacks the destination's filters, or cannot see what the receiver holds now.

@@ -64,6 +64,9 @@ func newRun(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credential
 		largePayloadTurn: make(chan struct{}, 1),
 	}
 	r.requestsLeft.Store(cmp.Or(int64(options.Limit), math.MaxInt64))
+	if options.Cue.IsKnock() {
+		r.requestsLeft.Store(1)
+	}
 	return r
 }
 
@@ -95,7 +98,7 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 	if err = cmp.Or(err, r.tryReceipts(known)); err != nil {
 		return report, err
 	}
-	r.finder = &finder{ledger: r.ledger, credentials: credentials, scope: options.Scope, refresh: !options.Since.IsZero()}
+	r.finder = &finder{ledger: r.ledger, credentials: credentials, scope: options.Scope, refresh: !options.Since.IsZero(), cue: options.Cue}
 	if err := r.finder.find(ctx); err != nil {
 		return report, err
 	}
@@ -106,10 +109,11 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 	if err != nil {
 		return report, err
 	}
-	if options.Replay != nil {
+	if r.replayURL = options.Cue.replayURL; options.Replay != nil && !options.Cue.IsGiven() {
 		r.replayURL, r.replayErr = oneURLForReplay(where(passes, (*pass).takesPart))
 	}
 	r.all = passes
+	options.Watch.adopt(r)
 	r.workAll(ctx, where(passes, (*pass).takesPart))
 	return r.conclude(ctx, passes, known, credentials), nil
 }
@@ -192,6 +196,7 @@ func (r *run) conclude(ctx context.Context, passes []*pass, known []ledger.Hook,
 	}
 	report.addTokenExpiry(credentials.TokenExpiry())
 	report.Stopped = r.stop.reason
+	report.Drain = estimateDrain(passes)
 	return report
 }
 
@@ -222,7 +227,7 @@ const abandonedAfter = 14 * 24 * time.Hour
 // prunes reports whether the run may delete old rows. That cannot be undone, so GitHub must have confirmed the time.
 func (r *run) prunes() bool {
 	options := r.options
-	isUsualRun := !options.Narrow() && !options.DryRun && !options.Receiver.ByHand
+	isUsualRun := !options.Narrow() && !options.DryRun && !options.Receiver.ByHand && !options.Cue.IsGiven()
 	return isUsualRun && options.Keep != Never && r.clock.isConfirmed()
 }
 

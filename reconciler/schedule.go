@@ -74,7 +74,7 @@ func (r *run) work(ctx context.Context, passes []*pass) {
 			r.round(ctx, group, shouldYield)
 			r.round(ctx, where(group, (*pass).hasMoreToRead), never)
 			group = where(group, (*pass).hasLease)
-			r.send(ctx, sendersOf(group, func(p *pass) *sender { return p.toDestination }))
+			r.send(ctx, group, func(p *pass) *sender { return p.toDestination })
 			r.withholdRest(ctx, group)
 			r.readRemainingDetails(ctx, group, shouldYield)
 			inParallel(r, group, func(p *pass) { p.finish(ctx) })
@@ -105,7 +105,7 @@ func (r *run) round(ctx context.Context, passes []*pass, shouldYield func() bool
 		p.fail(p.storeStates(p.now()))
 	})
 	r.readDetailsBeside(ctx, passes, func() {
-		r.send(ctx, sendersOf(passes, func(p *pass) *sender { return p.toHook }))
+		r.send(ctx, passes, func(p *pass) *sender { return p.toHook })
 	})
 }
 
@@ -127,14 +127,6 @@ func inParallel[T any](r *run, items []T, work func(T)) {
 		})
 	}
 	busy.Wait()
-}
-
-// sendersOf picks one sender of each pass that has its lease.
-func sendersOf(passes []*pass, pick func(*pass) *sender) (senders []*sender) {
-	for _, p := range where(passes, (*pass).hasLease) {
-		senders = append(senders, pick(p))
-	}
-	return senders
 }
 
 func where[T any](items []T, keep func(T) bool) (kept []T) {

@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -40,10 +41,15 @@ type sender struct {
 	probeSpacing time.Duration
 }
 
-// send works on senders whose hooks share a credential, until none has anything to send or to follow up.
-// It asks GitHub for one redelivery at a time, as GitHub advises, and always for the one that expires first.
-func (r *run) send(ctx context.Context, senders []*sender) {
+// send works on one sender of each of some passes that share a credential, until none has anything to send or to follow up.
+// It makes one try at a time of those that need GitHub, as GitHub advises, and always the most urgent.
+func (r *run) send(ctx context.Context, passes []*pass, pick func(*pass) *sender) {
+	var senders []*sender
+	for _, p := range where(passes, (*pass).hasLease) {
+		senders = append(senders, pick(p))
+	}
 	for !r.stop.explains(ctx.Err()) {
+		r.giveWay(ctx, passes)
 		inParallel(r, where(senders, (*sender).isDueForLook), func(s *sender) { s.pass.fail(s.look(ctx)) })
 		inParallel(r, where(senders, (*sender).canSendWithoutGitHub), func(s *sender) {
 			for ctx.Err() == nil && s.canSendWithoutGitHub() {
@@ -51,8 +57,11 @@ func (r *run) send(ctx context.Context, senders []*sender) {
 			}
 		})
 		if ready := where(senders, (*sender).canSend); len(ready) > 0 {
-			s := slices.MinFunc(ready, compareNextDelivery)
-			s.pass.fail(s.sendNext(ctx))
+			slices.SortStableFunc(ready, byUrgency(r.clock.now()))
+			for _, s := range ready[:min(len(ready), detailsAtOnce)] {
+				s.fetchAhead()
+			}
+			ready[0].pass.fail(ready[0].sendNext(ctx))
 			continue
 		}
 		following := where(senders, (*sender).isFollowingUp)
@@ -60,14 +69,27 @@ func (r *run) send(ctx context.Context, senders []*sender) {
 			return
 		}
 		soonest := slices.MinFunc(following, func(a, b *sender) int { return a.followUp.nextLook.Compare(b.followUp.nextLook) })
-		_ = pause.For(ctx, time.Until(soonest.followUp.nextLook)) // the loop's condition sees the end of the run
+		_ = pause.For(ctx, min(time.Until(soonest.followUp.nextLook), r.longestNap())) // the loop's condition sees the end of the run
 	}
 }
 
-func compareNextDelivery(a, b *sender) int {
-	first, _ := a.queue.first()
-	second, _ := b.queue.first()
-	return a.queue.compare(first, second)
+// byUrgency orders senders as one queue orders its deliveries. One that has jobs goes first even to probe, since they wait for that.
+func byUrgency(now ledger.Time) func(a, b *sender) int {
+	rank := func(s *sender) (int, candidate) {
+		next, _ := s.queue.firstOnceUp(now)
+		switch {
+		case s.queue.newestFirst, next.isNearExpiry(now):
+			return 0, next
+		case len(s.queue.jobs) > 0:
+			return 1, next
+		}
+		return 2, next
+	}
+	return func(a, b *sender) int {
+		rankOfA, nextOfA := rank(a)
+		rankOfB, nextOfB := rank(b)
+		return cmp.Or(rankOfA-rankOfB, a.queue.compare(nextOfA, nextOfB))
+	}
 }
 
 func (s *sender) canSend() bool {
@@ -82,11 +104,11 @@ func (s *sender) awaitsProbe() bool {
 }
 
 func (s *sender) canSendWithoutGitHub() bool {
-	if first, _ := s.queue.first(); first.route == redeliver || !s.canSend() {
+	if first, _ := s.queue.first(); first.route.isByGitHub() || !s.canSend() {
 		return false
 	}
 	next, _ := s.choose()
-	return next.route != redeliver
+	return !next.route.isByGitHub()
 }
 
 func (s *sender) isFollowingUp() bool {
@@ -113,7 +135,7 @@ func (s *sender) sendNext(ctx context.Context) error {
 	if _, hasExpired := s.queue.firstOf(&s.queue.expired); !hasExpired && s.gate.isUp() {
 		s.gate.forgetPosts()
 	}
-	if s.queue.isEmpty() && len(s.queue.overflow) > 0 {
+	if s.queue.hasRunDry() {
 		return s.pass.plan(ctx)
 	}
 	return nil
@@ -137,7 +159,10 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 			return err
 		}
 	}
-	switch isTimeToLook := next.route == redeliver && time.Since(s.followUp.lookedAt) >= lookEvery; {
+	if next.route == direct && couldUndoWork {
+		p.fetchToSendSoon(ctx, next.Delivery) // so that nothing slow comes between the look and the post
+	}
+	switch isTimeToLook := next.route.isByGitHub() && time.Since(s.followUp.lookedAt) >= lookEvery; {
 	case couldUndoWork && p.presence == gone:
 		return p.lookAtSuccessors(ctx, next.Delivery)
 	case !couldUndoWork && !isTimeToLook:
@@ -153,7 +178,7 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 
 func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	p, now := s.pass, s.pass.now()
-	hasJustExpired := next.route == redeliver && p.rules.HasExpired(next.Delivery, now)
+	hasJustExpired := next.route.isByGitHub() && p.rules.HasExpired(next.Delivery, now)
 	if p.rules.SkipReason(next.Delivery, now) != "" || hasJustExpired && (!next.Saved || !p.mayReplay()) {
 		s.queue.close(next.ID)
 		return nil
@@ -174,10 +199,13 @@ func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	if t.isUnknown() {
 		s.followUp.expect(t)
 	}
-	if err != nil || t.route != post {
-		return err
+	switch {
+	case err == nil && t.route == direct:
+		return s.takeDirectOutcome(ctx, t)
+	case err == nil && t.route == post:
+		return s.takeOutcomeOfPost(ctx)
 	}
-	return s.takeOutcomeOfPost(ctx)
+	return err
 }
 
 // takeOutcomeOfPost needs no look, since a post is answered at once.
@@ -216,7 +244,7 @@ func (s *sender) renew() (changed bool) {
 	if back.outageEnded {
 		s.queue.outage = ledger.Range{From: s.queue.lastSuccess, To: s.pass.rules.SeenSuccess}
 	}
-	changed = back.outageEnded || back.cameUp && (s.pass.mayReplay() || s.pass.mayForward())
+	changed = back.outageEnded || s.queue.hasNewJob && s.gate.isUp() || back.cameUp && (s.pass.mayReplay() || s.pass.mayForward())
 	if back.cameUp && s == s.pass.toHook {
 		changed = s.pass.endDoubtsAboutTimeouts() || changed
 	}
@@ -267,6 +295,9 @@ func (p *pass) takeNews(n news) {
 	}
 	if len(n.Attempts) > 0 && p.result.planned {
 		p.toHook.queue.close(n.ID) // it has been tried since the plan was made, by us or by someone else
+	}
+	if n.ID == 0 && n.OKAt == 0 && n.IsQueuedJob() && p.result.planned {
+		p.toHook.queue.hasNewJob = true // it should not have to wait for the end of a long drain
 	}
 	through := p.gotThrough(n)
 	if through {

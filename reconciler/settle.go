@@ -23,7 +23,7 @@ type news struct {
 // newAnswer returns the answer to a delivery's last attempt, if that attempt is new to the ledger.
 func newAnswer(f ledger.Finding) (got answer.Answer, isNew bool) {
 	for _, a := range f.Attempts {
-		if a.ID == f.AttemptID {
+		if a.Direct || a.ID == f.AttemptID {
 			return answer.FromLog(a.Code, a.Status), true
 		}
 	}
@@ -36,6 +36,9 @@ func (p *pass) storePage(attempts []ghapi.Attempt) (added int, err error) {
 		return 0, err
 	}
 	p.sightings.noteAttempts(attempts)
+	if slices.ContainsFunc(attempts, func(a ghapi.Attempt) bool { return a.OK() && ledger.At(a.At) > p.hook.Reading.OnlyDirectSince }) {
+		p.hook.Reading.OnlyDirectSince = 0
+	}
 	findings, err := p.findNew(attempts)
 	if err != nil || len(findings) == 0 {
 		return 0, err

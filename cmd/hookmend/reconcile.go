@@ -149,7 +149,7 @@ func (a *app) sayWhichLogin(receivers config.Receivers) {
 }
 
 func (a *app) printOutcome(l *ledger.Ledger, outcome daemon.Outcome) error {
-	summary := view.Summarize(l, outcome.Options, outcome.Rate, outcome.Report, outcome.Audits, outcome.Err)
+	summary := view.Summarize(l, outcome.Options, outcome.Report, outcome.Audits, outcome.Err)
 	return cmp.Or(a.print(report.Summary(summary)), outcome.Err, owedIf(outcome.Owed))
 }
 

@@ -34,6 +34,19 @@ func FromLog(code int, status string) Answer {
 	return Answer{}
 }
 
+// AsLogged is the reverse of FromLog.
+func (a Answer) AsLogged() (code int, status string) {
+	switch {
+	case a.TimedOut:
+		return http.StatusGatewayTimeout, "timed out"
+	case a.Code == 0:
+		return http.StatusBadGateway, "failed to connect to host"
+	case a.Code/100 == 2:
+		return a.Code, "OK"
+	}
+	return a.Code, "Invalid HTTP Response: " + strconv.Itoa(a.Code)
+}
+
 // Kind is what an answer means for the event that was sent.
 type Kind string
 
@@ -76,6 +89,11 @@ func MeansDown(a Answer) bool {
 	kind := Classify(a, nil)
 	fromGateway := a.Code == http.StatusBadGateway || a.Code == http.StatusGatewayTimeout
 	return kind == Unavailable || kind == TimedOut || fromGateway
+}
+
+// FindsNobody reports whether an answer is no connection, a 502 or a 503. Trying again then repeats no work, and adds no load.
+func FindsNobody(a Answer) bool {
+	return a == Answer{} || a.Code == http.StatusBadGateway || a.Code == http.StatusServiceUnavailable
 }
 
 // Status names an answer that can be final: a status code such as "403", or Timeout.

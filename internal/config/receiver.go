@@ -101,6 +101,7 @@ func newReceiverSettings() *receiverSettings {
 	s.with(traits{oneRun: true, variables: []string{}}).BoolVar(&o.Force, "force", false, "send each --guid once more, even if it has settled or is superseded")
 	s.with(traits{oneRun: true, variables: []string{}}).StringVar(&s.withheld, "withheld", "", "with --force: send the withheld pushes to `OWNER/NAME@BRANCH`, and then its newest push")
 	s.with(traits{role: choosesReplayURL}).StringVar(&s.replayTo, "replay-to", "", "send the saved payloads of expired deliveries to the receiver at this `URL`, before newer ones are redelivered")
+	s.with(traits{}).BoolVar(&o.Direct, "direct", false, "fetch each payload and post it to --replay-to, in place of asking GitHub to redeliver")
 	s.secrets.define(s.settings)
 	s.named("webhook-secret-file").Usage = "`file` with the secret that signs --replay-to, in place of HOOKMEND_WEBHOOK_SECRET"
 	s.named("webhook-secret").Usage = "the `secret` that signs --replay-to (default: serve's)"
@@ -201,6 +202,8 @@ func (s *receiverSettings) checkRanges() error {
 		return s.invalidf("force", "--force needs --guid: name each delivery that is to be sent again")
 	case !o.Until.IsZero() && !o.Until.After(o.Since):
 		return s.invalidf("until", "--until must be later than --since")
+	case o.Direct && s.replayTo == "":
+		return s.invalidf("direct", "--direct needs --replay-to with the receiver's URL, and the webhook secret to sign with")
 	case o.Window <= 0:
 		return s.invalidf("window", "--window must be more than 0")
 	case o.MaxRedeliveries < 1:

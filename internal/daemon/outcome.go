@@ -18,9 +18,8 @@ import (
 type Outcome struct {
 	Report reconciler.Report
 	Audits audit.Reports
-	// Options and Rate are the first receiver's. What the command line gave, such as --since, is the same for all.
+	// Options are the first receiver's. What the command line gave, such as --since, is the same for all.
 	Options reconciler.Options
-	Rate    float64
 	Err     error
 	// Owed is set if a receiver has the gaps or pending deliveries that its --fail-on names.
 	Owed bool
@@ -29,7 +28,7 @@ type Outcome struct {
 // Combine puts results together. Each note and error of a named receiver starts with its name.
 func Combine(results ...Result) Outcome {
 	first := results[0].Receiver
-	outcome := Outcome{Options: first.Options, Rate: float64(first.GitHub.Rate), Report: reconciler.Report{QuotaLeft: -1}, Audits: audit.Reports{}}
+	outcome := Outcome{Options: first.Options, Report: reconciler.Report{QuotaLeft: -1}, Audits: audit.Reports{}}
 	all := &outcome.Report
 	for _, result := range results {
 		report := result.Report
@@ -38,6 +37,8 @@ func Combine(results ...Result) Outcome {
 		all.Stopped = cmp.Or(all.Stopped, report.Stopped)
 		all.Limited = all.Limited || report.Limited
 		all.Calls += report.Calls
+		all.Drain.Takes += report.Drain.Takes // receivers often share a credential
+		all.Drain.WaitsForQuota = all.Drain.WaitsForQuota || report.Drain.WaitsForQuota
 		maps.Copy(outcome.Audits, result.Audits)
 		for _, note := range report.Notes {
 			all.Notes = append(all.Notes, result.prefix()+note)

@@ -119,7 +119,7 @@ func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Resul
 		return failedRun(receiver, err)
 	}
 	defer done()
-	if len(r.Receivers) == 1 {
+	if len(r.Receivers) == 1 && !options.Cue.IsGiven() {
 		options.Progress = r.Progress
 	}
 	credentials, loadErr := r.credentialsOf(receiver)
@@ -138,7 +138,7 @@ func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Resul
 	ctx, cancel := context.WithDeadline(ctx, auditDeadline(receiver, began))
 	defer cancel()
 	result := Result{Receiver: receiver}
-	if receiver.Audit != nil {
+	if receiver.Audit != nil && !options.Cue.IsGiven() {
 		result.Audits, err = audit.Run(ctx, r.Ledger, credentials, options, *receiver.Audit, &report)
 	}
 	result.Report, result.Err = report, errors.Join(report.Err(), err)
@@ -193,6 +193,8 @@ func (r *Runner) credentialsOf(receiver *config.Receiver) (*ghapi.Credentials, e
 // repeat runs a receiver on its schedule until waits ends, which interrupts no run. It outlasts every failure,
 // except flags that are wrong from the start: whoever typed them is still there to see the exit.
 func (r *Runner) repeat(ctx, waits context.Context, receiver *config.Receiver, ended func(Result)) error {
+	receiver, stopWatching := r.watch(ctx, waits, receiver, ended)
+	defer stopWatching()
 	for first := true; ; first = false {
 		next := time.Now().Add(receiver.Every)
 		result := r.runOnce(ctx, receiver)
@@ -208,6 +210,28 @@ func (r *Runner) repeat(ctx, waits context.Context, receiver *config.Receiver, e
 			return nil
 		}
 	}
+}
+
+// watch starts to watch a receiver's hooks between its runs, and returns the receiver to make those runs with.
+// A run that the watch starts pings no heartbeat and records no success, since it shows nothing about the other hooks or the schedule.
+func (r *Runner) watch(ctx, waits context.Context, receiver *config.Receiver, ended func(Result)) (_ *config.Receiver, stop func()) {
+	if receiver.Every <= reconciler.WatchEvery {
+		return receiver, func() {}
+	}
+	watched := *receiver
+	watched.Options.Watch = reconciler.NewWatch(r.Ledger, r.logOf(receiver))
+	waits, endWaits := context.WithCancel(waits)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		watched.Options.Watch.Run(waits, func(cue reconciler.Cue) {
+			cued := watched
+			cued.Options.Cue = cue
+			if result := r.reconcile(ctx, &cued); !cue.IsKnock() || result.Err != nil {
+				ended(result)
+			}
+		})
+	})
+	return &watched, func() { endWaits(); watching.Wait() }
 }
 
 // LogResult writes one line for a run, and one more if something could not be done.

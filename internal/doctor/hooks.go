@@ -70,7 +70,11 @@ func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Crede
 		e.checkSchedule(samples, options, receiver.GitHub.Reserve, receiver.Every)
 		e.checkRereading(ctx, samples, options)
 		e.checkAppTokens(credentials, samples, receiver.Every)
-		e.add("redelivery", Note, "write permission is unproven, since doctor sends no redelivery; "+found[0].GitHub.Owner.Permission(true), "")
+		unproven := "write permission is unproven, since doctor sends no redelivery; " + found[0].GitHub.Owner.Permission(true)
+		if options.Direct {
+			unproven = "--direct needs only read permission; --replay-to and the webhook secret are unproven, since doctor sends no event"
+		}
+		e.add("redelivery", Note, unproven, "")
 	}
 	return found, nil
 }

@@ -206,7 +206,7 @@ func (r Replayer) compose(item Item, payload ledger.Payload) httpsend.Message {
 func (r Replayer) Func() reconciler.ReplayFunc {
 	return func(ctx context.Context, hook ledger.Hook, d ledger.Delivery, payload ledger.Payload) (int, error) {
 		if r.Secret == "" && signature.IsSigned(http.Header(payload.Headers)) {
-			return 0, errors.New("GitHub signed this payload, and no webhook secret is set")
+			return 0, reconciler.ErrNoSecret
 		}
 		result := r.Sender.Send(ctx, http.MethodPost, r.To, r.compose(Item{Hook: hook, Delivery: d}, payload))
 		if result.TimedOut {

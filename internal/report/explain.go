@@ -72,6 +72,9 @@ func HistoryOf(s view.Story) (lines []HistoryLine) {
 			line.What = "redelivery"
 			redeliveries++
 		}
+		if a.Direct {
+			line.What = "sent directly"
+		}
 		line.order = 2 * redeliveries
 		if i := slices.IndexFunc(s.Responses, func(r ledger.Response) bool { return r.AttemptID == a.ID }); i >= 0 {
 			line.Body = s.Responses[i].Body
@@ -79,6 +82,9 @@ func HistoryOf(s view.Story) (lines []HistoryLine) {
 		lines = append(lines, line)
 	}
 	for _, r := range s.Requests {
+		if r.Answer == ledger.Direct && r.Redeliveries < redeliveries {
+			continue // its attempt says it all
+		}
 		answer := strings.TrimSpace(string(r.Answer) + " " + r.Message)
 		lines = append(lines, HistoryLine{At: r.At, What: "our request", Answer: answer, order: 2*r.Redeliveries + 1})
 	}

@@ -153,6 +153,13 @@ func writeOutageTimes(p *Page, o *view.Outage) {
 	if len(stillDown) > 0 {
 		p.Line("  - Nothing has got through since for %s.", listHooks(stillDown))
 	}
+	switch took := text.Span(o.RecoveryTook()); {
+	case o.RecoveredAt == 0:
+	case o.Pending > 0:
+		p.Line("- **Recovery:** not over; the latest came back %s after that success, at %s", took, o.RecoveredAt)
+	default:
+		p.Line("- **Recovery:** took %s from that success, until %s", took, o.RecoveredAt)
+	}
 }
 
 func writeNotBack(p *Page, f view.Fates) {

@@ -89,12 +89,33 @@ func (s Status) table(p *Page) {
 			p.wrapped("%s is stale: no scheduled pass has read it lately.", h.HookRef)
 		}
 	}
+	if note := s.DirectNote(); note != "" {
+		p.wrapped("%s", note)
+	}
 	if slices.ContainsFunc(s.Hooks, func(h view.HookStatus) bool { return h.Gaps > 0 }) {
 		p.Line("The open gaps, and their next steps: %s", p.command("gaps")) // not wrapped, so that it can be pasted
 	}
 	if s.LastSuccess > 0 && len(s.Receivers) == 0 {
 		p.Line("The last run without errors ended %s ago.", text.Span(s.Time.Sub(s.LastSuccess)))
 	}
+}
+
+// DirectNote keeps hooks that live on --direct from passing for mended. It is empty if there are none.
+func (s Status) DirectNote() string {
+	var (
+		names  []string
+		lastAt ledger.Time
+	)
+	for _, h := range s.Hooks {
+		if h.OwnAttemptsFailAt > 0 && h.DownSince == 0 {
+			names = append(names, h.String())
+			lastAt = max(lastAt, h.OwnAttemptsFailAt)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("GitHub's own attempts still fail for %s, as of the last at %s. What has arrived since was sent directly.", text.Some(names, 3), lastAt)
 }
 
 // rows writes the hooks of one receiver, or with no name those that have none.

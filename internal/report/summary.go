@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/group"
@@ -81,11 +82,7 @@ func (s Summary) closing(p *Page, due int) {
 		p.Line("Not reached: %s.", text.Some(s.Unreached, 20))
 	}
 	if s.DryRun {
-		takes := "as long as GitHub needs to answer"
-		if s.Rate > 0 {
-			takes = fmt.Sprintf("about %s at %g a second", text.Span(time.Duration(float64(due)/s.Rate*float64(time.Second))), s.Rate)
-		}
-		p.Line("Dry run: nothing was sent or changed. Sending %s would take %s.", text.Count(due, "request"), takes)
+		p.Line("Dry run: nothing was sent or changed. %s.", s.drain(due))
 	}
 	gaps, expiry := "", "none"
 	if s.Totals.Gaps > 0 {
@@ -97,12 +94,29 @@ func (s Summary) closing(p *Page, due int) {
 	p.Line("%d recovered, %d pending%s; earliest expiry: %s", s.Totals.Recovered+s.Totals.Replayed+s.Totals.Rebuilt, s.Totals.Pending, gaps, expiry)
 }
 
+// drain says how long sending what is due would take.
+func (s Summary) drain(due int) string {
+	what, takes := text.Count(due, "request"), "as long as GitHub needs to answer"
+	if s.Direct {
+		what, takes = text.Count(due, "event")+" directly", "as long as the receiver needs to answer"
+	}
+	switch estimate := s.Drain; {
+	case due == 0:
+		return "Nothing is due"
+	case estimate.WaitsForQuota:
+		takes = "about " + text.Span(estimate.Takes) + ", with the wait for more quota"
+	case estimate.Takes > 0:
+		takes = fmt.Sprintf("about %s at %s a second", text.Span(estimate.Takes), humanize.FtoaWithDigits(float64(due)/estimate.Takes.Seconds()+0.005, 2))
+	}
+	return "Sending " + what + " would take " + takes
+}
+
 // quiet hooks are counted, not shown. So are those with nothing to tell but an error, which the errors name together.
 func (h hookSummary) quiet() bool {
 	if h.Audit != nil && h.Audit.HasNews() {
 		return false
 	}
-	return h.Requested+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due)+len(h.Subjects) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
+	return h.Requested+h.SentDirectly+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due)+len(h.Subjects) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
 }
 
 func (h hookSummary) text(p *Page, dryRun bool) {
@@ -173,6 +187,7 @@ func (h hookSummary) counts(p *Page) {
 	p.countField("replays", pass.ReplaysFailed, " failed")
 	p.countField("forwarded", h.Forwarded, ", again from the inbox")
 	p.countField("requested", h.Requested, "")
+	p.countField("sent", h.SentDirectly, ", directly")
 	p.countField("refused", h.Refused, ": %s", pass.Refusal)
 	p.countField("recovered", h.Recovered, "")
 	expiry := "the inbox holds them, so they do not expire"

@@ -267,7 +267,7 @@ func ReadPayload(ctx context.Context, l *ledger.Ledger, scope Scope, guid string
 	for _, story := range explanation.Deliveries {
 		if story.ExpiresAt > now && len(story.Attempts) > 0 {
 			return nil, fmt.Errorf("hookmend does not hold the payload of %s, but GitHub does until %s: %s",
-				guid, story.ExpiresAt, story.Hook.howToFetch(story.Attempts[len(story.Attempts)-1].ID))
+				guid, story.ExpiresAt, story.Hook.howToFetch(story.LastLogged().ID))
 		}
 	}
 	return nil, fmt.Errorf("hookmend does not hold the payload of %s: it was never saved or has been pruned, and GitHub has most likely dropped it", guid)

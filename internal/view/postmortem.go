@@ -115,6 +115,9 @@ func (p *Postmortem) addOutages(outages []*Outage) {
 			continue
 		}
 		outage.sortAffected()
+		if outage.RecoveredAt > 0 && outage.End > 0 && outage.Pending == 0 {
+			outage.RecoverySeconds = new(int(outage.RecoveryTook().Round(time.Second).Seconds()))
+		}
 		p.Totals.merge(outage.Fates)
 		p.UnknownSubjects.merge(outage.UnknownSubjects)
 		p.Outages = append(p.Outages, outage)

@@ -63,6 +63,9 @@ func (c *failureCounter) count(it Item, canBeFetched bool, outage *Outage) {
 	}
 	fate := it.fate()
 	outage.merge(fate)
+	if fate.Redelivered+fate.Replayed > 0 {
+		outage.RecoveredAt = max(outage.RecoveredAt, it.Row.SettledAt)
+	}
 	outage.Causes.Add(it.Cause, 1)
 	outage.Events.Add(it.Event, 1)
 	repository := outage.repository(it.Repository)

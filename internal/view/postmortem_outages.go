@@ -22,6 +22,9 @@ type Outage struct {
 	Start       ledger.Time `json:"start"`
 	LastFailure ledger.Time `json:"last_failure"`
 	End         ledger.Time `json:"end"` // when a delivery next got through; zero if none has
+	// RecoveredAt is when the last of the failed deliveries came back. RecoverySeconds counts from End, and is left out while any is pending.
+	RecoveredAt     ledger.Time `json:"recovered_at"`
+	RecoverySeconds *int        `json:"recovery_seconds,omitempty"`
 	// BeganEarlier and WentOnLater say that the range of the report cuts the outage short.
 	BeganEarlier bool `json:"began_earlier"`
 	WentOnLater  bool `json:"went_on_later"`
@@ -35,6 +38,9 @@ type Outage struct {
 
 	repositoriesByName map[string]*AffectedRepository
 }
+
+// RecoveryTook is the time from the first success after the outage to the last delivery that has come back.
+func (o *Outage) RecoveryTook() time.Duration { return max(o.RecoveredAt.Sub(o.End), 0) }
 
 // OutageHook is a hook that failed in an outage.
 type OutageHook struct {

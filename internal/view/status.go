@@ -57,16 +57,18 @@ type HookStatus struct {
 	Trouble ledger.Trouble `json:"trouble"`
 	Detail  string         `json:"detail"` // of the trouble
 	Amounts
-	Gaps           int             `json:"gaps"` // Lost, Unlogged and the blind ones
-	Skipped        int             `json:"skipped"`
-	Final          int             `json:"final,omitempty"` // those of Skipped that --final-status names
-	Dismissed      int             `json:"dismissed"`
-	EarliestExpiry ledger.Time     `json:"earliest_expiry"` // of what GitHub still holds, exhausted or not
-	DownSince      ledger.Time     `json:"down_since"`
-	ReadAt         ledger.Time     `json:"read_at"`
-	Outages        []ledger.Outage `json:"outages"`
-	OpenGaps       []Gap           `json:"open_gaps"` // the oldest, and every blind one
-	Timeline       []Step          `json:"timeline"`
+	Gaps           int         `json:"gaps"` // Lost, Unlogged and the blind ones
+	Skipped        int         `json:"skipped"`
+	Final          int         `json:"final,omitempty"` // those of Skipped that --final-status names
+	Dismissed      int         `json:"dismissed"`
+	EarliestExpiry ledger.Time `json:"earliest_expiry"` // of what GitHub still holds, exhausted or not
+	DownSince      ledger.Time `json:"down_since"`
+	ReadAt         ledger.Time `json:"read_at"`
+	// OwnAttemptsFailAt is GitHub's last attempt, if that failed and only what is sent directly has got through.
+	OwnAttemptsFailAt ledger.Time     `json:"github_attempts_fail_at,omitempty"`
+	Outages           []ledger.Outage `json:"outages"`
+	OpenGaps          []Gap           `json:"open_gaps"` // the oldest, and every blind one
+	Timeline          []Step          `json:"timeline"`
 
 	stepWidth time.Duration
 }
@@ -143,15 +145,16 @@ func (f Fleet) Statuses(ctx context.Context, hooks []*Hook, now ledger.Time) ([]
 // readHistory returns a status that has the hook's outages, and so far counts only its settled deliveries.
 func readHistory(ctx context.Context, l *ledger.Ledger, h *Hook, now ledger.Time) (HookStatus, error) {
 	status := HookStatus{
-		HookRef:        h.HookRef,
-		Health:         h.Health,
-		Trouble:        h.Record.Trouble,
-		Detail:         h.Record.TroubleDetail,
-		EarliestExpiry: h.NextExpiry(),
-		DownSince:      h.DownSince,
-		ReadAt:         h.Record.ReadAt,
-		Timeline:       make([]Step, TimelineSteps),
-		stepWidth:      max(h.Policy.Window/TimelineSteps, time.Millisecond).Truncate(time.Millisecond),
+		HookRef:           h.HookRef,
+		Health:            h.Health,
+		Trouble:           h.Record.Trouble,
+		Detail:            h.Record.TroubleDetail,
+		EarliestExpiry:    h.NextExpiry(),
+		DownSince:         h.DownSince,
+		ReadAt:            h.Record.ReadAt,
+		OwnAttemptsFailAt: h.Record.Reading.OwnAttemptsFailAt(),
+		Timeline:          make([]Step, TimelineSteps),
+		stepWidth:         max(h.Policy.Window/TimelineSteps, time.Millisecond).Truncate(time.Millisecond),
 	}
 	from := now.Add(-status.stepWidth * TimelineSteps)
 	settled, err := l.Timeline(ctx, h.Record.ID, from, status.stepWidth, TimelineSteps)

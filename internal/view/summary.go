@@ -26,10 +26,11 @@ type Summary struct {
 	Notes     []string      `json:"notes"`
 	Errors    []string      `json:"errors"`
 
-	Forced     bool      `json:"-"`
-	Rate       float64   `json:"-"` // requests a second, or zero for no limit
-	TypedSince time.Time `json:"-"` // in the zone that it was typed in
-	TypedUntil time.Time `json:"-"`
+	Forced     bool           `json:"-"`
+	Direct     bool           `json:"-"`
+	Drain      ghapi.Estimate `json:"-"`
+	TypedSince time.Time      `json:"-"` // in the zone that it was typed in
+	TypedUntil time.Time      `json:"-"`
 }
 
 // Totals is what a whole run comes to.
@@ -42,6 +43,7 @@ type Totals struct {
 type Counts struct {
 	Listed         int         `json:"listed"`
 	Requested      int         `json:"requested"`
+	SentDirectly   int         `json:"sent_directly,omitempty"` // tries of --direct, in place of requests
 	Recovered      int         `json:"recovered"`
 	Pending        int         `json:"pending"`
 	Skipped        int         `json:"skipped"`
@@ -61,6 +63,7 @@ type Counts struct {
 func (c *Counts) add(h reconciler.HookReport) {
 	c.Listed += h.Listed
 	c.Requested += h.Requested
+	c.SentDirectly += h.SentDirectly
 	c.Recovered += h.Recovered
 	c.Pending += h.Pending.Count
 	c.Skipped += h.Skipped
@@ -109,8 +112,8 @@ func dueOf(entry ledger.Entry) Due {
 	return Due{GUID: entry.GUID, Time: entry.FirstAt, Event: entry.Name(), Reason: entry.Reason}
 }
 
-// Summarize describes a run. rate is its requests a second, or zero, and failure all that could not be done.
-func Summarize(l *ledger.Ledger, options reconciler.Options, rate float64, run reconciler.Report, audits audit.Reports, failure error) Summary {
+// Summarize describes a run. failure is all that could not be done.
+func Summarize(l *ledger.Ledger, options reconciler.Options, run reconciler.Report, audits audit.Reports, failure error) Summary {
 	s := Summary{
 		Ledger:     l.String(),
 		DryRun:     options.DryRun,
@@ -123,7 +126,8 @@ func Summarize(l *ledger.Ledger, options reconciler.Options, rate float64, run r
 		Unreached:  ListOrEmpty(run.Unreached),
 		Notes:      ListOrEmpty(run.Notes),
 		Errors:     ErrorLines(failure),
-		Rate:       rate,
+		Direct:     options.Direct,
+		Drain:      run.Drain,
 		TypedSince: options.Since,
 		TypedUntil: options.Until,
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,6 +28,8 @@ type Settings struct {
 	Ago          time.Duration // how far back whatever a test makes happen is dated
 	Never304     bool
 	Quota        int // calls an hour for each credential
+	// CallTime, if set, turns on the limits of each minute: 900 points, and 90 seconds of GitHub's time, of which each call takes this much.
+	CallTime time.Duration
 	// TokenExpiry is what every answer gives as GitHub-Authentication-Token-Expiration, such as "2026-03-10 14:00:00 UTC".
 	TokenExpiry string
 	// Wrap, if set, goes around the usual answers. A fault's own answers pass it by.
@@ -38,6 +41,7 @@ type Settings struct {
 // Calls counts what the server has been asked.
 type Calls struct {
 	All, Unchanged, Logs, Redeliveries, Details, Tokens int
+	Limited                                             int // refused, by the quota or by a limit of the minute
 }
 
 // Server is a running fake GitHub. Its routes are also under /api/v3, as on Enterprise Server.
@@ -56,6 +60,7 @@ type Server struct {
 	lastID   int64
 	attempts int64
 	quotas   map[string]*quota
+	minutes  map[string][]spending
 	tokens   map[string]installationToken
 }
 
@@ -67,7 +72,7 @@ type quota struct {
 // Start starts a server that tells the time by now.
 func Start(now func() time.Time) *Server {
 	s := &Server{
-		now: now, lastID: 100, quotas: map[string]*quota{}, tokens: map[string]installationToken{},
+		now: now, lastID: 100, quotas: map[string]*quota{}, minutes: map[string][]spending{}, tokens: map[string]installationToken{},
 		sender: &http.Client{
 			Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -129,7 +134,7 @@ func (s *Server) routes() http.Handler {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			c := call{ResponseWriter: w, Request: r, server: s}
-			if c.authenticate() && c.spend(1) {
+			if c.authenticate() && c.fitsInMinute() && c.spend(1) {
 				if s.settings.TokenExpiry != "" {
 					w.Header().Set("GitHub-Authentication-Token-Expiration", s.settings.TokenExpiry)
 				}
@@ -162,6 +167,37 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
+// spending is one call's share of the limits of a minute.
+type spending struct {
+	at     time.Time
+	points int
+}
+
+// fitsInMinute counts a call against the credential's secondary limits, and refuses one that goes over.
+func (c call) fitsInMinute() bool {
+	s := c.server
+	if s.settings.CallTime == 0 {
+		return true
+	}
+	own := spending{at: s.now(), points: 1}
+	if c.Method != http.MethodGet {
+		own.points = 5
+	}
+	minute := append(slices.DeleteFunc(s.minutes[c.credential.name], func(old spending) bool { return own.at.Sub(old.at) >= time.Minute }), own)
+	s.minutes[c.credential.name] = minute
+	points := 0
+	for _, call := range minute {
+		points += call.points
+	}
+	if points <= 900 && time.Duration(len(minute))*s.settings.CallTime <= 90*time.Second {
+		return true
+	}
+	s.calls.Limited++
+	c.ResponseWriter.Header().Set("Retry-After", "60")
+	Refuse(c.ResponseWriter, http.StatusForbidden, "You have exceeded a secondary rate limit")
+	return false
+}
+
 // spend charges the credential's quota, and reports whether it could. The App's JWT has none.
 func (c call) spend(calls int) bool {
 	s, header := c.server, c.ResponseWriter.Header()
@@ -181,6 +217,7 @@ func (c call) spend(calls int) bool {
 	header.Set("X-RateLimit-Remaining", strconv.Itoa(s.settings.Quota-q.used))
 	header.Set("X-RateLimit-Reset", strconv.FormatInt(q.resets.Unix(), 10))
 	if !spent {
+		s.calls.Limited++
 		Refuse(c.ResponseWriter, http.StatusForbidden, "API rate limit exceeded")
 	}
 	return spent

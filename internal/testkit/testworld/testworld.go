@@ -4,15 +4,19 @@
 package testworld
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -31,6 +35,8 @@ type World struct {
 	Config   ghapi.Config
 	Options  reconciler.Options
 	Token    string // empty to act as the App
+	// Latency is how long each call to GitHub takes on the fake clock.
+	Latency time.Duration
 
 	now   atomic.Int64
 	other otherMachine
@@ -75,6 +81,10 @@ func On(t *testing.T, location string, test func(*World)) {
 
 // RoundTrip keeps no connection open, since a goroutine that waits on one would stop the clock.
 func (w *World) RoundTrip(req *http.Request) (*http.Response, error) {
+	if w.Latency > 0 && strings.HasPrefix(req.URL.String(), w.GitHub.URL+"/") {
+		time.Sleep(w.Latency / 2)
+		defer time.Sleep(w.Latency / 2)
+	}
 	w.tell()
 	return (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
 }
@@ -171,4 +181,32 @@ func (w *World) Passes(every, length time.Duration, between func()) (last reconc
 		last = w.Pass()
 	}
 	return last
+}
+
+// Schedule makes a run at each interval and watches between them, as run and --every do, until stop is called.
+// ended is told of each run, and perhaps of several at once.
+func (w *World) Schedule(every time.Duration, ended func(reconciler.Cue, reconciler.Report)) (stop func()) {
+	w.Config.Session = &ghapi.Session{}
+	options := w.Options
+	options.Watch = reconciler.NewWatch(w.Ledger, slog.New(slog.DiscardHandler))
+	ctx, cancel := context.WithCancel(w.T.Context())
+	run := func(cue reconciler.Cue) {
+		cued := options
+		cued.Cue = cue
+		report, err := reconciler.Run(ctx, w.Ledger, w.Credentials(), cued)
+		if err = cmp.Or(err, report.Err()); err != nil && ctx.Err() == nil {
+			w.T.Error(err)
+		}
+		ended(cue, report)
+	}
+	var running sync.WaitGroup
+	running.Go(func() { options.Watch.Run(ctx, run) })
+	running.Go(func() {
+		for ctx.Err() == nil {
+			next := time.Now().Add(every)
+			run(reconciler.Cue{})
+			_ = pause.For(ctx, time.Until(next)) // the loop's condition sees the end
+		}
+	})
+	return func() { cancel(); running.Wait() }
 }

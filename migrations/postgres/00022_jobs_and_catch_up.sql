@@ -1,0 +1,5 @@
+-- +goose Up
+
+-- Finds the point at which a recovery stopped, which jobs that went ahead of the rest do not move.
+CREATE INDEX hookmend_deliveries_front ON hookmend_deliveries (hook_id, first_at, first_id)
+    WHERE settled_at <> 0 AND redeliveries > 0 AND (event <> 'workflow_job' OR action <> 'queued');
