@@ -56,7 +56,8 @@ type Delivery struct {
 
 	SupersededBy string `db:"superseded_by"` // the GUID of a later event that has arrived
 	WithheldAt   Time   `db:"withheld_at"`
-	Doubt        Doubt  `db:"doubt"` // why the last pass could not tell whether it is superseded
+	CatchUp      string `db:"catch_up"` // the GUID of the push that has made up for it, or NoCatchUp
+	Doubt        Doubt  `db:"doubt"`    // why the last pass could not tell whether it is superseded
 	// UnreadableSince is when GitHub first failed to say what a judgement of staleness needed to know about it.
 	UnreadableSince Time `db:"unreadable_since"`
 	// Marked is set once it has arrived and been compared with its subject's mark.
@@ -81,7 +82,7 @@ func (d Delivery) Recovered() bool { return d.SettledAt > 0 && d.Requests > d.Re
 
 const deliveryColumns = `id, hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read,
 	last_at, ok_at, redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at,
-	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, withheld_at, doubt, unreadable_since, marked,
+	gap, gap_at, dismissed_at, note, saved, rescue_tries, rescue_at, superseded_by, withheld_at, catch_up, doubt, unreadable_since, marked,
 	state, gap_from, skipped_from, redeliverable_until`
 
 // namedInHook takes GUIDs and a hook's id. The + 0 keeps both planners off the indexes that start with the hook, whatever their statistics say.

@@ -230,7 +230,7 @@ func newestForwardRows(q sqldb.Querier, destination string, events map[string]He
 	// The || '' keeps both planners off the indexes of a destination's whole backlog.
 	rows, err := sqldb.All[ForwardRow](q, `
 		SELECT id, receipt_id, state, created_at, tried_at, skip_reason FROM hookmend_outbox
-		WHERE receipt_id > 0 AND receipt_id IN (?) AND destination || '' = ?`, ids, destination)
+		WHERE receipt_id > 0 AND receipt_id IN (?) AND destination || '' = ? AND event_id NOT LIKE '`+catchUpPrefix+`%'`, ids, destination)
 	newest := make(map[int64]ForwardRow, len(rows))
 	for _, row := range rows {
 		if row.ID > newest[row.ReceiptID].ID {

@@ -111,7 +111,7 @@ func unmarkMissing(q sqldb.Querier, hookID int64, missing []Delivery) error {
 
 // Withhold records that deliveries are superseded by an event that has arrived. They then stay withheld.
 func (l *Ledger) Withhold(ctx context.Context, ids []int64, laterGUID string, now Time) error {
-	return l.changeDeliveries(ctx, ids, `superseded_by = ?, withheld_at = ?, announced = FALSE, doubt = '' WHERE settled_at + 0 = 0 AND id IN (?)`, laterGUID, now)
+	return l.changeDeliveries(ctx, ids, `superseded_by = ?, withheld_at = ?, announced = FALSE, catch_up = '', doubt = '' WHERE settled_at + 0 = 0 AND id IN (?)`, laterGUID, now)
 }
 
 // NoteDoubt records why deliveries were not sent, or with an empty doubt, that it has ended.

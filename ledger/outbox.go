@@ -24,7 +24,7 @@ type OutboxRow struct {
 	ID          int64       `db:"id"`
 	Destination string      `db:"destination"`
 	Event       string      `db:"event"`
-	Body        string      `db:"body"` // empty where ReceiptID names the event to send
+	Body        string      `db:"body"` // empty where ReceiptID names the event to send, except for a catch-up
 	EventID     string      `db:"event_id"`
 	ReceiptID   int64       `db:"receipt_id"`
 	Series      string      `db:"series"` // rows of one series are sent in order

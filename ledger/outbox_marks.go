@@ -60,7 +60,8 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 	for i := range rows {
 		row := &rows[i]
 		row.About = events[i]
-		row.mayBeWithheld = c.rules.Superseded.Withholds(row.About.Event, row.About.Action)
+		_, isCatchUp := row.catchUpGUID()
+		row.mayBeWithheld = isCatchUp || c.rules.Superseded.Withholds(row.About.Event, row.About.Action)
 		if row.mayBeWithheld {
 			judged = append(judged, row.About)
 		}
@@ -78,6 +79,12 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 		}
 		if later == "" {
 			wanted = append(wanted, row)
+			continue
+		}
+		if guid, isCatchUp := row.catchUpGUID(); isCatchUp {
+			if err := c.withdrawCatchUp(q, row.ID, guid, now); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		if err := skipRows(q, Skip{OutboxID: row.ID, Reason: SkipSuperseded, LaterGUID: later, At: now}); err != nil {

@@ -151,10 +151,10 @@ func insertWithHistories(q sqldb.Querier, deliveries []Delivery, histories map[i
 	inserted, err := sqldb.InsertReturning[Delivery](q, `
 		INSERT INTO hookmend_deliveries (hook_id, guid, event, action, repository_id, attempt_id, first_id, first_at, first_read, last_at, ok_at,
 			redeliveries, cause, missing, settled_at, proof, reopened_at, requests, refusals, requested_at, gap, gap_at, dismissed_at, note, saved,
-			superseded_by, withheld_at, doubt, unreadable_since, marked, state)
+			superseded_by, withheld_at, catch_up, doubt, unreadable_since, marked, state)
 		VALUES (:hook_id, :guid, :event, :action, :repository_id, :attempt_id, :first_id, :first_at, :first_read, :last_at, :ok_at,
 			:redeliveries, :cause, :missing, :settled_at, :proof, :reopened_at, :requests, :refusals, :requested_at, :gap, :gap_at, :dismissed_at, :note, :saved,
-			:superseded_by, :withheld_at, :doubt, :unreadable_since, :marked, :state)
+			:superseded_by, :withheld_at, :catch_up, :doubt, :unreadable_since, :marked, :state)
 		ON CONFLICT DO NOTHING RETURNING id, guid`, deliveries)
 	if err != nil {
 		return err

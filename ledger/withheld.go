@@ -22,11 +22,12 @@ type StaleEvent struct {
 	RowID     int64  `db:"id"`
 	LaterGUID string `db:"later_guid"`
 	WasSent   bool   `db:"was_sent"`
+	CatchUp   string `db:"catch_up"` // as in Delivery
 }
 
 // AsStale describes a delivery that a later event has made stale.
 func (d Delivery) AsStale(laterGUID string, wasSent bool) StaleEvent {
-	e := StaleEvent{Mark: d.asMark(), HookID: d.HookID, RowID: d.ID, LaterGUID: laterGUID, WasSent: wasSent}
+	e := StaleEvent{Mark: d.asMark(), HookID: d.HookID, RowID: d.ID, LaterGUID: laterGUID, WasSent: wasSent, CatchUp: d.CatchUp}
 	e.Event, e.Action = d.Event, d.Action
 	return e
 }
@@ -51,7 +52,7 @@ type StaleQuery struct {
 
 // The + 0 and the || ” keep both planners on the small indexes of what is stale.
 const (
-	staleDeliveries = `SELECT id, guid, hook_id, repository_id, event, action, first_at AS at, `
+	staleDeliveries = `SELECT id, guid, hook_id, repository_id, event, action, catch_up, first_at AS at, `
 	withheldOfHooks = staleDeliveries + `superseded_by AS later_guid FROM hookmend_deliveries
 		WHERE superseded_by <> '' AND state || '' = 'skipped' AND hook_id + 0 IN (?)`
 	sentLateToHooks = staleDeliveries + `sent_after AS later_guid, TRUE AS was_sent FROM hookmend_deliveries
@@ -60,7 +61,7 @@ const (
 		SELECT guid, hook_id, repository_id, subject, repository, event, action, before_sha, after_sha, changed_at, happened_at AS at, other_guid AS later_guid
 		FROM hookmend_facts WHERE hook_id IN (?) AND status = 'superseded'`
 
-	staleForwards = `SELECT id, destination, event, created_at AS at, COALESCE((SELECT guid FROM hookmend_events e WHERE e.id = o.receipt_id), '') AS guid, `
+	staleForwards = `SELECT id, destination, event, catch_up, created_at AS at, COALESCE((SELECT guid FROM hookmend_events e WHERE e.id = o.receipt_id), '') AS guid, `
 	// An event that has been queued again since is not withheld any more, or its new row says that it is.
 	withheldOfDestinations = staleForwards + `skipped_for AS later_guid FROM hookmend_outbox o
 		WHERE skip_reason = 'superseded' AND destination || '' IN (?) AND (

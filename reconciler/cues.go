@@ -21,6 +21,8 @@ import (
 const (
 	// cueEvery is the least time between two cues for a hook, and between two knocks at a URL.
 	cueEvery = time.Minute
+	// leastBetweenKnocks allows for the time from a cue to its request.
+	leastBetweenKnocks = cueEvery - 5*time.Second
 	// knockFor is how long a URL gets knocks. The schedule then takes over.
 	knockFor = time.Hour
 	// mostFruitless is how many passes in a row the successes of other hooks may start in vain, as for a hook with a wrong secret.
@@ -190,7 +192,7 @@ func (w *Watch) knock(ctx context.Context, hooks []*watchedHook) Cue {
 		switch sinceRequest := max(ledger.Now().Sub(owed.requestedAt), 0); {
 		case !owed.areDue:
 			continue
-		case sinceRequest < cueEvery-watchTick: // by a scheduled pass, or by another process
+		case sinceRequest < leastBetweenKnocks: // by a scheduled pass, or by another process
 			url.triedAt = now.Add(-sinceRequest)
 			return Cue{}
 		case h.isLeased:

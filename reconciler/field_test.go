@@ -201,9 +201,9 @@ func TestAJobEventIsUselessAfterHalfAnHour(t *testing.T) {
 			return w.Hook.Seed(fakegithub.Event{Name: name, At: time.Now().Add(-age)}, 502)
 		}
 		seed("workflow_job.queued", time.Hour)
-		wanted := []string{seed("push", 50*time.Minute), seed("push", 40*time.Minute)}
-		seed("workflow_job.queued", 30*time.Minute-time.Second) // too old by the time that its turn comes
-		wanted = append(wanted, seed("workflow_job.queued", time.Minute))
+		probe, push := seed("push", 50*time.Minute), seed("push", 40*time.Minute)
+		seed("workflow_job.queued", 30*time.Minute-time.Second/2) // too old by the time that its turn comes
+		wanted := []string{probe, seed("workflow_job.queued", time.Minute), push}
 		w.Options.Filter.MaxAges = []ledger.MaxAge{{Event: "workflow_job", Age: 30 * time.Minute}}
 		w.Pass()
 		want.Equal(w.T, "arrivals", arrivedAfter(w, 0), wanted)

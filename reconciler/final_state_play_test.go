@@ -33,8 +33,9 @@ import (
 
 // setUp is all that differs from the default settings.
 type setUp struct {
-	isBehindInbox bool
-	sendsAll      bool // --superseded send
+	isBehindInbox       bool
+	sendsAll            bool // --superseded send
+	isWatched, isDirect bool
 }
 
 // recordingApp drops repeats by their GUIDs, as the manual tells it to.
@@ -102,10 +103,11 @@ type performance struct {
 	inbox       *inbox.Inbox
 	destination outbox.Destination
 	stopRelay   func()
+	stopWatch   func()
 }
 
 func perform(w *world, h history, s setUp) *performance {
-	p := &performance{world: w, history: h, setUp: s, app: recordingApp{refusals: map[string]int{}}, stopRelay: func() {}}
+	p := &performance{world: w, history: h, setUp: s, app: recordingApp{refusals: map[string]int{}}, stopRelay: func() {}, stopWatch: func() {}}
 	p.truth = truth{repository: w.GitHub.Repository("acme/api"), bySubject: map[string][]*trueEvent{}}
 	defer p.start()()
 	p.deliver(fakegithub.Event{Name: "ping"}) // no restore loses this one, so the receipts are always believed
@@ -146,8 +148,20 @@ func (p *performance) start() (stop func()) {
 		p.Options.Filter.Superseded = subject.Send
 	}
 	p.Sink.Answer(p.answer)
+	if p.isDirect {
+		post := replayTo(p.world, fakegithub.Secret)
+		p.Options.Direct = true
+		p.Options.Replay = func(ctx context.Context, hook ledger.Hook, d ledger.Delivery, payload ledger.Payload) (int, error) {
+			defer time.Sleep(time.Second) // so that pushes arrive during a drain
+			return post(ctx, hook, d, payload)
+		}
+	}
+	if p.isWatched {
+		p.Options.Watch = reconciler.NewWatch(p.Ledger, slog.New(slog.DiscardHandler))
+		p.startWatch()
+	}
 	if !p.isBehindInbox {
-		return func() {}
+		return func() { p.stopWatch() }
 	}
 	if p.HasReceipts {
 		p.Options.Destination, p.Options.DestinationWants = "app", func(ledger.Event) bool { return true }
@@ -241,14 +255,34 @@ func (p *performance) letPass(d time.Duration) {
 	synctest.Wait()
 }
 
-// skip lets a long time pass with the relay stopped, which spares its polling.
+// skip lets a long time pass with the relay and the watch stopped, which spares their polling.
 func (p *performance) skip(d time.Duration) {
 	p.pass.Wait()
 	p.stopRelay()
+	p.stopWatch()
 	p.Wait(d)
+	if p.isWatched {
+		p.startWatch()
+	}
 	if p.isBehindInbox {
 		p.startRelay()
 		p.letPass(2 * time.Second)
+	}
+}
+
+func (p *performance) startWatch() {
+	ctx, cancel := context.WithCancel(p.T.Context())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		p.Options.Watch.Run(ctx, func(cue reconciler.Cue) {
+			if err := p.Try(p.T.Context(), func(o *reconciler.Options) { o.Cue = cue }).Err(); err != nil {
+				p.T.Error(err)
+			}
+		})
+	})
+	p.stopWatch = func() {
+		cancel()
+		watching.Wait()
 	}
 }
 
@@ -296,6 +330,9 @@ func (p *performance) mend() {
 // restore loses the application's newest events with their receipts. As the guide says, a pass is then given the time of the backup.
 func (p *performance) restore(loses int) {
 	p.skip(10 * time.Minute)
+	if p.stopWatch(); p.isWatched {
+		defer p.startWatch()
+	}
 	backedUpAt := time.Now()
 	p.app.change(func() {
 		if kept := max(1, len(p.app.taken)-loses); kept < len(p.app.taken) {
@@ -304,5 +341,5 @@ func (p *performance) restore(loses int) {
 			p.app.taken = p.app.taken[:kept]
 		}
 	})
-	p.startPass(func(o *reconciler.Options) { o.Since = backedUpAt.Truncate(time.Second) })
+	p.startPass(func(o *reconciler.Options) { o.Since, o.Watch = backedUpAt.Truncate(time.Second), nil })
 }

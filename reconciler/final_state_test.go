@@ -21,7 +21,7 @@ var histories = flag.Int("histories", 8, "how many seeded histories TestStalePus
 func TestReceiversEndOnTheNewest(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		h := anyHistory.Draw(r, "history")
-		for _, s := range []setUp{{}, {isBehindInbox: true}} {
+		for _, s := range []setUp{{}, {isBehindInbox: true}, {isWatched: true, isDirect: rapid.Bool().Draw(r, "direct")}} {
 			if faults := finalStateOf(t, h, s).faults; len(faults) > 0 {
 				r.Fatalf("%+v:\n%s", s, strings.Join(faults, "\n"))
 			}

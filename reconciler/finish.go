@@ -80,7 +80,7 @@ func (p *pass) report() HookReport {
 		Unconfirmed: len(p.toHook.followUp.outstanding), NoAnswer: result.lastNoAnswer,
 		Probing:   result.heldBack && result.refused < result.requested+result.sentDirectly,
 		Recovered: result.recovered, Rescued: result.saved, Failures: result.recoveredCauses,
-		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: result.forwarded,
+		Replayed: result.replayed, ReplaysFailed: result.replaysFailed, Forwarded: result.forwarded, CaughtUp: result.caughtUp,
 		Due: result.due, Withheld: result.withheld, Stale: result.stale, MoreStale: result.moreStale,
 		Err: cmp.Or(result.err, p.allRefusedError(), p.replayError(), p.directError(), receipts.err),
 	}

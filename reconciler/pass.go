@@ -94,6 +94,7 @@ type passResult struct {
 	replayed, replaysFailed   int
 	lastPostErr               error
 	forwarded                 int
+	caughtUp, catchUpsFailed  int
 	recovered                 int
 	recoveredCauses           ledger.Tally
 	saved                     int
@@ -128,6 +129,7 @@ func (r *run) newPass(found Found, presence presence) *pass {
 			trustReceipts: options.TrustReceipts,
 			githubWindow:  r.githubWindow,
 			isCued:        options.Cue.IsGiven(),
+			isKnock:       options.Cue.IsKnock(),
 		},
 		sightings: newSightings(found.Hook, options),
 	}

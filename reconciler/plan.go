@@ -13,10 +13,10 @@ import (
 // rules is what a pass judges by.
 type rules struct {
 	ledger.Rules
-	trustReceipts  bool
-	checksReceipts bool
-	opensGaps      bool // the pass is the owner's
-	isCued         bool // by a watch
+	trustReceipts   bool
+	checksReceipts  bool
+	opensGaps       bool // the pass is the owner's
+	isCued, isKnock bool // by a watch
 	// githubWindow is how long this kind of GitHub is known to keep a delivery, whatever the policy says.
 	githubWindow time.Duration
 }

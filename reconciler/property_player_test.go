@@ -3,8 +3,10 @@ package reconciler_test
 // This file plays a scenario of TestThePromise, and writes a transcript for each hook.
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -25,7 +27,8 @@ import (
 type player struct {
 	*world
 	scenario scenario
-	inbox    *playedInbox // nil unless the scenario has one
+	inbox    *playedInbox      // nil unless the scenario has one
+	watch    *reconciler.Watch // likewise
 	// dismissedBefore has the time of each dismiss --before that is in force, oldest first.
 	dismissedBefore []time.Time
 
@@ -79,6 +82,10 @@ func newPlayer(w *world, s scenario) *player {
 	if s.Replays {
 		w.Options.RescueAfter = 10 * time.Minute
 		w.Options.Replay = replay.Replayer{Sender: p.senderFor(byReplay), To: w.Sink.URL, Secret: fakegithub.Secret}.Func()
+	}
+	w.Options.Direct = s.Direct
+	if s.Watched {
+		p.watch = reconciler.NewWatch(w.Ledger, slog.New(slog.DiscardHandler))
 	}
 	if s.Named {
 		w.Options.Receiver = reconciler.Receiver{Name: "ci", ConfigFile: "hookmend.yaml"}
@@ -145,7 +152,7 @@ func (p *player) playStep(s step) {
 	if s.Buried && !p.scenario.Receipts {
 		p.bury(p.receivers[0], s.Length)
 	} else {
-		p.Wait(s.Length)
+		p.letPass(s.Length)
 	}
 	p.inbox.work()
 	p.checkStates("time has passed")
@@ -157,7 +164,7 @@ func (p *player) playStep(s step) {
 		for range max(run.Times, 1) {
 			p.playRun(run)
 			p.checkStates("a run")
-			p.Wait(run.Pause)
+			p.letPass(run.Pause)
 			p.checkStates("the pause that follows a run")
 		}
 	}
@@ -196,6 +203,9 @@ func (p *player) answer(a fakegithub.Arrival) fakegithub.Reply {
 	attempt := playedAttempt{route: route(a.Header.Get(routeHeader)), event: event, run: r.running, at: p.Now(), visibleAt: p.Now()}
 	if attempt.route == byOutbox {
 		return p.inbox.answerAsDestination(r, attempt, a)
+	}
+	if run := attempt.run; attempt.route == byReplay && run.options.Direct && attempt.at.Sub(event.at) < run.options.Window {
+		attempt.route = byDirect
 	}
 	if attempt.route == byGitHub {
 		attempt.visibleAt = attempt.at.Add(p.scenario.Lag)
@@ -240,7 +250,11 @@ func (p *player) playRun(plan runPlan) {
 	var err error
 	switch plan.Mishap {
 	case noMishap:
-		err = p.Try(p.T.Context(), withFlags).Err()
+		report := p.Try(p.T.Context(), withFlags)
+		err = report.Err()
+		for _, r := range p.receivers {
+			r.running.tookPart = slices.ContainsFunc(report.Hooks, func(h reconciler.HookReport) bool { return h.Hook.GitHubID == r.hook.ID })
+		}
 	case badPages:
 		p.GitHub.ServeBadPages(fakegithub.BadPages{Skip: plan.BadPage, Count: 10, Body: plan.BadBody})
 		p.Try(p.T.Context(), withFlags)
@@ -260,6 +274,9 @@ func (p *player) optionsOf(plan runPlan) options {
 	o := p.Options
 	for _, f := range plan.Flags {
 		f.apply(&o, p.someGUIDs())
+	}
+	if len(plan.Flags) == 0 && plan.Role == ownRun && plan.Mishap == noMishap {
+		o.Watch, o.Cue = p.watch, plan.cue
 	}
 	switch plan.Role {
 	case overrides:
@@ -354,19 +371,22 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 		once     sync.Once
 		stealErr error
 	)
+	die := func(send func()) {
+		once.Do(func() {
+			until := ledger.Now().Add(ledger.LeasePeriod)
+			_, stealErr = db.Exec(fmt.Sprintf("UPDATE hookmend_hooks SET leased_by = 'dead', lease_until = %d", until))
+			if afterPost {
+				send()
+			}
+		})
+	}
 	usual := p.Config.Transport
 	p.Config.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
 		if r.Method != http.MethodPost {
 			return usual.RoundTrip(r)
 		}
-		once.Do(func() {
-			until := ledger.Now().Add(ledger.LeasePeriod)
-			_, stealErr = db.Exec(fmt.Sprintf("UPDATE hookmend_hooks SET leased_by = 'dead', lease_until = %d", until))
-			if !afterPost {
-				return
-			}
-			response, err := usual.RoundTrip(r)
-			if err == nil {
+		die(func() {
+			if response, err := usual.RoundTrip(r); err == nil {
 				_ = response.Body.Close()
 			}
 		})
@@ -374,7 +394,14 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 		lost.WriteHeader(http.StatusBadGateway)
 		return lost.Result(), nil
 	})
-	p.Try(p.T.Context(), withFlags)
+	p.Try(p.T.Context(), withFlags, func(o *options) {
+		if post := o.Replay; o.Direct {
+			o.Replay = func(ctx context.Context, hook ledger.Hook, d ledger.Delivery, payload ledger.Payload) (int, error) {
+				die(func() { _, _ = post(ctx, hook, d, payload) })
+				return 0, errors.New("dead")
+			}
+		}
+	})
 	p.Config.Transport = usual
 	p.Must(stealErr)
 }

@@ -24,6 +24,7 @@ func (t *transcript) check() error {
 		t.checkRunsByHand(),
 		t.checkArrivalOrGap(),
 		t.checkGapsAreReal(),
+		t.checkCuesAreRare(),
 	)
 	if t.scenario.Inbox {
 		return errors.Join(err, t.checkForwards())
@@ -63,6 +64,8 @@ func (t *transcript) checkRequestsKeepToFlags() error {
 			// A dismissal is of what is owed, and --force also sends what has arrived.
 			mayHaveSettled := slices.ContainsFunc(t.attempts.of(a.event), func(b playedAttempt) bool { return b.run != run && (b.got2xx() || b.wasStored()) })
 			switch {
+			case run.options.Direct && a.route == byGitHub:
+				return fmt.Errorf("%s asked GitHub for %s", run, a.event)
 			case leavesOut(run, a.event, run.began.Add(-time.Second)) && !t.gotThroughInRange(run, a.event):
 				return fmt.Errorf("%s requested %s, which its flags leave out", run, a.event)
 			case a.event.wasDismissedIn(run) && (!run.has(flagForce) || !mayHaveSettled):
@@ -81,7 +84,7 @@ func (t *transcript) checkForce() error {
 		}
 		sent := slices.Concat(t.attempts.in(run), t.forwards.in(run))
 		for i, a := range sent {
-			if a.route != byGitHub || i > 0 && a.event.number <= sent[i-1].event.number {
+			if a.route != byGitHub && a.route != byDirect || i > 0 && a.event.number <= sent[i-1].event.number {
 				return fmt.Errorf("%s sent %s twice, out of order or not by GitHub", run, a.event)
 			}
 		}
@@ -262,10 +265,12 @@ func (t *transcript) checkGapsAreReal() error {
 	return nil
 }
 
-// checkNoRepeatAfterSuccess excepts --force, --retry-now before a success shows in the log, and a replay if no pass saw it there.
+// checkNoRepeatAfterSuccess excepts --force, --retry-now before a success shows in the log, a replay if no pass saw it there,
+// and a post whose answer was lost in a crash.
 func (t *transcript) checkNoRepeatAfterSuccess() error {
 	for i, a := range t.attempts {
 		successes := t.attempts[:i].of(a.event).where(playedAttempt.succeeded)
+		successes = successes.where(func(b playedAttempt) bool { return b.route == byGitHub || b.run.Mishap != crashAfterPost })
 		if len(successes) == 0 || a.run.has(flagForce) || a.run.has(flagRetryNow) && successes[0].visibleAt.After(a.run.began) {
 			continue
 		}
@@ -279,7 +284,7 @@ func (t *transcript) checkNoRepeatAfterSuccess() error {
 
 // wasReadInTime reports whether a usual pass, up to some run, could learn of an attempt while the log still had it.
 func (t *transcript) wasReadInTime(a playedAttempt, by *playedRun) bool {
-	return a.isReplay() || slices.ContainsFunc(t.runs, func(run *playedRun) bool {
+	return a.route != byGitHub || slices.ContainsFunc(t.runs, func(run *playedRun) bool {
 		return run.isUsual() && run.began.After(a.visibleAt) && run.began.Sub(a.at) < githubKeeps && !run.began.After(by.began)
 	})
 }
@@ -289,7 +294,7 @@ func (t *transcript) checkDeadReceiverIsSpared() error {
 	for _, run := range t.runs {
 		isDead := true
 		for _, a := range t.attempts {
-			isLogged := a.run != run && !a.isReplay() && !a.visibleAt.After(run.began)
+			isLogged := a.run != run && a.route == byGitHub && !a.visibleAt.After(run.began)
 			isBeforeEnd := a.run == run || a.at.Before(run.ended)
 			if isLogged {
 				isDead = true
@@ -341,7 +346,7 @@ func (t *transcript) checkTimeoutLimits() error {
 }
 
 func (t *transcript) logEndsInSuccess(run *playedRun) bool {
-	logged := t.attempts.where(func(a playedAttempt) bool { return !a.isReplay() && !a.visibleAt.After(run.began) })
+	logged := t.attempts.where(func(a playedAttempt) bool { return a.route == byGitHub && !a.visibleAt.After(run.began) })
 	return len(logged) > 0 && t.showsReceiverUp(logged.last())
 }
 
@@ -356,6 +361,9 @@ func (t *transcript) checkOrder() error {
 		isFirstStored := a.reply.Stored && !wasHeld
 		seemsRecovered := a.wasSwallowed() && t.wasTakenOnTrust(a.event) || wasHeld
 		for _, older := range t.events[:a.event.number-1] {
+			if a.isJobAheadOf(older) {
+				continue // and that excuses nothing else
+			}
 			overtaken[older] = overtaken[older] || seemsRecovered
 			if !isFirstStored || older.place < a.event.place {
 				continue
@@ -367,6 +375,13 @@ func (t *transcript) checkOrder() error {
 		}
 	}
 	return nil
+}
+
+// isJobAheadOf reports whether an attempt is of a job that somebody is waiting for, and an older event is no such job and has six hours left.
+func (a playedAttempt) isJobAheadOf(older *playedEvent) bool {
+	isWaitedFor := func(e *playedEvent, at time.Time) bool { return e.name == queuedJob && at.Sub(e.at) < day }
+	left := a.run.options.Window - a.at.Sub(older.at)
+	return isWaitedFor(a.event, a.run.began.Add(-time.Second)) && !isWaitedFor(older, a.at.Add(time.Second)) && (left > 6*time.Hour-time.Second || left < 0)
 }
 
 // mayOvertake lists every reason for which a redelivery may arrive ahead of an older event.

@@ -19,6 +19,8 @@ type scenario struct {
 	MaxRedeliveries int
 	Receipts        bool // the usual passes check the receiver's own table
 	Replays         bool // they save payloads, and replay them once they have expired
+	Direct          bool // they also send directly what has not expired
+	Watched         bool // between them
 	Named           bool // they are those of a named receiver
 	Inbox           bool // GitHub delivers to hookmend's inbox, and the receiver is its destination
 	Lag             time.Duration
@@ -38,6 +40,8 @@ type step struct {
 	Command    command
 	Runs       []runPlan
 }
+
+const queuedJob = "workflow_job.queued"
 
 // command is what an operator does between runs.
 type command string
@@ -77,6 +81,10 @@ type runPlan struct {
 	BadBody string
 	Pause   time.Duration // after it
 	Times   int
+
+	// These are set for a run that the watch has asked for.
+	cue    reconciler.Cue
+	cuedAt time.Time
 }
 
 func (r runPlan) has(f runFlag) bool { return slices.Contains(r.Flags, f) }
@@ -178,8 +186,11 @@ var anyScenario = rapid.Custom(func(t *rapid.T) scenario {
 		WholeSeconds:    rapid.Bool().Draw(t, "whole seconds"),
 		ListsExpired:    rapid.Bool().Draw(t, "lists expired"),
 		Never304:        rapid.Bool().Draw(t, "never 304"),
+		Watched:         rapid.Bool().Draw(t, "watched"),
 	}
-	switch drawOne(t, "other route", "none", "replay", "inbox") {
+	switch drawOne(t, "other route", "none", "replay", "inbox", "direct") {
+	case "direct":
+		s.Replays, s.Direct = true, true
 	case "replay":
 		s.Replays = true
 	case "inbox":
@@ -206,7 +217,7 @@ func anyStep(s scenario) *rapid.Generator[step] {
 	return rapid.Custom(func(t *rapid.T) step {
 		return step{
 			Behaviours: rapid.SliceOfN(anyBehaviour, s.Hooks, s.Hooks).Draw(t, "behaviours"),
-			Events:     rapid.SliceOfN(rapid.SampledFrom([]string{"push", "issues"}), 0, 8).Draw(t, "events"),
+			Events:     rapid.SliceOfN(rapid.SampledFrom([]string{"push", "issues", queuedJob}), 0, 8).Draw(t, "events"),
 			Late:       drawOne(t, "late", 0, 0, 0, 0, 2*time.Minute, 50*time.Minute, 6*time.Hour),
 			Buried:     drawOne(t, "buried", false, false, false, true),
 			Length:     drawOne(t, "length", lengths...),

@@ -50,6 +50,7 @@ type playedRun struct {
 	runPlan
 	options      options
 	began, ended time.Time
+	tookPart     bool  // it had a pass over this hook
 	err          error // not kept after bad pages or a crash
 	// before and after are the hook as the ledger had it.
 	before, after ledger.Hook
@@ -71,11 +72,12 @@ func (r *playedRun) outlivesWindow() bool {
 func (r *playedRun) hasWrongClock() bool { return r.Mishap == fastClock || r.Mishap == slowClock }
 
 func (r *playedRun) String() string {
-	return fmt.Sprintf("the run of %s %q %s %s", r.began.UTC().Format(time.StampMilli), slices.Concat(r.Flags, r.inherited), r.Role, r.Mishap)
+	return fmt.Sprintf("the run of %s %q %s %s (on cue %t, a knock %t)",
+		r.began.UTC().Format(time.StampMilli), slices.Concat(r.Flags, r.inherited), r.Role, r.Mishap, r.cue.IsGiven(), r.cue.IsKnock())
 }
 
 func (r *playedRun) isUsual() bool {
-	return len(r.Flags) == 0 && r.Role == ownRun && r.Mishap == noMishap
+	return len(r.Flags) == 0 && r.Role == ownRun && r.Mishap == noMishap && !r.cue.IsGiven()
 }
 
 func (r *playedRun) checksReceipts() bool { return r.options.ReceiptSource != nil }
@@ -98,6 +100,7 @@ type route string
 const (
 	byGitHub route = ""
 	byReplay route = "replay"
+	byDirect route = "direct"
 	byOutbox route = "outbox"
 )
 

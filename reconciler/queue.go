@@ -331,6 +331,10 @@ func (l *lineUp) add(c candidate, whyEarly string) {
 
 // finish completes the queue, and returns how many deliveries were lined up, apart from the expired ones.
 func (l *lineUp) finish() int {
+	if l.rules.isKnock && l.now.Sub(l.lastTriedAt) < leastBetweenKnocks && len(l.queue.requests) == 0 {
+		l.queue.expired, l.queue.waiting, l.queue.jobs = nil, nil, nil // another process has just knocked
+		return 0
+	}
 	if l.rules.isCued && l.queued == 0 {
 		for _, c := range where(l.keepingPlace, func(c candidate) bool { return l.rules.WaitsForReceiver(c.Entry) }) {
 			l.add(c, "it goes early, to see whether the receiver is back")

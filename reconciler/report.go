@@ -65,6 +65,7 @@ type HookReport struct {
 	Rescued     int
 	// Forwarded counts the deliveries that were queued for Policy.Destination again.
 	Forwarded int
+	CaughtUp  int // catch-up pushes that the receiver took
 	// Replayed counts the expired deliveries that Options.Replay got through, and ReplaysFailed its other tries.
 	Replayed, ReplaysFailed int
 	Probing                 bool         // more is due, but the receiver has not been seen to be up

@@ -47,6 +47,9 @@ func (p *pass) describeStale(ctx context.Context) error {
 	if err := l.AddStaleFacts(p.ctx, events); err != nil {
 		return err
 	}
+	if err := p.catchUp(ctx, events); err != nil {
+		return err
+	}
 	all := ledger.GroupStale(events)
 	subjects := all[:min(len(all), mostStaleSubjects)]
 	p.result.stale, p.result.moreStale = subjects, len(all)-len(subjects)

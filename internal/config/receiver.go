@@ -218,6 +218,13 @@ func (s *receiverSettings) checkRanges() error {
 	return checkAdminAddress(s.settings, r.AdminAddress)
 }
 
+func (s *receiverSettings) checkCatchUp() error {
+	if to := s.receiver.Replay; s.filter.superseded == subject.CatchUp && (to.URL == "" || to.Secret == "") {
+		return s.invalidf("superseded", "--superseded catch-up needs --replay-to with the receiver's URL, and the webhook secret, since hookmend signs the catch-up")
+	}
+	return nil
+}
+
 func isReceiptsMode(value string) bool {
 	mode := reconciler.ReceiptsMode(strings.ToLower(value))
 	return mode == reconciler.AutoReceipts || mode == reconciler.LedgerReceipts || mode == reconciler.NoReceipts

@@ -123,7 +123,7 @@ func (src Sources) receiver(purpose Purpose, name string) (*Receiver, error) {
 	}
 	var replayErr error
 	r.Replay, replayErr = src.replayTargetOf(s)
-	err := errors.Join(completeErr, outputErr, cmp.Or(replayErr, s.addAudit()), src.addDestination(s))
+	err := errors.Join(completeErr, outputErr, cmp.Or(replayErr, s.addAudit(), s.checkCatchUp()), src.addDestination(s))
 
 	switch {
 	case fillErr != nil:

@@ -33,12 +33,13 @@ type request struct {
 	guid  string
 	at    time.Time
 	reply int
+	*http.Request
 }
 
 func isRefused(guid string) bool { return strings.HasPrefix(guid, "refused") }
 
 func (a *app) RoundTrip(req *http.Request) (*http.Response, error) {
-	r := request{guid: req.Header.Get("X-GitHub-Delivery"), at: time.Now(), reply: http.StatusOK}
+	r := request{guid: req.Header.Get("X-GitHub-Delivery"), at: time.Now(), reply: http.StatusOK, Request: req}
 	a.mu.Lock()
 	if a.outage != 0 {
 		r.reply = a.outage

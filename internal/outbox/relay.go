@@ -79,8 +79,21 @@ func (r *Relay) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, d := range r.dispatchers {
 		running.Go(func() { d.run(ctx) })
+		if d.Superseded == subject.CatchUp {
+			running.Go(func() { r.queueCatchUps(ctx, d.Name) })
+		}
 	}
 	running.Wait()
+}
+
+// queueCatchUps looks for withheld pushes until ctx ends.
+func (r *Relay) queueCatchUps(ctx context.Context, destination string) {
+	const every = 2 * time.Second
+	for pause.For(ctx, every) == nil {
+		if err := r.ledger.QueueCatchUps(context.WithoutCancel(ctx), destination, ledger.Now()); err != nil {
+			r.log.Error("catch-up not queued", "destination", destination, "error", err)
+		}
+	}
 }
 
 // Nudge tells the Relay that there may be new rows, which it would otherwise find at its next poll.

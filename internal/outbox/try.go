@@ -121,7 +121,7 @@ func (d *dispatcher) try(j *job, event ledger.Event) tryResult {
 	sender := d.sender
 	sender.Timeout = d.timeout()
 	s := tryResult{job: j, began: ledger.Now()}
-	s.result = sender.Send(j.lease.ctx, http.MethodPost, d.URL, d.Compose(j.row.OutboxRow, event))
+	s.result = sender.Send(j.lease.ctx, http.MethodPost, d.URL, d.Compose(j.row.OutboxRow, j.row.EventToSend(event)))
 	s.finishedAt = time.Now()
 	s.kind = answer.Classify(s.result.Answer, d.Final)
 	s.after = d.rowAfter(s)

@@ -186,6 +186,7 @@ func (h hookSummary) counts(p *Page) {
 	p.countField("replayed", h.Replayed, ", from saved payloads")
 	p.countField("replays", pass.ReplaysFailed, " failed")
 	p.countField("forwarded", h.Forwarded, ", again from the inbox")
+	p.countField("catch-ups", h.CatchUps, ", which made up for withheld pushes")
 	p.countField("requested", h.Requested, "")
 	p.countField("sent", h.SentDirectly, ", directly")
 	p.countField("refused", h.Refused, ": %s", pass.Refusal)

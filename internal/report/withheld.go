@@ -118,6 +118,9 @@ func wordPushes(s view.WithheldSubject, literal func(string) string) WithheldWor
 	if s.UnreadPushes > 0 && len(s.UntouchedPaths) > 0 {
 		ofPaths += fmt.Sprintf(" (hookmend has not read %s to the repository)", text.Count(s.UnreadPushes, "later push"))
 	}
+	if s.CatchUpGUID != "" {
+		ofPaths, s.Command = "the catch-up "+literal(s.CatchUpGUID)+" makes up for them", ""
+	}
 	return WithheldWords{
 		Of: s, What: text.Count(s.Count, "push") + " to " + literal(cmp.Or(string(s.Subject), "an unknown ref")),
 		Details: []string{ofCommits, ofPaths}, Command: s.Command,

@@ -32,14 +32,15 @@ type Facts struct {
 	PayloadRepositoryID int64 `db:"payload_repository_id"`
 }
 
-// State is how a pull request stood at an event.
+// State is how a pull request stood at an event, or how a push was made.
 type State string
 
-// The states of a pull request.
+// The states.
 const (
 	Open   State = "open"
 	Closed State = "closed"
 	Merged State = "merged"
+	Forced State = "forced"
 )
 
 // Of reads the facts of a JSON payload. event is its X-GitHub-Event. A payload of an odd shape has no subject.
@@ -58,6 +59,9 @@ func Of(event string, payload []byte) Facts {
 		facts.After = shortText(top.after)
 		facts.ChangedAt = seconds(top.repository.Get("pushed_at"))
 		facts.Paths = pathsOf(top.commits)
+		if top.forced.Bool() {
+			facts.State = Forced
+		}
 	case "create", "delete":
 		thing = createdRef(top.refType.Str, top.ref.Str)
 	case "pull_request", "pull_request_review", "pull_request_review_comment", "pull_request_review_thread":
@@ -92,7 +96,7 @@ func Of(event string, payload []byte) Facts {
 
 // fields is the keys at the top of a payload that matter here.
 type fields struct {
-	action, repository, ref, refType, before, after, sha, commits            gjson.Result
+	action, repository, ref, refType, before, after, sha, commits, forced    gjson.Result
 	pullRequest, issue, comment, workflowRun, workflowJob, checkRun, release gjson.Result
 }
 
@@ -103,7 +107,7 @@ func topLevel(payload []byte) fields {
 		"action": &top.action, "repository": &top.repository, "ref": &top.ref, "ref_type": &top.refType,
 		"before": &top.before, "after": &top.after, "sha": &top.sha, "pull_request": &top.pullRequest, "issue": &top.issue,
 		"workflow_run": &top.workflowRun, "workflow_job": &top.workflowJob, "check_run": &top.checkRun, "release": &top.release,
-		"comment": &top.comment, "commits": &top.commits,
+		"comment": &top.comment, "commits": &top.commits, "forced": &top.forced,
 	}
 	readMembers(gjson.ParseBytes(payload), byKey)
 	return top

@@ -13,6 +13,8 @@ const (
 	Auto WhenSuperseded = "auto"
 	Skip WhenSuperseded = "skip"
 	Send WhenSuperseded = "send"
+	// CatchUp withholds what Auto does, and then sends one push that makes up for the withheld ones.
+	CatchUp WhenSuperseded = "catch-up"
 )
 
 // Withholds reports whether an event of this kind is withheld once it is superseded.
@@ -27,13 +29,13 @@ func (w WhenSuperseded) Withholds(event, action string) bool {
 func (w *WhenSuperseded) String() string { return string(*w) }
 
 // Type implements pflag.Value.
-func (*WhenSuperseded) Type() string { return "auto|skip|send" }
+func (*WhenSuperseded) Type() string { return "auto|skip|send|catch-up" }
 
 // Set implements pflag.Value.
 func (w *WhenSuperseded) Set(value string) error {
 	chosen := WhenSuperseded(strings.ToLower(strings.TrimSpace(value)))
-	if chosen != Auto && chosen != Skip && chosen != Send {
-		return errors.New("write auto, skip or send")
+	if chosen != Auto && chosen != Skip && chosen != Send && chosen != CatchUp {
+		return errors.New("write auto, skip, send or catch-up")
 	}
 	*w = chosen
 	return nil

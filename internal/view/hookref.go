@@ -128,7 +128,7 @@ func (r HookRef) policyFlags() []string {
 	addList("--skip-event", policy.Filter.SkipEvents)
 	addList("--max-age", maxAgeValues(policy.Filter.MaxAges))
 	addList("--final-status", policy.Filter.FinalStatuses)
-	if when := policy.Filter.Superseded; when != "" && when != subject.Auto {
+	if when := policy.Filter.Superseded; when == subject.Skip || when == subject.Send { // a catch-up is left to the hook's own passes, which can sign it
 		flags = append(flags, "--superseded", string(when))
 	}
 

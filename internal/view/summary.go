@@ -52,6 +52,7 @@ type Counts struct {
 	Replayed       int         `json:"replayed,omitempty"`   // expired, and sent from their saved payloads
 	Forwarded      int         `json:"forwarded,omitempty"`  // queued for the receiver's destination again
 	Rebuilt        int         `json:"rebuilt,omitempty"`    // never sent by GitHub, and rebuilt
+	CatchUps       int         `json:"catch_ups,omitempty"`  // pushes that made up for withheld ones
 	Gaps           int         `json:"gaps"`
 	Unlogged       int         `json:"unlogged,omitempty"` // those of Gaps that GitHub never sent
 	Dismissed      int         `json:"dismissed"`
@@ -71,6 +72,7 @@ func (c *Counts) add(h reconciler.HookReport) {
 	c.Superseded += h.Superseded
 	c.Replayed += h.Replayed
 	c.Forwarded += h.Forwarded
+	c.CatchUps += h.CaughtUp
 	c.Gaps += h.Gaps()
 	c.Unlogged += h.Unlogged.Count
 	c.Dismissed += h.Dismissed

@@ -39,6 +39,8 @@ type WithheldSubject struct {
 	UntouchedPaths []string `json:"untouched_paths,omitzero"`
 	// UnreadPushes counts the later pushes to the repository whose refs and paths nobody has read.
 	UnreadPushes int `json:"unread_pushes,omitempty"`
+	// CatchUpGUID is the latest catch-up, once there is one for each of them.
+	CatchUpGUID string `json:"catch_up_guid,omitempty"`
 	// Command sends them anyway, and then the newest push.
 	Command string `json:"command,omitempty"`
 }
@@ -118,6 +120,9 @@ func (s Selection) withheldOf(subjects []ledger.StaleSubject, more int, now ledg
 			w.NewestCommit, w.UnreadPushes = stale.Newest.After, stale.Unread
 			w.UntouchedPaths = ListOrEmpty(subject.ShortenPaths(stale.Untouched, func(paths []string) bool { return len(paths) <= mostWithheldInOneSubject }))
 			w.Command = s.commandToSend(stale, now)
+			if !slices.ContainsFunc(stale.Events, func(e ledger.StaleEvent) bool { return e.CatchUp == "" || e.CatchUp == ledger.NoCatchUp }) {
+				w.CatchUpGUID = last.CatchUp
+			}
 		}
 		withheld.Subjects = append(withheld.Subjects, w)
 	}

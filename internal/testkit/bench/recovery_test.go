@@ -217,6 +217,7 @@ func TestWatchingQuietHooksCostsNoQuota(t *testing.T) {
 		w.Must(err)
 		w.Options.Scope = reconciler.Scope{OrganizationRepos: []string{"acme"}, HookURLs: []*url.URL{receiver}}
 		w.Pass()
+		w.Wait(time.Minute) // a new process does not know what that one has spent
 		before := w.GitHub.Calls()
 		defer a.watch()()
 		w.Wait(length)

@@ -37,6 +37,8 @@ type World struct {
 	Token    string // empty to act as the App
 	// Latency is how long each call to GitHub takes on the fake clock.
 	Latency time.Duration
+	// BeforeEnd, if set, is called after the test, while the ledger is still open.
+	BeforeEnd func()
 
 	now   atomic.Int64
 	other otherMachine
@@ -75,6 +77,11 @@ func On(t *testing.T, location string, test func(*World)) {
 		w.Ledger, err = ledger.Open(t.Context(), location)
 		w.Must(err)
 		defer w.Ledger.Close()
+		defer func() {
+			if w.BeforeEnd != nil {
+				w.BeforeEnd()
+			}
+		}()
 		test(w)
 	})
 }
