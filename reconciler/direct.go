@@ -69,7 +69,7 @@ func (p *pass) sendDirectly(ctx context.Context, t *try) (sendResult, error) {
 	switch {
 	case err == nil:
 		p.result.takenDirectly++
-	case t.answer != t.FirstAnswer: // otherwise the receiver refuses that event, by whatever way it comes
+	case t.answer != t.FirstAnswer, t.answer == answer.Answer{}: // otherwise the receiver refuses that event, by whatever way it comes
 		p.result.refusedOnlyDirectly++
 		p.result.lastPostErr = err
 	}

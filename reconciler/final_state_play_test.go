@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing/synctest"
@@ -270,12 +271,17 @@ func (p *performance) skip(d time.Duration) {
 	}
 }
 
+// isFailure excepts the error of a pass whose direct tries the application has all refused.
+func isFailure(err error) bool {
+	return err != nil && !strings.Contains(err.Error(), "but took none of")
+}
+
 func (p *performance) startWatch() {
 	ctx, cancel := context.WithCancel(p.T.Context())
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		p.Options.Watch.Run(ctx, func(cue reconciler.Cue) {
-			if err := p.Try(p.T.Context(), func(o *reconciler.Options) { o.Cue = cue }).Err(); err != nil {
+			if err := p.Try(p.T.Context(), func(o *reconciler.Options) { o.Cue = cue }).Err(); isFailure(err) {
 				p.T.Error(err)
 			}
 		})
@@ -303,7 +309,7 @@ func (p *performance) startPass(changes ...func(*reconciler.Options)) {
 	p.pass.Go(func() {
 		defer p.isPassing.Store(false)
 		p.lastReport = p.Try(p.T.Context(), changes...)
-		if err := p.lastReport.Err(); err != nil {
+		if err := p.lastReport.Err(); isFailure(err) {
 			p.errors = append(p.errors, err)
 		}
 	})

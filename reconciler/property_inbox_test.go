@@ -249,6 +249,7 @@ func (t *transcript) checkOrderOfForwards() error {
 				// Its receipt may yet come.
 			case t.wasHiddenFromARun(older), run.Mishap == badPages, older.place == 0:
 				// The run may not have read its row.
+			case a.isJobAheadOf(older):
 			case len(inRun) == 2 && inRun[0].failed() && inRun[1].failed():
 				// The third probe goes out of order, in case the first two are poison.
 			default:

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -368,17 +369,17 @@ func (p *player) crash(afterPost bool, withFlags func(*options)) {
 	db := testdb.Open(p.T, p.Location)
 	defer db.Close()
 	var (
-		once     sync.Once
+		isDead   atomic.Bool
 		stealErr error
 	)
 	die := func(send func()) {
-		once.Do(func() {
+		if !isDead.Swap(true) {
 			until := ledger.Now().Add(ledger.LeasePeriod)
 			_, stealErr = db.Exec(fmt.Sprintf("UPDATE hookmend_hooks SET leased_by = 'dead', lease_until = %d", until))
 			if afterPost {
 				send()
 			}
-		})
+		}
 	}
 	usual := p.Config.Transport
 	p.Config.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {

@@ -324,7 +324,7 @@ func (r rules) judge(f ledger.Finding, has receipt, now ledger.Time) ledger.Deli
 // receivedAt is when the receiver most likely took a delivery that it holds, although the log shows no attempt that worked.
 // That time counts as a sign that the receiver was up, so it must not fall inside an outage.
 func (r rules) receivedAt(f ledger.Finding) ledger.Time {
-	last, _ := newAnswer(f)
+	last, isNew := newAnswer(f)
 	isAheadOfLog := f.RequestedAt.Sub(f.LastAt) > time.Second // old rows are stamped in whole seconds
 	knownRedeliveries := f.Redeliveries - len(where(f.Attempts, func(a ledger.Attempt) bool { return a.Redelivery }))
 	awaitedRedelivery := f.Redeliveries == 1 || f.Redeliveries > 1 && knownRedeliveries == 0
@@ -333,6 +333,8 @@ func (r rules) receivedAt(f ledger.Finding) ledger.Time {
 		return f.RequestedAt // a receipt from before that request would have settled it already
 	case awaitedRedelivery && !last.TimedOut:
 		return f.FirstAt // the receipt was only waiting for the log to show a redelivery, whatever became of that
+	case isNew && last == answer.Answer{}:
+		return f.FirstAt // the last attempt reached nobody
 	}
 	return f.LastAt
 }
