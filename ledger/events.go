@@ -64,7 +64,32 @@ func (l *Ledger) WholeEvents(ctx context.Context, ids []int64) ([]Event, error) 
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	return sqldb.All[Event](l.db.Read(ctx), `SELECT `+eventColumns+`, headers, body FROM hookmend_events WHERE id IN (?) AND NOT pruned ORDER BY id`, ids)
+	return wholeEvents(l.db.Read(ctx), `id IN `+numberList(ids...)+` AND NOT pruned ORDER BY id`)
+}
+
+func wholeEvents(q sqldb.Querier, condition string, args ...any) ([]Event, error) {
+	type row struct {
+		Event
+		content
+	}
+	rows, err := sqldb.All[row](q, `SELECT `+eventColumns+`, `+contentColumns+` FROM hookmend_events WHERE `+condition, args...)
+	events := make([]Event, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		events[i], err = rows[i].unpack(rows[i].Event)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return events, nil
+}
+
+// wholeEvent returns the zero Event if none meets the condition.
+func wholeEvent(q sqldb.Querier, condition string, args ...any) (Event, error) {
+	events, err := wholeEvents(q, condition, args...)
+	if len(events) == 0 {
+		return Event{}, err
+	}
+	return events[0], nil
 }
 
 // EventsOf returns the receipts of a GUID from every source, without headers or bodies.
@@ -173,13 +198,23 @@ func (l *Ledger) firstEventsOf(ctx context.Context, names []string, after, upTo 
 	return events, cutAt, err
 }
 
+// dropContent marks events as pruned. SQLite merges pages only when rows leave them, so a row that was shrunk in place would keep
+// most of its page. There the rows move to negative ids and back, in their order, which fills pages best.
+func dropContent(q sqldb.Querier, ids []int64) error {
+	err := q.Exec(`UPDATE hookmend_events SET pruned = TRUE, headers = '', body = NULL`+q.OnSQLite(`, id = id - (1 << 62)`)+` WHERE id IN (?)`, ids)
+	if moveBack := q.OnSQLite(`UPDATE hookmend_events SET id = id + (1 << 62) WHERE id < 0`); moveBack != "" && err == nil {
+		return q.Exec(moveBack)
+	}
+	return err
+}
+
 // PruneEvents drops the headers and bodies of events received before content, unless they are still to be forwarded.
 // It deletes a pruned event's row only if that was received before receipts: without the row, a pass would ask for the event again.
 // Of each source, the newest of those rows stays, to show that it delivers to the inbox, and how far a cursor may go.
 func (l *Ledger) PruneEvents(ctx context.Context, content, receipts Time) error {
 	dropBodies := func(ids []int64) error {
 		return l.db.Write(context.WithoutCancel(ctx), func(q sqldb.Querier) error {
-			if err := q.Exec(`UPDATE hookmend_events SET pruned = TRUE, headers = '{}', body = NULL WHERE id IN (?)`, ids); err != nil {
+			if err := dropContent(q, ids); err != nil {
 				return err
 			}
 			return rejudgeForwards(q, ids)

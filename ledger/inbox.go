@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/tidwall/gjson"
 
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/internal/text"
@@ -23,43 +22,42 @@ type Arrival struct {
 	Event
 	Destinations []string
 
-	// about is nil until the payload has been read.
-	about *payloadIdentity
+	// These are nil until the payload has been read.
+	about  *payloadIdentity
+	packed []byte
 }
 
 // payloadIdentity is what a payload announces.
 type payloadIdentity struct {
 	subject.Facts
-	repositoryID int64
 	// twinKey is the same for a rebuilt event and its original. It is empty for a kind of event that is never rebuilt.
 	twinKey string
 }
 
-func identify(e Event, payload []byte) *payloadIdentity {
-	about := &payloadIdentity{Facts: subject.Of(e.Event, payload)}
+func identify(e Event, payload subject.Payload) *payloadIdentity {
+	about := &payloadIdentity{Facts: payload.Facts(e.Event)}
 	if key := subject.MatchKey(about.Facts); key != "" {
 		// The id outlasts a rename, and differs for a new repository that takes an old name.
-		about.repositoryID = gjson.GetBytes(payload, "repository.id").Int()
-		about.twinKey = fmt.Sprintf("%s %d %s", e.Source, about.repositoryID, key)
+		about.twinKey = fmt.Sprintf("%s %d %s", e.Source, about.PayloadRepositoryID, key)
 	}
 	return about
 }
 
 // NewArrival completes an event that has what its headers say, and its body. A body that is not JSON leaves the other fields empty.
-// It does all the reading of the payload, so that many callers can do that at once while one of them stores.
+// It does all the reading and packing of the payload, so that many callers can do that at once while one of them stores.
 func NewArrival(e Event, now Time) Arrival {
 	const longestField = 255
-	payload := e.Payload()
-	field := func(path string) string {
-		return text.Clip(text.Clean(gjson.GetBytes(payload, path).Str), longestField)
-	}
-	e.Action = field("action")
-	e.Repository = field("repository.full_name")
-	e.Sender = field("sender.login")
-	e.PullRequest = e.Event == "issue_comment" && gjson.GetBytes(payload, "issue.pull_request").IsObject()
+	field := func(value string) string { return strings.Clone(text.Clip(text.Clean(value), longestField)) }
+	payload := subject.Read(e.Payload())
+	action, repository, sender := payload.Names()
+	about := identify(e, payload)
+	e.Action = field(action)
+	e.Repository = field(repository)
+	e.Sender = field(sender)
+	e.PullRequest = e.Event == "issue_comment" && about.PullRequest
 	e.Size = int64(len(e.Body))
 	e.ReceivedAt = now
-	return Arrival{Event: e, about: identify(e, payload)}
+	return Arrival{Event: e, about: about, packed: pack(e)}
 }
 
 // GUIDTakenError names the rebuilt events of a batch that were not stored, because other events have their GUIDs.
@@ -79,13 +77,15 @@ func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
 		return nil
 	}
 	arrivals = slices.Clone(arrivals)
-	entries := make([]IndexEntry, len(arrivals))
+	entries := make([]IndexEntry, 0, len(arrivals))
 	for i := range arrivals {
 		a := &arrivals[i]
 		if a.about == nil {
-			a.about = identify(a.Event, a.Payload())
+			a.about, a.packed = identify(a.Event, subject.Read(a.Payload())), pack(a.Event)
 		}
-		entries[i] = IndexEntry{GUID: a.GUID, Facts: a.about.Facts, IndexedAt: int64(a.ReceivedAt)}
+		if subject.HasFacts(a.Event.Event) {
+			entries = append(entries, IndexEntry{GUID: a.GUID, Facts: a.about.Facts, IndexedAt: int64(a.ReceivedAt)})
+		}
 	}
 	var taken GUIDTakenError
 	err := l.db.Write(ctx, func(q sqldb.Querier) error {
@@ -137,13 +137,14 @@ func insertEvents(q sqldb.Querier, arrivals []Arrival) ([]storedArrival, error) 
 	events := make([]Event, len(arrivals))
 	for i, a := range arrivals {
 		events[i] = a.Event
+		events[i].Body = a.packed
 		if a.about.twinKey != "" {
 			twinKeys = append(twinKeys, a.about.twinKey)
 		}
 	}
 	query, args, err := sqlx.Named(`
 		INSERT INTO hookmend_events (source, guid, hook_id, event, action, repository, sender, on_pull_request, size, received_at, headers, body)
-		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, :headers, :body)
+		VALUES (:source, :guid, :hook_id, :event, :action, :repository, :sender, :on_pull_request, :size, :received_at, '', :body)
 		ON CONFLICT DO NOTHING RETURNING id, source, guid,
 			(SELECT 1 FROM hookmend_deliveries d WHERE d.guid = hookmend_events.guid AND d.settled_at + 0 = 0 LIMIT 1) IS NOT NULL AS was_owed`, events)
 	if err != nil {

@@ -471,14 +471,15 @@ func (q ListQuery) factRows(db sqldb.Querier, after Cursor, since Time, limit in
 // ListRow returns the fact as a List has it.
 func (f *Fact) ListRow() ListRow { return ListRow{Delivery: f.Delivery(), Fact: f} }
 
-// CountUnindexed counts the deliveries and events of the list whose payloads are not in the index of subjects.
+// CountUnindexed counts the deliveries and events of the list that can have a subject, but are not in the index of subjects.
 // It looks at the newest most of each of its ranges, and reports whether that left any out.
 func (list *List) CountUnindexed(ctx context.Context, most int) (unindexed int, isPartial bool, err error) {
 	type counts struct {
 		Checked int `db:"checked"`
 		Indexed int `db:"indexed_rows"`
 	}
-	const indexEntry = `(SELECT 1 FROM hookmend_subjects WHERE guid = r.guid) AS entry`
+	indexEntry := `CASE WHEN event IN ('` + strings.Join(subject.EventsWithOne, `', '`) + `')
+		THEN (SELECT 1 FROM hookmend_subjects WHERE guid = r.guid) ELSE 1 END AS entry`
 	q := list.ledger.db.Read(ctx)
 	for _, r := range list.ranges {
 		newest, args := r.newest(q, indexEntry, list.query.start(), list.query.Since, most)

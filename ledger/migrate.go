@@ -93,6 +93,9 @@ func open(ctx context.Context, purpose Purpose, location string, log *slog.Logge
 	default:
 		err = l.migrate(ctx, log)
 	}
+	if err == nil && purpose != ForReading {
+		err = l.db.ExpectSmallWrites(ctx)
+	}
 	if err != nil {
 		return nil, 0, errors.Join(fmt.Errorf("ledger %s: %w", where, err), l.Close())
 	}

@@ -14,8 +14,8 @@ type storedBodies struct {
 	name string
 	// list takes the id to start after, and a limit. It reads no body, so a batch that is done already costs little.
 	list string
-	// read takes an id.
-	read string
+	// read returns the JSON, or nil.
+	read func(q sqldb.Querier, id int64) ([]byte, error)
 }
 
 var (
@@ -24,7 +24,10 @@ var (
 		list: `
 			SELECT id, guid, event, (SELECT 1 FROM hookmend_subjects s WHERE s.guid = e.guid) IS NULL AND NOT pruned AS unindexed
 			FROM hookmend_events e WHERE id > ? ORDER BY id LIMIT ?`,
-		read: `SELECT headers, body FROM hookmend_events WHERE id = ?`,
+		read: func(q sqldb.Querier, id int64) ([]byte, error) {
+			event, err := wholeEvent(q, `id = ?`, id)
+			return event.Payload(), err
+		},
 	}
 	// A saved payload is JSON, whatever its headers say.
 	savedBodies = storedBodies{
@@ -32,7 +35,9 @@ var (
 		list: `
 			SELECT d.id, d.guid, d.event, (SELECT 1 FROM hookmend_subjects s WHERE s.guid = d.guid) IS NULL AS unindexed
 			FROM hookmend_payloads p JOIN hookmend_deliveries d ON d.id = p.delivery_id WHERE p.delivery_id > ? ORDER BY p.delivery_id LIMIT ?`,
-		read: `SELECT body FROM hookmend_payloads WHERE delivery_id = ?`,
+		read: func(q sqldb.Querier, id int64) ([]byte, error) {
+			return sqldb.First[[]byte](q, `SELECT body FROM hookmend_payloads WHERE delivery_id = ?`, id)
+		},
 	}
 )
 
@@ -110,13 +115,13 @@ func (l *Ledger) indexBatch(ctx context.Context, bodies storedBodies, batch []li
 		if !listed.Unindexed {
 			continue
 		}
-		stored, err := sqldb.First[Payload](l.db.Read(ctx), bodies.read, listed.ID)
+		payload, err := bodies.read(l.db.Read(ctx), listed.ID)
 		if err != nil {
 			return err
 		}
 		// A body that has just been pruned says nothing about its subject.
-		if stored.Body != nil {
-			facts := subject.Of(listed.Event, UnwrapPayload(stored.Headers, stored.Body))
+		if payload != nil {
+			facts := subject.Of(listed.Event, payload)
 			entries = append(entries, IndexEntry{GUID: listed.GUID, Facts: facts, IndexedAt: int64(Now())})
 		}
 	}

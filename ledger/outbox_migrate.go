@@ -53,10 +53,8 @@ func (l *Ledger) fillRepositoryIDs(ctx context.Context) error {
 
 // readRepositoryID takes a name in lower case. It returns zero if the inbox has no payload from that repository.
 func readRepositoryID(q sqldb.Querier, name string) (int64, error) {
-	stored, err := sqldb.First[Payload](q, `
-		SELECT headers, body FROM hookmend_events WHERE id = (
-			SELECT id FROM hookmend_events WHERE lower(repository) = ? AND NOT pruned ORDER BY id DESC LIMIT 1)`, name)
-	return subject.Of("", UnwrapPayload(stored.Headers, stored.Body)).PayloadRepositoryID, err
+	stored, err := wholeEvent(q, `id = (SELECT id FROM hookmend_events WHERE lower(repository) = ? AND NOT pruned ORDER BY id DESC LIMIT 1)`, name)
+	return subject.Of("", stored.Payload()).PayloadRepositoryID, err
 }
 
 // seedDestinationMarks gives each destination the marks of what it has taken.

@@ -10,7 +10,7 @@ import (
 )
 
 // IndexEntry is what one payload is about, kept so that none need be read or fetched twice. Hooks share an event's GUID, so one serves them all.
-// An entry with no subject records that its payload has none.
+// An entry with no subject records that its payload has none. The inbox writes no entry for a kind of event that never has any facts.
 type IndexEntry struct {
 	GUID string `db:"guid"` // lower case
 	subject.Facts

@@ -135,7 +135,7 @@ func factRebuiltBy(q sqldb.Querier, a Arrival) (Fact, error) {
 			f.not_before, f.status, f.opened_at, h.kind, h.github_id
 		FROM hookmend_facts f JOIN hookmend_hooks h ON h.id = f.hook_id WHERE f.guid = ?`, a.GUID)
 	for _, r := range listed {
-		if SourceOf(r.HookKind, r.GitHubID) == a.Source && r.RepositoryID == a.about.repositoryID && subject.SameEvent(r.Facts, a.about.Facts) {
+		if SourceOf(r.HookKind, r.GitHubID) == a.Source && r.RepositoryID == a.about.PayloadRepositoryID && subject.SameEvent(r.Facts, a.about.Facts) {
 			return r.Fact, nil
 		}
 	}
@@ -195,12 +195,12 @@ func findTakenGUIDs(q sqldb.Querier, arrivals []Arrival, stored []storedArrival)
 		if a.about.twinKey == "" || !a.IsRebuilt() || slices.ContainsFunc(stored, func(s storedArrival) bool { return s.place == place }) {
 			continue
 		}
-		held, err := sqldb.First[Event](q, `SELECT source, event, headers, body FROM hookmend_events WHERE guid = ? AND source = ?`, a.GUID, a.Source)
+		held, err := wholeEvent(q, `guid = ? AND source = ?`, a.GUID, a.Source)
 		if err != nil {
 			return nil, err
 		}
 		// A pruned event has no key, so it counts as something else. Nothing shows any more that it was the same.
-		other := identify(held, held.Payload())
+		other := identify(held, subject.Read(held.Payload()))
 		if other.twinKey != a.about.twinKey || !subject.SameEvent(other.Facts, a.about.Facts) {
 			places = append(places, place)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
 
@@ -145,7 +146,7 @@ func (s *scan) withoutOtherSubjects(ctx context.Context, events []ledger.Event) 
 	}
 	return slices.DeleteFunc(events, func(e ledger.Event) bool {
 		entry, isIndexed := entries[e.GUID]
-		return isIndexed && !s.filter.matchesSubject(entry.Facts)
+		return (isIndexed || !subject.CanHaveOne(e.Event)) && !s.filter.matchesSubject(entry.Facts)
 	}), nil
 }
 

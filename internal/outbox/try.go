@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/answer"
@@ -79,14 +78,10 @@ func (d *dispatcher) jobsOf(ctx context.Context, rows []ledger.ClaimedRow) []*jo
 			ids = append(ids, row.ReceiptID)
 		}
 	}
-	// The SQLite driver's time to bind a statement grows with the square of its values.
-	const idsPerQuery = 100
 	byID := make(map[int64]*ledger.Event, len(ids))
-	for batch := range slices.Chunk(ids, idsPerQuery) {
-		events, _ := d.ledger.WholeEvents(ctx, batch)
-		for i := range events {
-			byID[events[i].ID] = &events[i]
-		}
+	events, _ := d.ledger.WholeEvents(ctx, ids)
+	for i := range events {
+		byID[events[i].ID] = &events[i]
 	}
 	jobs := make([]*job, len(rows))
 	for i, row := range rows {

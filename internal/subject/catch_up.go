@@ -26,7 +26,7 @@ var ErrRewritten = errors.New("the ref was deleted or force-pushed")
 
 // Add takes the next withheld push, oldest first. It returns false if that must be left for another catch-up, since this one is full.
 func (c *CatchUpPush) Add(guid string, payload []byte) (fits bool, err error) {
-	top := topLevel(payload)
+	top := Read(payload)
 	if rewritesHistory(top) {
 		return false, ErrRewritten
 	}
@@ -42,7 +42,7 @@ func (c *CatchUpPush) Add(guid string, payload []byte) (fits bool, err error) {
 	return true, nil
 }
 
-func rewritesHistory(push fields) bool { return push.forced.Bool() || IsNoCommit(push.after.Str) }
+func rewritesHistory(push Payload) bool { return push.forced.Bool() || IsNoCommit(push.after.Str) }
 
 // Pushes is how many have been added.
 func (c *CatchUpPush) Pushes() int { return len(c.guids) }
@@ -54,7 +54,7 @@ func (c *CatchUpPush) GUID() string {
 
 // Payload returns the newest push, with the start and the commits of the withheld ones.
 func (c *CatchUpPush) Payload(newest []byte) ([]byte, error) {
-	top := topLevel(newest)
+	top := Read(newest)
 	if rewritesHistory(top) {
 		return nil, ErrRewritten
 	}

@@ -1,24 +1,15 @@
 package subject_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/hookmend/hookmend/internal/subject"
-	"github.com/hookmend/hookmend/internal/testkit/testdb"
+	"github.com/hookmend/hookmend/internal/testkit/examples"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 )
-
-// examples is the payloads of one event in @octokit/webhooks-examples.
-type examples struct {
-	Event    string            `json:"name"`
-	Payloads []json.RawMessage `json:"examples"`
-}
 
 // examplePayload is read with encoding/json, so that it shares no code with subject.Of.
 type examplePayload struct {
@@ -65,36 +56,23 @@ func (p examplePayload) subject(event string) string {
 }
 
 func TestEveryPublishedExampleHasTheRightSubjectOrNone(t *testing.T) {
-	tools := cmp.Or(os.Getenv("HOOKMEND_TOOLS"), "/opt/hookmend-tools")
-	files, err := filepath.Glob(filepath.Join(tools, "npm/node_modules/@octokit/webhooks-examples/*/index.json"))
-	want.NoError(t, err)
-	if len(files) == 0 {
-		testdb.Skip(t, "the npm package @octokit/webhooks-examples, which .ci/run installs")
-	}
-	for _, file := range files {
-		t.Run(filepath.Base(filepath.Dir(file)), func(t *testing.T) { checkExamples(t, file) })
+	for _, host := range examples.Hosts(t) {
+		t.Run(host, func(t *testing.T) { checkExamples(t, examples.Of(t, host)) })
 	}
 }
 
-func checkExamples(t *testing.T, file string) {
-	content, err := os.ReadFile(file)
-	want.NoError(t, err)
-	var all []examples
-	want.NoError(t, json.Unmarshal(content, &all))
-	total := 0
+func checkExamples(t *testing.T, all []examples.Example) {
+	total := len(all)
 	byKind := map[subject.Kind]int{}
-	for _, event := range all {
-		for i, payload := range event.Payloads {
-			facts := subject.Of(event.Event, payload)
-			checkExample(t, fmt.Sprintf("%s example %d", event.Event, i), payload, facts)
-			kind, _ := facts.Subject.Split()
-			byKind[kind]++
-			total++
-		}
+	for i, example := range all {
+		facts := subject.Of(example.Event, example.Body)
+		checkExample(t, fmt.Sprintf("%s, example %d", example.Event, i), example.Body, facts)
+		kind, _ := facts.Subject.Split()
+		byKind[kind]++
 	}
 	without := byKind[subject.None]
 	delete(byKind, subject.None)
-	t.Logf("%d payloads of %d events: %d have no subject, and %d have one: %v", total, len(all), without, total-without, byKind)
+	t.Logf("%d payloads: %d have no subject, and %d have one: %v", total, without, total-without, byKind)
 	if without == 0 || without == total {
 		t.Error("want payloads with a subject, and payloads without")
 	}

@@ -44,8 +44,10 @@ const (
 )
 
 // Of reads the facts of a JSON payload. event is its X-GitHub-Event. A payload of an odd shape has no subject.
-func Of(event string, payload []byte) Facts {
-	top := topLevel(payload)
+func Of(event string, payload []byte) Facts { return Read(payload).Facts(event) }
+
+// Facts is Of for a payload that has been read.
+func (top Payload) Facts(event string) Facts {
 	repository := top.repository.Get("full_name").Str
 	facts := Facts{Event: event, Action: shortText(top.action), PayloadRepositoryID: top.repository.Get("id").Int()}
 	if repositoryShape.FindString(repository) == repository {
@@ -94,23 +96,29 @@ func Of(event string, payload []byte) Facts {
 	return facts
 }
 
-// fields is the keys at the top of a payload that matter here.
-type fields struct {
-	action, repository, ref, refType, before, after, sha, commits, forced    gjson.Result
-	pullRequest, issue, comment, workflowRun, workflowJob, checkRun, release gjson.Result
+// Payload is the keys at the top of a payload that matter here.
+type Payload struct {
+	action, repository, sender, ref, refType, before, after, sha, commits, forced gjson.Result
+	pullRequest, issue, comment, workflowRun, workflowJob, checkRun, release      gjson.Result
 }
 
-// topLevel reads a payload once, since it can be 25 MB.
-func topLevel(payload []byte) fields {
-	var top fields
+// Read goes through a payload once, since it can be 25 MB.
+func Read(payload []byte) Payload {
+	var top Payload
 	byKey := map[string]*gjson.Result{
 		"action": &top.action, "repository": &top.repository, "ref": &top.ref, "ref_type": &top.refType,
 		"before": &top.before, "after": &top.after, "sha": &top.sha, "pull_request": &top.pullRequest, "issue": &top.issue,
 		"workflow_run": &top.workflowRun, "workflow_job": &top.workflowJob, "check_run": &top.checkRun, "release": &top.release,
-		"comment": &top.comment, "commits": &top.commits, "forced": &top.forced,
+		"comment": &top.comment, "commits": &top.commits, "forced": &top.forced, "sender": &top.sender,
 	}
 	readMembers(gjson.ParseBytes(payload), byKey)
 	return top
+}
+
+// Names returns the action, the repository and the sender as the payload spells them, however odd that is.
+// They share the payload's memory.
+func (top Payload) Names() (action, repository, sender string) {
+	return top.action.Str, top.repository.Get("full_name").Str, top.sender.Get("login").Str
 }
 
 // pullRequestFields is the keys of a pull request that matter here. The object is most of its payload, so it too is read once.

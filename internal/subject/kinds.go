@@ -25,8 +25,10 @@ func (k Kind) Events() []string {
 }
 
 // CanHaveOne reports whether an event of this name can have a subject.
-func CanHaveOne(event string) bool {
-	return slices.ContainsFunc([]Kind{Branch, Number, Run, Job, Check, Release}, func(k Kind) bool {
-		return slices.Contains(k.Events(), event)
-	})
-}
+func CanHaveOne(event string) bool { return slices.Contains(EventsWithOne, event) }
+
+// EventsWithOne names the events that can have a subject.
+var EventsWithOne = slices.Concat(Branch.Events(), Number.Events(), Run.Events(), Job.Events(), Check.Events(), Release.Events())
+
+// HasFacts reports whether a payload of this event says more than its repository and action. A status has no subject, but names a commit.
+func HasFacts(event string) bool { return CanHaveOne(event) || event == "status" }

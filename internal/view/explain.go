@@ -91,10 +91,14 @@ func Explain(ctx context.Context, l *ledger.Ledger, scope Scope, guid string, no
 		return Explanation{}, chosen.UnknownIDError(guid)
 	}
 	indexed, err := l.IndexEntries(ctx, []string{guid})
+	if err != nil {
+		return Explanation{}, err
+	}
 	explanation.Subject = indexed[guid].Subject
+	repositories, err := l.RepositoriesInPayloads(ctx, []string{guid})
 	for i, story := range stories {
 		if story.Hook.Kind != ledger.RepositoryHook {
-			stories[i].Repository = cmp.Or(indexed[guid].Repository, story.Repository)
+			stories[i].Repository = cmp.Or(repositories[guid], story.Repository)
 		}
 	}
 	return explanation, err

@@ -205,6 +205,10 @@ func guidsOf(items []Item) []string {
 
 func addSubjects(ctx context.Context, l *ledger.Ledger, items []Item) error {
 	entries, err := l.IndexEntries(ctx, guidsOf(items))
+	if err != nil {
+		return err
+	}
+	repositories, err := l.RepositoriesInPayloads(ctx, guidsOf(slices.DeleteFunc(slices.Clone(items), Item.hasRepositoryName)))
 	for i := range items {
 		it := &items[i]
 		if it.Unlogged {
@@ -215,7 +219,7 @@ func addSubjects(ctx context.Context, l *ledger.Ledger, items []Item) error {
 		it.SubjectKnown = indexed || !subject.CanHaveOne(it.Event)
 		it.isPullRequest = entry.PullRequest
 		if !it.hasRepositoryName() {
-			it.Repository = cmp.Or(entry.Repository, it.Repository)
+			it.Repository = cmp.Or(repositories[it.GUID], it.Repository)
 		}
 	}
 	return err

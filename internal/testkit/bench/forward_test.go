@@ -125,8 +125,8 @@ func BenchmarkOutboxDrain(b *testing.B) {
 			drain
 			timesRiver, timesBare float64
 		}{
-			{drain: drain{rows: 20_000, inFlight: 16}, timesRiver: 2, timesBare: 0.5},
-			{drain: drain{rows: 20_000, inFlight: 256}, timesRiver: 1.2, timesBare: 0.5},
+			{drain: drain{rows: 20_000, inFlight: 16}, timesRiver: 3, timesBare: 0.5},
+			{drain: drain{rows: 20_000, inFlight: 256}, timesRiver: 2, timesBare: 0.5},
 			{drain: drain{rows: 3000, inFlight: 16, sinkTakes: 10 * time.Millisecond}, timesRiver: 1, timesBare: 0.9},
 		} {
 			rate, megabytes := c.byHookmend(r)

@@ -14,9 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/hookmend/hookmend/internal/dburl"
 	"github.com/hookmend/hookmend/internal/inbox"
 	"github.com/hookmend/hookmend/internal/signature"
+	"github.com/hookmend/hookmend/internal/testkit/examples"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
 	"github.com/hookmend/hookmend/internal/testkit/want"
@@ -34,12 +37,23 @@ func payload(size int) []byte {
 
 var guids atomic.Int64
 
-// load posts n signed deliveries over some connections, and returns how many went a second and the 99th percentile.
+// load posts one body n times.
 func load(r rig, url string, body []byte, n, connections int) (perSecond float64, p99 time.Duration) {
-	client, times := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}, make([]time.Duration, n)
+	return loadInTurn(r, url, []examples.Example{{Event: "pull_request", Body: body}}, n, connections)
+}
+
+// loadInTurn posts n deliveries with GitHub's headers over some connections, and returns how many went a second and the 99th percentile.
+func loadInTurn(r rig, url string, events []examples.Example, n, connections int) (perSecond float64, p99 time.Duration) {
+	client, times := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections, WriteBufferSize: 32 << 10}}, make([]time.Duration, n)
 	defer client.CloseIdleConnections()
-	header := http.Header{"Content-Type": {"application/json"}, "X-Github-Event": {"pull_request"}, "X-Github-Hook-Id": {"1"}}
-	signature.Sign(header, fakegithub.Secret, body)
+	headers := make([]http.Header, len(events))
+	for i, e := range events {
+		headers[i] = http.Header{
+			"Content-Type": {"application/json"}, "User-Agent": {"GitHub-Hookshot/1a2b3c4"}, "X-Github-Event": {e.Event}, "X-Github-Hook-Id": {"512345678"},
+			"X-Github-Hook-Installation-Target-Id": {"812345678"}, "X-Github-Hook-Installation-Target-Type": {"repository"},
+		}
+		signature.Sign(headers[i], fakegithub.Secret, e.Body)
+	}
 	var (
 		next    atomic.Int64
 		posting sync.WaitGroup
@@ -48,11 +62,14 @@ func load(r rig, url string, body []byte, n, connections int) (perSecond float64
 	for range connections {
 		posting.Go(func() {
 			for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
-				req, _ := http.NewRequest(http.MethodPost, url, bytes.NewReader(body))
-				req.Header = header.Clone()
-				req.Header.Set("X-GitHub-Delivery", fmt.Sprintf("%016x", uint64(guids.Add(1))*0x9e3779b97f4a7c15))
+				req, _ := http.NewRequest(http.MethodPost, url, bytes.NewReader(events[int(i)%len(events)].Body))
+				req.Header = headers[int(i)%len(events)].Clone()
+				req.Header.Set("X-GitHub-Delivery", uuid.NewString())
 				sent := time.Now()
 				resp, err := client.Do(req)
+				if err == nil {
+					_, err = io.Copy(io.Discard, resp.Body) // or else the connection is not used again
+				}
 				if times[i] = time.Since(sent); err != nil || resp.Body.Close() != nil || resp.StatusCode/100 != 2 {
 					r.Errorf("post: %v, %v", err, resp)
 					return
@@ -92,16 +109,17 @@ func BenchmarkReceiver(b *testing.B) {
 		const n = 20_000
 		bare, location, body := bareReceiver(r), r.database(), payload(8<<10)
 		defer bare.Close()
-		baseline, _ := load(r, bare.URL, body, n, 32)
+		events := examples.Of(r, examples.DotCom)
+		baseline, _ := loadInTurn(r, bare.URL, events, n, 32)
 		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location)
 		want.NoError(r, err)
 		defer serve.Kill()
 		sent := 0
 		r.aroundAnalyze([]string{location}, func(when string) {
-			rate, p99 := load(r, serve.URL+inbox.Path, body, n, 32)
+			rate, p99 := loadInTurn(r, serve.URL+inbox.Path, events, n, 32)
 			sent += n
 			want.Equal(r, "events", testdb.Count(r, location, "SELECT count(*) FROM hookmend_events"), sent)
-			ratio(r, "durable 202s"+when+", 8 KB from 32 connections", "a second", rate, baseline, atLeast(1))
+			ratio(r, "durable 202s"+when+", from 32 connections", "a second", rate, baseline, atLeast(2))
 			figure(r, "p99"+when, "ms", ms(p99), atMost(100))
 		})
 		figure(r, "resident", "MB", resident(serve), atMost(128))
@@ -115,6 +133,30 @@ func BenchmarkReceiver(b *testing.B) {
 			slowest = max(slowest, timed(func() { want.Equal(r, "exit", wait.Wait(), 0) }))
 		}
 		figure(r, "from the 202 to the exit of wait, slowest of 20", "ms", ms(slowest), atMost(250))
+	})
+}
+
+// BenchmarkInboxDisk counts the pages that are in use. SQLite gives those that pruning frees to later events.
+func BenchmarkInboxDisk(b *testing.B) {
+	each(b, func(r rig) {
+		const n = 20_000
+		if onPostgres(r) {
+			r.Skip("a PostgreSQL table is as large as its vacuums leave it")
+		}
+		location := r.database()
+		l := openLedger(r, location)
+		inUse := func() float64 {
+			return float64(testdb.Count(r, location, `SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`))
+		}
+		empty := inUse()
+		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location)
+		want.NoError(r, err)
+		defer serve.Kill()
+		loadInTurn(r, serve.URL+inbox.Path, examples.Of(r, examples.DotCom), n, 32)
+		figure(r, "disk for each stored event", "kB", (inUse()-empty)/n/1000, atMost(3))
+		want.NoError(r, l.PruneEvents(r.Context(), ledger.Now().Add(time.Second), 0))
+		want.Equal(r, "pruned events", testdb.Count(r, location, `SELECT count(*) FROM hookmend_events WHERE pruned`), n)
+		figure(r, "disk that a pruned event still holds", "kB", (inUse()-empty)/n/1000, atMost(0.5))
 	})
 }
 

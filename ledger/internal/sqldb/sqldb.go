@@ -128,6 +128,15 @@ func (db *DB) PrepareToWrite(ctx context.Context) error {
 	}))
 }
 
+// ExpectSmallWrites lets SQLite keep in memory what it needs to undo one statement, which otherwise goes to a temporary file.
+// It is for after the migrations, whose sorts may be too large for memory.
+func (db *DB) ExpectSmallWrites(ctx context.Context) error {
+	if db.location.Engine != dburl.SQLite {
+		return nil
+	}
+	return db.Single(ctx).Exec(`PRAGMA temp_store = MEMORY`)
+}
+
 // whileBusy tries again a few times, since SQLite does not wait for a process that is changing the file's journal mode.
 func whileBusy(ctx context.Context, work func() error) error {
 	for try := time.Duration(1); ; try++ {
