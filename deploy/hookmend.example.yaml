@@ -52,6 +52,7 @@ destinations:
     event: [issue_comment.created]
     repo: acme/*
     ignore-sender: acme-bot
+    # superseded: catch-up         # for a deployer that builds by path: also tell it of the commits of withheld pushes
     # superseded: send             # for an archive: also send an event after a later one about the same thing
     down-after: 15m                # then serve's channels are told
   # A partner gets only the rows that your application inserts, and none of GitHub's events.

@@ -156,6 +156,15 @@ func (l *Ledger) mayWithholdMore(ctx context.Context, ref StaleSubject, now Time
 		last.Destination, last.Subject.Key(), last.RepositoryID)
 }
 
+// mayHaveTakenNewer reports whether a destination was sent a newer push than its newest, and gave no 2xx. It may have acted on that.
+func (l *Ledger) mayHaveTakenNewer(ctx context.Context, destination string, newest Mark) (bool, error) {
+	return sqldb.First[bool](l.db.Read(ctx), `
+		SELECT TRUE FROM hookmend_subjects s WHERE subject_key = ? AND subject_key <> '' AND changed_at >= ? AND event || '' = 'push' AND guid <> ? AND (
+			SELECT 1 FROM hookmend_outbox WHERE receipt_id > 0 AND receipt_id IN (SELECT id FROM hookmend_events e WHERE e.guid = s.guid)
+				AND destination || '' = ? AND (skip_reason || '' = ? OR state || '' <> 'sent' AND tried_at > 0) LIMIT 1
+		) IS NOT NULL LIMIT 1`, newest.Subject.Key(), newest.ChangedAt, newest.GUID, destination, SkipFinal)
+}
+
 // errQueuedElsewhere undoes the queueing of a catch-up that another replica has queued first.
 var errQueuedElsewhere = errors.New("another replica has queued the catch-up")
 
@@ -163,6 +172,9 @@ func (l *Ledger) queueCatchUp(ctx context.Context, ref StaleSubject, now Time) e
 	last := ref.Last()
 	newest, err := l.NewestPush(ctx, last.Recipient(), last.Mark, nil)
 	if err != nil {
+		return err
+	}
+	if mayBeOld, err := l.mayHaveTakenNewer(ctx, last.Destination, newest); err != nil || mayBeOld {
 		return err
 	}
 	var lastReadID int64 // the newest push is read last
@@ -176,23 +188,24 @@ func (l *Ledger) queueCatchUp(ctx context.Context, ref StaleSubject, now Time) e
 		}
 		return events[0].Payload(), nil
 	})
+	note := catchUpPrefix + catchUp.GUID
 	if IsNoCatchUp(err) {
-		catchUp, err = CatchUp{GUID: NoCatchUp, For: ref.Events}, nil
+		catchUp.For, note, err = ref.Events, NoCatchUp, nil
 	}
 	if err != nil {
 		return err
 	}
 	err = l.NewClaimer(DestinationRules{Name: last.Destination}).write(ctx, func(q sqldb.Querier) error {
-		noted, err := q.Count(`UPDATE hookmend_outbox SET catch_up = ? WHERE id IN `+numberList(rowIDsOf(catchUp.For)...)+` AND catch_up = ''`, catchUp.GUID)
+		noted, err := q.Count(`UPDATE hookmend_outbox SET catch_up = ? WHERE id IN `+numberList(rowIDsOf(catchUp.For)...)+` AND catch_up = ''`, note)
 		switch {
-		case err != nil || catchUp.GUID == NoCatchUp:
+		case err != nil || note == NoCatchUp:
 			return err
 		case noted < len(catchUp.For):
 			return errQueuedElsewhere
 		}
 		return enqueue(q, []OutboxRow{{
 			Destination: last.Destination, Event: "push", Body: strings.ToValidUTF8(string(catchUp.Body), "\uFFFD"),
-			EventID: catchUpPrefix + catchUp.GUID, ReceiptID: lastReadID, Series: newest.Subject.Key(), CreatedAt: now,
+			EventID: note, ReceiptID: lastReadID, Series: newest.Subject.Key(), CreatedAt: now,
 		}})
 	})
 	if errors.Is(err, errQueuedElsewhere) {
@@ -212,5 +225,24 @@ func (c *Claimer) withdrawCatchUp(q sqldb.Querier, rowID int64, guid string, now
 	if err := deleteOutboxRows(q, []int64{rowID}); err != nil {
 		return err
 	}
-	return q.Exec(`UPDATE hookmend_outbox SET catch_up = '' WHERE skip_reason = 'superseded' AND catch_up = ? AND destination || '' = ?`, guid, c.rules.Name)
+	return c.endQueuedCatchUp(q, guid, "")
+}
+
+// endQueuedCatchUp changes what the withheld pushes say of a catch-up. While it is queued, they have its row's event id.
+func (c *Claimer) endQueuedCatchUp(q sqldb.Querier, guid, note string) error {
+	return q.Exec(`UPDATE hookmend_outbox SET catch_up = ? WHERE skip_reason = 'superseded' AND catch_up = ? AND destination || '' = ?`,
+		note, catchUpPrefix+guid, c.rules.Name)
+}
+
+// noteIfCatchUp takes a row that has got a 2xx.
+func (c *Claimer) noteIfCatchUp(q sqldb.Querier, sent OutboxRow) error {
+	if guid, isCatchUp := sent.catchUpGUID(); isCatchUp {
+		return c.endQueuedCatchUp(q, guid, guid)
+	}
+	return nil
+}
+
+// LacksCatchUp is true until a catch-up for a withheld push has got a 2xx.
+func (e StaleEvent) LacksCatchUp() bool {
+	return e.CatchUp == "" || e.CatchUp == NoCatchUp || strings.HasPrefix(e.CatchUp, catchUpPrefix)
 }

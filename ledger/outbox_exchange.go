@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -269,7 +270,7 @@ func (c *Claimer) recordTries(q sqldb.Querier, finished []Outcome, now Time) (er
 				pullRequests = append(pullRequests, o.Row.ID)
 			}
 			successes = append(successes, numberList(o.Row.ID, int64(o.Try.At), int64(o.Try.Code), o.Try.Duration))
-			err = c.dropEarlierDeadLetters(q, o.Row)
+			err = cmp.Or(c.dropEarlierDeadLetters(q, o.Row), c.noteIfCatchUp(q, o.Row))
 		} else {
 			err = c.recordFailure(q, o, now)
 		}

@@ -24,11 +24,16 @@ type notYet string
 
 func (n notYet) Error() string { return string(n) }
 
-// catchUp takes the pass's stale events, with their facts, and sets the CatchUp of those that it deals with.
-func (p *pass) catchUp(ctx context.Context, events []ledger.StaleEvent) error {
+func (p *pass) mayCatchUp() bool {
+	isWanted := p.rules.Filter.Superseded == subject.CatchUp && !p.run.options.Force
 	maySend := p.stale != nil && p.state == working && p.presence == listed && p.result.read.whole && p.mayReplay()
 	seemsDown := !p.toHook.gate.isUp() && len(p.toHook.gate.unproven) > 0
-	if p.rules.Filter.Superseded != subject.CatchUp || p.run.options.Force || !maySend || seemsDown {
+	return isWanted && maySend && !seemsDown
+}
+
+// catchUp takes the pass's stale events, with their facts, and sets the CatchUp of those that it deals with.
+func (p *pass) catchUp(ctx context.Context, events []ledger.StaleEvent) error {
+	if !p.mayCatchUp() {
 		return nil
 	}
 	refs := ledger.AwaitingCatchUp(where(events, func(e ledger.StaleEvent) bool { return e.HookID != 0 }))
@@ -66,8 +71,12 @@ func (p *pass) catchUp(ctx context.Context, events []ledger.StaleEvent) error {
 func (p *pass) catchUpRef(ctx context.Context, ref ledger.StaleSubject) (ledger.CatchUp, error) {
 	last := ref.Last()
 	past, err := p.ledger.Replays(p.ctx, last.RowID)
-	if err != nil || p.rules.postMustWait(past, p.toHook.gate.isUp(), p.now()) {
+	if err != nil {
 		return ledger.CatchUp{}, err
+	}
+	if p.rules.postMustWait(past, p.toHook.gate.isUp(), p.now()) {
+		return ledger.CatchUp{}, notYet(fmt.Sprintf("the receiver has refused it %s, last with %d; check --replay-to and the webhook secret, and then give --retry-now",
+			text.Count(past.Refusals, "time"), past.LastCode))
 	}
 	newest, err := p.newestBeyondDoubt(ctx, ref)
 	if err != nil {
@@ -93,11 +102,15 @@ func (p *pass) catchUpRef(ctx context.Context, ref ledger.StaleSubject) (ledger.
 	payload.Headers, payload.Body = payload.Headers.ForCatchUp(catchUp.GUID), catchUp.Body
 	got, err := p.postPayload(ledger.Delivery{GUID: catchUp.GUID, Event: "push"}, payload)
 	p.log.Info("catch-up", "guid", catchUp.GUID, "ref", last.Subject, "pushes", len(catchUp.For), "code", got.Code)
-	if err == nil || p.rules.IsFinal(got) {
+	if err == nil {
 		p.result.caughtUp++
 		return catchUp, nil
 	}
 	p.result.catchUpsFailed++
+	if got.TimedOut || p.rules.IsFinal(got) {
+		p.note(fmt.Sprintf("the catch-up for %s failed (%s), and is not sent again, since the receiver may have acted on it", last.Subject, err))
+		return ledger.CatchUp{GUID: ledger.NoCatchUp, For: catchUp.For}, nil
+	}
 	past.LastAt = p.now()
 	_, saveErr := p.ledger.SaveReplays(p.ctx, last.RowID, p.withFailure(past, got))
 	return ledger.CatchUp{}, cmp.Or(saveErr, error(notYet("it was sent, and failed: "+err.Error())))
@@ -123,7 +136,7 @@ func (p *pass) payloadOfPush(ctx context.Context, guid string) (ledger.Payload, 
 // newestBeyondDoubt returns the newest push to a ref that has arrived. It reads every push since the withheld ones, since any of them may have been forced.
 func (p *pass) newestBeyondDoubt(ctx context.Context, ref ledger.StaleSubject) (ledger.Mark, error) {
 	first := ref.Events[0].Mark
-	if err := errors.Join(p.readLogHead(ctx), p.checkNoPushIsOwed(first)); err != nil {
+	if err := p.readLogHead(ctx); err != nil {
 		return ledger.Mark{}, err
 	}
 	_, unread, err := p.ledger.PushesArrivedSince(p.ctx, p.hook.ID, first, math.MaxInt32)
@@ -139,15 +152,20 @@ func (p *pass) newestBeyondDoubt(ctx context.Context, ref ledger.StaleSubject) (
 		return ledger.Mark{}, err
 	}
 	newest, err := p.ledger.NewestPush(p.ctx, ledger.HookRecipient(p.hook.ID), first, known)
+	if err == nil {
+		err = p.checkNoPushIsInDoubt(first, newest)
+	}
 	if err != nil {
 		return ledger.Mark{}, err
 	}
-	now, err := p.tipOf(ctx, tipQuestion{ref: first.Subject, markGUID: newest.GUID, forCatchUp: true})
+	question := tipQuestion{ref: first.Subject, markGUID: newest.GUID, forDeletion: true}
+	delete(p.stale.tips.byMark, question) // an earlier answer may be out of date
+	now, err := p.tipOf(ctx, question)
 	switch {
 	case err != nil, subject.IsNoCommit(newest.After):
 	case now.hasFailed:
 		err = notYet("GitHub failed to say where the ref is now")
-	case now.Commit != "" && now.Commit != newest.After:
+	case now.IsDeleted, now.Commit != "" && now.Commit != newest.After:
 		err = notYet("the ref has moved, and that push has yet to arrive")
 	case slices.ContainsFunc(unread, func(d ledger.Delivery) bool { return isReadable(d) || d.FirstAt >= newest.At && now.Commit == "" }):
 		err = notYet("the later pushes have not all been read")
@@ -155,22 +173,28 @@ func (p *pass) newestBeyondDoubt(ctx context.Context, ref ledger.StaleSubject) (
 	return newest, err
 }
 
-// checkNoPushIsOwed fails while a push to a ref may yet arrive or be withheld.
-func (p *pass) checkNoPushIsOwed(ref ledger.Mark) error {
+// checkNoPushIsInDoubt fails while a push to a ref may yet arrive or be withheld, or if a newer one may have been acted on without a 2xx.
+func (p *pass) checkNoPushIsInDoubt(ref, newest ledger.Mark) error {
 	for batch, err := range p.ledger.Unsettled(p.ctx, p.hook.ID) {
 		if err != nil {
 			return err
 		}
-		owed := ledger.GUIDsOf(where(batch, func(d ledger.Delivery) bool {
-			return d.Event == "push" && d.RepositoryID == ref.RepositoryID && d.StateAt(p.now()) == ledger.StatePending && d.SupersededBy == ""
-		}))
-		entries, err := p.ledger.IndexEntries(p.ctx, owed)
+		pushes := where(batch, func(d ledger.Delivery) bool {
+			return d.Event == "push" && d.RepositoryID == ref.RepositoryID && d.SupersededBy == ""
+		})
+		entries, err := p.ledger.IndexEntries(p.ctx, ledger.GUIDsOf(pushes))
 		if err != nil {
 			return err
 		}
-		for _, guid := range owed {
-			if entry, isKnown := entries[guid]; !isKnown || entry.Subject.Ref() == ref.Subject.Ref() {
-				return notYet("the push " + guid + " is still pending")
+		for _, d := range pushes {
+			entry, isKnown := entries[d.GUID]
+			latestPossible := cmp.Or(entry.ChangedAt, int64(d.FirstAt)/1000)
+			switch {
+			case isKnown && entry.Subject.Ref() != ref.Subject.Ref():
+			case d.StateAt(p.now()) == ledger.StatePending:
+				return notYet("the push " + d.GUID + " is still pending")
+			case latestPossible >= newest.ChangedAt:
+				return notYet("the receiver may have acted on the push " + d.GUID + ", which is newer than any that it has taken")
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package reconciler_test
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 	"github.com/hookmend/hookmend/ledger"
 )
 
-// monorepo has had a push that arrived, and then two that failed.
+// monorepo has had a push that arrived, and then two that failed. The credential cannot read its refs.
 type monorepo struct {
 	*world
 	git   *fakegithub.Branches
@@ -25,6 +26,10 @@ type monorepo struct {
 
 func withCatchUp(w *world) monorepo {
 	w.Options.Filter.Superseded, w.Options.Replay = subject.CatchUp, replayTo(w, fakegithub.Secret)
+	w.Fault("GET /git/ref/heads/main", func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
+		http.Error(rw, `{"message":"Resource not accessible by personal access token"}`, http.StatusForbidden)
+		return true
+	})
 	m := monorepo{world: w, git: fakegithub.NewBranches("acme/api")}
 	m.push(fakegithub.Take, "README")
 	m.start = m.git.Heads["main"]
@@ -136,5 +141,79 @@ func TestThereIsNoCatchUpAfterADeletionOrAForcedPush(t *testing.T) {
 				want.Equal(w.T, "catch-ups", len(m.catchUps()), 0)
 			})
 		}
+	}
+}
+
+func TestACatchUpUndoesNoNewerPushWhoseTimeoutIsFinal(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		w.Options.Filter.FinalStatuses = []string{"timeout"}
+		m := withCatchUp(w)
+		m.push(fakegithub.Take, "docs/c.md")
+		slow := m.push(fakegithub.Slow, "docs/d.md")
+		emitIssues(w, 1, fakegithub.Take)
+		want.Text(w.T, notesOfRun(w), "may have acted on the push "+slow)
+		want.Equal(w.T, "catch-ups", len(m.catchUps()), 0)
+		m.push(fakegithub.Take, "docs/e.md")
+		w.Pass()
+		m.wantCatchUp(m.catchUps()[0], `["api/a.go","web/b.js"]`)
+	})
+}
+
+func TestACatchUpUndoesNoChangeThatComesWhileItIsBuilt(t *testing.T) {
+	for _, change := range []func(*fakegithub.Repository) fakegithub.Event{
+		func(r *fakegithub.Repository) fakegithub.Event { return r.DeleteBranch("main") },
+		func(r *fakegithub.Repository) fakegithub.Event { return r.Push("main", strings.Repeat("d", 40)) },
+	} {
+		testworld.Run(t, func(w *world) {
+			w.Options.Filter.Superseded, w.Options.Replay = subject.CatchUp, replayTo(w, fakegithub.Secret)
+			repository := w.GitHub.Repository("acme/api")
+			for i, reply := range []fakegithub.Reply{fakegithub.Take, fakegithub.Down, fakegithub.Take} {
+				emit(w, reply, repository.Push("main", strings.Repeat("abc"[i:i+1], 40)))
+			}
+			w.GitHub.Set(func(s *fakegithub.Settings) { s.Lag = 3 * time.Minute })
+			refReads := 0
+			w.Fault("GET ", func(rw http.ResponseWriter, req *http.Request, next http.Handler) bool {
+				next.ServeHTTP(rw, req)
+				if strings.Contains(req.URL.Path, "/git/ref/") {
+					if refReads++; refReads == 2 { // the first was for withholding
+						w.Hook.Emit(change(repository))
+					}
+				}
+				return true
+			})
+			want.Text(w.T, notesOfRun(w), "the ref has moved")
+			want.Equal(w.T, "catch-ups", len(monorepo{world: w}.catchUps()), 0)
+		})
+	}
+}
+
+func TestACatchUpThatIsNotTakenIsBoundedAndNeverCalledDone(t *testing.T) {
+	for _, c := range []struct {
+		code, posts int
+		cause       error
+		final       []string
+		lastNote    string
+	}{
+		{cause: context.DeadlineExceeded, posts: 1},
+		{code: http.StatusUnauthorized, cause: http.ErrAbortHandler, final: []string{"401"}, posts: 1},
+		{code: http.StatusUnauthorized, cause: http.ErrAbortHandler, posts: 10, lastNote: "refused it 10 times, last with 401"},
+	} {
+		testworld.Run(t, func(w *world) {
+			withCatchUp(w).push(fakegithub.Take, "docs/c.md")
+			posts := 0
+			w.Options.Filter.FinalStatuses = c.final
+			w.Options.Replay = func(context.Context, ledger.Hook, ledger.Delivery, ledger.Payload) (int, error) {
+				posts++
+				return c.code, c.cause
+			}
+			for range 14 {
+				emitIssues(w, 1, fakegithub.Take)
+				pass := w.Pass()
+				want.Equal(w.T, "caught up", pass.CaughtUp, 0)
+				w.Wait(2 * time.Hour)
+			}
+			want.Equal(w.T, "posts", posts, c.posts)
+			want.Text(w.T, notesOfRun(w), c.lastNote)
+		})
 	}
 }

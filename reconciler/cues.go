@@ -25,8 +25,10 @@ const (
 	leastBetweenKnocks = cueEvery - 5*time.Second
 	// knockFor is how long a URL gets knocks. The schedule then takes over.
 	knockFor = time.Hour
-	// mostFruitless is how many passes in a row the successes of other hooks may start in vain, as for a hook with a wrong secret.
-	mostFruitless = 2
+	// mostCuesInVain is how many passes in a row the successes of other hooks may start in vain, as for a hook with a wrong secret.
+	mostCuesInVain = 2
+	// refusalSpeaksFor is how long one event that the receiver refuses stands for later ones of its kind that get the same answer.
+	refusalSpeaksFor = time.Hour
 	// handOverTime is how long a cue waits for all its hooks, so that one run sends their deliveries in one order.
 	handOverTime = 2 * time.Second
 	// giveWayEvery is how often a run asks whether a cue is waiting for one of its hooks.
@@ -79,8 +81,8 @@ func (h *watchedHook) noteSuccess(at ledger.Time) {
 }
 
 func (u *watchedURL) noteAnswer(at ledger.Time) {
-	if at >= u.empty.To {
-		u.empty = ledger.Range{}
+	if at >= u.nobodyThere.To {
+		u.nobodyThere = ledger.Range{}
 	}
 }
 
@@ -93,13 +95,13 @@ func (h *watchedHook) noteFailure(f failure) {
 	if !answer.FindsNobody(f.answer) {
 		url.noteAnswer(f.at)
 	} else if f.at >= url.succeededAt {
-		url.empty = ledger.Range{From: ledger.Earliest(url.empty.From, f.at), To: max(url.empty.To, f.at)}
+		url.nobodyThere = ledger.Range{From: ledger.Earliest(url.nobodyThere.From, f.at), To: max(url.nobodyThere.To, f.at)}
 	}
 }
 
 // upAt is the last sign that the receiver takes this hook's events.
 func (h *watchedHook) upAt() ledger.Time {
-	if h.fruitless >= mostFruitless {
+	if h.cuesInVain >= mostCuesInVain {
 		return h.succeededAt
 	}
 	return h.url.succeededAt
@@ -114,15 +116,15 @@ func (h *watchedHook) logNow() ledger.Time { return ledger.Now().Add(h.Client.Us
 
 func (h *watchedHook) isDueForKnock() bool {
 	url := h.url
-	if url.empty.From == 0 || url.isKnocking || !h.hasPending() {
+	if url.nobodyThere.From == 0 || url.isKnocking || !h.hasPending() {
 		return false
 	}
-	triedAt := max(url.triedAt, url.empty.From)
+	triedAt := max(url.triedAt, url.nobodyThere.From)
 	if !h.isDirect {
-		triedAt = max(triedAt, url.empty.To) // a new event does as well as a knock, if both would come from GitHub
+		triedAt = max(triedAt, url.nobodyThere.To) // a new event does as well as a knock, if both would come from GitHub
 	}
 	now := h.logNow()
-	return now.Sub(triedAt) >= cueEvery && now.Sub(url.empty.From) <= knockFor
+	return now.Sub(triedAt) >= cueEvery && now.Sub(url.nobodyThere.From) <= knockFor
 }
 
 // compareDebts puts first the hook that has been owed something for longest.
@@ -253,7 +255,10 @@ func (w *Watch) debtsOf(ctx context.Context, h *watchedHook, upTo ledger.Time) (
 	isRefused, lastRequests := map[refusal]bool{}, map[refusal]ledger.Time{}
 	visitErr := w.ledger.VisitUnsettled(ctx, rules, ledger.Now(), func(e Entry) {
 		kind := refusal{event: e.Name(), answer: e.LastAnswer}
-		isRefused[kind] = isRefused[kind] || e.OwnFailures > 1 || e.OwnFailures == 1 && !answer.FindsNobody(e.LastAnswer)
+		if e.OwnFailures > 1 || e.OwnFailures == 1 && !answer.FindsNobody(e.LastAnswer) {
+			isRefused[kind] = isRefused[kind] || h.logNow().Sub(e.FirstAt) < refusalSpeaksFor
+			return
+		}
 		_, isNoted := noted[e.GUID]
 		isDue := isNoted && e.State == ledger.VerdictDue && e.Doubt == "" || rules.WaitsForReceiver(e)
 		if isDue && e.LastAt <= upTo && !e.Forward.Exists() {

@@ -91,7 +91,10 @@ func (p *pass) noteUnfetched(d ledger.Delivery, cause error) error {
 	return fmt.Errorf("GitHub gave none of %d payloads in a row, so --direct stopped: %w", mostUnanswered, cause)
 }
 
-func (p *pass) noteUnfetchedPayloads() {
+func (p *pass) noteDirectTrouble() {
+	if result := p.result; result.takenDirectly == 0 && result.refusedOnlyDirectly > 0 && p.directError() == nil {
+		p.note(fmt.Sprintf("nothing that was sent directly got through (%s); if the receiver is up, check --replay-to and the webhook secret", result.lastPostErr))
+	}
 	if guids := p.result.unfetched; len(guids) > 0 {
 		p.note("GitHub did not give the payloads of " + text.Some(guids, 5) + ", so they were not sent; later passes ask again, and a run without --direct has them redelivered")
 	}
@@ -115,8 +118,18 @@ func (p *pass) storeDirectAnswer(t *try) error {
 
 // takeDirectOutcome needs no look. If the receiver has only just gone away, the same event goes again before any other, so that a restart keeps the order.
 func (s *sender) takeDirectOutcome(ctx context.Context, t *try) error {
+	result := &s.pass.result
+	if s.pass.rules.IsFinal(t.answer) && !t.answer.TimedOut && result.takenDirectly == 0 && !s.pass.run.options.Force {
+		// A wrong URL or secret may give the same answer, which would then drop the whole backlog. It counts only after a 2xx.
+		t.outcome = failed
+		result.finalBeforeProof = append(result.finalBeforeProof, t)
+		return nil
+	}
 	if err := s.pass.storeDirectAnswer(t); err != nil {
 		return err
+	}
+	if result.takenDirectly > 0 && len(result.finalBeforeProof) > 0 {
+		return s.repeatFinalTries(ctx)
 	}
 	hasJustGone := s.gate.isUp() && answer.Classify(t.answer, s.pass.rules.Filter.FinalStatuses) == answer.Unavailable && s.gate.failures() == 1
 	if !hasJustGone || t.OwnFailures > 0 || !s.queue.reopen(t.ID) {
@@ -126,6 +139,20 @@ func (s *sender) takeDirectOutcome(ctx context.Context, t *try) error {
 		return err
 	}
 	return s.pass.plan(ctx)
+}
+
+// repeatFinalTries queues again what got a final answer before the first 2xx, since that answer can now be believed.
+func (s *sender) repeatFinalTries(ctx context.Context) error {
+	p := s.pass
+	for _, t := range p.result.finalBeforeProof {
+		if err := p.ledger.WithdrawRequest(p.ctx, t.request, t.Delivery); err != nil {
+			return err
+		}
+		s.queue.reopen(t.ID)
+	}
+	p.result.finalBeforeProof = nil
+	s.renew()
+	return p.plan(ctx)
 }
 
 // directError tells of direct tries that all failed although the receiver takes what GitHub sends.

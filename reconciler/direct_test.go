@@ -118,7 +118,7 @@ func TestStatusSaysWhenOnlyTheDirectRouteWorks(t *testing.T) {
 		}
 		status := statusOf(w)
 		want.Equal(w.T, "health", status.Hooks[0].Health, view.HealthOK)
-		want.Text(w.T, status.DirectNote(), "GitHub's own attempts still fail for acme/api")
+		want.Text(w.T, status.DirectNote(), "GitHub's own last attempt failed for acme/api")
 		emitIssues(w, 1, fakegithub.Take)
 		w.Pass()
 		emitIssues(w, 1, fakegithub.Down)
@@ -216,4 +216,22 @@ func TestADryRunEstimatesByWhatWillReallyLimitTheDrain(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFinalAnswerCountsOnlyOnceTheDirectRouteHasWorked(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		sendDirectly(w)
+		w.Options.Filter.FinalStatuses = []string{"401"}
+		guids := emitIssues(w, 10, fakegithub.Down)
+		w.Sink.Always(fakegithub.Take)
+		w.Options.Replay = replayTo(w, "wrong")
+		want.Text(w.T, notesOfRun(w), "nothing that was sent directly got through", "401")
+		want.Equal(w.T, "pending", statusOf(w).Hooks[0].Pending, 10)
+
+		w.Options.Replay = replayTo(w, fakegithub.Secret)
+		refuse(w, http.StatusUnauthorized, guids[0])
+		w.Passes(10*time.Minute, 10*time.Minute, nil)
+		status := statusOf(w).Hooks[0]
+		want.Equal(w.T, "taken, pending and final", []int{len(takenOf(w, guids)), status.Pending, status.Final}, []int{9, 0, 1})
+	})
 }

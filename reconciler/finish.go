@@ -32,7 +32,7 @@ func (p *pass) finish(ctx context.Context) {
 	p.result.leftSome = p.result.leftSome || !p.toHook.queue.isEmpty()
 	p.result.heldBack = p.result.leftSome && p.toHook.gate.isUsedUp()
 	p.noteUnsentForwards()
-	p.noteUnfetchedPayloads()
+	p.noteDirectTrouble()
 	p.state = finished
 	p.run.options.Watch.notePassEnded(p)
 	p.noteOrder()

@@ -52,7 +52,7 @@ func (t *try) gotNewAnswer() bool {
 	if t.route == post {
 		return t.replays.LastAt > 0 && t.answer.Code != t.replays.LastCode
 	}
-	return t.route.isByGitHub() && t.outcome != unlogged && !t.wasRefusedByGitHub() && t.answer != t.LastAnswer
+	return t.route.needsGitHub() && t.outcome != unlogged && !t.wasRefusedByGitHub() && t.answer != t.LastAnswer
 }
 
 // phase is what a gate knows of its receiver.
@@ -112,6 +112,13 @@ func (g *gate) failures() int {
 	return len(where(g.unproven, func(t *try) bool { return t.outcome == failed }))
 }
 
+// refusedJobs counts the queued jobs that the receiver has refused since the last try that got through.
+func (g *gate) refusedJobs() int {
+	return len(where(g.unproven, func(t *try) bool {
+		return t.outcome == failed && t.IsQueuedJob() && !t.wasRefusedByGitHub() && answer.Classify(t.answer, nil) == answer.Refused
+	}))
+}
+
 // isUsedUp reports whether only a success can allow another try.
 func (g *gate) isUsedUp() bool { return !g.allows(false) }
 
@@ -124,6 +131,11 @@ func (g *gate) choose(q *queue, now ledger.Time) (candidate, bool) {
 	isLastProbe := sent >= probeAllowance-1
 	switch {
 	case g.isUp() && sent < g.allowance():
+		if g.refusedJobs() >= probeAllowance { // another kind of event will show whether it refuses only jobs
+			if i := slices.IndexFunc(q.waiting, func(c candidate) bool { return !q.isClosed(c) && !c.IsQueuedJob() }); i >= 0 {
+				return q.waiting[i], true
+			}
+		}
 		return q.firstOnceUp(now)
 	case !isLastProbe && hasExpired:
 		return q.first()
@@ -279,7 +291,9 @@ func (g *gate) renew() recovery {
 	if proven == 0 && !sawSuccess {
 		return recovery{}
 	}
-	back := recovery{cameUp: !g.isUp(), outageEnded: len(g.unproven) > 0 && (!g.isUp() || proven > g.allowance())}
+	// Jobs go in a row, so their refusals alone show no outage.
+	allowanceFailed := proven > g.allowance() && g.refusedJobs() < g.allowance()
+	back := recovery{cameUp: !g.isUp(), outageEnded: len(g.unproven) > 0 && (!g.isUp() || allowanceFailed)}
 	for _, t := range g.unproven[:proven] {
 		if t.outcome != failed || t.wasRefusedByGitHub() {
 			continue

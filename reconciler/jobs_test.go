@@ -92,3 +92,18 @@ func TestARecoveryOfJobsAloneStartsWhereTheLastOneStopped(t *testing.T) {
 		want.Equal(w.T, "order", w.Sink.Stored(), jobs)
 	})
 }
+
+func TestAReceiverThatRefusesOnlyJobsIsSentEachOnce(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		var jobs, issues []string
+		for range 120 {
+			jobs = append(jobs, w.Hook.Seed(fakegithub.Event{Name: "workflow_job.queued"}, http.StatusBadGateway))
+			issues = append(issues, w.Hook.Seed(fakegithub.Event{Name: "issues.opened"}, http.StatusBadGateway))
+		}
+		w.Wait(time.Minute)
+		emitIssues(w, 1, fakegithub.Take)
+		refuse(w, http.StatusInternalServerError, jobs...)
+		w.Pass()
+		want.Equal(w.T, "arrivals, and issues taken", []int{len(w.Sink.Arrivals()), len(takenOf(w, issues))}, []int{1 + 240, 120})
+	})
+}

@@ -104,6 +104,8 @@ type passResult struct {
 	refusedOnlyDirectly int
 	unfetched           []string // the GUIDs of what could not be sent directly
 	unfetchedInARow     int
+	// finalBeforeProof has the direct tries that got a final answer before any had got a 2xx.
+	finalBeforeProof []*try
 
 	leftSome      bool // it finished with deliveries still due
 	heldBack      bool // because the receiver was not seen to be up

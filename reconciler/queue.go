@@ -40,7 +40,7 @@ func (c candidate) isNearExpiry(now ledger.Time) bool { return c.ExpiresAt.Sub(n
 
 // looksLikePoison reports whether the delivery itself seems to be the trouble. Nothing waits for such a one.
 func (c candidate) looksLikePoison() bool {
-	return c.route.isByGitHub() && (c.OwnFailures > mostFailuresInPlace || c.Overtaken && c.OwnFailures+c.Refusals > 0)
+	return c.route.needsGitHub() && (c.OwnFailures > mostFailuresInPlace || c.Overtaken && c.OwnFailures+c.Refusals > 0)
 }
 
 // queue holds the deliveries that a pass would send to a receiver that is up, in the order of sending.

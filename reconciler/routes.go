@@ -25,8 +25,8 @@ const (
 	forward                // have the outbox send it again from the inbox
 )
 
-// isByGitHub reports whether the route works only while GitHub has the delivery. Its tries become attempts.
-func (r route) isByGitHub() bool { return r == redeliver || r == direct }
+// needsGitHub reports whether the route works only while GitHub has the delivery. Its tries become attempts.
+func (r route) needsGitHub() bool { return r == redeliver || r == direct }
 
 // sendResult is how far a sending got.
 type sendResult int

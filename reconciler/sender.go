@@ -104,11 +104,11 @@ func (s *sender) awaitsProbe() bool {
 }
 
 func (s *sender) canSendWithoutGitHub() bool {
-	if first, _ := s.queue.first(); first.route.isByGitHub() || !s.canSend() {
+	if first, _ := s.queue.first(); first.route.needsGitHub() || !s.canSend() {
 		return false
 	}
 	next, _ := s.choose()
-	return !next.route.isByGitHub()
+	return !next.route.needsGitHub()
 }
 
 func (s *sender) isFollowingUp() bool {
@@ -162,7 +162,7 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 	if next.route == direct && couldUndoWork {
 		p.fetchToSendSoon(ctx, next.Delivery) // so that nothing slow comes between the look and the post
 	}
-	switch isTimeToLook := next.route.isByGitHub() && time.Since(s.followUp.lookedAt) >= lookEvery; {
+	switch isTimeToLook := next.route.needsGitHub() && time.Since(s.followUp.lookedAt) >= lookEvery; {
 	case couldUndoWork && p.presence == gone:
 		return p.lookAtSuccessors(ctx, next.Delivery)
 	case !couldUndoWork && !isTimeToLook:
@@ -178,7 +178,7 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 
 func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	p, now := s.pass, s.pass.now()
-	hasJustExpired := next.route.isByGitHub() && p.rules.HasExpired(next.Delivery, now)
+	hasJustExpired := next.route.needsGitHub() && p.rules.HasExpired(next.Delivery, now)
 	if p.rules.SkipReason(next.Delivery, now) != "" || hasJustExpired && (!next.Saved || !p.mayReplay()) {
 		s.queue.close(next.ID)
 		return nil

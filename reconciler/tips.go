@@ -26,7 +26,6 @@ type tipQuestion struct {
 	ref         subject.Subject
 	markGUID    string
 	forDeletion bool
-	forCatchUp  bool // which comes long after the judging
 }
 
 type tip struct {

@@ -22,8 +22,8 @@ const WatchEvery = 10 * time.Second
 const (
 	// watchTick is how often a watch asks itself whether anything has fallen due.
 	watchTick = time.Second
-	// turnOfTheQuiet gives every fourth look to a hook that is owed nothing, however many others have something pending.
-	turnOfTheQuiet = 4
+	// quietLookEvery gives every fourth look to a hook that is owed nothing, however many others have something pending.
+	quietLookEvery = 4
 	// mostNotedFailures bounds what a watch remembers of one hook.
 	mostNotedFailures = 100
 )
@@ -69,15 +69,15 @@ type watchedHook struct {
 	wantedAt time.Time
 	// cuedAt is when the ledger was last asked whether a success makes anything due.
 	cuedAt time.Time
-	// fruitless counts the cued passes in a row in which nothing got through.
-	fruitless int
+	// cuesInVain counts the cued passes in a row in which nothing got through.
+	cuesInVain int
 }
 
 // watchedURL is what a watch knows of the receiver at one URL, from all the hooks that share it.
 type watchedURL struct {
 	succeededAt ledger.Time
-	// empty is the latest run of attempts that have all found nobody there. It is zero once anybody has answered.
-	empty ledger.Range
+	// nobodyThere is the latest run of attempts that have all found nobody there. It is zero once anybody has answered.
+	nobodyThere ledger.Range
 	// triedAt is when the last knock was made, or made needless.
 	triedAt    ledger.Time
 	isKnocking bool
@@ -169,7 +169,7 @@ func (w *Watch) nextLooks() (chosen []*watchedHook) {
 		looker := w.lookerOf(hooks[0])
 		looker.isBusy = true
 		looker.looks++
-		wantsPending := looker.looks%turnOfTheQuiet != 0
+		wantsPending := looker.looks%quietLookEvery != 0
 		if favoured := where(hooks, func(h *watchedHook) bool { return h.hasPending() == wantsPending }); len(favoured) > 0 {
 			hooks = favoured
 		}
@@ -290,10 +290,10 @@ func (w *Watch) notePassEnded(p *pass) {
 			}
 		}
 		if cue := p.run.options.Cue; cue.IsGiven() && !cue.IsKnock() {
-			h.fruitless++
+			h.cuesInVain++
 		}
 		if p.result.recovered > 0 {
-			h.fruitless = 0
+			h.cuesInVain = 0
 		}
 	})
 }

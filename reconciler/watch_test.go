@@ -247,3 +247,19 @@ func TestLooksKeepToAQuarterOfTheQuotaAndFavourWhatIsPending(t *testing.T) {
 		want.Between(w.T, "looks at the hook with something pending", ofPending.Load(), 20, 36)
 	})
 }
+
+func TestAnOldPoisonEventHidesNoLaterOutageFromTheWatch(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		broken := fakegithub.Reply{Code: http.StatusInternalServerError}
+		poison := emitIssues(w, 1, broken)[0]
+		emitIssues(w, 1, fakegithub.Take)
+		refuse(w, broken.Code, poison)
+		w.Passes(time.Hour, 3*time.Hour, nil)
+		watching(w, time.Hour)
+		letPass(w, 2*time.Minute)
+		guids := emitIssues(w, 3, broken)
+		emitIssues(w, 1, fakegithub.Take)
+		letPass(w, time.Minute)
+		want.Equal(w.T, "recovered", len(takenOf(w, guids)), 3)
+	})
+}

@@ -22,6 +22,7 @@ var docScenarios = map[string]func(*docStage) cues{
 	"README.md":                   stageShortOutage,
 	"docs/guides/recover.md":      stageRecovery,
 	"docs/guides/stay-covered.md": stageTwoReceivers,
+	"docs/guides/autoscalers.md":  stageWaitingJobs,
 	"docs/guides/inbox.md":        stageInbox,
 	"docs/guides/stop-polling.md": stageWaiting,
 	"docs/guides/audit.md":        stageDroppedEvents,
@@ -109,6 +110,23 @@ func stageTwoReceivers(s *docStage) cues {
 	s.addresses = append(s.addresses, docAddress{example: "https://deploy.example.com", loopback: deploy.URL})
 	s.github.AddHook("acme/deploy", deploy.URL+"/github").Seed(fakegithub.Event{At: time.Now().Add(-130 * time.Minute)}, http.StatusOK)
 	return cues{"both receivers have had a pass": func() { s.waitFor("status", `(?s)(: ok. Its last run succeeded.*){2}`) }}
+}
+
+func stageWaitingJobs(s *docStage) cues {
+	log := func(minutesAgo time.Duration, code, job int, action string) {
+		s.logged(minutesAgo*time.Minute, code, func() fakegithub.Event {
+			payload := fmt.Sprintf(`{"action":%q,"repository":{"full_name":"acme/api"},"workflow_job":{"id":%d}}`, action, job)
+			return fakegithub.Event{Name: "workflow_job." + action, Payload: payload, At: time.Now().Add(-minutesAgo * time.Minute)}
+		})
+	}
+	log(20, http.StatusOK, 1, "queued")
+	log(12, http.StatusBadGateway, 1, "in_progress")
+	log(9, http.StatusBadGateway, 1, "completed")
+	log(7, http.StatusBadGateway, 2, "queued")
+	log(4, http.StatusBadGateway, 3, "queued")
+	log(2, http.StatusOK, 4, "queued")
+	s.hookmend = s.hookmend.With("HOOKMEND_RATE=") // the dry run's estimate shows the rate
+	return cues{}
 }
 
 func stageInbox(s *docStage) cues {

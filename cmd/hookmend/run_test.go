@@ -194,3 +194,19 @@ func TestReceiversThatShareACredentialShareItsRate(t *testing.T) {
 	s.run("reconcile", "--config", file, "--rate", "0.001", "--timeout", "8s")
 	want.Equal(t, "requests", s.took(), 1)
 }
+
+func TestASuccessBetweenPassesStartsTheRecoveryAndPingsNoHeartbeat(t *testing.T) {
+	s, beats, _ := watched(t)
+	p := s.start("reconcile", "acme/api", "--every", "1h", "--admin-listen", "127.0.0.1:0")
+	want.Eventually(t, "the first pass", func() bool { return beats.take() != "" })
+	s.sink.Always(fakegithub.Down)
+	s.hooks[0].Emit(fakegithub.Event{})
+	s.hooks[0].Emit(fakegithub.Event{})
+	s.sink.Always(fakegithub.Take)
+	s.hooks[0].Emit(fakegithub.Event{})
+
+	want.Eventually(t, "the recovery", func() bool { return gjson.Get(s.run("status", "--json"), "totals.recovered").Int() == 2 })
+	want.Equal(t, "exit", p.Stop(syscall.SIGTERM), 0)
+	want.Equal(t, "events taken", s.took(), 3)
+	want.Equal(t, "heartbeats since the first pass", beats.take(), "")
+}

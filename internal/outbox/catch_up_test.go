@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hookmend/hookmend/internal/answer"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/signature"
 	"github.com/hookmend/hookmend/internal/subject"
@@ -78,12 +79,39 @@ func TestACatchUpThatIsOvertakenIsBuiltAgainOnTheNewerPush(t *testing.T) {
 		receiveCommit(w, 3, false)
 		receiveCommit(w, 2, false)
 		w.Wait(20 * time.Second)
+		want.Equal(w.T, "lacks one while it fails", onlyWithheld(w).LacksCatchUp(), true)
 		receiveCommit(w, 4, false)
 		w.Wait(5 * time.Minute)
 		want.Equal(w.T, "catch-ups", a.catchUpsTaken(w), []string{`c1..c4 ["2"]`})
-		stale, err := w.Ledger.StaleEvents(w.T.Context(), ledger.StaleQuery{Destinations: []string{"app"}})
-		w.Must(err)
-		want.Equal(w.T, "withheld", len(stale), 1)
+		want.Equal(w.T, "lacks one in the end", onlyWithheld(w).LacksCatchUp(), false)
+	})
+}
+
+func onlyWithheld(w *testworld.World) ledger.StaleEvent {
+	stale, err := w.Ledger.StaleEvents(w.T.Context(), ledger.StaleQuery{Destinations: []string{"app"}})
+	w.Must(err)
+	want.Equal(w.T, "withheld", len(stale), 1)
+	return stale[0]
+}
+
+func TestACatchUpWaitsBehindANewerPushThatGotAFinalAnswer(t *testing.T) {
+	testworld.Each(t, func(w *testworld.World) {
+		a, d := &app{}, catchingUp(w)
+		d.Final = []answer.Status{"504"}
+		defer running(w, roundTripper(func(req *http.Request) (*http.Response, error) {
+			if req.Header.Get("X-GitHub-Delivery") == "4" {
+				return &http.Response{StatusCode: http.StatusGatewayTimeout, Body: http.NoBody}, nil
+			}
+			return a.RoundTrip(req)
+		}), d)()
+		for _, n := range []int{3, 2, 4} {
+			receiveCommit(w, n, false)
+		}
+		w.Wait(2 * time.Minute)
+		want.Equal(w.T, "taken", a.taken(), []string{"3"})
+		receiveCommit(w, 5, false)
+		w.Wait(time.Minute)
+		want.Equal(w.T, "catch-ups", a.catchUpsTaken(w), []string{`c1..c5 ["2"]`})
 	})
 }
 

@@ -115,7 +115,7 @@ func (s Status) DirectNote() string {
 	if len(names) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("GitHub's own attempts still fail for %s, as of the last at %s. What has arrived since was sent directly.", text.Some(names, 3), lastAt)
+	return fmt.Sprintf("GitHub's own last attempt failed for %s, at %s. What has arrived since was sent directly.", text.Some(names, 3), lastAt)
 }
 
 // rows writes the hooks of one receiver, or with no name those that have none.

@@ -120,7 +120,7 @@ func (s Selection) withheldOf(subjects []ledger.StaleSubject, more int, now ledg
 			w.NewestCommit, w.UnreadPushes = stale.Newest.After, stale.Unread
 			w.UntouchedPaths = ListOrEmpty(subject.ShortenPaths(stale.Untouched, func(paths []string) bool { return len(paths) <= mostWithheldInOneSubject }))
 			w.Command = s.commandToSend(stale, now)
-			if !slices.ContainsFunc(stale.Events, func(e ledger.StaleEvent) bool { return e.CatchUp == "" || e.CatchUp == ledger.NoCatchUp }) {
+			if !slices.ContainsFunc(stale.Events, ledger.StaleEvent.LacksCatchUp) {
 				w.CatchUpGUID = last.CatchUp
 			}
 		}

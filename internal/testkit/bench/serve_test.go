@@ -140,20 +140,22 @@ func BenchmarkReceiver(b *testing.B) {
 func BenchmarkInboxDisk(b *testing.B) {
 	each(b, func(r rig) {
 		const n = 20_000
-		if onPostgres(r) {
-			r.Skip("a PostgreSQL table is as large as its vacuums leave it")
-		}
 		location := r.database()
 		l := openLedger(r, location)
-		inUse := func() float64 {
-			return float64(testdb.Count(r, location, `SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`))
+		bytesInUse := `SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`
+		if onPostgres(r) {
+			bytesInUse = `SELECT pg_total_relation_size('hookmend_events') + pg_total_relation_size('hookmend_subjects')`
 		}
+		inUse := func() float64 { return float64(testdb.Count(r, location, bytesInUse)) }
 		empty := inUse()
 		serve, err := r.hookmend.Serve("127.0.0.1:0", "--ledger", location)
 		want.NoError(r, err)
 		defer serve.Kill()
 		loadInTurn(r, serve.URL+inbox.Path, examples.Of(r, examples.DotCom), n, 32)
 		figure(r, "disk for each stored event", "kB", (inUse()-empty)/n/1000, atMost(3))
+		if onPostgres(r) {
+			return // after pruning, a table is as large as its vacuums leave it
+		}
 		want.NoError(r, l.PruneEvents(r.Context(), ledger.Now().Add(time.Second), 0))
 		want.Equal(r, "pruned events", testdb.Count(r, location, `SELECT count(*) FROM hookmend_events WHERE pruned`), n)
 		figure(r, "disk that a pruned event still holds", "kB", (inUse()-empty)/n/1000, atMost(0.5))
