@@ -62,7 +62,7 @@ func TestScripts(t *testing.T) {
 			"exits": command(script.exits), "seed": command(script.seed), "emit": command(script.emit), "hook": command(script.hook),
 			"sink": command(script.sink), "took": command(script.took), "sql": command(script.sql), "serve": command(script.serve),
 			"until": command(script.until), "fetch": command(script.fetch), "keys": command(script.keys), "scrub": command(script.scrub),
-			"unlogged": command(script.unlogged), "withhold": command(script.withhold),
+			"unlogged": command(script.unlogged), "withhold": command(script.withhold), "push": command(script.push),
 		},
 	})
 }
@@ -108,6 +108,11 @@ func (s script) seed(args []string) {
 	for range s.number(args[0]) {
 		s.Setenv("GUID", s.stage.hooks[0].Seed(fakegithub.Event{Name: strings.Join(args[3:], ""), At: time.Now().Add(-age)}, s.number(args[1])))
 	}
+}
+
+// push COMMIT moves the branch main of acme/api, and delivers that to the first hook.
+func (s script) push(args []string) {
+	s.stage.hooks[0].Emit(s.stage.github.Repository("acme/api").Push("main", exampleCommit(s.number(args[0]))))
 }
 
 func (s script) emit(args []string) {
