@@ -46,11 +46,11 @@ func (m monorepo) catchUps() []fakegithub.Arrival {
 	return slices.DeleteFunc(m.Sink.Arrivals(), func(a fakegithub.Arrival) bool { return a.Header.Get(ledger.RebuiltHeader) != "true" })
 }
 
-func (m monorepo) wantCatchUp(got fakegithub.Arrival, files string) {
+func (m monorepo) wantCatchUp(got fakegithub.Arrival) {
 	m.T.Helper()
 	payload := gjson.ParseBytes(got.Body)
 	want.Equal(m.T, "before, after and files", []string{payload.Get("before").Str, payload.Get("after").Str, payload.Get("commits.#.modified.0").Raw},
-		[]string{m.start, m.git.Heads["main"], files})
+		[]string{m.start, m.git.Heads["main"], `["api/a.go","web/b.js"]`})
 }
 
 func TestACatchUpHasTheNewestCommitAndTheWithheldPathsAndGoesOnce(t *testing.T) {
@@ -64,7 +64,7 @@ func TestACatchUpHasTheNewestCommitAndTheWithheldPathsAndGoesOnce(t *testing.T) 
 		w.Passes(time.Hour, 3*time.Hour, nil)
 		sent := m.catchUps()
 		want.Equal(w.T, "catch-ups", len(sent), 1)
-		m.wantCatchUp(sent[0], `["api/a.go","web/b.js"]`)
+		m.wantCatchUp(sent[0])
 		want.Equal(w.T, "its GUID is new, and on record", []bool{sent[0].GUID != newest, pass.Stale[0].Last().CatchUp == sent[0].GUID}, []bool{true, true})
 	})
 }
@@ -80,7 +80,7 @@ func TestACatchUpThatFailsIsBuiltAgainOnTheNewestPushUnderTheSameGUID(t *testing
 		sent := m.catchUps()
 		want.Equal(w.T, "GUIDs", []string{sent[0].GUID, sent[len(sent)-1].GUID}, []string{sent[1].GUID, sent[1].GUID})
 		want.Equal(w.T, "taken", w.Sink.Took(sent[1].GUID), 1)
-		m.wantCatchUp(sent[1], `["api/a.go","web/b.js"]`)
+		m.wantCatchUp(sent[1])
 	})
 }
 
@@ -95,7 +95,7 @@ func TestACatchUpWaitsForANewerPushThatMayHaveArrived(t *testing.T) {
 		want.Equal(w.T, "catch-ups", len(m.catchUps()), 0)
 		w.Sink.Always(fakegithub.Take)
 		w.Passes(5*time.Minute, 5*time.Minute, nil)
-		m.wantCatchUp(m.catchUps()[0], `["api/a.go","web/b.js"]`)
+		m.wantCatchUp(m.catchUps()[0])
 	})
 }
 
@@ -155,7 +155,7 @@ func TestACatchUpUndoesNoNewerPushWhoseTimeoutIsFinal(t *testing.T) {
 		want.Equal(w.T, "catch-ups", len(m.catchUps()), 0)
 		m.push(fakegithub.Take, "docs/e.md")
 		w.Pass()
-		m.wantCatchUp(m.catchUps()[0], `["api/a.go","web/b.js"]`)
+		m.wantCatchUp(m.catchUps()[0])
 	})
 }
 
