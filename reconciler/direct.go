@@ -161,7 +161,5 @@ func (p *pass) directError() error {
 	if result.takenDirectly > 0 || result.refusedOnlyDirectly < probeAllowance || !p.toHook.gate.isUp() {
 		return nil
 	}
-	// Not wrapped: a post's own timeout must not look like the run's.
-	return fmt.Errorf("the receiver is up, but took none of %s sent directly (%s): check --replay-to and the webhook secret",
-		text.Count(result.sentDirectly, "event"), result.lastPostErr.Error())
+	return p.tookNoneError(text.Count(result.sentDirectly, "event") + " sent directly")
 }

@@ -155,9 +155,12 @@ func (p *pass) replayError() error {
 	if result.replayed > 0 || result.replaysFailed < probeAllowance || !p.toHook.gate.isUp() {
 		return nil
 	}
-	// Not wrapped: a replay's own timeout must not look like the run's.
-	return fmt.Errorf("the receiver is up, but took none of %s (%s): check --replay-to and the webhook secret",
-		text.Count(result.replaysFailed, "replay"), result.lastPostErr.Error())
+	return p.tookNoneError(text.Count(result.replaysFailed, "replay"))
+}
+
+// tookNoneError does not wrap the last post's error, since a post's own timeout must not look like the run's.
+func (p *pass) tookNoneError(posts string) error {
+	return fmt.Errorf("the receiver is up, but took none of %s (%s): check --replay-to and the webhook secret", posts, p.result.lastPostErr.Error())
 }
 
 // cleanup sorts a hook's unsettled deliveries by what the end of a pass must do about them.
