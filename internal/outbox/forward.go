@@ -85,7 +85,7 @@ func secretsIn(headers http.Header) (secrets []string) {
 }
 
 func (s Signing) sign(m httpsend.Message) {
-	if s.KeepsOriginal && m.Header.Get(signature.Header) != "" && signature.Verify(s.Secrets, m.Header, m.Body) {
+	if s.KeepsOriginal && signature.Verify(s.Secrets, m.Header, m.Body) {
 		return
 	}
 	// Whoever has a body with GitHub's signature can deliver it to the inbox, or guess at the inbox's secret.

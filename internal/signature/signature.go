@@ -26,7 +26,11 @@ func IsSigned(header http.Header) bool {
 
 // Verify reports whether any of the secrets gives the signature that a request has in Header.
 func Verify(secrets []string, header http.Header, body []byte) bool {
-	verifier := NewVerifier(secrets, header.Get(Header))
+	given := header.Get(Header)
+	if given == "" {
+		return false
+	}
+	verifier := NewVerifier(secrets, given)
 	_, _ = verifier.Write(body) // a hash cannot fail
 	return verifier.Valid()
 }
