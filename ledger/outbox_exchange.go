@@ -346,7 +346,7 @@ func (c *Claimer) dropEarlierDeadLetters(q sqldb.Querier, sent OutboxRow) error 
 }
 
 // updateManyRows starts an UPDATE of many rows. An error ends the whole exchange anyway.
-// Telling SQLite so saves it from copying each page to a temporary file, in order to undo this one statement.
+// Telling SQLite so saves it from copying each page in order to undo this one statement.
 func updateManyRows(q sqldb.Querier) string {
 	return `UPDATE ` + q.OnSQLite(`OR ROLLBACK `) + `hookmend_outbox`
 }
