@@ -27,7 +27,7 @@ func (c *Client) Look(ctx context.Context, hook Hook, etag string) (page Page, b
 	if c.Usage().Low {
 		return Page{Unchanged: true}, began, nil // what is left is for the passes
 	}
-	page, err = c.logPage(withoutRetries(ctx), hook, "", etag)
+	page, err = c.logPage(context.WithValue(withoutRetries(ctx), lookKey{}, true), hook, "", etag)
 	if !page.Unchanged {
 		p.chargeLook()
 	}

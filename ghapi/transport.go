@@ -45,6 +45,9 @@ func withoutRetries(ctx context.Context) context.Context {
 	return context.WithValue(ctx, noRetriesKey{}, true)
 }
 
+// lookKey marks a look. Looks go on however long the network is away, as on a laptop.
+type lookKey struct{}
+
 func isRedelivery(req *http.Request) bool {
 	return req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/attempts")
 }
@@ -98,7 +101,7 @@ func (t *transport) giveUp(ctx context.Context, err error) error {
 	}
 	// Not wrapped: a call's own deadline must not look like the run's.
 	err = fmt.Errorf("%w from %s (%s): check --api-url and the network", ErrNoAnswer, t.origin.Host, text.Redact(err.Error()))
-	if t.unreachable.Add(1) >= maxUnreachable {
+	if ctx.Value(lookKey{}) == nil && t.unreachable.Add(1) >= maxUnreachable {
 		return t.pacer.stop(err)
 	}
 	return err

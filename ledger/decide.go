@@ -128,6 +128,9 @@ func (r Rules) WaitsForReceiver(e Entry) bool {
 }
 
 func (r Rules) decide(d Delivery, found evidence, now Time) Entry {
+	if r.Pulls() { // so it makes no difference how the hook's URL answered, and nothing is withheld
+		return r.withDecision(Entry{Delivery: d, Tries: Tries{Wait: waitToPull(d, now)}, Forward: found.forwards[d.GUID]}, now)
+	}
 	return r.withDecision(Entry{
 		Delivery:  d,
 		Tries:     r.readHistory(d, found.histories[d.ID], now),
@@ -182,6 +185,9 @@ func (r Rules) limitsOf(e Entry) []Time {
 // CauseMissing is the Cause of a delivery whose only fault is that it left no receipt.
 const CauseMissing = "answered 2xx, but no receipt"
 
+// CauseUnpulled is the Cause of a delivery that is to be pulled, until the inbox has it.
+const CauseUnpulled = "not pulled into the inbox yet"
+
 // stateOfUnwanted is the state of a delivery that nobody is waiting for. It is empty for any other.
 func (r Rules) stateOfUnwanted(e Entry, now Time) (Verdict, string) {
 	d := e.Delivery
@@ -205,7 +211,7 @@ func (r Rules) stateOfUnwanted(e Entry, now Time) (Verdict, string) {
 func (r Rules) stateOfWanted(e Entry, now Time) (Verdict, string) {
 	d := e.Delivery
 	switch {
-	case d.OKAt > 0 && (!d.Missing || r.ReceiptsLost):
+	case d.OKAt > 0 && (!d.Missing || r.ReceiptsLost) && !r.Pulls():
 		return VerdictUnjudged, "answered 2xx; its receipt has not been seen yet"
 	case r.HasExpired(d, now):
 		return VerdictExpired, "older than the window of " + text.Span(r.Window) + "; " + WhyOwed(d)
@@ -250,6 +256,8 @@ func (r Rules) IsFinal(last answer.Answer) bool {
 // WhyOwed says what went wrong with a delivery, for the reason of a decision.
 func WhyOwed(d Delivery) string {
 	switch {
+	case d.Cause == CauseUnpulled:
+		return d.Cause
 	case d.Missing:
 		return "missing: " + CauseMissing
 	case d.IsOwedAgain():
@@ -274,7 +282,9 @@ func (r Rules) SkipReason(d Delivery, now Time) string {
 		return "not named by --guid"
 	case r.Until > 0 && d.FirstAt > r.Until:
 		return "after --until"
-	case d.Event == "ping" && !named && !includesEvent(r.Filter.Events, d):
+	case r.Since == 0 && r.isBeforePull(d):
+		return "from before the pull began; --since reaches back"
+	case d.Event == "ping" && !named && !r.Pulls() && !includesEvent(r.Filter.Events, d):
 		return "a ping, which only --event ping includes"
 	}
 	return cmp.Or(r.Filter.SkipReason(d, now), r.skipsForReceiver(d, now))

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	longestWait = time.Hour
+	longestWait   = time.Hour
+	firstPullWait = 5 * time.Second
 	// MostTimeouts is how many redeliveries of one delivery may time out while nothing gets through. The receiver may act on each.
 	MostTimeouts = 3
 )
@@ -136,6 +137,15 @@ func (r Rules) waitAfterUnloggedRequest(requests []Request, redeliveries int, no
 		}
 	}
 	return last
+}
+
+// waitToPull is the wait after GitHub has not given the payload of a delivery that is to be pulled.
+func waitToPull(d Delivery, now Time) Wait {
+	until := d.RescueAt.Add(NthBackoff(firstPullWait, d.RescueTries))
+	if d.RescueTries == 0 || now >= until {
+		return Wait{}
+	}
+	return Wait{Kind: AfterFailure, until: until, reason: "GitHub did not give its payload"}
 }
 
 // NthBackoff is the nth wait: four times longer each time, up to an hour, and never shorter than the first.

@@ -112,10 +112,23 @@ func (l *Ledger) SaveDestinationFilter(ctx context.Context, name, filter string)
 
 // RecordedDestinationFilters returns what SaveDestinationFilter has left, by destination.
 func (l *Ledger) RecordedDestinationFilters(ctx context.Context) (map[string]string, error) {
+	return l.destinationFiltersSince(ctx, 0)
+}
+
+// ServedDestinationFilters is RecordedDestinationFilters for the destinations of the serve that started last.
+func (l *Ledger) ServedDestinationFilters(ctx context.Context) (map[string]string, error) {
+	inbox, err := l.Inbox(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.destinationFiltersSince(ctx, inbox.LastStartedAt)
+}
+
+func (l *Ledger) destinationFiltersSince(ctx context.Context, since Time) (map[string]string, error) {
 	destinations, err := l.Destinations(ctx, 0)
 	filters := map[string]string{}
 	for _, d := range destinations {
-		if d.Filter != "" {
+		if d.Filter != "" && d.FreeSince >= since {
 			filters[d.Name] = d.Filter
 		}
 	}

@@ -149,8 +149,9 @@ type Head struct {
 	ETag     string   `json:"etag"`
 	Next     string   `json:"next"`
 	Reaches  Time     `json:"reaches"`
-	Newest   []string `json:"newest,omitempty"`    // the GUIDs of the ten newest attempts
-	Flowing  bool     `json:"flowing"`             // those are all first attempts that got a 2xx
+	Newest   []string `json:"newest,omitempty"` // the GUIDs of the ten newest attempts
+	Flowing  bool     `json:"flowing"`          // those are all first attempts that got a 2xx
+	NewestAt Time     `json:"newest_at,omitempty"`
 	FailedAt Time     `json:"failed_at,omitempty"` // of the newest attempt, if it failed
 }
 

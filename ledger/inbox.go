@@ -5,9 +5,11 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -119,6 +121,23 @@ func (l *Ledger) Receive(ctx context.Context, arrivals []Arrival) error {
 		return taken
 	}
 	return err
+}
+
+// NewPulledArrival is NewArrival for a payload from a hook's log. It has no signature, since GitHub's was for other bytes.
+func NewPulledArrival(hook Hook, d Delivery, payload Payload, now Time) Arrival {
+	header, body := payload.AsSent(hook, d)
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "X-Hub-") })
+	hookID, _ := strconv.ParseInt(header.Get("X-GitHub-Hook-ID"), 10, 64) // an App's may be missing
+	return NewArrival(Event{Source: SourceOf(hook.Kind, hook.GitHubID), GUID: d.GUID, HookID: hookID, Event: d.Event, Headers: Headers(header), Body: body}, now)
+}
+
+// ReceivePulled is Receive for a pulled event. That must not pass for a sign that the hook delivers to the inbox,
+// or a later pass that does not pull would miss a receipt for every 2xx, and have them all redelivered.
+func (l *Ledger) ReceivePulled(ctx context.Context, hookID int64, a Arrival) error {
+	if err := l.NoteURLChange(ctx, hookID, a.ReceivedAt+1); err != nil {
+		return err
+	}
+	return l.Receive(ctx, []Arrival{a})
 }
 
 // storedArrival is an arrival that the inbox did not have before. It has its ID.

@@ -91,7 +91,7 @@ const selectReadyRows = `
 		CASE WHEN receipt_id = 0 THEN 0 ELSE COALESCE((SELECT size FROM hookmend_events e WHERE e.id = receipt_id), 0) END AS event_size
 	FROM hookmend_outbox `
 
-// claimRows claims the probe and then other rows. On the way it parks the rows whose turn has not come, and withholds superseded ones.
+// claimRows claims the probe and then other rows. On the way it parks the rows whose turn has not come.
 func (c *Claimer) claimRows(q sqldb.Querier, e Exchange, now Time) (rows []ClaimedRow, more bool, err error) {
 	candidates, more, err := c.findCandidates(q, e, now)
 	if err != nil || len(candidates) == 0 {
@@ -111,10 +111,7 @@ func (c *Claimer) claimRows(q sqldb.Querier, e Exchange, now Time) (rows []Claim
 		return nil, false, err
 	}
 	c.extraCandidates = min(2*len(outOfTurn), rowsPerStep)
-	if rows, err = holdRows(q, chosen, e.HeldUntil); err != nil {
-		return nil, false, err
-	}
-	rows, err = c.withholdStale(q, rows, now)
+	rows, err = holdRows(q, chosen, e.HeldUntil)
 	return rows, more || leftOver || len(rows) < len(chosen), err
 }
 

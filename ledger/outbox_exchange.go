@@ -93,6 +93,8 @@ type HeldRow struct {
 type Exchanged struct {
 	Stop
 	Rows []ClaimedRow
+	// Withheld has the rows that were finished unsent, because the destination has taken a later event.
+	Withheld []ClaimedRow
 	// More says that another exchange may find rows at once.
 	More bool
 	// WokeAll is false if there were too many rows to wake in one exchange.
@@ -177,7 +179,11 @@ func (c *Claimer) recordAndClaim(q sqldb.Querier, e Exchange, now Time) (result 
 			return result, err
 		}
 	}
-	result.Rows, result.More, err = c.claimRows(q, e, now)
+	claimed, more, err := c.claimRows(q, e, now)
+	if err == nil {
+		result.Rows, result.Withheld, err = c.withholdStale(q, claimed, now)
+	}
+	result.More = more || len(result.Rows) < len(claimed)
 	return result, err
 }
 

@@ -43,10 +43,10 @@ func eventsAsMarks(q sqldb.Querier, eventIDs []int64) ([]Mark, error) {
 	return marks, err
 }
 
-// withholdStale finishes the claimed rows whose event is older than one that the destination has taken. It returns the others, with their About.
-func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([]ClaimedRow, error) {
+// withholdStale finishes the claimed rows whose event is older than one that the destination has taken. It gives each row its About.
+func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) (wanted, withheld []ClaimedRow, err error) {
 	if !slices.ContainsFunc(rows, func(row ClaimedRow) bool { return row.ReceiptID > 0 }) {
-		return rows, nil
+		return rows, nil, nil
 	}
 	eventIDs := make([]int64, len(rows))
 	for i, row := range rows {
@@ -54,7 +54,7 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 	}
 	events, err := eventsAsMarks(q, eventIDs)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var judged []Mark
 	for i := range rows {
@@ -68,14 +68,13 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 	}
 	marks, err := c.marksJudging(q, judged)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var wanted []ClaimedRow
-	var withheld, withheldEvents []int64
+	var withheldIDs, withheldEvents []int64
 	for _, row := range rows {
 		later, err := reasonToWithhold(q, marks, row)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if later == "" {
 			wanted = append(wanted, row)
@@ -83,20 +82,21 @@ func (c *Claimer) withholdStale(q sqldb.Querier, rows []ClaimedRow, now Time) ([
 		}
 		if guid, isCatchUp := row.catchUpGUID(); isCatchUp {
 			if err := c.withdrawCatchUp(q, row.ID, guid, now); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			continue
 		}
 		if err := skipRows(q, Skip{OutboxID: row.ID, Reason: SkipSuperseded, LaterGUID: later, At: now}); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		withheld = append(withheld, row.ID)
+		withheld = append(withheld, row)
+		withheldIDs = append(withheldIDs, row.ID)
 		withheldEvents = append(withheldEvents, row.ReceiptID)
 	}
 	if err := rejudgeForwards(q, withheldEvents); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return wanted, c.passTurns(q, withheld, now)
+	return wanted, withheld, c.passTurns(q, withheldIDs, now)
 }
 
 func (c *Claimer) marksJudging(q sqldb.Querier, events []Mark) (*markSet, error) {

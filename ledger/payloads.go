@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,24 @@ type Payload struct {
 	Repository string  `db:"repository_name"`
 	Headers    Headers `db:"headers"`
 	Body       []byte  `db:"body"` // JSON
+}
+
+// AsSent returns the request in which a hook sent the payload. The body has the same values, but not the bytes that were signed.
+// It starts from what the ledger knows, since GitHub may give a payload without its headers.
+func (p Payload) AsSent(hook Hook, d Delivery) (header http.Header, body []byte) {
+	header, id := http.Header{"User-Agent": {"GitHub-Hookshot/hookmend"}}, strconv.FormatInt(hook.GitHubID, 10)
+	header.Set("X-GitHub-Delivery", d.GUID)
+	header.Set("X-GitHub-Event", d.Event)
+	if hook.Kind == AppHook {
+		header.Set("X-GitHub-Hook-Installation-Target-Type", "integration")
+		header.Set("X-GitHub-Hook-Installation-Target-ID", id)
+	} else {
+		header.Set("X-GitHub-Hook-ID", id)
+	}
+	maps.Copy(header, p.Headers)
+	body, contentType := WrapPayload(cmp.Or(hook.ContentType, HookContentType(p.Headers)), p.Body)
+	header.Set("Content-Type", contentType)
+	return header, body
 }
 
 // SavePayload keeps a payload.

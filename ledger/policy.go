@@ -22,6 +22,19 @@ type Policy struct {
 	// Destination is the outbox's name for a receiver that sits behind hookmend's inbox, or empty. A delivery that the
 	// inbox holds is then never requested from GitHub.
 	Destination string `json:"destination,omitempty"`
+	// PulledFrom is set if passes take every delivery into the inbox, whatever the hook's URL answered. They leave out what is older.
+	PulledFrom Time `json:"pulled_from,omitempty"`
+}
+
+// Pulls reports whether a delivery is owed until the inbox holds it, and never redelivered.
+func (p Policy) Pulls() bool { return p.PulledFrom > 0 }
+
+// isBeforePull gives a row that is stamped in whole seconds the benefit of the doubt.
+func (p Policy) isBeforePull(d Delivery) bool {
+	if d.LastAt%1000 == 0 {
+		return d.LastAt+999 < p.PulledFrom
+	}
+	return d.LastAt < p.PulledFrom
 }
 
 // DefaultPolicy is the policy for github.com.

@@ -26,12 +26,17 @@ type readingPlan struct {
 	isAll bool
 }
 
+// oldestWanted is how far back the log matters to a pass without --since.
+func (r rules) oldestWanted(now ledger.Time) ledger.Time {
+	return max(now.Add(-r.LookBack()), r.PulledFrom.Add(-time.Second))
+}
+
 func (r rules) planReading(hook ledger.Hook, now ledger.Time) readingPlan {
-	wanted := now.Add(-r.LookBack())
+	wanted := r.oldestWanted(now)
 	covered, sweptAt := hook.Reading.Coverage, hook.Reading.SweptAt
 	switch {
 	case r.Since > 0 && r.LookBack() < r.Window:
-		return readingPlan{floor: max(r.Since, wanted)}
+		return readingPlan{floor: max(r.Since, now.Add(-r.LookBack()))}
 	case r.Since > 0:
 		return readingPlan{floor: r.Since}
 	case covered.To < wanted || covered.From > wanted:
@@ -134,8 +139,11 @@ func headOf(page ghapi.Page) ledger.Head {
 		head.Newest = append(head.Newest, a.GUID)
 		head.Flowing = head.Flowing && a.OK() && !a.Redelivery
 	}
-	if len(page.Attempts) > 0 && !page.Attempts[0].OK() {
-		head.FailedAt = ledger.At(page.Attempts[0].At)
+	if len(page.Attempts) > 0 {
+		head.NewestAt = ledger.At(page.Attempts[0].At)
+		if !page.Attempts[0].OK() {
+			head.FailedAt = head.NewestAt
+		}
 	}
 	return head
 }

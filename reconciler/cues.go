@@ -16,7 +16,7 @@ import (
 )
 
 // A watch has two cues. A success after failures starts a pass. And since a quiet hook shows no success,
-// a URL at which nobody answers gets a knock: a pass that sends only the oldest delivery.
+// a URL at which nobody answers gets a knock: a pass that sends only the oldest delivery. The cue for a hook that is pulled is in pull.go.
 
 const (
 	// cueEvery is the least time between two cues for a hook, and between two knocks at a URL.
@@ -39,6 +39,8 @@ const (
 type Cue struct {
 	hooks     []Found
 	replayURL string
+	// pages is set in a cue to pull. It has what looks have just seen, by the hook's id.
+	pages map[int64]*ghapi.Page
 
 	// These two belong to the watch.
 	watched  []*watchedHook
@@ -47,6 +49,9 @@ type Cue struct {
 
 // IsGiven is false for the zero Cue, which is that of any other run.
 func (c Cue) IsGiven() bool { return len(c.hooks) > 0 }
+
+// IsPull reports whether the run is for rows that are new in the logs of pulled hooks.
+func (c Cue) IsPull() bool { return c.pages != nil }
 
 // IsKnock reports whether the run only tries the receiver once.
 func (c Cue) IsKnock() bool { return c.knocksAt != nil }
@@ -147,7 +152,7 @@ func (w *Watch) cues(ctx context.Context) (cues []Cue) {
 			h.wantedAt = time.Time{}
 		}
 	}
-	cues = append(cues, w.cueForSuccesses(ctx))
+	cues = append(cues, w.cueForSuccesses(ctx), w.cueToPull())
 	for _, hooks := range group.By(w.hooksInOrder((*watchedHook).isDueForKnock), func(h *watchedHook) *watchedURL { return h.url }) {
 		cues = append(cues, w.knock(ctx, hooks))
 	}

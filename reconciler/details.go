@@ -62,7 +62,7 @@ func (r *run) mostUrgent(wanted []wantedDetail) []wantedDetail {
 }
 
 func (p *pass) mayReadDetails() bool {
-	return p.state == working && p.presence == listed && p.result.planned && !p.run.options.DryRun
+	return p.state == working && p.presence == listed && p.result.planned && !p.run.options.DryRun && !p.rules.Pulls()
 }
 
 // hasDetailsToRead reports whether the pass needs its lease for that.

@@ -33,7 +33,7 @@ func (p *pass) mayUseUsualRoute() bool { return !p.run.options.Direct || p.mayRe
 // fetchAhead starts to fetch the payloads that are next in line.
 func (s *sender) fetchAhead() {
 	p := s.pass
-	if !p.run.options.Direct || !s.gate.isUp() {
+	if !p.rules.Pulls() && (!p.run.options.Direct || !s.gate.isUp()) {
 		return
 	}
 	left := min(detailsAtOnce, p.run.requestsLeft.Load())
@@ -41,21 +41,17 @@ func (s *sender) fetchAhead() {
 		if left--; left < 0 {
 			return
 		}
-		if next.route == direct && !next.Saved && s.queue.noteFetch(next.ID) {
+		if next.route.fetches() && !next.Saved && s.queue.noteFetch(next.ID) {
 			go p.details.asReader(func(ctx context.Context) { p.fetchToSendSoon(ctx, next.Delivery) })
 		}
 	}
 }
 
 func (p *pass) sendDirectly(ctx context.Context, t *try) (sendResult, error) {
-	payload, err := p.payloadToSend(ctx, t.Delivery)
-	switch {
-	case isFetchFailure(err) && ctx.Err() == nil && !errors.Is(err, ghapi.ErrNotSent):
-		return unwanted, p.noteUnfetched(t.Delivery, err)
-	case err != nil || ctx.Err() != nil:
-		return notSent, errors.Join(err, ctx.Err())
+	payload, result, err := p.fetchToSend(ctx, t.Delivery, nil)
+	if result != sent {
+		return result, err
 	}
-	p.result.unfetchedInARow = 0
 	t.at = p.now()
 	request, committed, err := p.ledger.CommitRequest(p.ctx, p.lease, t.Delivery, ledger.Direct, t.at)
 	if !committed {
@@ -78,6 +74,25 @@ func (p *pass) sendDirectly(ctx context.Context, t *try) (sendResult, error) {
 	return sent, nil
 }
 
+// fetchToSend returns a payload and sent, or else what becomes of the try. It asks again after each of waits.
+func (p *pass) fetchToSend(ctx context.Context, d ledger.Delivery, waits []time.Duration) (ledger.Payload, sendResult, error) {
+	for ; ; waits = waits[1:] {
+		payload, err := p.payloadToSend(ctx, d)
+		wasNotGiven := isFetchFailure(err) && ctx.Err() == nil && !errors.Is(err, ghapi.ErrNotSent)
+		switch {
+		case wasNotGiven && len(waits) > 0:
+			_ = pause.For(ctx, waits[0]) // the next turn sees the end of the run
+		case wasNotGiven:
+			return payload, unwanted, p.noteUnfetched(d, err)
+		case err != nil || ctx.Err() != nil:
+			return payload, notSent, errors.Join(err, ctx.Err())
+		default:
+			p.result.unfetchedInARow = 0
+			return payload, sent, nil
+		}
+	}
+}
+
 // noteUnfetched leaves a delivery pending, and lets the others go on, unless GitHub seems to give no payload at all.
 func (p *pass) noteUnfetched(d ledger.Delivery, cause error) error {
 	p.log.Warn("payload not fetched", "guid", d.GUID, "error", cause)
@@ -88,7 +103,7 @@ func (p *pass) noteUnfetched(d ledger.Delivery, cause error) error {
 	if err := p.ledger.NoteFailedDetail(p.ctx, d.ID, p.now()); err != nil || p.result.unfetchedInARow < mostUnanswered {
 		return err
 	}
-	return fmt.Errorf("GitHub gave none of %d payloads in a row, so --direct stopped: %w", mostUnanswered, cause)
+	return fmt.Errorf("GitHub gave none of %d payloads in a row, so the pass stopped: %w", mostUnanswered, cause)
 }
 
 func (p *pass) noteDirectTrouble() {
@@ -96,7 +111,11 @@ func (p *pass) noteDirectTrouble() {
 		p.note(fmt.Sprintf("nothing that was sent directly got through (%s); if the receiver is up, check --replay-to and the webhook secret", result.lastPostErr))
 	}
 	if guids := p.result.unfetched; len(guids) > 0 {
-		p.note("GitHub did not give the payloads of " + text.Some(guids, 5) + ", so they were not sent; later passes ask again, and a run without --direct has them redelivered")
+		outcome := "sent; later passes ask again, and a run without --direct has them redelivered"
+		if p.rules.Pulls() {
+			outcome = "pulled; later passes ask again"
+		}
+		p.note("GitHub did not give the payloads of " + text.Some(guids, 5) + ", so they were not " + outcome)
 	}
 }
 

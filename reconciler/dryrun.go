@@ -45,7 +45,7 @@ func (p *pass) workOfQueue(now ledger.Time) (work ghapi.Work) {
 		switch {
 		case c.route == redeliver:
 			work.Requests++
-		case c.route == direct && !c.Saved:
+		case c.route.fetches() && !c.Saved:
 			work.Reads++
 		}
 		if p.mayWithhold(c.Entry) && subject.CanUndoWork(c.Event) {

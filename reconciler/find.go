@@ -60,7 +60,8 @@ type findFailure struct {
 }
 
 var (
-	errNoHook   = errors.New("no hook matches: check the names, --hook and --hook-url against Settings > Webhooks on GitHub")
+	// ErrNoHook is the failure of a scope that selects nothing.
+	ErrNoHook   = errors.New("no hook matches: check the names, --hook and --hook-url against Settings > Webhooks on GitHub")
 	errNeedsApp = errors.New("the App's hook and its installations need the App's credentials; a token cannot see them")
 )
 
@@ -128,7 +129,7 @@ func (f *finder) sortResults() {
 	slices.SortFunc(f.failures, func(a, b findFailure) int { return cmp.Compare(a.Subject, b.Subject) })
 	slices.Sort(f.notes)
 	if len(f.found)+len(f.failures) == 0 {
-		f.failures, f.notes = []findFailure{{Failure: Failure{Err: errNoHook}}}, nil
+		f.failures, f.notes = []findFailure{{Failure: Failure{Err: ErrNoHook}}}, nil
 	}
 }
 
@@ -153,12 +154,13 @@ func (f *finder) choiceErrorOfNewScope() error {
 }
 
 // findNamed always asks GitHub: whoever names a repository may just have changed its hooks.
+// Only a cue to pull does not, since one can come every few seconds.
 func (f *finder) findNamed(ctx context.Context, t target) error {
 	client, err := f.credentials.For(ctx, t.owner)
 	if err != nil {
 		return err
 	}
-	hooks, err := f.hooks(ctx, client, t.owner, true)
+	hooks, err := f.hooks(ctx, client, t.owner, !f.cue.IsPull())
 	if err != nil {
 		return err
 	}

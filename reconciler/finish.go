@@ -76,7 +76,7 @@ func (p *pass) report() HookReport {
 		Hook: p.hook, Standing: result.standing, ByHand: p.role == byHand,
 		Reached: result.read.reached, Whole: result.read.whole, Read: result.read.covered, Listed: result.read.listed,
 		HeldElsewhere: result.heldElsewhere, Receipts: receipts.name, ReceiptsFrom: receipts.from, UsualReceipts: receipts.unseenUsual,
-		SentDirectly: result.sentDirectly, Requested: result.requested, Refused: result.refused, Refusal: result.lastRefusal,
+		Pulled: result.pulled, PulledFrom: p.rules.PulledFrom, SentDirectly: result.sentDirectly, Requested: result.requested, Refused: result.refused, Refusal: result.lastRefusal,
 		Unconfirmed: len(p.toHook.followUp.outstanding), NoAnswer: result.lastNoAnswer,
 		Probing:   result.heldBack && result.refused < result.requested+result.sentDirectly,
 		Recovered: result.recovered, Rescued: result.saved, Failures: result.recoveredCauses,

@@ -51,6 +51,8 @@ type Options struct {
 	Replay ReplayFunc
 	// Direct also sends by Replay what GitHub would otherwise be asked to redeliver.
 	Direct bool
+	// Pull takes every delivery into the inbox, and asks for no redelivery. The first such pass stores its start as Policy.PulledFrom.
+	Pull Pull
 	// DestinationWants is the filter of Policy.Destination. A missing delivery that passes it is forwarded again.
 	DestinationWants func(ledger.Event) bool
 
@@ -126,6 +128,8 @@ func (o Options) validate() error {
 		return errors.New("the option Force needs GUIDs")
 	case o.Direct && o.Replay == nil:
 		return errors.New("the option Direct needs Replay")
+	case o.Pull.IsOn && (o.Direct || o.ReceiptSource != nil && o.Destination == ""):
+		return errors.New("the option Pull excludes Direct, and takes a ReceiptSource only with Destination")
 	case o.Destination != "" && (o.ReceiptSource == nil || o.DestinationWants == nil):
 		return errors.New("the option Destination needs ReceiptSource and DestinationWants")
 	case o.Keep < Never, o.RescueAfter < Never:

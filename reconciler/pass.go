@@ -67,6 +67,8 @@ type pass struct {
 	details details
 	// watched is set while the pass has the lease of a hook that the run's watch knows.
 	watched *watchedHook
+	// seenByWatch is the head of the log as the watch has just seen it, until the pass has taken that in.
+	seenByWatch *ghapi.Page
 
 	result passResult
 }
@@ -99,6 +101,7 @@ type passResult struct {
 	recoveredCauses           ledger.Tally
 	saved                     int
 
+	pulled                      int
 	sentDirectly, takenDirectly int
 	// refusedOnlyDirectly counts the direct tries that failed in another way than GitHub's first attempt did.
 	refusedOnlyDirectly int
@@ -181,11 +184,15 @@ func (p *pass) acquire() bool {
 
 // prepare loads what the pass starts from.
 func (p *pass) prepare() error {
+	startsPulling, err := p.preparePull()
+	if err != nil {
+		return err
+	}
 	if p.role == byHand {
 		if err := p.keepToReceiversRules(); err != nil {
 			return err
 		}
-	} else if !p.run.options.Narrow() || p.hook.Policy == "" || p.hook.Receiver != p.atStart.Receiver {
+	} else if !p.run.options.Narrow() || p.hook.Policy == "" || p.hook.Receiver != p.atStart.Receiver || startsPulling {
 		policy, _ := json.Marshal(p.rules.Policy) // plain numbers and strings
 		p.hook.Policy = string(policy)
 	}
@@ -235,6 +242,8 @@ func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
 	}
 	switch {
 	case p.presence != listed || p.state == halted:
+	case p.rules.isCued && p.rules.Pulls() && p.hasReadAllBefore():
+		p.readNewRows(ctx)
 	case !p.result.read.reached && p.wasReadElsewhere():
 		p.result.read = readResult{reached: true, whole: true}
 		p.rules.Horizon = 0
@@ -253,6 +262,8 @@ func (p *pass) observe(ctx context.Context, shouldYield func() bool) {
 	case !p.run.options.Force:
 		p.fail(p.plan(ctx))
 		p.fail(p.noteMissingDestination())
+	case p.rules.Pulls():
+		p.fail(errForcedPull)
 	case p.state == working && p.presence == listed && p.result.read.whole && p.mayUseUsualRoute():
 		p.fail(p.forceNamed(ctx))
 	}

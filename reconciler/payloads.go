@@ -263,7 +263,7 @@ func (p *pass) isWorthSaving(e Entry, now ledger.Time) bool {
 	}
 	isWithheldWork := e.LaterGUID != "" && subject.CanUndoWork(e.Event) && !p.rules.HasExpired(e.Delivery, now) // a person may want to send it anyway
 	switch {
-	case after == Never, e.Saved, e.Destination != "", e.Cause == "", after > 0 && now.Sub(e.FirstAt) < after && !isWithheldWork:
+	case after == Never, p.rules.Pulls(), e.Saved, e.Destination != "", e.Cause == "", after > 0 && now.Sub(e.FirstAt) < after && !isWithheldWork:
 		return false
 	case e.State == ledger.VerdictDismissed, e.State == ledger.VerdictSkipped && !isWithheldWork:
 		return false

@@ -62,7 +62,7 @@ type planner struct {
 func (p *pass) plan(ctx context.Context) error {
 	pl := planner{pass: p, now: p.now(), redelivers: p.presence == listed && p.found.GitHub.Active}
 	pl.posts = p.mayReplay() && (pl.redelivers || p.presence == gone) && p.state == working
-	pl.redelivers = pl.redelivers && p.mayUseUsualRoute()
+	pl.redelivers = pl.redelivers && p.mayUseUsualRoute() && !p.rules.Pulls()
 	if p.presence != listed && !pl.posts && !p.mayForward() {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (pl *planner) lineUpAll() (err error) {
 	pl.stale.startPlan()
 	pl.result.olderThanSince = 0
 	err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider, pl.considerOlder)
-	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.result.sentDirectly+pl.forHook.finish())
+	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.result.sentDirectly+pl.result.pulled+pl.forHook.finish())
 	return cmp.Or(err, pl.err)
 }
 
@@ -141,6 +141,9 @@ func (pl *planner) consider(e Entry) {
 	}
 	if pl.redelivers {
 		pl.forHook.considerRedelivery(candidate{Entry: e, route: pl.run.options.usualRoute()})
+	}
+	if pl.rules.Pulls() && pl.presence == listed && e.State == ledger.VerdictDue && !pl.toHook.queue.closed[e.ID] {
+		pl.forHook.add(candidate{Entry: e, route: pull}, "")
 	}
 	if pl.posts && e.State == ledger.VerdictExpired && e.Saved {
 		pl.forHook.considerPost(e, pl.replays[e.GUID], pl.toHook.gate.isUp())

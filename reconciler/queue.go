@@ -308,7 +308,7 @@ func (l *lineUp) add(c candidate, whyEarly string) {
 		l.queued++
 	}
 	q := l.queue
-	if c.IsQueuedJob() && l.now.Sub(c.FirstAt) < jobWaitsFor && !q.newestFirst {
+	if c.IsQueuedJob() && l.now.Sub(c.FirstAt) < jobWaitsFor && !q.newestFirst && c.route != pull {
 		if q.lacksJobs = len(q.jobs) == l.limit; !q.lacksJobs {
 			q.jobs = append(q.jobs, c)
 		}

@@ -16,7 +16,7 @@ func (p *pass) wasReadElsewhere() bool {
 	covered := p.hook.Reading.Coverage
 	now := p.now()
 	runBegan := now.Add(-time.Since(p.run.began))
-	return p.rules.Since == 0 && covered.To > runBegan && covered.From <= now.Add(-p.rules.LookBack())
+	return p.rules.Since == 0 && covered.To > runBegan && covered.From <= p.rules.oldestWanted(now)
 }
 
 // readLog lets the pass go on with what it has read, if GitHub fails only part of the way down the log.
@@ -210,15 +210,27 @@ func (p *pass) scan(ctx context.Context, s scanner, shouldYield func() bool, sto
 	return fetchErr
 }
 
+// firstPage asks GitHub, unless the look that started the pass has just done so.
+func (p *pass) firstPage(ctx context.Context, etag string) (ghapi.Page, error) {
+	if page := p.seenByWatch; page != nil {
+		p.seenByWatch = nil
+		return *page, nil
+	}
+	page, err := p.found.Client.Attempts(ctx, p.found.GitHub, "", etag)
+	if err == nil {
+		p.run.options.Watch.noteHead(p, page)
+	}
+	return page, err
+}
+
 // fetch starts at the head of the log, unless the scanner has a cursor to go on from.
 func (p *pass) fetch(ctx context.Context, s scanner, head ledger.Head, shouldYield func() bool, pages chan<- scannedPage) error {
 	seenLastIDs := map[int64]bool{}
 	if s.current.Cursor == "" {
-		page, err := p.found.Client.Attempts(ctx, p.found.GitHub, "", head.ETag)
+		page, err := p.firstPage(ctx, head.ETag)
 		if err != nil {
 			return err
 		}
-		p.run.options.Watch.noteHead(p, page)
 		if !page.Unchanged {
 			head = headOf(page)
 		}

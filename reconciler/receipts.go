@@ -89,6 +89,11 @@ func (p *pass) openReceipts() error {
 	options, hook := p.run.options, p.hook
 	external := options.ReceiptSource != nil
 	mayChoose := external || p.role == owner && options.Receipts != AutoReceipts
+	if p.rules.Pulls() && p.rules.Destination == "" {
+		inbox := ledgerSource{ledger: p.run.origin, source: ledger.SourceOf(hook.Kind, hook.GitHubID)}
+		p.receipts = receipts{source: inbox, name: inbox.String(), believed: true}
+		return nil
+	}
 	if !mayChoose && hook.HasUsualReceipts(p.now(), max(options.Window, p.run.githubWindow)) {
 		p.receipts = receipts{unseenUsual: hook.ReceiptsSource}
 		return nil

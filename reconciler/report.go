@@ -56,8 +56,11 @@ type HookReport struct {
 	Requested int
 	// SentDirectly counts the tries that Options.Direct made in place of requests.
 	SentDirectly int
-	Refused      int
-	Refusal      string // GitHub's last
+	// Pulled counts the deliveries that were taken into the inbox. PulledFrom is zero unless the hook is pulled.
+	Pulled     int
+	PulledFrom ledger.Time
+	Refused    int
+	Refusal    string // GitHub's last
 	// Unconfirmed counts the requests whose outcome is not known. NoAnswer is the last 5xx or timeout among them.
 	Unconfirmed int
 	NoAnswer    string

@@ -42,7 +42,7 @@ func (p *pass) rereadWindow(ctx context.Context, shouldYield func() bool) error 
 	if mustStop() {
 		return nil
 	}
-	s := scanner{floor: now.Add(-p.rules.LookBack()), current: state.Scan}
+	s := scanner{floor: p.rules.oldestWanted(now), current: state.Scan}
 	if state.Scan.Began == 0 || s.whole() {
 		if err := p.startReread(now); err != nil || state.IsTooLarge {
 			return errors.Join(err, p.save(nil))

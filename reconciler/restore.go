@@ -15,7 +15,7 @@ import (
 // findForgotten reopens the deliveries that an inbox took, and that the ledger has no receipt for.
 func (p *pass) findForgotten(ctx context.Context) error {
 	options := p.run.options
-	usesInbox := options.Receipts == AutoReceipts && !p.receipts.external && p.receipts.canJudge()
+	usesInbox := options.Receipts == AutoReceipts && !p.receipts.external && p.receipts.canJudge() && !p.rules.Pulls()
 	if !usesInbox || !p.result.read.whole || p.state != working {
 		return nil
 	}

@@ -21,12 +21,15 @@ type route int
 const (
 	redeliver route = iota // ask GitHub to send it again
 	direct                 // fetch its payload from GitHub, and send that straight to the receiver
+	pull                   // fetch its payload from GitHub, and store that in the inbox
 	post                   // send its saved payload straight to the receiver, since GitHub has dropped it
 	forward                // have the outbox send it again from the inbox
 )
 
-// needsGitHub reports whether the route works only while GitHub has the delivery. Its tries become attempts.
-func (r route) needsGitHub() bool { return r == redeliver || r == direct }
+// needsGitHub reports whether the route works only while GitHub has the delivery.
+func (r route) needsGitHub() bool { return r == redeliver || r.fetches() }
+
+func (r route) fetches() bool { return r == direct || r == pull }
 
 // sendResult is how far a sending got.
 type sendResult int
@@ -51,6 +54,8 @@ func (p *pass) transport(ctx context.Context, c candidate) (t *try, result sendR
 		result, err = p.redeliver(ctx, t)
 	case c.route == direct:
 		result, err = p.sendDirectly(ctx, t)
+	case c.route == pull:
+		result, err = p.pull(ctx, t)
 	case c.route == post:
 		result, err = p.post(ctx, t)
 	case c.route == forward:

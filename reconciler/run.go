@@ -38,6 +38,7 @@ type run struct {
 	replayURL      string // of the hooks whose gaps may be replayed
 	replayErr      error
 	receivers      []ledger.ReceiverRun // as they were before this run
+	pullBegan      ledger.Time          // when the receiver first pulled a hook, or zero
 	requestsLeft   atomic.Int64
 	slots          chan struct{}
 	progress       progress
@@ -113,6 +114,7 @@ func Run(ctx context.Context, l *ledger.Ledger, credentials *ghapi.Credentials, 
 		r.replayURL, r.replayErr = oneURLForReplay(where(passes, (*pass).takesPart))
 	}
 	r.all = passes
+	r.pullBegan = firstPullOf(options.Receiver.Name, known)
 	options.Watch.adopt(r)
 	r.workAll(ctx, where(passes, (*pass).takesPart))
 	return r.conclude(ctx, passes, known, credentials), nil

@@ -162,7 +162,7 @@ func (s *sender) getReady(ctx context.Context, next candidate) error {
 	if next.route == direct && couldUndoWork {
 		p.fetchToSendSoon(ctx, next.Delivery) // so that nothing slow comes between the look and the post
 	}
-	switch isTimeToLook := next.route.needsGitHub() && time.Since(s.followUp.lookedAt) >= lookEvery; {
+	switch isTimeToLook := next.route.needsGitHub() && next.route != pull && time.Since(s.followUp.lookedAt) >= lookEvery; {
 	case couldUndoWork && p.presence == gone:
 		return p.lookAtSuccessors(ctx, next.Delivery)
 	case !couldUndoWork && !isTimeToLook:
@@ -195,6 +195,9 @@ func (s *sender) sendIfWanted(ctx context.Context, next candidate) error {
 	}
 	p.noteSent(next.Entry)
 	s.queue.noteRequest(next.ID)
+	if t.route == pull {
+		return err // the inbox is in the pass's own ledger, so the gate has nothing to find out
+	}
 	s.gate.noteTry(t)
 	if t.isUnknown() {
 		s.followUp.expect(t)

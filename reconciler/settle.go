@@ -98,9 +98,13 @@ func (p *pass) judgeAndStore(findings []ledger.Finding) error {
 	for _, f := range findings {
 		before := f.Delivery
 		event, isHeld := inInbox[f.GUID]
-		if isHeld && f.OKAt == 0 {
+		switch {
+		case before.SettledAt > 0:
+		case p.rules.Pulls():
+			f.Delivery = p.rules.judgePulled(before, event, receiptOf(before), now)
+		case isHeld && f.OKAt == 0:
 			f.Delivery = p.rules.judgeHeldByInbox(before, event, receiptOf(before), now)
-		} else if before.SettledAt == 0 {
+		default:
 			f.Delivery = p.rules.judge(f, receiptOf(before), now)
 		}
 		settledNow := before.SettledAt == 0 && f.SettledAt > 0

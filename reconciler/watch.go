@@ -17,7 +17,14 @@ import (
 // What it sees is a cue for a pass (cues.go), and only that pass decides what goes.
 
 // WatchEvery is how often a watch looks at each hook, if the limits on looks allow. A shorter schedule needs no watch.
-const WatchEvery = 10 * time.Second
+func (o Options) WatchEvery() time.Duration { return lookInterval(o.Pull.IsOn) }
+
+func lookInterval(pulls bool) time.Duration {
+	if pulls {
+		return 3 * time.Second
+	}
+	return 10 * time.Second
+}
 
 const (
 	// watchTick is how often a watch asks itself whether anything has fallen due.
@@ -50,6 +57,10 @@ type watchedHook struct {
 	url      *watchedURL
 	rules    ledger.Rules
 	isDirect bool
+	pulls    bool
+	// These two are for a hook that is pulled: what a look has seen and no pass has, and when a pass is due in any case.
+	newPage *ghapi.Page
+	pullAt  time.Time
 
 	etag     string
 	newestID int64 // of the attempts that looks have shown
@@ -86,6 +97,7 @@ type watchedURL struct {
 // looker makes one credential's looks, one at a time.
 type looker struct {
 	isBusy bool
+	isLow  bool // its quota is, and that has been said
 	looks  int
 }
 
@@ -115,7 +127,7 @@ func (w *Watch) Run(ctx context.Context, start func(Cue)) {
 		select {
 		case <-ctx.Done():
 		case <-w.changed:
-		case <-time.After(min(watchTick, w.untilNextLook())):
+		case <-time.After(w.untilNextLook()):
 		}
 	}
 }
@@ -146,12 +158,14 @@ func (h *watchedHook) hasPending() bool { return h.oldestOwed > 0 || len(h.failu
 
 func (h *watchedHook) isTaken() bool { return h.isLeased || h.isCued }
 
+func (h *watchedHook) nextLook() time.Time { return h.lookedAt.Add(lookInterval(h.pulls)) }
+
 func (w *Watch) untilNextLook() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	wait := WatchEvery
+	wait := watchTick
 	for _, h := range w.hooks {
-		if left := time.Until(h.lookedAt.Add(WatchEvery)); left > 0 {
+		if left := time.Until(h.nextLook()); left > 0 {
 			wait = min(wait, left)
 		}
 	}
@@ -163,7 +177,7 @@ func (w *Watch) nextLooks() (chosen []*watchedHook) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	due := w.hooksInOrder(func(h *watchedHook) bool {
-		return time.Since(h.lookedAt) >= WatchEvery && !w.lookerOf(h).isBusy
+		return !time.Now().Before(h.nextLook()) && !w.lookerOf(h).isBusy && (!h.pulls || !h.isTaken())
 	})
 	for _, hooks := range group.By(due, w.lookerOf) {
 		looker := w.lookerOf(hooks[0])
@@ -196,9 +210,16 @@ func (w *Watch) look(ctx context.Context, h *watchedHook) {
 		w.log.Debug("look failed", "hook", found.Hook.String(), "error", err)
 	}
 	w.change(func() {
-		looker.isBusy, h.lookedAt = false, began
+		isLow := h.pulls && found.Client.Usage().Low
+		if isLow && !looker.isLow {
+			w.log.Warn("little of the quota is left, so only the scheduled passes pull until it is renewed")
+		}
+		looker.isBusy, looker.isLow, h.lookedAt = false, isLow, began
 		if err == nil {
 			h.takePage(page)
+		}
+		if err == nil && !page.Unchanged && h.pulls {
+			h.newPage = &page
 		}
 	})
 }
@@ -209,6 +230,9 @@ func (h *watchedHook) takePage(page ghapi.Page) {
 	}
 	seenUpTo := h.newestID
 	h.etag = page.ETag
+	if h.pulls {
+		return // how the hook's URL answers makes no difference
+	}
 	for _, a := range slices.Backward(page.Attempts) {
 		h.newestID = max(h.newestID, a.ID)
 		switch failed := failureOf(a); {
@@ -230,10 +254,13 @@ func (w *Watch) adopt(r *run) {
 	w.change(func() {
 		hooks, urls := map[int64]*watchedHook{}, map[string]*watchedURL{}
 		for _, p := range r.all {
+			h, url := w.hooks[p.hook.ID], p.hook.URL
+			if h != nil && h.pulls && p.presence == unlisted {
+				hooks[p.hook.ID] = h // the network may be back long before the next run
+			}
 			if p.role != owner || p.presence != listed || !p.found.GitHub.Active {
 				continue
 			}
-			h, url := w.hooks[p.hook.ID], p.hook.URL
 			if h == nil {
 				h = &watchedHook{lookedAt: time.Now()}
 			}
@@ -243,7 +270,7 @@ func (w *Watch) adopt(r *run) {
 				}
 			}
 			h.Found, h.url, h.rules, h.isDirect = p.found, urls[url], p.rules.Rules, r.options.Direct
-			h.refusals = nil
+			h.refusals, h.pulls = nil, r.options.Pull.IsOn
 			hooks[p.hook.ID] = h
 		}
 		w.hooks, w.urls, w.replayURL = hooks, urls, r.replayURL
@@ -257,6 +284,7 @@ func (w *Watch) noteLeaseTaken(p *pass) {
 	w.change(func() {
 		if h := w.hooks[p.hook.ID]; h != nil {
 			p.watched, h.isLeased, h.isCued = h, true, h.isCued && !p.rules.isCued
+			p.seenByWatch = p.run.options.Cue.pages[p.hook.ID]
 		}
 	})
 }
@@ -279,6 +307,10 @@ func (w *Watch) notePassEnded(p *pass) {
 	w.change(func() {
 		h := p.watched
 		h.isLeased = false
+		if h.pulls {
+			h.notePullEnded(p)
+			return
+		}
 		h.oldestOwed = p.result.oldestOwed
 		if h.etag == "" && !h.hasPending() {
 			h.etag = p.hook.Reading.Head.ETag // so that no look after a restart costs quota

@@ -65,7 +65,7 @@ func (p *pass) prepareWithholding() (err error) {
 // deliversToInbox is true for a hook from which nothing is withheld. The inbox takes everything, and only a destination withholds.
 func (p *pass) deliversToInbox() (bool, error) {
 	since, err := p.run.origin.InboxSince(p.ctx, p.hook)
-	return since > 0, err
+	return since > 0 || p.rules.Pulls(), err
 }
 
 // mayWithhold reports whether a delivery has to be judged before it is sent.

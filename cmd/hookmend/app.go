@@ -77,7 +77,7 @@ Each flag --foo-bar is also the variable HOOKMEND_FOO_BAR; the flag wins.
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.reconcileCommand(), a.runCommand(), a.statusCommand(), a.consoleCommand(), a.gapsCommand(), a.deliveriesCommand(), a.explainCommand(),
-		a.reportCommand(), a.dismissCommand(), a.forgetCommand(), a.replayCommand(), a.doctorCommand(), a.serveCommand(), a.eventsCommand(), a.waitCommand(),
+		a.reportCommand(), a.dismissCommand(), a.forgetCommand(), a.replayCommand(), a.doctorCommand(), a.serveCommand(), a.listenCommand(), a.eventsCommand(), a.waitCommand(),
 		a.statsCommand(), a.tokenCommand(), a.outboxCommand(), a.backupCommand(), a.migrateCommand(), a.versionCommand())
 	return root
 }
@@ -98,7 +98,7 @@ func (a *app) readSettings(cmd *cobra.Command) error {
 	if flags.Changed("ledger") {
 		a.ledgerFlag = " --ledger " + ledgerWord(flags.Lookup("ledger").Value.String())
 	}
-	if a.configPath != "" {
+	if a.configPath != "" && (configTyped || cmd.Name() != "listen") { // the variable is meant for other commands
 		file, err := config.Load(a.configPath)
 		if err != nil {
 			return err

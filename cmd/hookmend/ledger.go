@@ -41,6 +41,10 @@ func (a *app) withLedger(ctx context.Context, use func(*ledger.Ledger) error) er
 	if err != nil {
 		return err
 	}
+	return a.withLedgerAt(ctx, location, use)
+}
+
+func (a *app) withLedgerAt(ctx context.Context, location string, use func(*ledger.Ledger) error) error {
 	l, err := ledger.OpenFor(ctx, a.purpose, location, a.log)
 	if err != nil {
 		return err

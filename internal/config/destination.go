@@ -37,6 +37,8 @@ type Destination struct {
 	Signing outbox.Signing
 	// SharesSecret is true if it is signed with the inbox's secret, for lack of its own.
 	SharesSecret bool
+	// MayBeUnsigned lets events go without a secret. Otherwise they wait for one.
+	MayBeUnsigned bool
 	// DownAfter is how long it may fail before destination_down fires.
 	DownAfter time.Duration
 }

@@ -127,7 +127,7 @@ func (src Sources) FilterOfDestination(name string, records map[string]string) (
 		return filter, nil
 	}
 	if record, found := records[name]; found {
-		return parseFilterRecord(record)
+		return ParseFilterRecord(record)
 	}
 	known := slices.AppendSeq(slices.Collect(maps.Keys(inFile)), maps.Keys(records))
 	slices.Sort(known)
@@ -137,7 +137,8 @@ func (src Sources) FilterOfDestination(name string, records map[string]string) (
 	return DestinationFilter{}, usage.Errorf("there is no destination %s; there are: %s", text.Typed(name), strings.Join(slices.Compact(known), ", "))
 }
 
-func parseFilterRecord(encoded string) (DestinationFilter, error) {
+// ParseFilterRecord reads what Record returns.
+func ParseFilterRecord(encoded string) (DestinationFilter, error) {
 	var record filterRecord
 	decoder := json.NewDecoder(strings.NewReader(encoded))
 	decoder.DisallowUnknownFields() // to ignore a later release's condition would send too much

@@ -36,6 +36,9 @@ type Receiver struct {
 	// Audit is nil unless passes are followed by an audit. With --rebuilt, that sends what it finds to Replay.
 	Audit *audit.Options
 
+	// Destinations has the filters of the file's destinations, for what is pulled.
+	Destinations map[string]DestinationFilter
+
 	// Line is where a named receiver is defined, as FILE:LINE.
 	Line string
 
@@ -102,6 +105,7 @@ func newReceiverSettings() *receiverSettings {
 	s.with(traits{oneRun: true, variables: []string{}}).StringVar(&s.withheld, "withheld", "", "with --force: send the withheld pushes to `OWNER/NAME@BRANCH`, and then its newest push")
 	s.with(traits{role: choosesReplayURL}).StringVar(&s.replayTo, "replay-to", "", "send the saved payloads of expired deliveries to the receiver at this `URL`, before newer ones are redelivered")
 	s.with(traits{}).BoolVar(&o.Direct, "direct", false, "fetch each payload and post it to --replay-to, in place of asking GitHub to redeliver")
+	s.with(traits{role: choosesReceipts}).BoolVar(&o.Pull.IsOn, "pull", false, "take every delivery in the log into the inbox, and ask for no redelivery")
 	s.secrets.define(s.settings)
 	s.named("webhook-secret-file").Usage = "`file` with the secret that signs --replay-to, in place of HOOKMEND_WEBHOOK_SECRET"
 	s.named("webhook-secret").Usage = "the `secret` that signs --replay-to (default: serve's)"
@@ -202,6 +206,10 @@ func (s *receiverSettings) checkRanges() error {
 		return s.invalidf("force", "--force needs --guid: name each delivery that is to be sent again")
 	case !o.Until.IsZero() && !o.Until.After(o.Since):
 		return s.invalidf("until", "--until must be later than --since")
+	case o.Pull.IsOn && o.Direct:
+		return s.invalidf("pull", "give --pull or --direct, not both: one is for the inbox, and the other for --replay-to")
+	case o.Pull.IsOn && !isReceiptsMode(s.receipts) && s.destination == "":
+		return s.invalidf("pull", "what is pulled reaches a receiver through a destination, so its --receipts need the key destination")
 	case o.Direct && s.replayTo == "":
 		return s.invalidf("direct", "--direct needs --replay-to with the receiver's URL, and the webhook secret to sign with")
 	case o.Window <= 0:

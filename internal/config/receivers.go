@@ -35,6 +35,11 @@ const (
 // Receivers is the receivers of one command.
 type Receivers []*Receiver
 
+// AllPull reports whether there are receivers, and none needs GitHub to reach it.
+func (rs Receivers) AllPull() bool {
+	return len(rs) > 0 && !slices.ContainsFunc(rs, func(r *Receiver) bool { return !r.Options.Pull.IsOn })
+}
+
 // Receivers returns the named receivers of the file, or with no names all of them. Without a file it returns
 // the one that the flags describe, and does so even with an error, so that a schedule's watchers can be told of it.
 func (src Sources) Receivers(purpose Purpose, names []string) (Receivers, error) {
@@ -123,6 +128,11 @@ func (src Sources) receiver(purpose Purpose, name string) (*Receiver, error) {
 	}
 	var replayErr error
 	r.Replay, replayErr = src.replayTargetOf(s)
+	if r.Options.Pull.IsOn {
+		var destinationsErr error
+		r.Destinations, destinationsErr = src.DestinationFilters()
+		outputErr = errors.Join(outputErr, destinationsErr)
+	}
 	err := errors.Join(completeErr, outputErr, cmp.Or(replayErr, s.addAudit(), s.checkCatchUp()), src.addDestination(s))
 
 	switch {

@@ -242,7 +242,7 @@ func (g *GitHub) ReceiverOfHook(hook ledger.Hook) *Receiver {
 		return nil
 	}
 	r := &Receiver{Options: reconciler.Defaults(), GitHub: *g}
-	r.Options.Policy = policy
+	r.Options.Policy, r.Options.Pull.IsOn = policy, policy.Pulls()
 	r.Options.Scope.Owners = []ghapi.Owner{hook.OnGitHub().Owner}
 	if hook.Kind != ledger.AppHook {
 		r.Options.Scope.HookIDs = []int64{hook.GitHubID}

@@ -38,6 +38,22 @@ func (s *Serve) Lacks(destination string) bool {
 	return !ledger.IsAlertChannel(destination) && indexOf(s.Destinations, destination) < 0
 }
 
+// LacksSecret reports whether there is no webhook secret although one is needed. What is pulled comes with no signature to check.
+func (s *Serve) LacksSecret(receivers Receivers) bool {
+	sharesSecret := slices.ContainsFunc(s.Destinations, func(d Destination) bool { return d.SharesSecret })
+	return len(s.Secrets) == 0 && (sharesSecret || !receivers.AllPull())
+}
+
+// Route names the destinations that want an event.
+func (s *Serve) Route(event ledger.Event) (names []string) {
+	for _, destination := range s.Destinations {
+		if destination.Wants(event) {
+			names = append(names, destination.Name)
+		}
+	}
+	return names
+}
+
 // serveSettings is the one definition of serve's flags, their variables and the keys under serve.
 type serveSettings struct {
 	*settings

@@ -254,10 +254,12 @@ func (src Sources) Ledger() (string, error) {
 		return "", err
 	}
 	if location == "" {
-		return filepath.Join(xdg.StateHome, "hookmend", "ledger.db"), nil
+		return filepath.Join(stateFolder(), "ledger.db"), nil
 	}
 	return location, nil
 }
+
+func stateFolder() string { return filepath.Join(xdg.StateHome, "hookmend") }
 
 // accept says whether a setting may take a value from a level.
 type accept func(s setting, from level) bool

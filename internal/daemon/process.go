@@ -54,7 +54,7 @@ func (p *Process) Run(ctx context.Context) error {
 		return err
 	}
 	// A process that cannot listen must not replace what the running one has recorded.
-	if err := errors.Join(p.registerDestinations(ctx), p.registerInbox(ctx)); err != nil {
+	if err := errors.Join(p.registerInbox(ctx), p.registerDestinations(ctx)); err != nil {
 		return errors.Join(err, public.Close(), admin.Close())
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -169,7 +169,7 @@ func (p *Process) isConsoleOpen() bool {
 // unready gives a reason not to take traffic, other than the ledger's.
 func (p *Process) unready(ctx context.Context) error {
 	switch {
-	case p.Serve != nil && len(p.latest.Load().serve.Secrets) == 0:
+	case p.lacksSecret():
 		return inbox.ErrNoSecret
 	case ctx.Err() != nil:
 		return errors.New("draining")
@@ -194,18 +194,32 @@ func (p *Process) servePublic(ctx context.Context, public net.Listener, webhooks
 // startInboxAndOutbox returns an inbox, and forwards and does the housekeeping in the background until ctx ends.
 func (p *Process) startInboxAndOutbox(ctx context.Context, background *sync.WaitGroup) *forwarding {
 	ctx, stop := context.WithCancel(ctx)
-	relay := outbox.New(p.Ledger, httpsend.Sender{}, p.Log, p.destinations())
-	background.Go(func() { relay.Run(ctx) })
-	background.Go(func() { p.runMaintenance(ctx) })
-
+	relay := p.startOutbox(ctx, background)
+	if p.lacksSecret() {
+		p.Log.Error("every delivery gets 503, and nothing is forwarded without a secret", "error", inbox.ErrNoSecret)
+	}
 	warnOfSharedSecrets(p.Serve, p.Log)
 	oldSecrets := &oldSecretWatch{secrets: p.Serve.Secrets, log: p.Log}
 	route := func(event ledger.Event) []string {
 		oldSecrets.check(event)
-		return p.route(event)
+		return p.Serve.Route(event)
 	}
 	webhooks := inbox.New(p.Ledger, inbox.Config{ID: p.inboxID, Secrets: p.Serve.Secrets, Log: p.Log, Route: route, Stored: relay.Nudge, Failures: &p.storeFailures})
 	return &forwarding{webhooks: webhooks, stop: stop}
+}
+
+func (p *Process) startOutbox(ctx context.Context, background *sync.WaitGroup) *outbox.Relay {
+	relay := outbox.New(p.Ledger, httpsend.Sender{}, p.Log, p.destinations())
+	p.relay.Store(relay)
+	background.Go(func() { relay.Run(ctx) })
+	background.Go(func() { p.runMaintenance(ctx) })
+	return relay
+}
+
+// lacksSecret reports whether the inbox, or a destination, cannot work for want of the webhook secret.
+func (p *Process) lacksSecret() bool {
+	latest := p.latest.Load()
+	return latest.serve != nil && latest.serve.LacksSecret(latest.receivers)
 }
 
 // tuneGarbageCollector leaves the user's own settings alone. Bodies are garbage at once and the
@@ -220,11 +234,8 @@ func tuneGarbageCollector() {
 // destinations returns the alert channels, and each destination that has a secret to sign with.
 func (p *Process) destinations() []outbox.Destination {
 	destinations := p.Serve.Channels.Destinations()
-	if len(p.Serve.Secrets) == 0 {
-		p.Log.Error("every delivery gets 503, and nothing is forwarded without a secret", "error", inbox.ErrNoSecret)
-	}
 	for _, d := range p.Serve.Destinations {
-		if len(d.Signing.Secrets) > 0 {
+		if len(d.Signing.Secrets) > 0 || d.MayBeUnsigned {
 			d.IsRetired = slices.Equal(d.Filter.Events, []string{"none"})
 			d.Compose = outbox.Forward(d.Signing, d.Headers)
 			destinations = append(destinations, d.Destination)
@@ -257,16 +268,6 @@ func (p *Process) registerInbox(ctx context.Context) error {
 	started, err := p.Ledger.StartInbox(context.WithoutCancel(ctx), ledger.Now())
 	p.inboxID = started.ID()
 	return err
-}
-
-// route names the destinations that want an event.
-func (p *Process) route(event ledger.Event) (names []string) {
-	for _, destination := range p.Serve.Destinations {
-		if destination.Wants(event) {
-			names = append(names, destination.Name)
-		}
-	}
-	return names
 }
 
 const (

@@ -53,7 +53,7 @@ func (p *Process) reread(ctx context.Context) (*Process, config.Receivers, error
 	switch {
 	case wanted.listeners() != p.listeners():
 		return nil, nil, errors.New("restart run to add or remove the inbox, or to change listen, admin-listen, console-url or console-open")
-	case serve != nil && len(serve.Secrets) == 0 && len(p.Serve.Secrets) > 0:
+	case serve != nil && serve.LacksSecret(receivers) && !p.lacksSecret():
 		return nil, nil, inbox.ErrNoSecret
 	}
 	for _, receiver := range receivers {

@@ -18,6 +18,7 @@ import (
 	"github.com/hookmend/hookmend/internal/audit"
 	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/inbox"
+	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
@@ -38,7 +39,8 @@ type Runner struct {
 	// foundHooks is the set of the ledger's ids of the hooks that this process's runs have found.
 	foundHooks sync.Map
 
-	// These two are set in a process that has an inbox.
+	// These are set in a process that has an inbox.
+	relay         atomic.Pointer[outbox.Relay]
 	inboxID       int64
 	storeFailures inbox.StoreFailures
 
@@ -119,6 +121,10 @@ func (r *Runner) reconcile(ctx context.Context, receiver *config.Receiver) Resul
 		return failedRun(receiver, err)
 	}
 	defer done()
+	if options.Pull.Route, err = r.routeOfPulled(ctx, receiver); err != nil {
+		return failedRun(receiver, err)
+	}
+	options.Pull.Stored = r.nudgeOutbox
 	if len(r.Receivers) == 1 && !options.Cue.IsGiven() {
 		options.Progress = r.Progress
 	}
@@ -215,7 +221,7 @@ func (r *Runner) repeat(ctx, waits context.Context, receiver *config.Receiver, e
 // watch starts to watch a receiver's hooks between its runs, and returns the receiver to make those runs with.
 // A run that the watch starts pings no heartbeat and records no success, since it shows nothing about the other hooks or the schedule.
 func (r *Runner) watch(ctx, waits context.Context, receiver *config.Receiver, ended func(Result)) (_ *config.Receiver, stop func()) {
-	if receiver.Every <= reconciler.WatchEvery {
+	if receiver.Every <= receiver.Options.WatchEvery() {
 		return receiver, func() {}
 	}
 	watched := *receiver
@@ -226,7 +232,9 @@ func (r *Runner) watch(ctx, waits context.Context, receiver *config.Receiver, en
 		watched.Options.Watch.Run(waits, func(cue reconciler.Cue) {
 			cued := watched
 			cued.Options.Cue = cue
-			if result := r.reconcile(ctx, &cued); !cue.IsKnock() || result.Err != nil {
+			result := r.reconcile(ctx, &cued)
+			isRoutine := cue.IsKnock() || cue.IsPull() && result.Report.Stopped == nil
+			if !isRoutine || result.Err != nil {
 				ended(result)
 			}
 		})

@@ -24,9 +24,12 @@ import (
 const connectTimeout = 5 * time.Second
 
 func (e *examination) checkInbox(ctx context.Context) {
-	if secrets := len(e.Serve.Secrets); secrets == 0 {
+	switch secrets := len(e.Serve.Secrets); {
+	case e.Serve.LacksSecret(e.Receivers):
 		e.add("inbox", Failure, "every delivery would get 503: "+inbox.ErrNoSecret.Error(), "under serve, set webhook-secret or webhook-secret-file")
-	} else {
+	case secrets == 0:
+		e.add("inbox", OK, "every receiver pulls, so it needs no webhook secret", "")
+	default:
 		e.add("inbox", OK, "it takes deliveries at "+text.MaskURL((&url.URL{Path: e.Serve.WebhookPath}).EscapedPath())+" with "+text.Count(secrets, "secret"), "")
 	}
 	e.checkAddress(ctx, e.Serve.Address)

@@ -58,12 +58,14 @@ func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Crede
 	}
 	samples := readHeads(ctx, found)
 	for _, s := range samples {
-		e.checkHook(s)
+		e.checkHook(s, options.Pull.IsOn)
 	}
 	if err := e.checkClaims(ctx, receiver.Options.Receiver, found); err != nil {
 		e.outcome("ledger", "", err)
 	}
-	e.checkReceipts(ctx, options, samples)
+	if !options.Pull.IsOn || options.ReceiptSource != nil {
+		e.checkReceipts(ctx, options, samples)
+	}
 	e.checkAudit(ctx, credentials, receiver, found)
 	e.checkClock(credentials)
 	if len(found) > 0 {
@@ -73,6 +75,9 @@ func (e *examination) examineHooks(ctx context.Context, credentials *ghapi.Crede
 		unproven := "write permission is unproven, since doctor sends no redelivery; " + found[0].GitHub.Owner.Permission(true)
 		if options.Direct {
 			unproven = "--direct needs only read permission; --replay-to and the webhook secret are unproven, since doctor sends no event"
+		}
+		if options.Pull.IsOn {
+			unproven = "--pull asks for none, and needs only read permission"
 		}
 		e.add("redelivery", Note, unproven, "")
 	}
@@ -94,7 +99,7 @@ func readHeads(ctx context.Context, found []reconciler.Found) []sample {
 	return samples
 }
 
-func (e *examination) checkHook(s sample) {
+func (e *examination) checkHook(s sample, isPulled bool) {
 	name, checks := s.Hook.String()+" -> "+text.MaskURL(s.Hook.URL), len(e.Checks)
 	if s.err != nil {
 		e.add("hook", Failure, name+": "+s.err.Error(), "")
@@ -104,6 +109,12 @@ func (e *examination) checkHook(s sample) {
 	}
 	if s.Hook.URL == "" {
 		e.add("hook", Failure, name+": it has no URL", "set the Payload URL in the hook's settings")
+	}
+	if isPulled {
+		if len(e.Checks) == checks {
+			e.add("hook", OK, name+": active, log readable; it is pulled, so its URL need not answer", "")
+		}
+		return
 	}
 	if !s.GitHub.HasSecret {
 		e.add("hook", Warning, name+": it has no secret, so anyone can forge its events, and serve refuses them", "set a Secret in the hook's settings, and give the receiver the same one")

@@ -19,7 +19,8 @@ const (
 // breaker decides what a destination is sent, from its latest answers. It keeps a backlog from
 // hammering one that is unavailable. No other answer holds anything back, since it may be about one event.
 type breaker struct {
-	longestWait time.Duration // of the schedule
+	longestWait   time.Duration // of the schedule
+	restWhileAway time.Duration // the longest between probes, after a try that found the destination unavailable
 
 	gettingThrough bool      // the latest try was taken
 	catchingUp     bool      // the destination was unavailable, and the backlog from then has not drained
@@ -117,11 +118,14 @@ func (b *breaker) nextProbe(now time.Time) (interval time.Duration, wanted bool)
 // probeInterval is how long the oldest row rests between probes. While rows are held back,
 // it starts at a second and then doubles, so that a short outage ends in a short delay.
 func (b *breaker) probeInterval(now time.Time) time.Duration {
-	if !b.isDown() {
+	switch {
+	case b.outage.tries == 0:
 		return probeEvery
+	case !b.isDown():
+		return b.restWhileAway
 	}
 	doubling := max(time.Second, now.Sub(b.outage.downAt)/2)
-	return min(doubling, probeEvery, b.longestWait)
+	return min(doubling, b.restWhileAway, b.longestWait)
 }
 
 // order says which rows go first while the destination is not down.

@@ -69,7 +69,7 @@ func newDispatcher(r *Relay, d Destination) *dispatcher {
 		Relay:         r,
 		Destination:   d,
 		claimer:       r.ledger.NewClaimer(rules),
-		breaker:       breaker{longestWait: slices.Max(d.Schedule)},
+		breaker:       breaker{longestWait: slices.Max(d.Schedule), restWhileAway: d.restWhileAway()},
 		waker:         waker{longestTry: d.timeout() + 10*time.Second},
 		pacer:         newPacer(d.Rate),
 		largeEvents:   semaphore.NewWeighted(eventPool),
@@ -356,6 +356,9 @@ func (d *dispatcher) startExchange(ctx context.Context, now time.Time) {
 	go func() {
 		v.result, v.err = d.claimer.Exchange(ctx, v.Exchange, ledger.Now)
 		v.jobs = d.jobsOf(ctx, v.result.Rows)
+		if v.err == nil {
+			d.tellOfWithheld(ctx, v.result.Withheld)
+		}
 		d.exchangeEnded <- v
 	}()
 }

@@ -44,9 +44,37 @@ type Destination struct {
 	// CarriesAlerts marks an alert channel. There a Final answer makes a dead letter, since nobody was told.
 	// A message that is sent also deletes the earlier dead letters of its incident, which would arrive out of order.
 	CarriesAlerts bool
+	// RestartsOften marks an application under development. A 502 from its proxy counts as unavailable,
+	// and it is probed every two seconds while it is away.
+	RestartsOften bool
+	// Tell, if set, hears what has become of each received event. Several goroutines may call it.
+	Tell func(Sending)
+}
+
+// Sending is one try at forwarding an event, or the decision to withhold it.
+type Sending struct {
+	Event  ledger.Event
+	Result httpsend.Result
+	// WillRetry is false once the event has got through, or is a dead letter.
+	WillRetry  bool
+	IsWithheld bool
 }
 
 func (d Destination) timeout() time.Duration { return cmp.Or(d.Timeout, httpsend.Timeout) }
+
+func (d Destination) restWhileAway() time.Duration {
+	if d.RestartsOften {
+		return 2 * time.Second
+	}
+	return probeEvery
+}
+
+func (d Destination) classify(got answer.Answer) answer.Kind {
+	if d.RestartsOften && answer.FindsNobody(got) {
+		return answer.Unavailable
+	}
+	return answer.Classify(got, d.Final)
+}
 
 // Schedule is the waits between a row's tries. After the last it is a dead letter.
 type Schedule []time.Duration

@@ -118,9 +118,25 @@ func (d *dispatcher) try(j *job, event ledger.Event) tryResult {
 	s := tryResult{job: j, began: ledger.Now()}
 	s.result = sender.Send(j.lease.ctx, http.MethodPost, d.URL, d.Compose(j.row.OutboxRow, j.row.EventToSend(event)))
 	s.finishedAt = time.Now()
-	s.kind = answer.Classify(s.result.Answer, d.Final)
+	s.kind = d.classify(s.result.Answer)
 	s.after = d.rowAfter(s)
+	if d.Tell != nil {
+		d.Tell(Sending{Event: event, Result: s.result, WillRetry: s.after.State == ledger.Unsent})
+	}
 	return s
+}
+
+func (d *dispatcher) tellOfWithheld(ctx context.Context, rows []ledger.ClaimedRow) {
+	if d.Tell == nil {
+		return
+	}
+	for _, row := range rows {
+		event := ledger.Event{GUID: row.About.GUID, Event: row.Event}
+		if events, _ := d.ledger.WholeEvents(ctx, []int64{row.ReceiptID}); len(events) > 0 { // otherwise the row says enough
+			event = events[0]
+		}
+		d.Tell(Sending{Event: event, IsWithheld: true})
+	}
 }
 
 func (d Destination) rowAfter(s tryResult) ledger.OutboxRow {

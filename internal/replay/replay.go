@@ -2,14 +2,11 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"runtime/debug"
-	"strconv"
 
 	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/answer"
@@ -182,20 +179,8 @@ func (r Replayer) lookAgain(ctx context.Context, item *Item) error {
 	return err
 }
 
-// compose starts from what the ledger knows, since GitHub may give a payload without its headers.
 func (r Replayer) compose(item Item, payload ledger.Payload) httpsend.Message {
-	header, id := http.Header{"User-Agent": {"GitHub-Hookshot/hookmend"}}, strconv.FormatInt(item.Hook.GitHubID, 10)
-	header.Set("X-GitHub-Delivery", item.Delivery.GUID)
-	header.Set("X-GitHub-Event", item.Delivery.Event)
-	if item.Hook.Kind == ledger.AppHook {
-		header.Set("X-GitHub-Hook-Installation-Target-Type", "integration")
-		header.Set("X-GitHub-Hook-Installation-Target-ID", id)
-	} else {
-		header.Set("X-GitHub-Hook-ID", id)
-	}
-	maps.Copy(header, payload.Headers)
-	body, contentType := ledger.WrapPayload(cmp.Or(item.Hook.ContentType, ledger.HookContentType(payload.Headers)), payload.Body)
-	header.Set("Content-Type", contentType)
+	header, body := payload.AsSent(item.Hook, item.Delivery)
 	if r.Secret != "" {
 		signature.Sign(header, r.Secret, body)
 	}

@@ -119,14 +119,17 @@ func (w problemWriter) ofHook() ProblemWords {
 	waiting := text.Count(w.Count, "delivery")
 	switch w.Kind {
 	case view.ProblemHookDown:
-		symptom := "Nothing has got through"
+		symptom, next := "Nothing has got through", "Mend the receiver. The next pass then redelivers by itself, oldest first."
 		if w.SomeGetThrough {
 			symptom = "Most deliveries have failed"
+		}
+		if w.Cause == ledger.CauseUnpulled {
+			next = "The hook is pulled, so its URL makes no difference. See in the log of the passes why they get no payloads."
 		}
 		return ProblemWords{
 			What: w.hooks(" is down", " are down"),
 			Why:  symptom + " for " + w.lasted() + ", with " + waiting + " pending." + w.expiry("what is owed"),
-			Next: "Mend the receiver. The next pass then redelivers by itself, oldest first.",
+			Next: next,
 		}
 	case view.ProblemExpiring:
 		return ProblemWords{

@@ -91,7 +91,11 @@ func (s Summary) closing(p *Page, due int) {
 	if s.Totals.EarliestExpiry > 0 {
 		expiry = p.when(s.Totals.EarliestExpiry)
 	}
-	p.Line("%d recovered, %d pending%s; earliest expiry: %s", s.Totals.Recovered+s.Totals.Replayed+s.Totals.Rebuilt, s.Totals.Pending, gaps, expiry)
+	var pulled string
+	if slices.ContainsFunc(s.Hooks, func(h view.HookSummary) bool { return h.Pass.PulledFrom > 0 }) {
+		pulled = fmt.Sprint(s.Totals.Pulled, " pulled, ")
+	}
+	p.Line("%s%d recovered, %d pending%s; earliest expiry: %s", pulled, s.Totals.Recovered+s.Totals.Replayed+s.Totals.Rebuilt, s.Totals.Pending, gaps, expiry)
 }
 
 // drain says how long sending what is due would take.
@@ -116,7 +120,7 @@ func (h hookSummary) quiet() bool {
 	if h.Audit != nil && h.Audit.HasNews() {
 		return false
 	}
-	return h.Requested+h.SentDirectly+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due)+len(h.Subjects) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
+	return h.Requested+h.SentDirectly+h.Pulled+h.Recovered+h.Pending+h.Gaps+h.Final+h.Superseded+h.Replayed+h.Forwarded+len(h.Due)+len(h.Subjects) == 0 && !h.HeldElsewhere && h.Trouble != ledger.Gone && h.Trouble != ledger.Disabled
 }
 
 func (h hookSummary) text(p *Page, dryRun bool) {
@@ -129,6 +133,8 @@ func (h hookSummary) text(p *Page, dryRun bool) {
 	}
 	switch {
 	case !pass.Reached:
+	case pass.PulledFrom > 0:
+		p.field("pulled", "%d into the inbox; it has been pulled since %s", h.Pulled, pass.PulledFrom)
 	case pass.UsualReceipts != "":
 		p.field("receipts", "usually %s, which this run was not given, so no 2xx was settled", pass.UsualReceipts)
 		if pass.Hook.Receiver == "" {
@@ -197,7 +203,11 @@ func (h hookSummary) counts(p *Page) {
 	}
 	p.countField("pending", h.Pending, " (%s); %s", pass.Pending.Events, expiry)
 	p.countField("saved", h.Rescued, ", in case GitHub drops their payloads first")
-	p.countField("skipped", h.Skipped-h.Final-h.Superseded, ", by the filters")
+	skippedBy := ", by the filters"
+	if pass.PulledFrom > 0 {
+		skippedBy += ", or as older than that"
+	}
+	p.countField("skipped", h.Skipped-h.Final-h.Superseded, "%s", skippedBy)
 	p.countField("skipped", h.Superseded, ", superseded by a later event that has arrived")
 	p.countField("skipped", h.Final, ", with an answer that --final-status names")
 	p.countField("dismissed", h.Dismissed, "")

@@ -44,6 +44,7 @@ type Counts struct {
 	Listed         int         `json:"listed"`
 	Requested      int         `json:"requested"`
 	SentDirectly   int         `json:"sent_directly,omitempty"` // tries of --direct, in place of requests
+	Pulled         int         `json:"pulled,omitempty"`
 	Recovered      int         `json:"recovered"`
 	Pending        int         `json:"pending"`
 	Skipped        int         `json:"skipped"`
@@ -65,6 +66,7 @@ func (c *Counts) add(h reconciler.HookReport) {
 	c.Listed += h.Listed
 	c.Requested += h.Requested
 	c.SentDirectly += h.SentDirectly
+	c.Pulled += h.Pulled
 	c.Recovered += h.Recovered
 	c.Pending += h.Pending.Count
 	c.Skipped += h.Skipped

@@ -37,6 +37,8 @@ type World struct {
 	Token    string // empty to act as the App
 	// Latency is how long each call to GitHub takes on the fake clock.
 	Latency time.Duration
+	// ExpectsErrors keeps the errors of a Schedule's runs from failing the test.
+	ExpectsErrors bool
 	// BeforeEnd, if set, is called after the test, while the ledger is still open.
 	BeforeEnd func()
 
@@ -201,7 +203,7 @@ func (w *World) Schedule(every time.Duration, ended func(reconciler.Cue, reconci
 		cued := options
 		cued.Cue = cue
 		report, err := reconciler.Run(ctx, w.Ledger, w.Credentials(), cued)
-		if err = cmp.Or(err, report.Err()); err != nil && ctx.Err() == nil {
+		if err = cmp.Or(err, report.Err()); err != nil && ctx.Err() == nil && !w.ExpectsErrors {
 			w.T.Error(err)
 		}
 		ended(cue, report)
