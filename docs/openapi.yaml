@@ -205,6 +205,9 @@ components:
       properties:
         cursor: *digits
         received: {type: array, items: {type: string}, description: The kinds of event that the inbox has had from the repository. Only a first page has it.}
+        heard_at: *time
+        owed: {type: boolean, description: "A delivery that may be about the commit's checks, or about `run`, is pending or a gap."}
+        branch_runs: {type: array, items: {$ref: "#/components/schemas/Head"}, description: The commits that pushes to `branch` have started runs for.}
         pruned: {type: boolean, description: Some events of the commit's checks have lost their payloads.}
         pruned_attempt: {type: integer, description: The latest attempt of `run` that has an event without its payload. Ask without `sha` to get it.}
         checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
@@ -220,6 +223,10 @@ components:
         name: {type: string}
         sha: {type: string}
         attempt: {type: integer}
+        workflow: *digits
+        trigger: {type: string, description: The event that started a workflow run.}
+        branch: {type: string, description: "A workflow run's head, as OWNER:BRANCH."}
+        awaits_approval: {type: boolean}
         conclusion: {type: string}
         url: {type: string}
         started_at: *time
@@ -229,6 +236,8 @@ components:
       properties:
         sha: {type: string, description: Empty once a branch is deleted.}
         before: {type: string}
+        repository: {type: string, description: Where a pull request's commits are pushed to.}
+        branch: {type: string}
         at: *time
     PullRequest:
       type: object
@@ -236,12 +245,21 @@ components:
         state: {type: string}
         url: {type: string}
         at: *time
+        queue:
+          type: object
+          description: Set if the event changes whether the merge queue has thrown it out.
+          properties:
+            thrown_out: {type: boolean}
+            reason: {type: string}
+            cursor: *digits
     Comment:
       type: object
       properties:
         kind: {type: string}
         id: *digits
         author: {type: string}
+        association: {type: string}
+        outsider: {type: boolean, description: "The repository is public, and the author is no owner, member or collaborator."}
         text: {type: string}
         state: {type: string, description: Of a review.}
         path: {type: string, description: The file that a comment on a line is in.}

@@ -91,17 +91,18 @@ type EventSearch struct {
 	After, UpTo int64
 }
 
-// FoundEvent is what a search knows of an event. ChangedAt and Attempt are as in its index entry.
+// FoundEvent is what a search knows of an event. All but its id and size are from its index entry.
 type FoundEvent struct {
-	ID        int64 `db:"id"`
-	Size      int64 `db:"size"`
-	ChangedAt int64 `db:"changed_at"`
-	Attempt   int64 `db:"attempt"`
+	ID        int64  `db:"id"`
+	Size      int64  `db:"size"`
+	ChangedAt int64  `db:"changed_at"`
+	Attempt   int64  `db:"attempt"`
+	Action    string `db:"action"`
 }
 
 // The CROSS JOIN and the + 0 keep both databases from starting with the events.
 const searchEvents = `
-	SELECT e.id, e.size, s.changed_at, s.attempt FROM hookmend_subjects s CROSS JOIN hookmend_events e
+	SELECT e.id, e.size, s.changed_at, s.attempt, s.action FROM hookmend_subjects s CROSS JOIN hookmend_events e
 	WHERE e.guid = s.guid AND e.id + 0 > ? AND e.id + 0 <= ? AND s.event IN (?) `
 
 const searchEventsAbout = searchEvents + `AND s.subject_key = ? AND s.subject_key <> '' `
@@ -135,4 +136,41 @@ func (l *Ledger) HasReceived(ctx context.Context, repository, kind string) (bool
 	return sqldb.First[bool](l.db.Read(ctx), `
 		SELECT min(after_sha) IS NOT NULL FROM hookmend_subjects s WHERE lower(repository) = ? AND event = ?
 			AND (SELECT 1 FROM hookmend_events e WHERE e.guid = s.guid LIMIT 1) IS NOT NULL`, strings.ToLower(repository), kind)
+}
+
+// RunsOfUntoldCommits finds the events of a repository's runs whose commit no received push has told of.
+// It looks only at those that came at or after a time, among the repository's latest few thousand events.
+func (l *Ledger) RunsOfUntoldCommits(ctx context.Context, repository string, since Time, s EventSearch) ([]FoundEvent, error) {
+	key, name := l.repositoryKey(), strings.ToLower(repository)
+	return sqldb.All[FoundEvent](l.db.Read(ctx), `
+		SELECT id, size FROM (
+			SELECT id, size, guid, event, received_at FROM hookmend_events WHERE `+key+` BETWEEN ? AND ? AND id + 0 <= ?
+			ORDER BY `+key+` DESC, id DESC LIMIT ?
+		) AS e WHERE event = 'workflow_run' AND id > ? AND received_at >= ? AND (
+			SELECT 1 FROM hookmend_subjects push
+			WHERE lower(push.repository) = ? AND push.event = 'push' AND push.after_sha = (SELECT after_sha FROM hookmend_subjects WHERE guid = e.guid)
+				AND (SELECT 1 FROM hookmend_events WHERE guid = push.guid LIMIT 1) IS NOT NULL LIMIT 1) IS NULL`,
+		name, name, s.UpTo, min(s.UpTo-s.After, 5000), s.After, since, name)
+}
+
+// LastReceivedAt is when the inbox last had an event from a repository, or zero.
+func (l *Ledger) LastReceivedAt(ctx context.Context, repository string) (Time, error) {
+	id, err := l.LastEventIDOf(ctx, []string{repository})
+	if err != nil {
+		return 0, err
+	}
+	return sqldb.First[Time](l.db.Read(ctx), `SELECT received_at FROM hookmend_events WHERE id = ?`, id)
+}
+
+// IsOwedEvents reports whether a delivery of one of some kinds of event, which the inbox lacks, is pending or a gap, and may be of a repository.
+func (l *Ledger) IsOwedEvents(ctx context.Context, repository string, kinds []string, now Time) (bool, error) {
+	name := strings.ToLower(repository)
+	account, _, _ := strings.Cut(name, "/")
+	return sqldb.First[bool](l.db.Read(ctx), `
+		SELECT TRUE FROM hookmend_hooks h WHERE forgotten_at = 0 AND (kind = ? OR lower(name) IN (?, ?)) AND (
+			SELECT 1 FROM hookmend_deliveries d WHERE hook_id = h.id AND settled_at = 0 AND event IN (?) AND `+stateAt(now)+` IN ('pending', 'gap')
+				AND (SELECT 1 FROM hookmend_events e WHERE e.guid = d.guid LIMIT 1) IS NULL
+				AND (h.kind = ? OR COALESCE((SELECT lower(r.name) FROM hookmend_repositories r WHERE r.api = h.api AND r.id = d.repository_id), '') IN ('', ?))
+			LIMIT 1) IS NOT NULL
+		LIMIT 1`, AppHook, name, account, kinds, RepositoryHook, name)
 }

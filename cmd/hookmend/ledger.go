@@ -87,6 +87,8 @@ func (a *app) withExistingLedger(ctx context.Context, use func(*ledger.Ledger) e
 	return a.withLedger(ctx, use)
 }
 
+var errNoLedger = errors.New("no ledger")
+
 // existingLedger returns the ledger's location, unless that is a SQLite file which is missing or empty.
 func (a *app) existingLedger() (string, error) {
 	location, err := a.sources.Ledger()
@@ -95,7 +97,7 @@ func (a *app) existingLedger() (string, error) {
 	}
 	if where, err := dburl.Parse(location); err == nil && where.Engine == dburl.SQLite {
 		if _, err := os.Stat(where.Path); errors.Is(err, os.ErrNotExist) {
-			return "", fmt.Errorf("no ledger at %s: reconcile or serve creates one, and --ledger names another", where)
+			return "", fmt.Errorf("%w at %s: reconcile or serve creates one, and --ledger names another", errNoLedger, where)
 		}
 		if where.IsEmptyFile() {
 			return "", fmt.Errorf("no ledger at %s: the file is empty; if it held one, it was truncated, so restore a backup", where)

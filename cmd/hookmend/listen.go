@@ -51,8 +51,8 @@ signed with HOOKMEND_WEBHOOK_SECRET, if that is set.`,
 	return cmd
 }
 
-// listener prints what listen does. Events go to standard output, and all else to standard error.
-type listener struct {
+// listenCommand prints what listen does. Events go to standard output, and all else to standard error.
+type listenCommand struct {
 	*app
 	settings config.Listen
 	stop     context.CancelCauseFunc
@@ -79,7 +79,7 @@ func (a *app) listen(ctx context.Context, to string) error {
 	listening, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	a.log = newLog(a.stderr, slog.LevelWarn)
-	li := &listener{app: a, settings: settings, stop: stop, readAt: map[int64]ledger.Time{}}
+	li := &listenCommand{app: a, settings: settings, stop: stop, readAt: map[int64]ledger.Time{}}
 	settings.Serve.Destinations[0].Tell = li.printSending
 	return a.withLedgerAt(ctx, settings.Ledger, func(l *ledger.Ledger) error {
 		known, err := l.Hooks(ctx)
@@ -99,7 +99,7 @@ func (a *app) listen(ctx context.Context, to string) error {
 }
 
 // takeResult ends listen if its first run could read no hook. It outlasts every later failure.
-func (li *listener) takeResult(ctx context.Context, result daemon.Result) {
+func (li *listenCommand) takeResult(ctx context.Context, result daemon.Result) {
 	li.mu.Lock()
 	defer li.mu.Unlock()
 	hooks := slices.DeleteFunc(slices.Clone(result.Report.Hooks), func(h reconciler.HookReport) bool { return !h.Reached && !h.HeldElsewhere })
@@ -126,13 +126,13 @@ func (li *listener) takeResult(ctx context.Context, result daemon.Result) {
 	}
 }
 
-func (li *listener) say(lines ...string) {
+func (li *listenCommand) say(lines ...string) {
 	for _, line := range lines {
 		fmt.Fprintln(li.stderr, "hookmend:", text.MaskMessage(text.Clean(line)))
 	}
 }
 
-func (li *listener) printSending(sending outbox.Sending) {
+func (li *listenCommand) printSending(sending outbox.Sending) {
 	li.mu.Lock()
 	defer li.mu.Unlock()
 	line := report.SendingOf(sending, ledger.Now())

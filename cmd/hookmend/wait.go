@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,9 +111,10 @@ func (a *app) waitChecksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "checks [NUMBER|URL]",
 		Short: "Wait for all the checks of a commit, a branch or a pull request",
-		Long: `Exit 0 if every workflow run, check run and commit status passed in its latest
-attempt, and 4 if one did not. With no argument, the commit is the checkout's HEAD,
-even if it has no check yet. A pull request or a branch is followed to each new head.`,
+		Long: `Exit 0 if the newest of every workflow run that the commit caused, and every other
+check and status, has passed, the required ones included. Exit 4 if one did not, or
+a conflict keeps them from starting. With no argument, the commit is the checkout's
+HEAD, even if it has no check yet. A pull request or a branch is followed to each new head.`,
 		Example: `  git push && hookmend wait checks
   hookmend wait checks --pr 42 --require test --fail-fast`,
 		Args: cobra.MaximumNArgs(1),
@@ -123,19 +125,31 @@ even if it has no check yet. A pull request or a branch is followed to each new 
 	flags.Var(config.NonEmpty(&choice.pullRequest), "pr", "the pull request with this `number` or URL")
 	flags.Var(config.NonEmpty(&choice.branch), "branch", "the branch with this `name`")
 	flags.Var(config.NonEmpty(&choice.commit), "sha", "this `commit`")
-	flags.StringArrayVar(&f.goal.Require, "require", nil, "a check with this `name` must appear; repeatable")
+	flags.StringArrayVar(&f.goal.Require, "require", nil, "a check with this `name` must appear, whatever started it; repeatable")
+	flags.StringArrayVar(&f.goal.Ignore, "ignore", nil, "leave out the workflow, job or status with this `name`; repeatable")
 	flags.BoolVar(&f.goal.FailFast, "fail-fast", false, "end at the first failure")
 	f.settle = 10 * time.Second
 	flags.Var(config.Duration(&f.settle), "settle", "how long passing checks must stay unchanged")
 	return f.complete(cmd, func(ctx context.Context, args []string) error {
-		for i, name := range f.goal.Require {
-			f.goal.Require[i] = strings.TrimSpace(name)
+		if err := cmp.Or(trimNames("require", f.goal.Require), trimNames("ignore", f.goal.Ignore)); err != nil {
+			return err
 		}
-		if slices.Contains(f.goal.Require, "") {
-			return usage.Errorf("--require is empty: give it a value, or leave it out")
+		for _, name := range f.goal.Ignore {
+			if slices.ContainsFunc(f.goal.Require, func(required string) bool { return strings.EqualFold(required, name) }) {
+				return usage.Errorf("--require and --ignore both name %s", text.Typed(name))
+			}
 		}
 		return f.chooseCommit(ctx, choice, args)
 	})
+}
+
+func trimNames(flag string, names []string) error {
+	for i, name := range names {
+		if names[i] = strings.TrimSpace(name); names[i] == "" {
+			return usage.Errorf("--%s is empty: give it a value, or leave it out", flag)
+		}
+	}
+	return nil
 }
 
 func (a *app) waitCommentCommand() *cobra.Command {
@@ -157,7 +171,8 @@ func (a *app) waitReviewCommand() *cobra.Command {
 		Use:   "review NUMBER|URL",
 		Short: "Wait for a new review of a pull request",
 		Long: `Exit 0 at an approval, and 4 at a request for changes. A review that only comments
-does not end the wait.`,
+does not end the wait. In a public repository, only owners, members and collaborators
+count, unless --from names others.`,
 		Example: "  hookmend wait review 42 --since 1d",
 		Args:    oneArgument("the pull request's number or URL"),
 	})
@@ -168,7 +183,7 @@ func (a *app) waitMergeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "merge NUMBER|URL",
 		Short:   "Wait for a pull request to be merged or closed",
-		Long:    "Exit 0 if the pull request is merged, and 4 if it is closed without a merge.",
+		Long:    "Exit 0 if the pull request is merged, and 4 if it is closed without a merge or the\nmerge queue throws it out.",
 		Example: "  hookmend wait merge https://github.com/acme/api/pull/42 --timeout 1d",
 		Args:    oneArgument("the pull request's number or URL"),
 	}
@@ -181,12 +196,13 @@ func (a *app) waitMergeCommand() *cobra.Command {
 // completeConversation is complete for the forms that wait for something new.
 func (f *waitForm) completeConversation(cmd *cobra.Command) *cobra.Command {
 	var (
-		since   time.Time
-		senders []string
+		since         time.Time
+		senders, from []string
 	)
 	flags := cmd.Flags()
 	flags.Var(config.PastTime(&since), "since", `also one from this time on: 90m, 6h, 2d, "2026-12-24 09:30" (local) or RFC 3339`)
 	flags.Int64Var(&f.goal.Cursor, "cursor", 0, "also one after the event with this `cursor`")
+	flags.StringSliceVar(&from, "from", nil, "only one by this `login`; repeatable")
 	flags.StringSliceVar(&senders, "ignore-sender", nil, "not one by this `login`; repeatable")
 	return f.complete(cmd, func(_ context.Context, args []string) (err error) {
 		if f.goal.Cursor < 0 {
@@ -194,7 +210,10 @@ func (f *waitForm) completeConversation(cmd *cobra.Command) *cobra.Command {
 		}
 		f.goal.Since = ledger.At(since)
 		f.goal.HasCursor = flags.Changed("cursor")
-		f.goal.IgnoreSenders = parseLogins(senders)
+		f.goal.IgnoreSenders, f.goal.From = parseLogins(senders), parseLogins(from)
+		if len(from) > 0 && len(f.goal.From) == 0 {
+			return usage.Errorf("--from is empty: give it a login, or leave it out")
+		}
 		f.goal.Conversation, err = f.parseNumber(args[0], subject.Number)
 		return err
 	})

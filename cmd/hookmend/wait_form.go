@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,8 +34,9 @@ var (
 )
 
 const waitFormHelp = `It exits 8 if --timeout comes first. The repository is that of the URL, --repo,
-GH_REPO or the checkout. With a GitHub credential (GH_TOKEN, GITHUB_TOKEN, the flags
-below or gh's login) it also asks GitHub, so that a lost webhook cannot mislead it.`
+GH_REPO or the checkout. A GitHub credential (GH_TOKEN, GITHUB_TOKEN, the flags below
+or gh's login) is all that it needs: it then asks every 5s, and only a change costs
+quota. With an inbox that hears from the repository, it ends as the webhook arrives.`
 
 // waitForm is what wait run, checks, comment, review and merge share.
 type waitForm struct {
@@ -50,7 +52,7 @@ type waitForm struct {
 }
 
 func (a *app) newWaitForm(form wait.Form) *waitForm {
-	return &waitForm{source: eventFlags{app: a}, app: a, goal: wait.Goal{Form: form}, timeout: time.Hour, poll: 5 * time.Minute}
+	return &waitForm{source: eventFlags{app: a}, app: a, goal: wait.Goal{Form: form}, timeout: time.Hour}
 }
 
 // complete adds the shared help and flags to a form's command. fillGoal reads the arguments and the form's own flags.
@@ -64,12 +66,12 @@ func (f *waitForm) complete(cmd *cobra.Command, fillGoal func(ctx context.Contex
 	flags.VisitAll(func(flag *pflag.Flag) { config.WithoutVariable(flags, flag.Name) })
 	f.addJQFlag(flags)
 	f.source.registerServer(flags)
-	flags.Var(config.Duration(&f.poll), "poll", "how often to ask GitHub, in case an event was lost")
+	flags.Var(config.Duration(&f.poll), "poll", "how often to ask GitHub (default 5s, or 5m beside an inbox that hears from the repository)")
 	flags.BoolVar(&f.noGitHub, "no-github", false, "use received events alone, even if there is a credential")
 	config.CredentialFlags(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		if f.poll <= 0 {
+		if flags.Changed("poll") && f.poll <= 0 {
 			return usage.Errorf("--poll must be more than 0; --no-github never asks")
 		}
 		if err := fillGoal(ctx, args); err != nil {
@@ -78,9 +80,25 @@ func (f *waitForm) complete(cmd *cobra.Command, fillGoal func(ctx context.Contex
 		if err := f.chooseRepository(ctx); err != nil {
 			return err
 		}
-		return f.source.withSource(ctx, func(source events.Source, _ events.Filter) error { return f.wait(ctx, inboxOf(source)) })
+		return f.waitWithWhatThereIs(ctx)
 	}
 	return cmd
+}
+
+// waitWithWhatThereIs needs a credential or an inbox, and uses both if it can.
+func (f *waitForm) waitWithWhatThereIs(ctx context.Context) error {
+	gitHub, err := f.gitHub(ctx)
+	if err != nil {
+		return err
+	}
+	err = f.source.withSource(ctx, func(source events.Source, _ events.Filter) error { return f.wait(ctx, inboxOf(source), gitHub) })
+	switch {
+	case !errors.Is(err, errNoLedger), f.noGitHub:
+		return err
+	case gitHub == nil:
+		return fmt.Errorf("no GitHub credential: set GH_TOKEN or GITHUB_TOKEN, or run gh auth login\nand %w", err)
+	}
+	return f.wait(ctx, wait.NoInbox{}, gitHub)
 }
 
 func inboxOf(source events.Source) wait.Inbox {
@@ -92,16 +110,18 @@ func inboxOf(source events.Source) wait.Inbox {
 	return wait.LedgerInbox{Reader: reader}
 }
 
-func (f *waitForm) wait(ctx context.Context, inbox wait.Inbox) error {
-	gitHub, err := f.gitHub(ctx)
-	if err != nil {
-		return err
-	}
+func (f *waitForm) wait(ctx context.Context, inbox wait.Inbox, gitHub wait.GitHub) error {
 	if gitHub == nil && !f.noGitHub {
-		f.warn("no GitHub credential, so this goes by received events alone")
+		f.warn("no GitHub credential, so this goes by received events alone" + f.unknownWithoutGitHub())
 	}
 	f.live = f.newLiveList()
 	waiter := wait.Waiter{Inbox: inbox, GitHub: gitHub, Timeout: f.timeout, Poll: f.poll, Settle: f.settle, Show: f.live.Show, Warn: f.warn}
+	remotes := sync.OnceValue(func() []remote { return checkoutRemotes(ctx) })
+	waiter.IsOutdated = func(head wait.Head) bool {
+		return slices.ContainsFunc(remotes(), func(r remote) bool {
+			return r.name != "" && strings.EqualFold(r.repository, head.Repository) && wait.IsBehindRemote(ctx, r.name, head.Branch, head.Commit)
+		})
+	}
 	result, err := waiter.Wait(ctx, f.goal)
 	f.live.Clear()
 	if err != nil {
@@ -117,6 +137,13 @@ func (f *waitForm) wait(ctx context.Context, inbox wait.Inbox) error {
 		return errEndedBadly
 	}
 	return errStillPending
+}
+
+func (f *waitForm) unknownWithoutGitHub() string {
+	if f.goal.Form == wait.ForChecks {
+		return ", and does not know which checks a branch requires"
+	}
+	return ""
 }
 
 // gitHub returns nil if GitHub is not to be asked.
@@ -226,17 +253,22 @@ func (f *waitForm) chooseRepository(ctx context.Context) error {
 
 // remote is a repository that the checkout knows.
 type remote struct {
+	name       string // empty for one that only gh knows
 	repository string
 	host       usage.Host
 }
 
 // checkoutRemotes leaves out the remotes that are folders.
 func checkoutRemotes(ctx context.Context) (remotes []remote) {
-	for _, address := range wait.CheckoutRemotes(ctx) {
-		owner, host, err := usage.ParseRepository("repo", address)
-		if err == nil && strings.Contains(address, ":") && !strings.HasPrefix(address, "file:") {
-			remotes = append(remotes, remote{repository: owner.String(), host: host})
+	for _, r := range wait.CheckoutRemotes(ctx) {
+		owner, host, err := usage.ParseRepository("repo", r.URL)
+		if err != nil || !strings.Contains(r.URL, ":") || strings.HasPrefix(r.URL, "file:") {
+			continue
 		}
+		if chosen, _, err := usage.ParseRepository("repo", r.Chosen); err == nil {
+			remotes = append(remotes, remote{repository: chosen.String(), host: host})
+		}
+		remotes = append(remotes, remote{name: r.Name, repository: owner.String(), host: host})
 	}
 	return remotes
 }

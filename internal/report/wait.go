@@ -24,15 +24,6 @@ type Wait struct {
 	Live bool `json:"-"`
 }
 
-var pendingReasons = map[wait.Reason]string{
-	wait.NoHead:        "Its latest commit is not known yet.",
-	wait.NoChecks:      "Nothing is known of it yet.",
-	wait.NoWorkflowRun: "These may not be all the checks. Name the ones that must pass with --require, or give a GitHub credential.",
-	wait.Pruned:        "Some of its events have been pruned, and may have told of a failure. Give a GitHub credential.",
-	wait.Settling:      "All have passed. Waiting for --settle, in case another appears.",
-	wait.Unconfirmed:   "The events say that it passed, and GitHub has not confirmed that yet.",
-}
-
 // Text writes the conclusion, and then only what a reader must act on.
 func (w Wait) Text(p *Page) {
 	p.Line("%s: %s%s", cmp.Or(strings.ReplaceAll(w.Conclusion, "_", " "), "pending"), w.title(), w.tally())
@@ -40,8 +31,13 @@ func (w Wait) Text(p *Page) {
 	for _, name := range w.Missing {
 		p.Row("  missing", name)
 	}
-	if w.Reason != "" {
-		p.Line("%s", pendingReasons[w.Reason])
+	switch {
+	case w.Conclusion == wait.Conflict:
+		p.Line("A merge conflict has kept the pull request's workflows from starting. Merge or rebase, and push again.")
+	case w.Conclusion == wait.Dequeued:
+		p.Line("The merge queue has thrown it out: %s.", cmp.Or(strings.ReplaceAll(string(w.Reason), "_", " "), "its page says why"))
+	case w.Reason != "":
+		p.Line("%s", w.Reason.Sentence())
 	}
 	if w.Comment != nil {
 		writeComment(p, *w.Comment)

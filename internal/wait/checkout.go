@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"os/exec"
 	"slices"
@@ -17,23 +18,26 @@ func git(ctx context.Context, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// CheckoutRemotes returns the URL of each remote, with the likeliest to run the checks first.
+// Remote is one of the checkout's.
+type Remote struct {
+	Name, URL string
+	// Chosen is what "gh repo set-default" has left: "base" for the remote's own repository, or another as OWNER/NAME.
+	Chosen string
+}
+
+// CheckoutRemotes returns the remotes, with the likeliest to run the checks first.
 // As with gh, that is the one that "gh repo set-default" chose, and then upstream, github and origin.
-func CheckoutRemotes(ctx context.Context) []string {
-	names := strings.Fields(git(ctx, "remote"))
+func CheckoutRemotes(ctx context.Context) (remotes []Remote) {
+	for _, name := range strings.Fields(git(ctx, "remote")) {
+		remotes = append(remotes, Remote{
+			Name: name, URL: git(ctx, "remote", "get-url", "--", name), Chosen: git(ctx, "config", "--get", "remote."+name+".gh-resolved"),
+		})
+	}
 	likeliestLast := []string{"origin", "github", "upstream"}
-	for _, name := range names {
-		if git(ctx, "config", "--get", "remote."+name+".gh-resolved") == "base" {
-			likeliestLast = slices.DeleteFunc(likeliestLast, func(other string) bool { return other == name })
-			likeliestLast = append(likeliestLast, name)
-		}
-	}
-	slices.SortStableFunc(names, func(a, b string) int { return slices.Index(likeliestLast, b) - slices.Index(likeliestLast, a) })
-	var urls []string
-	for _, name := range names {
-		urls = append(urls, git(ctx, "remote", "get-url", "--", name))
-	}
-	return urls
+	slices.SortStableFunc(remotes, func(a, b Remote) int {
+		return cmp.Or(compareBools(b.Chosen != "", a.Chosen != ""), slices.Index(likeliestLast, b.Name)-slices.Index(likeliestLast, a.Name))
+	})
+	return remotes
 }
 
 // CheckoutCommit returns the full id of a revision such as HEAD or a short id, or nothing if the checkout lacks it.
@@ -44,4 +48,14 @@ func CheckoutCommit(ctx context.Context, revision string) string {
 // IsPushed reports whether any remote branch is known to have a commit.
 func IsPushed(ctx context.Context, commit string) bool {
 	return git(ctx, "for-each-ref", "--count=1", "--contains", commit, "refs/remotes") != ""
+}
+
+// IsBehindRemote reports whether the checkout knows a later commit of a remote's branch: a descendant, or one that was forced over it.
+func IsBehindRemote(ctx context.Context, remote, branch, commit string) bool {
+	ref := "refs/remotes/" + remote + "/" + branch
+	if latest := CheckoutCommit(ctx, ref); latest == "" || latest == commit {
+		return false
+	}
+	isAncestor := git(ctx, "merge-base", "--end-of-options", commit, ref) == commit
+	return isAncestor || slices.Contains(strings.Fields(git(ctx, "reflog", "show", "--format=%H", ref, "--")), commit)
 }

@@ -1,12 +1,11 @@
 package wait
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,220 +18,165 @@ import (
 // latestRedelivery is how late an event can arrive. Comments are listed that far back, so that a late one is known to be old.
 const latestRedelivery = 3 * 24 * time.Hour
 
-// errShape is an answer that lacks something which GitHub always sends. Taking it for an empty list could hide a failure.
-var errShape = errors.New("GitHub's answer cannot be used: check any proxy, and --api-url")
-
 // Asker implements GitHub for one goal.
 type Asker struct {
 	// Connect is called again after an error, because a client that has met a rate limit stays stopped.
 	Connect func() (*ghapi.Credentials, error)
 
-	client        *ghapi.Client
+	documents
 	commentsSince ledger.Time
+	// removal is the last that the timeline has shown from the merge queue, with when it was first seen and why it was made.
+	removal struct {
+		id     int64
+		seenAt time.Time
+		reason string
+	}
+}
+
+func ownerOf(repository string) ghapi.Owner {
+	account, name, _ := strings.Cut(repository, "/")
+	return ghapi.Owner{Account: account, Repository: name}
 }
 
 // Ask implements GitHub.
-func (a *Asker) Ask(ctx context.Context, goal Goal) (Reports, error) {
+func (a *Asker) Ask(ctx context.Context, goal Goal, knownRuns []Check) (Answer, error) {
+	if a.kept == nil {
+		a.documents = documents{repository: goal.Repository, kept: map[string]ghapi.Document{}, refused: map[string]error{}}
+		a.commentsSince = ledger.Earliest(goal.Since, ledger.Now().Add(-latestRedelivery))
+		if isPlaceInTime(goal.Cursor) {
+			a.commentsSince = min(a.commentsSince, timeOfPlace(goal.Cursor))
+		}
+	}
 	if a.client == nil {
 		credentials, err := a.Connect()
 		if err != nil {
-			return Reports{}, RefusedError{Cause: err}
+			return Answer{}, RefusedError{Cause: err}
 		}
-		account, name, _ := strings.Cut(goal.Repository, "/")
-		a.client, err = credentials.For(ctx, ghapi.Owner{Account: account, Repository: name})
+		a.client, err = credentials.For(ctx, ownerOf(goal.Repository))
 		if err != nil {
-			return Reports{}, explain(err, "the App's installation", "Metadata")
+			return Answer{}, explain(err, "the App's installation", "Metadata")
 		}
 	}
-	a.commentsSince = cmp.Or(a.commentsSince, ledger.Earliest(goal.Since, ledger.Now().Add(-latestRedelivery)))
-	reports, err := a.reports(ctx, goal)
+	answer, err := a.answer(ctx, goal, knownRuns)
 	if err != nil {
 		a.client = nil
 	}
-	return reports, err
+	answer.CostsQuota = a.repeatedItself && !a.saidUnchanged
+	return answer, err
 }
 
-func (a *Asker) reports(ctx context.Context, goal Goal) (Reports, error) {
-	r := repository{client: a.client, name: goal.Repository}
+func (a *Asker) answer(ctx context.Context, goal Goal, knownRuns []Check) (answer Answer, err error) {
 	switch goal.Form {
 	case ForRun:
-		return r.run(ctx, goal.Run)
+		var run Check
+		run, err = a.run(ctx, goal.Run)
+		answer.Checks = []Check{run}
 	case ForChecks:
-		return r.checksOfHead(ctx, goal.Topic)
-	case ForComment:
-		return r.conversation(ctx, goal.Conversation, a.commentsSince)
-	case ForReview:
-		return r.reviews(ctx, goal.Conversation)
+		return a.checksOfHead(ctx, goal, knownRuns)
+	case ForComment, ForReview:
+		answer.Comments, err = a.conversation(ctx, goal)
+	case ForMerge:
+		return a.merge(ctx, goal.PullRequest)
 	}
-	return r.pullRequest(ctx, goal.PullRequest)
-}
-
-// explain marks the errors that asking again will not cure.
-// A 422 is not one of them: GitHub gives it for a commit that it does not have yet.
-func explain(err error, what, permission string) error {
-	switch statusOf(err) {
-	case http.StatusGone:
-		return RefusedError{Cause: fmt.Errorf("ask GitHub for %s: %w", what, err)}
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
-		return RefusedError{Cause: fmt.Errorf(
-			"ask GitHub for %s: %w; check the name, and that the credential may read %s there, or give --no-github", what, err, permission)}
-	}
-	return fmt.Errorf("ask GitHub for %s: %w", what, err)
-}
-
-func statusOf(err error) int {
-	if answered, ok := errors.AsType[*ghapi.Error](err); ok {
-		return answered.Status
-	}
-	return 0
-}
-
-type repository struct {
-	client *ghapi.Client
-	name   string
-}
-
-// route is a path below a repository's.
-type route struct {
-	path       string
-	query      url.Values
-	permission string
-	// field is one that an object must have, or the one that holds a list. It is empty for a bare list.
-	field string
-}
-
-func (r repository) fail(at route, err error) error {
-	return explain(err, r.name+"/"+at.path, at.permission)
-}
-
-func (r repository) object(ctx context.Context, at route) (gjson.Result, error) {
-	document, err := r.client.Get(ctx, "repos/"+r.name+"/"+at.path, "")
-	if err != nil {
-		return gjson.Result{}, r.fail(at, err)
-	}
-	object := gjson.ParseBytes(document.JSON)
-	if object.Get(at.field).Str == "" {
-		return object, r.fail(at, errShape)
-	}
-	return object, nil
-}
-
-// list reads every page.
-func (r repository) list(ctx context.Context, at route) ([]gjson.Result, error) {
-	var items []gjson.Result
-	asked := map[string]bool{}
-	for page := "page=1"; page != ""; {
-		asked[page] = true
-		path := fmt.Sprintf("repos/%s/%s?per_page=100&%s&%s", r.name, at.path, page, at.query.Encode())
-		document, err := r.client.Get(ctx, strings.TrimSuffix(path, "&"), "")
-		if err != nil {
-			return nil, r.fail(at, err)
-		}
-		list := gjson.GetBytes(document.JSON, cmp.Or(at.field, "@this"))
-		if !list.IsArray() || asked[document.Next] {
-			return nil, r.fail(at, errShape)
-		}
-		items = append(items, list.Array()...)
-		page = document.Next
-	}
-	return items, nil
+	return answer, err
 }
 
 func isCompleted(run gjson.Result) bool { return run.Get("status").Str == "completed" }
 
-func (r repository) run(ctx context.Context, id int64) (Reports, error) {
-	run, err := r.object(ctx, route{path: fmt.Sprint("actions/runs/", id), permission: "Actions", field: "status"})
-	return Reports{Checks: []Check{parseRun(run, isCompleted(run))}}, err
+func (a *Asker) run(ctx context.Context, id int64) (Check, error) {
+	run, err := a.object(ctx, route{path: fmt.Sprint("actions/runs/", id), permission: "Actions", field: "status"})
+	return parseRun(run, isCompleted(run)), err
 }
 
-func (r repository) pullRequest(ctx context.Context, number int64) (Reports, error) {
-	pull, err := r.object(ctx, route{path: fmt.Sprint("pulls/", number), permission: "Pull requests", field: "head.sha"})
-	return parsePullRequest(pull), err
+func pullRequestRoute(number int64) route {
+	return route{path: fmt.Sprint("pulls/", number), permission: "Pull requests", field: "head.sha"}
 }
 
-func (r repository) head(ctx context.Context, topic Topic) (Reports, error) {
+// mergeShowsWithin is how long after it has left the queue a pull request may still be shown as open, although it was merged.
+const mergeShowsWithin = 10 * time.Second
+
+func (a *Asker) merge(ctx context.Context, number int64) (answer Answer, err error) {
+	// The timeline comes first, so that a merge between the two calls is seen as one.
+	timeline, timelineErr := a.list(ctx, route{path: fmt.Sprintf("issues/%d/timeline", number), permission: "Pull requests", isOptional: true})
+	pull, err := a.object(ctx, pullRequestRoute(number))
+	answer.Reports = parsePullRequest(pull)
 	switch {
-	case topic.PullRequest != 0:
-		return r.pullRequest(ctx, topic.PullRequest)
-	case topic.Branch != "":
-		branch := strings.ReplaceAll(url.PathEscape(topic.Branch), "%2F", "/")
-		ref, err := r.object(ctx, route{path: "git/ref/heads/" + branch, permission: "Contents", field: "object.sha"})
-		return Reports{Heads: []Head{{Commit: ref.Get("object.sha").Str}}}, err
+	case err != nil, answer.PullRequests[0].State != Open:
+		return answer, err
+	case isOutOfReach(timelineErr):
+		answer.Warnings = []string{"the pull request's timeline cannot be read, so only an event can tell that the merge queue has thrown it out"}
+		return answer, nil
+	case timelineErr != nil:
+		return answer, timelineErr
 	}
-	return Reports{Heads: []Head{{Commit: topic.Commit}}}, nil
+	answer.PullRequests[0].Queue = a.queueChange(ctx, number, timeline)
+	return answer, nil
 }
 
-func (r repository) checksOfHead(ctx context.Context, topic Topic) (Reports, error) {
-	reports, err := r.head(ctx, topic)
+// queueChange returns nil while it is not known whether the pull request has left the queue by being merged.
+func (a *Asker) queueChange(ctx context.Context, number int64, timeline []gjson.Result) *QueueChange {
+	var removal gjson.Result
+	for _, event := range timeline {
+		switch name := event.Get("event").Str; {
+		case name == "removed_from_merge_queue":
+			removal = event
+		case slices.Contains([]string{"added_to_merge_queue", "committed", "head_ref_force_pushed", "reopened"}, name),
+			strings.HasPrefix(name, "auto_") && strings.HasSuffix(name, "_enabled"):
+			removal = gjson.Result{}
+		}
+	}
+	if !removal.Exists() {
+		return &QueueChange{}
+	}
+	if id := removal.Get("id").Int(); id != a.removal.id {
+		a.removal.id, a.removal.seenAt = id, time.Now()
+		a.removal.reason, _ = a.client.WhyDequeued(ctx, ownerOf(a.repository), number) // time tells too, but not why
+	}
+	if a.removal.reason == "" && time.Since(a.removal.seenAt) < mergeShowsWithin && ledger.Now().Sub(timeAt(removal, "created_at")) < time.Hour {
+		return nil
+	}
+	return queueChangeOf(a.removal.reason)
+}
+
+// conversation returns the reviews and, unless only those are wanted, the comments.
+func (a *Asker) conversation(ctx context.Context, goal Goal) (comments []Comment, err error) {
+	repository, err := a.object(ctx, route{permission: "Metadata", field: "private", readOnce: true})
 	if err != nil {
-		return reports, err
+		return nil, err
 	}
-	commit := reports.Heads[0].Commit
-	lists := []struct {
-		route route
-		parse func(gjson.Result) Check
-	}{
-		{
-			route: route{path: "commits/" + commit + "/check-runs", permission: "Checks", field: "check_runs"},
-			parse: func(run gjson.Result) Check { return parseCheckRun(run, isCompleted(run)) },
-		},
-		{
-			route: route{path: "commits/" + commit + "/status", permission: "Commit statuses", field: "statuses"},
-			parse: func(status gjson.Result) Check { return parseStatus(status, commit) },
-		},
-		{
-			// The runs come last. One that starts a job between these calls is then still seen as unfinished, or as failed.
-			route: route{path: "actions/runs", query: url.Values{"head_sha": {commit}}, permission: "Actions", field: "workflow_runs"},
-			parse: func(run gjson.Result) Check { return parseRun(run, isCompleted(run)) },
-		},
-	}
-	for _, list := range lists {
-		items, err := r.list(ctx, list.route)
+	public, number := isPublic(repository), goal.Conversation
+	recent := url.Values{"since": {a.commentsSince.UTC().Format(time.RFC3339)}}
+	if goal.Form == ForComment {
+		items, err := a.list(ctx, route{path: fmt.Sprintf("issues/%d/comments", number), query: recent, permission: "Issues"})
 		if err != nil {
-			return reports, err
+			return nil, err
 		}
 		for _, item := range items {
-			check := list.parse(item)
-			if check.ID == 0 || check.Commit == "" {
-				return reports, r.fail(list.route, errShape)
-			}
-			reports.Checks = append(reports.Checks, check)
+			comments = append(comments, parseComment(IssueComment, item, public))
 		}
 	}
-	return reports, nil
-}
-
-func (r repository) conversation(ctx context.Context, number int64, since ledger.Time) (Reports, error) {
-	recent := url.Values{"since": {since.UTC().Format(time.RFC3339)}}
-	reports, err := r.comments(ctx, IssueComment, route{path: fmt.Sprintf("issues/%d/comments", number), query: recent, permission: "Issues"})
-	if err != nil {
-		return reports, err
+	reviews, err := a.list(ctx, route{path: fmt.Sprintf("pulls/%d/reviews", number), permission: "Pull requests", isOptional: goal.Form == ForComment})
+	if goal.Form == ForComment && statusOf(err) == http.StatusNotFound {
+		return comments, nil // It is an issue.
 	}
-	reviews, err := r.reviews(ctx, number)
-	if statusOf(err) == http.StatusNotFound {
-		return reports, nil // It is an issue.
-	}
-	if err != nil {
-		return reports, err
-	}
-	reports.Append(reviews)
-	onLines, err := r.comments(ctx, ReviewComment, route{path: fmt.Sprintf("pulls/%d/comments", number), query: recent, permission: "Pull requests"})
-	reports.Append(onLines)
-	return reports, err
-}
-
-func (r repository) reviews(ctx context.Context, number int64) (Reports, error) {
-	return r.comments(ctx, Review, route{path: fmt.Sprintf("pulls/%d/reviews", number), permission: "Pull requests"})
-}
-
-func (r repository) comments(ctx context.Context, kind string, at route) (Reports, error) {
-	items, err := r.list(ctx, at)
-	var reports Reports
-	for _, item := range items {
-		comment := parseComment(kind, item)
-		if comment.State != "pending" { // That is the credential's own draft of a review.
-			reports.Comments = append(reports.Comments, comment)
+	submittedAt := map[int64]ledger.Time{}
+	for _, item := range reviews {
+		if review := parseComment(Review, item, public); review.State != "pending" { // That is the credential's own draft.
+			comments, submittedAt[review.ID] = append(comments, review), review.At
 		}
 	}
-	return reports, err
+	if err != nil || goal.Form == ForReview {
+		return comments, err
+	}
+	onLines, err := a.list(ctx, route{path: fmt.Sprintf("pulls/%d/comments", number), query: recent, permission: "Pull requests"})
+	for _, item := range onLines {
+		// A comment on a line is dated when it was drafted, and appears with its review.
+		review := item.Get("pull_request_review_id").Int()
+		if at, isSubmitted := submittedAt[review]; isSubmitted || review == 0 {
+			comment := parseComment(ReviewComment, item, public)
+			comment.At = max(comment.At, at)
+			comments = append(comments, comment)
+		}
+	}
+	return comments, err
 }

@@ -28,12 +28,13 @@ type Goal struct {
 	// Topic has the repository and one other field. Checks take a commit, which is pinned, or a branch or pull request, whose head is followed.
 	Topic
 
-	// Require and FailFast are for checks.
-	Require  []string
-	FailFast bool
+	// These are for checks.
+	Require, Ignore []string
+	FailFast        bool
 
 	// The rest is for comments and reviews. Without Since or HasCursor, only those that come after the start count.
 	Contains      string
+	From          []string // if there are any, only these logins count
 	IgnoreSenders []string
 	Since         ledger.Time
 	Cursor        int64
@@ -89,32 +90,21 @@ const (
 	Failed  Outcome = "failed"
 )
 
-// Reason is why a result is pending, where its checks do not show that.
-type Reason string
-
-// The reasons.
-const (
-	NoHead        Reason = "no_head"         // the commit that the branch or pull request is at is not known
-	NoChecks      Reason = "no_checks"       // nothing is known of the run, or the commit has no check yet
-	NoWorkflowRun Reason = "no_workflow_run" // events alone do not show that these are all the checks
-	Pruned        Reason = "pruned"          // some of the commit's or the run's events have lost their payloads
-	Settling      Reason = "settling"        // all have passed, but another check may still appear
-	Unconfirmed   Reason = "unconfirmed"     // the events say that it passed, and GitHub has not agreed yet
-)
-
 // Result is the answer to a goal, so far.
 type Result struct {
 	Form    Form    `json:"form"`
 	Subject string  `json:"subject"`
 	Outcome Outcome `json:"outcome"`
 	// Conclusion is the outcome in GitHub's words, such as cancelled, approved or merged. It is empty while pending.
-	Conclusion string   `json:"conclusion"`
-	Reason     Reason   `json:"reason,omitempty"`
-	URL        string   `json:"url,omitempty"`
-	Commit     string   `json:"sha,omitempty"`
-	Checks     []Check  `json:"checks,omitempty"`  // failures first, and then those that are unfinished
-	Missing    []string `json:"missing,omitempty"` // required checks that have not appeared
-	Comment    *Comment `json:"comment,omitempty"`
+	Conclusion string `json:"conclusion"`
+	Reason     Reason `json:"reason,omitempty"`
+	// Association is that of Comment.
+	Association string   `json:"association,omitempty"`
+	URL         string   `json:"url,omitempty"`
+	Commit      string   `json:"sha,omitempty"`
+	Checks      []Check  `json:"checks,omitempty"`  // failures first, and then those that are unfinished
+	Missing     []string `json:"missing,omitempty"` // required checks that have not appeared
+	Comment     *Comment `json:"comment,omitempty"`
 	// Cursor is where the next wait for a comment or a review goes on. Other forms have none.
 	Cursor *int64 `json:"cursor,string,omitempty"`
 	// AskedGitHub is false if the result rests on received events alone.
@@ -126,6 +116,11 @@ func (r Result) heldBack(reason Reason) Result {
 	r.Outcome = Pending
 	r.Conclusion = ""
 	r.Reason = reason
+	return r
+}
+
+func (r Result) endedAs(outcome Outcome, conclusion string) Result {
+	r.Outcome, r.Conclusion = outcome, conclusion
 	return r
 }
 
@@ -145,12 +140,15 @@ var (
 	commentEvents = []string{IssueComment, ReviewComment, Review}
 )
 
+// queueActions are dequeued, and the actions of a pull request after which it may yet be merged.
+var queueActions = []string{"dequeued", "enqueued", "auto_merge_enabled", "synchronize", "reopened"}
+
 // Events returns the kinds of event that can tell of the topic.
 func (t Topic) Events() []string {
 	var kinds []string
 	if t.Commit != "" {
 		kinds = append(kinds, CheckEvents...)
-	} else if t.Run != 0 {
+	} else if t.Run != 0 || t.Branch != "" {
 		kinds = append(kinds, WorkflowRun)
 	}
 	if t.Branch != "" {
@@ -186,7 +184,7 @@ func (t Topic) ReportsIn(e Event) Reports {
 	case Push:
 		return t.pushIn(payload)
 	case PullRequestEvent:
-		return t.pullRequestIn(payload)
+		return t.pullRequestIn(e, payload)
 	}
 	return t.commentIn(e, payload)
 }
@@ -204,10 +202,14 @@ func (t Topic) checkIn(event string, payload gjson.Result) Reports {
 	}
 	isOfCommit := t.Commit != "" && check.Commit == t.Commit
 	isTheRun := t.Run != 0 && check.Kind == WorkflowRun && check.ID == t.Run
-	if !isOfCommit && !isTheRun {
-		return Reports{}
+	var reports Reports
+	if isOfCommit || isTheRun {
+		reports.Checks = []Check{check}
 	}
-	return Reports{Checks: []Check{check}}
+	if run := payload.Get("workflow_run"); t.Branch != "" && check.Trigger == Push && run.Get("head_branch").Str == t.Branch {
+		reports.BranchRuns = []Head{{Commit: check.Commit, At: timeAt(run, "created_at")}}
+	}
+	return reports
 }
 
 func (t Topic) pushIn(payload gjson.Result) Reports {
@@ -221,13 +223,21 @@ func (t Topic) pushIn(payload gjson.Result) Reports {
 	return Reports{Heads: []Head{head}}
 }
 
-func (t Topic) pullRequestIn(payload gjson.Result) Reports {
+func (t Topic) pullRequestIn(e Event, payload gjson.Result) Reports {
 	pull := payload.Get("pull_request")
 	if pull.Get("number").Int() != t.PullRequest {
 		return Reports{}
 	}
 	reports := parsePullRequest(pull)
 	reports.Heads[0].Before = textAt(payload, "before")
+	if action := payload.Get("action").Str; slices.Contains(queueActions, action) {
+		change := &QueueChange{}
+		if action == "dequeued" {
+			change = queueChangeOf(textAt(payload, "reason"))
+		}
+		change.Cursor = e.Cursor
+		reports.PullRequests[0].Queue = change
+	}
 	return reports
 }
 
@@ -240,13 +250,14 @@ func (t Topic) commentIn(e Event, payload gjson.Result) Reports {
 		return Reports{}
 	}
 	var comment Comment
+	public := isPublic(payload.Get("repository"))
 	switch action := payload.Get("action").Str; {
 	case e.Name != Review && action == "created":
-		comment = parseComment(e.Name, payload.Get("comment"))
+		comment = parseComment(e.Name, payload.Get("comment"), public)
 	case e.Name == Review && action == "submitted":
-		comment = parseComment(Review, payload.Get("review"))
+		comment = parseComment(Review, payload.Get("review"), public)
 	case e.Name == Review && action == "dismissed":
-		comment = parseComment(Review, payload.Get("review"))
+		comment = parseComment(Review, payload.Get("review"), public)
 		comment.State = Dismissed
 	default:
 		return Reports{}

@@ -1,13 +1,16 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hookmend/hookmend/internal/events"
+	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/subject"
 	"github.com/hookmend/hookmend/ledger"
 )
@@ -69,13 +72,16 @@ func (in LedgerInbox) awaitEvent(ctx context.Context, query Query, after int64) 
 func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page, error) {
 	page := Page{Cursor: query.After}
 	checks, others, err := in.search(ctx, query, newest)
-	if err == nil && query.After == 0 {
-		page.Received, err = in.receivedKinds(ctx, query.Repository)
+	if err == nil {
+		err = in.describe(ctx, &page, query)
 	}
 	if err != nil {
 		return page, err
 	}
-	for load := range events.Loads(slices.Concat(checks, others), func(e ledger.FoundEvent) (id, size int64) { return e.ID, e.Size }) {
+	found := slices.Concat(checks, others)
+	slices.SortStableFunc(found, func(a, b ledger.FoundEvent) int { return cmp.Compare(a.ID, b.ID) })
+	found = slices.CompactFunc(found, func(a, b ledger.FoundEvent) bool { return a.ID == b.ID })
+	for load := range events.Loads(found, func(e ledger.FoundEvent) (id, size int64) { return e.ID, e.Size }) {
 		loaded, err := in.addReports(ctx, &page, query, load.IDs)
 		if err != nil {
 			return page, err
@@ -89,8 +95,26 @@ func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page
 			}
 		}
 	}
-	page.Checks = latestChecks(page.Checks)
+	page.Checks, page.BranchRuns = latestChecks(page.Checks), slices.Compact(page.BranchRuns)
 	return page, nil
+}
+
+// describe says what the inbox has had from the repository, and what it lacks.
+func (in LedgerInbox) describe(ctx context.Context, page *Page, query Query) (err error) {
+	l := in.Reader.Ledger
+	if query.Commit != "" || query.Run != 0 {
+		if page.IsOwed, err = l.IsOwedEvents(ctx, query.Repository, query.Events(), ledger.Now()); err != nil {
+			return err
+		}
+	}
+	if query.After != 0 {
+		return nil
+	}
+	if page.Received, err = in.receivedKinds(ctx, query.Repository); err != nil || l.IsTemporaryCopy() { // a copy hears nothing more
+		return err
+	}
+	page.HeardAt, err = l.LastReceivedAt(ctx, query.Repository)
+	return err
 }
 
 // search finds the events that may be about the checks of the topic's commit, and about the rest of the topic.
@@ -112,8 +136,9 @@ func (in LedgerInbox) search(ctx context.Context, query Query, newest int64) (ch
 		find     func(context.Context, subject.Subject, ledger.EventSearch) ([]ledger.FoundEvent, error)
 	}{
 		{isWanted: query.Run != 0, thing: fmt.Sprint("/runs/", query.Run), search: of(WorkflowRun), find: l.EventsAbout},
-		{isWanted: query.Branch != "", thing: "@refs/heads/" + query.Branch, search: of(Push), find: l.NewestEventsAbout},
+		{isWanted: query.Branch != "", thing: "@refs/heads/" + query.Branch, search: of(Push), find: in.newestPushes},
 		{isWanted: query.PullRequest != 0, thing: fmt.Sprint("#", query.PullRequest), search: of(PullRequestEvent), find: l.NewestEventsAbout},
+		{isWanted: query.PullRequest != 0, thing: fmt.Sprint("#", query.PullRequest), search: of(PullRequestEvent), find: in.lastQueueChange},
 		{isWanted: query.Conversation != 0, thing: fmt.Sprint("#", query.Conversation), search: of(commentEvents...), find: l.EventsAbout},
 	}
 	for _, s := range subjects {
@@ -127,6 +152,29 @@ func (in LedgerInbox) search(ctx context.Context, query Query, newest int64) (ch
 		others = append(others, found...)
 	}
 	return checks, others, nil
+}
+
+// newestPushes adds the runs that may be of a later push, which was lost.
+func (in LedgerInbox) newestPushes(ctx context.Context, branch subject.Subject, search ledger.EventSearch) ([]ledger.FoundEvent, error) {
+	pushes, err := in.Reader.Ledger.NewestEventsAbout(ctx, branch, search)
+	if err != nil || len(pushes) == 0 && search.After == 0 {
+		return nil, err
+	}
+	var pushedAt ledger.Time
+	if len(pushes) > 0 {
+		pushedAt = ledger.Time(pushes[0].ChangedAt * 1000).Add(-time.Minute) // the inbox's clock may be behind GitHub's
+	}
+	runs, err := in.Reader.Ledger.RunsOfUntoldCommits(ctx, branch.Repository(), pushedAt, search)
+	return append(pushes, runs...), err
+}
+
+func (in LedgerInbox) lastQueueChange(ctx context.Context, pull subject.Subject, search ledger.EventSearch) ([]ledger.FoundEvent, error) {
+	found, err := in.Reader.Ledger.EventsAbout(ctx, pull, search)
+	found = slices.DeleteFunc(found, func(e ledger.FoundEvent) bool { return !slices.Contains(queueActions, e.Action) })
+	slices.SortFunc(found, func(a, b ledger.FoundEvent) int {
+		return cmp.Or(cmp.Compare(a.ChangedAt, b.ChangedAt), cmp.Compare(a.ID, b.ID))
+	})
+	return found[max(len(found)-1, 0):], err
 }
 
 // receivedKinds returns the kinds of event that waiting reads and that the inbox has had from a repository.
@@ -168,4 +216,15 @@ func (in LedgerInbox) addReports(ctx context.Context, page *Page, query Query, i
 		page.Cursor = max(page.Cursor, e.ID)
 	}
 	return loaded, nil
+}
+
+// NoInbox is the Inbox of a machine that has none.
+type NoInbox struct{}
+
+// State implements Inbox.
+func (NoInbox) State(ctx context.Context, query Query) (Page, error) {
+	if query.TextAfter > 0 {
+		return Page{}, RefusedError{Cause: errors.New("that cursor is an inbox's, and there is none here: give its --server or --ledger, or --since")}
+	}
+	return Page{}, pause.For(ctx, query.Wait)
 }

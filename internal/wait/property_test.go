@@ -29,7 +29,7 @@ func (b *build) add(check, conclusion string, e wait.Event) {
 	b.latest[check] = conclusion
 	green := true
 	for _, conclusion := range b.latest {
-		green = green && (conclusion == "success" || conclusion == "skipped")
+		green = green && (conclusion == "success" || conclusion == "neutral")
 	}
 	b.happened = append(b.happened, timed{second: b.second, event: e})
 	b.isGreen = append(b.isGreen, green)
@@ -66,7 +66,7 @@ func drawBuild(t *rapid.T) *build {
 	}
 	for range rapid.IntRange(1, 3).Draw(t, "attempts") {
 		attempt++
-		conclusion := rapid.SampledFrom([]string{"success", "success", "skipped", "failure", "cancelled"}).Draw(t, "conclusion")
+		conclusion := rapid.SampledFrom([]string{"success", "success", "neutral", "failure", "cancelled"}).Draw(t, "conclusion")
 		b.add("run", "", run(attempt, b.second, ""))
 		b.add("job", "", job(1, 100+attempt, "test", b.second, ""))
 		pass()

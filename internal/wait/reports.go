@@ -20,6 +20,8 @@ type Reports struct {
 	Heads        []Head        `json:"heads,omitempty"`
 	PullRequests []PullRequest `json:"pull_requests,omitempty"`
 	Comments     []Comment     `json:"comments,omitempty"`
+	// BranchRuns has the commits that pushes to the topic's branch have started runs for, and when.
+	BranchRuns []Head `json:"branch_runs,omitempty"`
 }
 
 // Append adds more reports.
@@ -28,11 +30,12 @@ func (f *Reports) Append(more Reports) {
 	f.Heads = append(f.Heads, more.Heads...)
 	f.PullRequests = append(f.PullRequests, more.PullRequests...)
 	f.Comments = append(f.Comments, more.Comments...)
+	f.BranchRuns = append(f.BranchRuns, more.BranchRuns...)
 }
 
 // IsEmpty reports whether there is no report at all.
 func (f Reports) IsEmpty() bool {
-	return len(f.Checks)+len(f.Heads)+len(f.PullRequests)+len(f.Comments) == 0
+	return len(f.Checks)+len(f.Heads)+len(f.PullRequests)+len(f.Comments)+len(f.BranchRuns) == 0
 }
 
 // The events that waiting reads.
@@ -49,12 +52,19 @@ const (
 
 // Check is a workflow run, a check run or a commit status, as it stood at one moment.
 type Check struct {
-	Kind    string `json:"kind"` // WorkflowRun, CheckRun or Status
-	ID      int64  `json:"id,string"`
-	Suite   int64  `json:"suite,string,omitempty"`
-	Name    string `json:"name"`
-	Commit  string `json:"sha"`
-	Attempt int64  `json:"attempt,omitempty"` // of a workflow run
+	Kind   string `json:"kind"` // WorkflowRun, CheckRun or Status
+	ID     int64  `json:"id,string"`
+	Suite  int64  `json:"suite,string,omitempty"`
+	Name   string `json:"name"`
+	Commit string `json:"sha"`
+
+	// These five are for a workflow run. Trigger is the event that started it, and Branch is OWNER:NAME.
+	Attempt        int64  `json:"attempt,omitempty"`
+	Workflow       int64  `json:"workflow,string,omitempty"`
+	Trigger        string `json:"trigger,omitempty"`
+	Branch         string `json:"branch,omitempty"`
+	AwaitsApproval bool   `json:"awaits_approval,omitempty"`
+
 	// Conclusion is GitHub's word. It is empty while the check is unfinished.
 	Conclusion string      `json:"conclusion"`
 	URL        string      `json:"url"`
@@ -105,6 +115,7 @@ func compareVersions(a, b Check) int {
 		byProgress,
 		cmp.Compare(a.ChangedAt, b.ChangedAt),
 		compareBools(a.Outcome() == Failed, b.Outcome() == Failed),
+		compareBools(b.AwaitsApproval, a.AwaitsApproval),
 		cmp.Compare(a.Conclusion, b.Conclusion),
 	)
 }
@@ -141,6 +152,9 @@ type Head struct {
 	Commit string      `json:"sha"`              // empty once a branch is deleted
 	Before string      `json:"before,omitempty"` // the commit that it moved from, if the event was a move
 	At     ledger.Time `json:"at"`
+	// Repository and Branch are where a pull request's commits are pushed to.
+	Repository string `json:"repository,omitempty"`
+	Branch     string `json:"branch,omitempty"`
 }
 
 // The states of a pull request.
@@ -155,6 +169,24 @@ type PullRequest struct {
 	State string      `json:"state"`
 	URL   string      `json:"url"`
 	At    ledger.Time `json:"at"`
+	// Queue is set if the event changes whether the merge queue has thrown it out.
+	Queue *QueueChange `json:"queue,omitempty"`
+}
+
+// QueueChange says that the merge queue has thrown a pull request out, or that this no longer holds.
+type QueueChange struct {
+	IsThrownOut bool   `json:"thrown_out"`
+	Reason      string `json:"reason,omitempty"` // GitHub's word, in lower case
+	Cursor      int64  `json:"cursor,string"`    // of its event
+}
+
+// queueChangeOf takes why a pull request left the queue. A merge is among the reasons.
+func queueChangeOf(reason string) *QueueChange {
+	reason = strings.ToLower(reason)
+	if reason == "merge" || reason == "merged" || reason == "already_merged" {
+		return &QueueChange{}
+	}
+	return &QueueChange{IsThrownOut: true, Reason: reason}
 }
 
 // The states of a review that decide something.
@@ -166,14 +198,18 @@ const (
 
 // Comment is a comment on an issue or a pull request, a comment on a line, or a review.
 type Comment struct {
-	Kind   string      `json:"kind"` // IssueComment, ReviewComment or Review
-	ID     int64       `json:"id,string"`
-	Author string      `json:"author"`
-	Text   string      `json:"text"`
-	State  string      `json:"state,omitempty"` // of a review, in lower case
-	Path   string      `json:"path,omitempty"`  // of the file that a comment on a line is in
-	URL    string      `json:"url"`
-	At     ledger.Time `json:"at"`
+	Kind   string `json:"kind"` // IssueComment, ReviewComment or Review
+	ID     int64  `json:"id,string"`
+	Author string `json:"author"`
+	// Association is GitHub's word for what the author is to the repository, such as MEMBER.
+	Association string `json:"association"`
+	// IsOutsider is set if the repository is public, and the author is no owner, member or collaborator.
+	IsOutsider bool        `json:"outsider,omitempty"`
+	Text       string      `json:"text"`
+	State      string      `json:"state,omitempty"` // of a review, in lower case
+	Path       string      `json:"path,omitempty"`  // of the file that a comment on a line is in
+	URL        string      `json:"url"`
+	At         ledger.Time `json:"at"`
 	// Cursor and ReceivedAt are those of its event. They are zero if only GitHub has told of it.
 	Cursor     int64       `json:"cursor,string,omitempty"`
 	ReceivedAt ledger.Time `json:"received_at,omitzero"`
@@ -183,7 +219,7 @@ type Comment struct {
 
 // parseRun reads a workflow run.
 func parseRun(run gjson.Result, finished bool) Check {
-	return Check{
+	check := Check{
 		Kind:       WorkflowRun,
 		ID:         run.Get("id").Int(),
 		Suite:      run.Get("check_suite_id").Int(),
@@ -194,7 +230,15 @@ func parseRun(run gjson.Result, finished bool) Check {
 		URL:        textAt(run, "html_url"),
 		StartedAt:  timeAt(run, "run_started_at"),
 		ChangedAt:  timeAt(run, "updated_at"),
+		Workflow:   run.Get("workflow_id").Int(),
+		Trigger:    textAt(run, "event"),
+		Branch:     textAt(run, "head_repository.owner.login") + ":" + textAt(run, "head_branch"),
 	}
+	// A fork's run is shown as completed until somebody approves it.
+	if status := run.Get("status").Str; check.Conclusion == "action_required" || !finished && (status == "action_required" || status == "waiting") {
+		check.Conclusion, check.AwaitsApproval = "", true
+	}
+	return check
 }
 
 // parseCheckRun reads a check run.
@@ -243,29 +287,35 @@ func parsePullRequest(pull gjson.Result) Reports {
 	at := timeAt(pull, "updated_at")
 	return Reports{
 		PullRequests: []PullRequest{{State: state, URL: textAt(pull, "html_url"), At: at}},
-		Heads:        []Head{{Commit: textAt(pull, "head.sha"), At: at}},
+		Heads:        []Head{{Commit: textAt(pull, "head.sha"), At: at, Repository: textAt(pull, "head.repo.full_name"), Branch: textAt(pull, "head.ref")}},
 	}
 }
 
 // parseComment reads a comment or a review of the given kind.
-func parseComment(kind string, comment gjson.Result) Comment {
+func parseComment(kind string, comment gjson.Result, isPublic bool) Comment {
+	association := textAt(comment, "author_association")
 	return Comment{
-		Kind:   kind,
-		ID:     comment.Get("id").Int(),
-		Author: textAt(comment, "user.login"),
-		Text:   textAt(comment, "body"),
-		State:  strings.ToLower(textAt(comment, "state")), // The API has capitals where a webhook has none.
-		Path:   textAt(comment, "path"),
-		URL:    textAt(comment, "html_url"),
-		At:     cmp.Or(timeAt(comment, "submitted_at"), timeAt(comment, "created_at")),
+		Association: association,
+		IsOutsider:  isPublic && association != "OWNER" && association != "MEMBER" && association != "COLLABORATOR",
+		Kind:        kind,
+		ID:          comment.Get("id").Int(),
+		Author:      textAt(comment, "user.login"),
+		Text:        textAt(comment, "body"),
+		State:       strings.ToLower(textAt(comment, "state")), // The API has capitals where a webhook has none.
+		Path:        textAt(comment, "path"),
+		URL:         textAt(comment, "html_url"),
+		At:          cmp.Or(timeAt(comment, "submitted_at"), timeAt(comment, "created_at")),
 	}
 }
 
+func isPublic(repository gjson.Result) bool { return repository.Get("private").Type == gjson.False }
+
+// conclusionOf is empty for one that is completed with no conclusion, as GitHub can show it for a moment.
 func conclusionOf(run gjson.Result, finished bool) string {
 	if !finished {
 		return ""
 	}
-	return cmp.Or(textAt(run, "conclusion"), "unknown")
+	return textAt(run, "conclusion")
 }
 
 // textAt copies the text, so that reports do not keep a whole payload alive.

@@ -213,7 +213,7 @@ func TestALateEventOfACommentThatGitHubListedAtTheStartIsOld(t *testing.T) {
 	old := comment(1, "created", "ann", "one")
 	state := wait.NewState(goal, true, ledger.Now())
 	state.AddPage(wait.Page{})
-	state.AddAnswer(goal.ReportsIn(old))
+	state.AddAnswer(wait.Answer{Reports: goal.ReportsIn(old)})
 	state.AddPage(pageOf(goal.Topic, 0, events{old}))
 	want.Equal(t, "verdict", verdict(state.Result()), "pending")
 }

@@ -23,8 +23,16 @@ const (
 	leastFirstAnswerTime = 5 * time.Second
 
 	inboxRetry = time.Second
-	// firstGitHubRetry doubles with each further try, up to Waiter.Poll.
+	// firstGitHubRetry doubles with each further try, up to the longer of costlyPoll and the present poll.
 	firstGitHubRetry = 2 * time.Second
+
+	// GitHub is asked this often: beside an inbox that hears from the repository, in case an event is lost;
+	// without one; and without one, where even an unchanged answer costs quota.
+	pollBesideInbox = 5 * time.Minute
+	freePoll        = 5 * time.Second
+	costlyPoll      = 30 * time.Second
+	// doubtPoll is how often the inbox is asked whether it is still owed events, since the end of that need not be an event.
+	doubtPoll = 2 * time.Second
 )
 
 // noText is the Query.TextAfter that leaves out the text of every comment.
@@ -49,7 +57,8 @@ type Inbox interface {
 
 // GitHub tells how a goal's subject stands now.
 type GitHub interface {
-	Ask(ctx context.Context, goal Goal) (Reports, error)
+	// Ask also says what has become of those known runs that GitHub does not list.
+	Ask(ctx context.Context, goal Goal, knownRuns []Check) (Answer, error)
 }
 
 // RefusedError is an error of an Inbox or of GitHub that trying again will not cure.
@@ -70,8 +79,10 @@ type Waiter struct {
 	GitHub GitHub // nil without a credential
 	// Timeout is zero for no limit.
 	Timeout time.Duration
-	// Poll is how often GitHub is asked, in case an event was lost.
+	// Poll is how often GitHub is asked. Zero chooses by whether the inbox hears from the repository.
 	Poll time.Duration
+	// IsOutdated, if set, reports whether a later commit is known to have been pushed to a head's branch.
+	IsOutdated func(Head) bool
 	// Settle is how long passing checks must stay unchanged.
 	Settle time.Duration
 	// Show is given the pending result after each read. Warn is given what a person should know meanwhile.
@@ -97,6 +108,9 @@ type waiting struct {
 	// retryAfter is zero unless the last question failed, or its answer disagreed with the events.
 	retryAfter   time.Duration
 	githubIsDown bool
+	// doubtsFailure is set while events tell of a failure that GitHub has not been asked about.
+	doubtsFailure bool
+	warned        []string
 }
 
 var errTimeout = errors.New("the timeout was reached")
@@ -105,8 +119,7 @@ var errTimeout = errors.New("the timeout was reached")
 func (w Waiter) Wait(ctx context.Context, goal Goal) (Result, error) {
 	start := time.Now()
 	run := &waiting{Waiter: w, goal: goal, state: NewState(goal, w.GitHub != nil, ledger.Now()), changedAt: start}
-	first, err := run.read(ctx, 0, w.firstAnswerTime())
-	if err != nil {
+	if err := run.read(ctx, 0, w.firstAnswerTime()); err != nil {
 		return Result{}, err
 	}
 	if w.Timeout > 0 {
@@ -114,7 +127,7 @@ func (w Waiter) Wait(ctx context.Context, goal Goal) (Result, error) {
 		ctx, cancel = context.WithDeadlineCause(ctx, start.Add(w.Timeout), errTimeout)
 		defer cancel()
 	}
-	run.warnOfUnseenEvents(first.Received)
+	run.warnOfUnseenEvents()
 	run.judge()
 	for {
 		err := run.catchUp(ctx)
@@ -163,13 +176,21 @@ func (w *waiting) catchUp(ctx context.Context) error {
 // judge brings the result up to date. Passing checks stay pending until they have settled, and GitHub has then agreed.
 func (w *waiting) judge() {
 	result := w.state.Result()
+	if w.goal.followsHead() && result.Commit != "" && w.IsOutdated != nil && w.IsOutdated(w.state.pushedTo()) {
+		result = result.heldBack(BehindCheckout)
+		result.Commit, result.Checks, result.Missing = "", nil, nil
+	}
 	if result.Commit != w.result.Commit || !slices.EqualFunc(result.Checks, w.result.Checks, isSameStep) {
 		w.changedAt = time.Now()
 		if !w.githubIsDown {
 			w.retryAfter = 0 // What GitHub disagreed with is over.
 		}
 	}
-	if result.Form == ForChecks && (result.Outcome == Passed || result.Reason == Unconfirmed) {
+	// The event of a run that replaces the failed one, or that shows it not to count, may be late or lost.
+	w.doubtsFailure = result.Form == ForChecks && result.Outcome == Failed && w.GitHub != nil && w.state.hasNews && !w.githubIsDown
+	if w.doubtsFailure {
+		result = result.heldBack(Unconfirmed)
+	} else if result.Form == ForChecks && (result.Outcome == Passed || result.Conclusion == Conflict || result.Reason == Unconfirmed) {
 		switch {
 		case w.GitHub == nil && w.readAt.Before(w.settledAt()), time.Now().Before(w.settledAt()):
 			result = result.heldBack(Settling)
@@ -177,10 +198,17 @@ func (w *waiting) judge() {
 			result = result.heldBack(Unconfirmed)
 		}
 	}
-	if result.Reason == Pruned && w.result.Reason != Pruned {
-		w.Warn("some of its events have been pruned, so this cannot pass on received events alone: give a GitHub credential")
+	if result.Outcome == Pending && result.Reason.needsPerson() {
+		w.warnOnce(result.Reason.Sentence())
 	}
 	w.result = result
+}
+
+func (w *waiting) warnOnce(message string) {
+	if !slices.Contains(w.warned, message) {
+		w.warned = append(w.warned, message)
+		w.Warn(message)
+	}
 }
 
 func isSameStep(a, b Check) bool {
@@ -194,12 +222,24 @@ func (w *waiting) nextQuestion() time.Time {
 	switch {
 	case w.retryAfter > 0:
 		return w.triedAt.Add(w.retryAfter)
-	case w.triedAt.IsZero(), w.state.headHasMoved:
+	case w.triedAt.IsZero(), w.state.headHasMoved, w.doubtsFailure:
 		return w.triedAt
 	case w.result.Reason == Settling, w.result.Reason == Unconfirmed:
 		return w.settledAt()
 	}
-	return w.triedAt.Add(w.Poll)
+	return w.triedAt.Add(w.poll())
+}
+
+func (w *waiting) poll() time.Duration {
+	switch {
+	case w.Poll > 0:
+		return w.Poll
+	case w.state.inboxHears() && !w.inboxIsDown && w.result.Reason != BehindCheckout:
+		return pollBesideInbox
+	case w.state.answer.CostsQuota:
+		return costlyPoll
+	}
+	return freePoll
 }
 
 func (w *waiting) timeToWait() time.Duration {
@@ -208,6 +248,8 @@ func (w *waiting) timeToWait() time.Duration {
 		wait = min(wait, time.Until(w.nextQuestion()))
 	} else if w.result.Reason == Settling {
 		wait = min(wait, time.Until(w.settledAt()))
+	} else if w.result.Reason == EventsOwed {
+		wait = doubtPoll
 	}
 	return max(wait, 0)
 }
@@ -217,7 +259,7 @@ func (w *waiting) ask(ctx context.Context) error {
 	call, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	began := time.Now()
-	answer, err := w.GitHub.Ask(call, w.goal)
+	answer, err := w.GitHub.Ask(call, w.goal, w.state.knownRuns())
 	w.triedAt = time.Now()
 	if IsRefused(err) || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
@@ -226,12 +268,15 @@ func (w *waiting) ask(ctx context.Context) error {
 	if err == nil {
 		w.askedAt = began
 		w.state.AddAnswer(answer)
+		for _, warning := range answer.Warnings {
+			w.warnOnce(warning)
+		}
 	}
 	if err == nil && w.state.Result().Reason != Unconfirmed {
 		w.retryAfter = 0
 		return nil
 	}
-	w.retryAfter = min(max(2*w.retryAfter, firstGitHubRetry), w.Poll)
+	w.retryAfter = min(max(2*w.retryAfter, firstGitHubRetry), cmp.Or(w.Poll, max(w.poll(), costlyPoll)))
 	if err != nil {
 		w.Warn(fmt.Sprintf("%v; asking again in %s", err, text.Span(w.retryAfter)))
 	}
@@ -248,7 +293,7 @@ func (w Waiter) firstAnswerTime() time.Duration {
 
 // follow is read for an inbox that has answered before. It returns an error only if the inbox refuses, or ctx has ended.
 func (w *waiting) follow(ctx context.Context, wait time.Duration) error {
-	_, err := w.read(ctx, wait, answerTime)
+	err := w.read(ctx, wait, answerTime)
 	if err == nil || IsRefused(err) || ctx.Err() != nil {
 		w.inboxIsDown = false
 		return err
@@ -262,7 +307,7 @@ func (w *waiting) follow(ctx context.Context, wait time.Duration) error {
 
 // read adds the inbox's next page to the state. For a new topic, that is its latest state.
 // The inbox waits for an event for up to wait, and then has timeToAnswer more.
-func (w *waiting) read(ctx context.Context, wait, timeToAnswer time.Duration) (Page, error) {
+func (w *waiting) read(ctx context.Context, wait, timeToAnswer time.Duration) error {
 	query := Query{Topic: w.state.Topic(), After: w.cursor, Wait: wait, TextAfter: w.state.startCursor, TextSince: w.goal.Since}
 	if query.Topic != w.topic {
 		query.After = 0
@@ -276,25 +321,26 @@ func (w *waiting) read(ctx context.Context, wait, timeToAnswer time.Duration) (P
 	defer cancel()
 	page, err := w.Inbox.State(ctx, query)
 	if err != nil {
-		return page, cmp.Or(context.Cause(ctx), err)
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	w.topic = query.Topic
 	w.cursor = page.Cursor
 	w.readAt = time.Now()
 	w.state.AddPage(page)
-	return page, nil
+	return nil
 }
 
-func (w *waiting) warnOfUnseenEvents(received []string) {
-	for _, kinds := range w.goal.needs() {
-		if !slices.ContainsFunc(kinds, func(kind string) bool { return slices.Contains(received, kind) }) {
-			w.Warn(fmt.Sprintf("the inbox has never had a %s event from %s: check the name, and which events the webhook sends",
-				strings.Join(kinds, " or "), w.goal.Repository))
-		}
+// warnOfUnseenEvents says nothing where GitHub is asked in place of the inbox.
+func (w *waiting) warnOfUnseenEvents() {
+	if w.GitHub != nil {
+		return
 	}
-	hasChecks := slices.ContainsFunc(CheckEvents, func(kind string) bool { return slices.Contains(received, kind) })
-	needsWorkflowRun := w.goal.Form == ForChecks && w.GitHub == nil && len(w.goal.Require) == 0
-	if needsWorkflowRun && hasChecks && !slices.Contains(received, WorkflowRun) {
+	for _, kinds := range w.state.unreceivedKinds() {
+		w.Warn(fmt.Sprintf("the inbox has never had a %s event from %s: check the name, and which events the webhook sends",
+			strings.Join(kinds, " or "), w.goal.Repository))
+	}
+	needsWorkflowRun := w.goal.Form == ForChecks && len(w.goal.Require) == 0
+	if needsWorkflowRun && slices.ContainsFunc(CheckEvents, w.state.hasReceived) && !w.state.hasReceived(WorkflowRun) {
 		w.Warn(fmt.Sprintf("the inbox has never had a %s event from %s, and checks cannot pass without one: give --require or a GitHub credential",
 			WorkflowRun, w.goal.Repository))
 	}

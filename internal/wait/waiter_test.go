@@ -12,6 +12,7 @@ import (
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/testkit/want"
 	"github.com/hookmend/hookmend/internal/wait"
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // timed is an event, and the second of the wait at which it happens or arrives.
@@ -52,7 +53,7 @@ func (w *world) State(ctx context.Context, query wait.Query) (wait.Page, error) 
 			return wait.Page{}, errors.New("the inbox is down")
 		}
 		page := pageOf(query.Topic, query.After, w.soFar(w.arrived)[query.After:])
-		page.Received = wait.CheckEvents
+		page.Received, page.HeardAt = slices.Concat(wait.CheckEvents, []string{wait.Push}), ledger.At(w.start)
 		if !page.IsEmpty() || !time.Now().Before(deadline) {
 			return page, nil
 		}
@@ -63,13 +64,13 @@ func (w *world) State(ctx context.Context, query wait.Query) (wait.Page, error) 
 }
 
 // Ask shows each check, and the head, as its last event left it.
-func (w *world) Ask(_ context.Context, goal wait.Goal) (wait.Reports, error) {
+func (w *world) Ask(_ context.Context, goal wait.Goal, _ []wait.Check) (wait.Answer, error) {
 	w.questions++
 	if w.isDown(w.githubDown) {
-		return wait.Reports{}, errors.New("GitHub is down")
+		return wait.Answer{}, errors.New("GitHub is down")
 	}
 	past := w.soFar(w.happened)
-	var answer wait.Reports
+	var answer wait.Answer
 	if heads := pageOf(goal.Topic, 0, past).Heads; len(heads) > 0 {
 		goal.Commit = heads[len(heads)-1].Commit
 		answer.Heads = []wait.Head{{Commit: goal.Commit}}
@@ -90,7 +91,6 @@ func (w *world) wait(t *testing.T, goal wait.Goal, hasCredential bool) (result w
 		waiter := wait.Waiter{
 			Inbox:   w,
 			Timeout: time.Hour,
-			Poll:    5 * time.Minute,
 			Settle:  10 * time.Second,
 			Show:    func(wait.Result) {},
 			Warn:    func(message string) { w.warnings = append(w.warnings, message) },

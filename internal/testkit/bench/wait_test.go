@@ -1,16 +1,12 @@
 package bench
 
 import (
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -119,8 +115,7 @@ func BenchmarkWaitOnALargeInbox(b *testing.B) {
 
 // BenchmarkGhRunWatch is the peer of BenchmarkWaitRun. gh's interval cannot be scaled down, so its calls are counted for half a minute.
 func BenchmarkGhRunWatch(b *testing.B) {
-	gh, err := exec.LookPath("gh")
-	if err != nil {
+	if _, err := exec.LookPath("gh"); err != nil {
 		b.Skip("it needs gh")
 	}
 	github := fakegithub.Start(time.Now)
@@ -128,34 +123,19 @@ func BenchmarkGhRunWatch(b *testing.B) {
 	run := fakegithub.Run{ID: 1, Name: "CI", Commit: builtCommit}
 	github.Repository("acme/api").SetRun(run)
 	var calls atomic.Int64
-	front := httptest.NewTLSServer(ghRoutes(b, github, &calls))
-	defer front.Close()
-	// Anything that gh sends to another host ends here.
-	deadEnd := httptest.NewServer(http.NotFoundHandler())
-	defer deadEnd.Close()
-
-	folder := b.TempDir()
-	authority := filepath.Join(folder, "authority.pem")
-	want.NoError(b, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
-	var problems launch.Output
-	watch := exec.CommandContext(b.Context(), gh, "run", "watch", "1", "--repo", "acme/api", "--exit-status")
-	watch.Stderr = &problems
-	watch.Env = []string{
-		"HOME=" + folder, "GH_CONFIG_DIR=" + folder, "SSL_CERT_FILE=" + authority,
-		"GH_HOST=" + front.Listener.Addr().String(), "GH_ENTERPRISE_TOKEN=" + fakegithub.Token,
-		"HTTPS_PROXY=" + deadEnd.URL, "HTTP_PROXY=" + deadEnd.URL, "GH_NO_UPDATE_NOTIFIER=1", "DO_NOT_TRACK=1",
-	}
-	want.NoError(b, watch.Start())
+	gh, stop, err := launch.GH(b.TempDir(), fakegithub.Token, ghRoutes(b, github, &calls))
+	defer stop()
+	want.NoError(b, err)
+	watch, err := gh.Start("run", "watch", "1", "--repo", "acme/api", "--exit-status")
+	want.NoError(b, err)
+	defer watch.Kill()
 	time.Sleep(1500 * time.Millisecond)
 	atStart := calls.Load()
 	time.Sleep(30 * time.Second)
 	inHalfAMinute := calls.Load() - atStart
 	run.Conclusion = "success"
 	github.Repository("acme/api").SetRun(run)
-	delay := timed(func() { err = watch.Wait() })
-	if err != nil {
-		b.Fatalf("%v: %s", err, &problems)
-	}
+	delay := timed(func() { want.Equal(b, "exit, after "+watch.Stderr.String(), watch.Wait(), 0) })
 	fmt.Printf("figure %s: %d calls in 30 s, so %d in 30 minutes; it exits %.0f ms after the run ends\n",
 		b.Name(), inHalfAMinute, 60*inHalfAMinute, ms(delay))
 }

@@ -1,7 +1,9 @@
 package fakegithub
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 )
@@ -19,7 +21,15 @@ type Run struct {
 	Name, Commit, Conclusion string
 	// Fork is the repository that the commit came from, if that is another one.
 	Fork *Repository
+	// Workflow tells workflows apart. Trigger is push or, with a Fork, pull_request, and Branch is main, unless they are set.
+	Workflow        int64
+	Trigger, Branch string
+	// IsUnconcluded shows it as completed with no conclusion.
+	IsUnconcluded bool
 }
+
+// WorkflowID is for the shapes.
+func (r run) WorkflowID() int64 { return r.In.ID + r.Workflow }
 
 type run struct {
 	Run
@@ -35,7 +45,11 @@ func (r *Repository) SetRun(change Run) Event {
 	change.Attempt = max(change.Attempt, 1)
 	shown := run{Run: change, In: r.owner, Head: r.owner, Status: statusOfRun(change.Conclusion), CreatedAt: r.now(), StartedAt: r.now(), UpdatedAt: r.now()}
 	if change.Fork != nil {
-		shown.Head = change.Fork.owner
+		shown.Head, shown.Trigger = change.Fork.owner, cmp.Or(change.Trigger, "pull_request")
+	}
+	shown.Trigger, shown.Branch = cmp.Or(shown.Trigger, "push"), cmp.Or(change.Branch, "main")
+	if change.IsUnconcluded {
+		shown.Status = "completed"
 	}
 	attempts := r.runs[change.ID]
 	if len(attempts) > 0 {
@@ -55,6 +69,7 @@ func (r *Repository) DeleteRun(id int64) {
 	r.server.mu.Lock()
 	defer r.server.mu.Unlock()
 	delete(r.runs, id)
+	maps.DeleteFunc(r.checkRuns, func(_ int64, job checkRun) bool { return job.Suite == id })
 	for _, j := range r.jobs {
 		if j.Run == id {
 			delete(r.jobs, j.ID)
@@ -122,7 +137,7 @@ func (c call) listRuns(r *Repository) {
 	var runs []run
 	for _, attempts := range newestFirst(r.runs) {
 		latest := attempts[len(attempts)-1]
-		if sha := c.FormValue("head_sha"); sha == "" || sha == latest.Commit {
+		if cmp.Or(c.FormValue("head_sha"), latest.Commit) == latest.Commit && cmp.Or(c.FormValue("event"), latest.Trigger) == latest.Trigger {
 			runs = append(runs, latest)
 		}
 	}

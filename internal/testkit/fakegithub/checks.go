@@ -52,17 +52,32 @@ func (r *Repository) SetStatus(commit, context, state string) Event {
 	return Event{Name: "status", Payload: string(render("status webhook", shown)), place: r.owner}
 }
 
-// listCheckRuns lists only the latest of each suite and name, as GitHub does by default.
-func (c call) listCheckRuns(r *Repository) {
-	var latest []checkRun
+// latestCheckRuns has only the latest of each suite and name, as GitHub lists by default.
+func (r *Repository) latestCheckRuns(commit string) (latest []checkRun) {
 	listed := map[string]bool{}
 	for _, run := range newestFirst(r.checkRuns) {
 		key := fmt.Sprint(run.Suite, " ", run.Name)
-		if run.Commit == c.PathValue("sha") && !listed[key] {
+		if run.Commit == commit && !listed[key] {
 			listed[key] = true
 			latest = append(latest, run)
 		}
 	}
+	return latest
+}
+
+func (r *Repository) latestStatuses(commit string) (latest []status) {
+	listed := map[string]bool{}
+	for _, s := range newestFirst(r.statuses) {
+		if s.Commit == commit && !listed[s.Context] {
+			listed[s.Context] = true
+			latest = append(latest, s)
+		}
+	}
+	return latest
+}
+
+func (c call) listCheckRuns(r *Repository) {
+	latest := r.latestCheckRuns(c.PathValue("sha"))
 	writeList(c, struct {
 		Total int               `json:"total_count"`
 		Runs  []json.RawMessage `json:"check_runs"`
@@ -76,14 +91,9 @@ func (c call) getCombinedStatus(r *Repository) {
 		Total      int
 		Statuses   []status
 	}
-	var latest []status
-	listed, states := map[string]bool{}, map[string]bool{}
-	for _, s := range newestFirst(r.statuses) {
-		if s.Commit == c.PathValue("sha") && !listed[s.Context] {
-			listed[s.Context] = true
-			states[s.State] = true
-			latest = append(latest, s)
-		}
+	latest, states := r.latestStatuses(c.PathValue("sha")), map[string]bool{}
+	for _, s := range latest {
+		states[s.State] = true
 	}
 	shown := combined{In: r.owner, SHA: c.PathValue("sha"), State: "success", Total: len(latest), Statuses: pageOf(c, latest)}
 	switch {

@@ -17,6 +17,7 @@ const (
 type Comment struct {
 	Number                    int64
 	Author, Text, Path, State string
+	Association               string // MEMBER, unless it is set
 }
 
 type comment struct {
@@ -118,13 +119,15 @@ func (c call) getComment(r *Repository) {
 	writeIfFound(c, issueComment, shown, shown != nil && shown.form() == issueComment)
 }
 
-// getCommentOrList serves issues/comments/ID and issues/NUMBER/comments, which one ServeMux cannot tell apart.
+// getCommentOrList serves issues/comments/ID and the lists below issues/NUMBER, which one ServeMux cannot tell apart.
 func (c call) getCommentOrList(r *Repository) {
 	switch {
 	case c.PathValue("number") == "comments":
 		c.getComment(r)
 	case c.PathValue("part") == "comments":
 		listComments(issueComment)(c, r)
+	case c.PathValue("part") == "timeline":
+		c.listTimeline(r)
 	default:
 		c.notFound()
 	}

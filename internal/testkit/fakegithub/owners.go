@@ -19,6 +19,7 @@ type Owner struct {
 	Forbidden   bool         // its hooks answer 404, as without the permission
 	NotAdmin    bool         // the user of a token lacks the admin role: the list says so, and its hooks answer 404
 	Withheld    []Permission // no credential has these in this repository
+	IsPublic    bool
 	Hooks       []*Hook
 
 	server   *Server

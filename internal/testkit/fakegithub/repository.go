@@ -25,6 +25,8 @@ type Repository struct {
 	ticketEvents []ticketEvent // oldest first
 	comments     map[int64]*comment
 	lastComment  int64
+	// These have the checks that main requires.
+	requiredByRules, requiredByProtection []string
 }
 
 // Repository returns the state of a repository, which is added if it is new.
@@ -74,6 +76,7 @@ func (r *Repository) now() time.Time { return r.server.timeOfChange().UTC().Trun
 type payloadJSON struct {
 	Action      string          `json:"action"`
 	Before      string          `json:"before,omitempty"`
+	Reason      string          `json:"reason,omitempty"`
 	Run         json.RawMessage `json:"workflow_run,omitempty"`
 	Job         json.RawMessage `json:"workflow_job,omitempty"`
 	CheckRun    json.RawMessage `json:"check_run,omitempty"`

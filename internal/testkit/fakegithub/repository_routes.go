@@ -15,6 +15,7 @@ const (
 	Checks       Permission = "Checks"
 	Contents     Permission = "Contents"
 	Issues       Permission = "Issues"
+	Metadata     Permission = "Metadata"
 	PullRequests Permission = "Pull requests"
 	Statuses     Permission = "Commit statuses"
 )
@@ -45,6 +46,9 @@ func stateRoutes(handle func(pattern string, handler func(call))) {
 		route("actions/workflows/{number}", call.getWorkflow, Actions),
 		route("commits/{sha}/check-runs", call.listCheckRuns, Checks),
 		route("commits/{sha}/status", call.getCombinedStatus, Statuses),
+		route("commits/{sha}/pulls", call.listPullRequestsAt, PullRequests),
+		route("branches/{branch}", call.getProtectedBranch, Contents),
+		route("rules/branches/{branch}", call.listRules, Metadata),
 		route("pulls", call.listPullRequests, PullRequests),
 		route("pulls/{number}", call.getPullRequest, PullRequests),
 		route("pulls/{number}/comments", listComments(reviewComment), PullRequests),

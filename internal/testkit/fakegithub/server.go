@@ -162,6 +162,8 @@ func (s *Server) routes() http.Handler {
 	handle("GET /app", call.getApp)
 	handle("GET /app/installations", call.listInstallations)
 	handle("POST /app/installations/{id}/access_tokens", call.createToken)
+	handle("POST /graphql", call.answerGraphQL)
+	handle("POST /api/graphql", call.answerGraphQL)
 	stateRoutes(handle)
 	handle("/", call.notFound)
 	return mux

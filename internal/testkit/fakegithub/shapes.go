@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"embed"
 	"encoding/json"
+	"fmt"
 	"hash/crc32"
 	"strings"
 	"text/template"
@@ -113,7 +114,7 @@ func (o *Owner) UserJSON(login string) string {
 
 // Members returns the members of a repository's shape, without the braces around them.
 func (o *Owner) Members(shape string) string {
-	whole := o.remember(shape+" "+o.Name, func() json.RawMessage { return render(shape, o) })
+	whole := o.remember(fmt.Sprint(shape, " ", o.Name, o.IsPublic), func() json.RawMessage { return render(shape, o) })
 	return whole[1 : len(whole)-1]
 }
 

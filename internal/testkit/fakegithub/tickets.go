@@ -10,6 +10,8 @@ type ticket struct {
 	In                             *Owner
 	Number                         int64
 	IsPullRequest, IsMerged        bool
+	HasConflict                    bool
+	dequeuedFor                    string
 	Head                           string
 	CreatedAt, UpdatedAt, ClosedAt time.Time
 }

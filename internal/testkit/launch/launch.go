@@ -20,6 +20,8 @@ import (
 type Binary struct {
 	Path string
 	Env  []string
+	// Folder is where it runs, if that is not the working directory.
+	Folder string
 }
 
 // Build compiles hookmend into a folder. It must be called from inside the module.
@@ -32,7 +34,10 @@ func Build(folder string) (Binary, error) {
 }
 
 // With returns the binary with more variables, each NAME=VALUE.
-func (b Binary) With(env ...string) Binary { return Binary{b.Path, slices.Concat(b.Env, env)} }
+func (b Binary) With(env ...string) Binary {
+	b.Env = slices.Concat(b.Env, env)
+	return b
+}
 
 // NoLogin is the variables that hide gh's login: its folder and the gh program, which would ask the keyring.
 var NoLogin = []string{"GH_CONFIG_DIR=" + filepath.Join(os.DevNull, "gh"), "GH_PATH=" + filepath.Join(os.DevNull, "gh")}
@@ -40,6 +45,7 @@ var NoLogin = []string{"GH_CONFIG_DIR=" + filepath.Join(os.DevNull, "gh"), "GH_P
 // Command keeps the caller's own settings away, so that no real token, ledger or alert channel is ever used.
 func (b Binary) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(b.Path, args...)
+	cmd.Dir = b.Folder
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "HOOKMEND_") || strings.HasPrefix(variable, "GH_") || strings.HasPrefix(variable, "GITHUB_")
 	})

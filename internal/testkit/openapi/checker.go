@@ -30,6 +30,10 @@ func (c *Checker) Wrap(next http.Handler) http.Handler {
 }
 
 func (c *Checker) intercept(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if r.URL.Path == "/graphql" { // the description is of REST alone
+		next.ServeHTTP(w, r)
+		return
+	}
 	if err := c.description.CheckRequest(r); err != nil {
 		c.tb.Error(err)
 	}
