@@ -143,18 +143,30 @@ func stageInbox(s *docStage) cues {
 }
 
 func stageWaiting(s *docStage) cues {
-	s.pointHookAtInbox()
-	s.hookmend = s.hookmend.With("GH_REPO=acme/api")
-	commit := exampleCommit(3)
+	s.hook.PointAt("https://hookmend.invalid")
+	app := fakegithub.StartSink()
+	s.Cleanup(app.Close)
+	s.addresses = append(s.addresses, docAddress{example: "http://localhost:3000", loopback: app.URL})
+	checkOut(s.T, s.folder, "fix-login")
+	git(s.T, s.folder, "commit --allow-empty -m Fix")
+	commit := git(s.T, s.folder, "rev-parse HEAD")
 	finishRun := func(attempt, job int64, conclusion string) {
 		s.github.Announce(s.api.SetRun(fakegithub.Run{ID: 81, Attempt: attempt, Name: "CI", Commit: commit}))
 		s.github.Announce(s.api.SetCheckRun(fakegithub.CheckRun{ID: job, Suite: 81, Name: "test", Commit: commit, Conclusion: conclusion}))
 		s.github.Announce(s.api.SetRun(fakegithub.Run{ID: 81, Attempt: attempt, Name: "CI", Commit: commit, Conclusion: conclusion}))
 	}
 	return cues{
-		"a pull request's tests fail": func() {
-			s.github.Announce(s.push("fix-login", 3)(), s.pullRequest("opened")())
+		"a commit's tests fail": func() {
+			s.github.Announce(s.api.Push("fix-login", commit), s.api.SetPullRequest(42, "opened", commit))
 			finishRun(1, 302, "failure")
+		},
+		"a branch is pushed while listen runs": func() {
+			s.heardByListen = []fakegithub.Event{s.push("fix-typo", 4)(), s.api.SetPullRequest(43, "opened", exampleCommit(4))}
+		},
+		"an inbox has received a comment": func() {
+			s.pointHookAtInbox()
+			s.offstage("serve", 0)
+			s.github.Announce(s.comment("Is this off by one?")())
 		},
 		"the second attempt passes": func() { finishRun(2, 303, "success") },
 		"somebody comments":         func() { s.github.Announce(s.comment("Is this off by one?")()) },

@@ -30,6 +30,8 @@ type docStage struct {
 	proxyURL  string // of the proxy in front of the inbox
 	inboxHost atomic.Pointer[string]
 	alert     atomic.Pointer[string]
+	// heardByListen is announced once listen has begun.
+	heardByListen []fakegithub.Event
 }
 
 type docAddress struct{ example, loopback string }
@@ -117,6 +119,8 @@ var portsAndSecrets = []struct {
 	{pattern: regexp.MustCompile(` listen=127\.0\.0\.1:\d+`), with: " listen=[::]:8080"},
 	{pattern: regexp.MustCompile(`127\.0\.0\.1:\d+`), with: "127.0.0.1:9090"},
 	{pattern: regexp.MustCompile(`hm_[\w-]+`), with: "hm_SECRET"},
+	{pattern: regexp.MustCompile(`hookmend/listen/\w+\.db`), with: ".local/state/hookmend/listen/5f2c9a417be03d68.db"},
+	{pattern: regexp.MustCompile(`cursor: \d{10}(\d{9})`), with: "cursor: 1798597921$1"},
 }
 
 // toExample replaces the ports, paths and secrets in real output with those of the manual.

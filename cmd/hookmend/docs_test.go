@@ -81,8 +81,12 @@ func (s *docStage) playConsole(lines []string) (played []string) {
 		switch {
 		case command == "$ echo $?":
 			output = strconv.Itoa(code)
-		case strings.HasPrefix(command, "$ hookmend "):
-			output, code = s.execute(strings.TrimPrefix(command, "$ hookmend "))
+		case strings.HasPrefix(command, "$ hookmend "), strings.HasPrefix(command, "$ git push -q && hookmend "):
+			before, line, _ := strings.Cut(command, "hookmend ")
+			if strings.Contains(before, "git push") {
+				git(s.T, s.folder, "push -q")
+			}
+			output, code = s.execute(line)
 			if code != 0 && (end == len(lines) || lines[end] != "$ echo $?") {
 				s.Errorf("%s exits %d, and the page does not show that:\n%s", command, code, output)
 			}
@@ -113,7 +117,7 @@ func (s *docStage) execute(line string) (output string, code int) {
 	cmd := s.hookmend.Command(args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.folder, &terminal, &terminal
 	ended := s.startCommand(cmd)
-	if !slices.Contains([]string{"run", "serve", "console"}, args[0]) {
+	if !slices.Contains([]string{"run", "serve", "console", "listen"}, args[0]) {
 		<-ended
 		output = terminal.String()
 		if args[0] == "reconcile" {
@@ -131,6 +135,11 @@ func (s *docStage) execute(line string) (output string, code int) {
 		return output != ""
 	})
 	s.noteListeners(output)
+	if args[0] == "listen" {
+		s.github.Announce(s.heardByListen...)
+		want.Eventually(s, "the events", func() bool { return strings.Count(terminal.String(), " 200 OK\n") >= len(s.heardByListen) })
+		return terminal.String(), 0
+	}
 	return output, 0
 }
 
@@ -151,7 +160,7 @@ func (s *docStage) startCommand(cmd *exec.Cmd) <-chan struct{} {
 
 var (
 	// timeOrSpan matches a time, or a length of time such as 2d23h or 7 ms.
-	timeOrSpan = regexp.MustCompile(`\d{4}[-/]\d\d[-/]\d\d[ T][\d:.]+|\b(?:[\d.]+(?:d|h|ms|m|s| ms))+\b`)
+	timeOrSpan = regexp.MustCompile(`\d{4}[-/]\d\d[-/]\d\d[ T][\d:.]+|^\d\d:\d\d:\d\d|\b(?:[\d.]+(?:d|h|ms|m|s| ms))+\b`)
 	padding    = regexp.MustCompile(` {2,}`)
 )
 

@@ -38,25 +38,31 @@ func newLaptop(t *testing.T) *laptop {
 	return l
 }
 
-func (l *laptop) git(command string) string {
-	l.Helper()
-	cmd := exec.Command("git", strings.Fields("-c user.name=a -c user.email=a@example.com "+command)...)
-	cmd.Dir, cmd.Env = l.client.Folder, append(os.Environ(), "HOME="+l.home, "GIT_ALLOW_PROTOCOL=file")
+// git can reach no remote but a folder. Its dates are fixed, so that a commit has the same id each time.
+func git(t *testing.T, folder, command string) string {
+	t.Helper()
+	cmd := exec.Command("git", strings.Fields("-c user.name=a -c user.email=a@example.com -c push.default=current "+command)...)
+	cmd.Dir = folder
+	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_ALLOW_PROTOCOL=file", "GIT_AUTHOR_DATE=2026-12-30T00:00:00Z", "GIT_COMMITTER_DATE=2026-12-30T00:00:00Z")
 	output, err := cmd.CombinedOutput()
 	if err != nil {
-		l.Fatalf("git %s: %v: %s", command, err, output)
+		t.Fatalf("git %s: %v: %s", command, err, output)
 	}
 	return strings.TrimSpace(string(output))
 }
 
-// checkOut makes a checkout of acme/api on a branch. Its pushes go to a folder.
-func (l *laptop) checkOut(branch string) {
-	pushedTo := l.TempDir()
-	l.git("init --bare " + pushedTo)
-	l.git("init -b " + branch)
-	l.git("remote add origin https://github.com/acme/api.git")
-	l.git("remote set-url --push origin " + pushedTo)
+// checkOut makes a folder a checkout of acme/api on a branch. Its pushes go to another folder.
+func checkOut(t *testing.T, folder, branch string) {
+	pushedTo := t.TempDir()
+	git(t, folder, "init --bare "+pushedTo)
+	git(t, folder, "init -b "+branch)
+	git(t, folder, "remote add origin https://github.com/acme/api.git")
+	git(t, folder, "remote set-url --push origin "+pushedTo)
 }
+
+func (l *laptop) git(command string) string { return git(l.T, l.client.Folder, command) }
+
+func (l *laptop) checkOut(branch string) { checkOut(l.T, l.client.Folder, branch) }
 
 func (l *laptop) commitAndPush(how string) string {
 	l.git("commit --allow-empty -m change" + fmt.Sprint(time.Now().UnixNano()) + " " + how)

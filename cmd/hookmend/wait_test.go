@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -217,16 +216,8 @@ func TestWaitChecksPinsTheCheckoutsCommitBeforeItHasACheck(t *testing.T) {
 	t.Parallel()
 	w := newWaitStage(newStage(t, testdb.SQLite(t)))
 	folder := t.TempDir()
-	environment := []string{"GIT_DIR=" + filepath.Join(folder, ".git"), "GIT_CONFIG_GLOBAL=" + os.DevNull}
-	git := func(command string) string {
-		cmd := exec.Command("git", strings.Fields("-c user.name=a -c user.email=a@example.com "+command)...)
-		cmd.Dir = folder
-		cmd.Env = append(os.Environ(), environment...)
-		output, err := cmd.Output()
-		want.NoError(t, err)
-		return strings.TrimSpace(string(output))
-	}
-	w.client = w.client.With(environment...).With("HOOKMEND_REPO=acme/for-reconcile")
+	git := func(command string) string { return git(t, folder, command) }
+	w.client = w.client.With("GIT_DIR="+filepath.Join(folder, ".git"), "GIT_CONFIG_GLOBAL="+os.DevNull, "HOOKMEND_REPO=acme/for-reconcile")
 	w.ends(w.begin("checks"), 2, "run this in a checkout")
 	w.ends(w.begin("run 1"), 2, "no repository")
 
