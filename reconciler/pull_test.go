@@ -1,7 +1,6 @@
 package reconciler_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,14 +8,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/spf13/pflag"
-
-	"github.com/hookmend/hookmend/internal/config"
 	"github.com/hookmend/hookmend/internal/httpsend"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
@@ -183,27 +178,11 @@ func (l *laptop) RoundTrip(req *http.Request) (*http.Response, error) {
 	return l.world.RoundTrip(req)
 }
 
-// listening pulls and forwards with the settings of listen until the test ends. It goes on after any error, as listen does.
+// listening is listen until the test ends. It goes on after any error, as listen does.
 func listening(w *world) *laptop {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	config.ListenFlags(flags)
-	w.Must(flags.Parse([]string{"--repo", "acme/api", "--api-url", w.GitHub.URL}))
-	variables := map[string]string{"GH_TOKEN": fakegithub.Token, "HOOKMEND_WEBHOOK_SECRET": fakegithub.Secret}
-	settings, err := config.Sources{Flags: flags, Getenv: func(name string) string { return variables[name] }}.Listen(w.Sink.URL)
-	w.Must(err)
-	app := settings.Serve.Destinations[0]
-	app.Compose = outbox.Forward(app.Signing, nil)
-	relay := outbox.New(w.Ledger, httpsend.Sender{Transport: w}, slog.New(slog.DiscardHandler), []outbox.Destination{app.Destination})
-	ctx, cancel := context.WithCancel(w.T.Context())
-	var relaying sync.WaitGroup
-	relaying.Go(func() { relay.Run(ctx) })
-
 	network := &laptop{world: w}
-	w.Config.Transport, w.Options, w.ExpectsErrors = network, settings.Receiver.Options, true
-	w.Options.Pull.Route, w.Options.Pull.Stored = settings.Serve.Route, relay.Nudge
-	w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = 5000 })
-	stop := w.Schedule(settings.Receiver.Every, func(reconciler.Cue, reconciler.Report) {})
-	w.BeforeEnd = func() { stop(); cancel(); relaying.Wait() }
+	w.Config.Transport, w.ExpectsErrors = network, true
+	w.BeforeEnd = w.Listen()
 	letPass(w, time.Second)
 	return network
 }

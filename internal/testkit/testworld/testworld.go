@@ -15,7 +15,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/hookmend/hookmend/ghapi"
+	"github.com/hookmend/hookmend/internal/config"
+	"github.com/hookmend/hookmend/internal/httpsend"
+	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/pause"
 	"github.com/hookmend/hookmend/internal/testkit/fakegithub"
 	"github.com/hookmend/hookmend/internal/testkit/testdb"
@@ -218,4 +223,26 @@ func (w *World) Schedule(every time.Duration, ended func(reconciler.Cue, reconci
 		}
 	})
 	return func() { cancel(); running.Wait() }
+}
+
+// Listen pulls Hook's log and forwards to Sink with the settings of listen, on a quota of 5,000, until stop is called.
+func (w *World) Listen() (stop func()) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	config.ListenFlags(flags)
+	w.Must(flags.Parse([]string{"--repo", "acme/api", "--api-url", w.GitHub.URL}))
+	variables := map[string]string{"GH_TOKEN": fakegithub.Token, "HOOKMEND_WEBHOOK_SECRET": fakegithub.Secret}
+	settings, err := config.Sources{Flags: flags, Getenv: func(name string) string { return variables[name] }}.Listen(w.Sink.URL)
+	w.Must(err)
+	app := settings.Serve.Destinations[0]
+	app.Compose = outbox.Forward(app.Signing, nil)
+	relay := outbox.New(w.Ledger, httpsend.Sender{Transport: w}, slog.New(slog.DiscardHandler), []outbox.Destination{app.Destination})
+	ctx, cancel := context.WithCancel(w.T.Context())
+	var relaying sync.WaitGroup
+	relaying.Go(func() { relay.Run(ctx) })
+
+	w.Options = settings.Receiver.Options
+	w.Options.Pull.Route, w.Options.Pull.Stored = settings.Serve.Route, relay.Nudge
+	w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = 5000 })
+	stopPasses := w.Schedule(settings.Receiver.Every, func(reconciler.Cue, reconciler.Report) {})
+	return func() { stopPasses(); cancel(); relaying.Wait() }
 }
