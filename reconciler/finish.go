@@ -86,6 +86,7 @@ func (p *pass) report() HookReport {
 	}
 	report.Failures.Merge(report.Pending.Causes)
 	report.Failures.Merge(report.Lost.Causes)
+	report.Failures = slices.DeleteFunc(report.Failures, func(s ledger.Share) bool { return s.Name == ledger.CauseUnpulled })
 	return report
 }
 

@@ -126,12 +126,6 @@ func (o Options) validate() error {
 		return errors.New("the options MaxRedeliveries and Limit must not be negative")
 	case o.Force && len(o.GUIDs) == 0 && o.Withheld == "":
 		return errors.New("the option Force needs GUIDs")
-	case o.Direct && o.Replay == nil:
-		return errors.New("the option Direct needs Replay")
-	case o.Pull.IsOn && (o.Direct || o.ReceiptSource != nil && o.Destination == ""):
-		return errors.New("the option Pull excludes Direct, and takes a ReceiptSource only with Destination")
-	case o.Destination != "" && (o.ReceiptSource == nil || o.DestinationWants == nil):
-		return errors.New("the option Destination needs ReceiptSource and DestinationWants")
 	case o.Keep < Never, o.RescueAfter < Never:
 		return errors.New("the options Keep and RescueAfter must be Never, or not negative")
 	case o.Receipts != AutoReceipts && o.Receipts != LedgerReceipts && o.Receipts != NoReceipts:
@@ -142,6 +136,18 @@ func (o Options) validate() error {
 		if err != nil || parsed != status {
 			return fmt.Errorf("%.40q in FinalStatuses is not a status code from 300 to 599, or the word timeout", status)
 		}
+	}
+	return o.validateRoutes()
+}
+
+func (o Options) validateRoutes() error {
+	switch {
+	case o.Direct && o.Replay == nil:
+		return errors.New("the option Direct needs Replay")
+	case o.Pull.IsOn && (o.Direct || o.ReceiptSource != nil && o.Destination == ""):
+		return errors.New("the option Pull excludes Direct, and takes a ReceiptSource only with Destination")
+	case o.Destination != "" && (o.ReceiptSource == nil || o.DestinationWants == nil):
+		return errors.New("the option Destination needs ReceiptSource and DestinationWants")
 	}
 	return nil
 }

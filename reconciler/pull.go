@@ -86,7 +86,10 @@ func (p *pass) startOfPull(stored ledger.Policy) (start ledger.Time, err error) 
 			start = min(start, e.FirstAt)
 		}
 	})
-	return max(start, stored.PulledFrom), err
+	start = max(start, stored.PulledFrom)
+	// Those events were not stored, so a start that is moved back must have the log read again.
+	p.hook.Reading.Coverage.From, p.hook.Reading.Head.ETag = p.hook.Reading.Coverage.To, ""
+	return start, err
 }
 
 // inLogTime is a time of this machine's by GitHub's clock, and errs on the early side.
@@ -96,6 +99,12 @@ func (p *pass) inLogTime(t time.Time) ledger.Time {
 		t = t.Add(skew - measuredTo)
 	}
 	return ledger.At(t)
+}
+
+// neverPulls reports whether a row need not be stored. A pass can come every few seconds, and would go through all that are skipped.
+func (p *pass) neverPulls(a ghapi.Attempt) bool {
+	hasUsualFilter := p.role == owner && !p.run.options.Narrow()
+	return p.rules.Pulls() && hasUsualFilter && p.rules.Filter.Skips(failureOf(a).Delivery, p.now())
 }
 
 // judgePulled is judge for a hook that is pulled. With a destination, event is set once the inbox has it, and the receipt is the receiver's own.
@@ -111,7 +120,7 @@ func (r rules) judgePulled(d ledger.Delivery, event ledger.HeldEvent, has receip
 		}
 	case has == held && r.Destination == "":
 		d.SettledAt, d.SettledBy, d.Cause, d.Missing = d.LastAt, ledger.ByReceipt, "", false
-	default:
+	case r.SkipReason(d, now) == "":
 		d.Cause = ledger.CauseUnpulled
 	}
 	return d

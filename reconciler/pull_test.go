@@ -94,7 +94,7 @@ func TestAWiderFilterPullsOnlyFromWhereTheLastOneStopped(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Options.Filter.Events = []string{"issues"}
 		startPulling(w)
-		logged(w, 5)
+		leftOut := logged(w, 5)
 		w.Passes(time.Hour, 2*time.Hour, nil)
 		w.Wait(time.Hour)
 		meanwhile := logged(w, 2)
@@ -102,6 +102,9 @@ func TestAWiderFilterPullsOnlyFromWhereTheLastOneStopped(t *testing.T) {
 		w.Options.Filter.Events = nil
 		w.Pass()
 		want.Equal(w.T, "the inbox", inInbox(w), meanwhile)
+		w.Options.Pull.From = time.Now().Add(-5 * time.Hour)
+		w.Pass()
+		want.Equal(w.T, "the inbox once the start has moved", inInbox(w), append(meanwhile, leftOut...))
 	})
 }
 

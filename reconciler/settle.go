@@ -65,7 +65,7 @@ func (p *pass) findNew(attempts []ghapi.Attempt) ([]ledger.Finding, error) {
 	for _, a := range attempts {
 		i := slices.IndexFunc(findings, func(f ledger.Finding) bool { return f.GUID == a.GUID })
 		wasPruned := i < 0 && ledger.At(a.At) < prunedBefore
-		if wasPruned || slices.Contains(seen, a.ID) {
+		if wasPruned || i < 0 && p.neverPulls(a) || slices.Contains(seen, a.ID) {
 			continue
 		}
 		if i < 0 {

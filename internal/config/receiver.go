@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"strings"
@@ -179,7 +180,20 @@ func (s *receiverSettings) complete() (err error) {
 	if err := s.checkRanges(); err != nil {
 		return err
 	}
-	return s.checkReceipts()
+	return cmp.Or(s.checkRoute(), s.checkReceipts())
+}
+
+// checkRoute checks the settings that take the place of redelivery.
+func (s *receiverSettings) checkRoute() error {
+	switch o := s.receiver.Options; {
+	case o.Pull.IsOn && o.Direct:
+		return s.invalidf("pull", "give --pull or --direct, not both: one is for the inbox, and the other for --replay-to")
+	case o.Pull.IsOn && !isReceiptsMode(s.receipts) && s.destination == "":
+		return s.invalidf("pull", "what is pulled reaches a receiver through a destination, so its --receipts need the key destination")
+	case o.Direct && s.replayTo == "":
+		return s.invalidf("direct", "--direct needs --replay-to with the receiver's URL, and the webhook secret to sign with")
+	}
+	return nil
 }
 
 func (s *receiverSettings) parseWithheld() (err error) {
@@ -206,12 +220,6 @@ func (s *receiverSettings) checkRanges() error {
 		return s.invalidf("force", "--force needs --guid: name each delivery that is to be sent again")
 	case !o.Until.IsZero() && !o.Until.After(o.Since):
 		return s.invalidf("until", "--until must be later than --since")
-	case o.Pull.IsOn && o.Direct:
-		return s.invalidf("pull", "give --pull or --direct, not both: one is for the inbox, and the other for --replay-to")
-	case o.Pull.IsOn && !isReceiptsMode(s.receipts) && s.destination == "":
-		return s.invalidf("pull", "what is pulled reaches a receiver through a destination, so its --receipts need the key destination")
-	case o.Direct && s.replayTo == "":
-		return s.invalidf("direct", "--direct needs --replay-to with the receiver's URL, and the webhook secret to sign with")
 	case o.Window <= 0:
 		return s.invalidf("window", "--window must be more than 0")
 	case o.MaxRedeliveries < 1:

@@ -92,10 +92,14 @@ func (s Summary) closing(p *Page, due int) {
 		expiry = p.when(s.Totals.EarliestExpiry)
 	}
 	var pulled string
-	if slices.ContainsFunc(s.Hooks, func(h view.HookSummary) bool { return h.Pass.PulledFrom > 0 }) {
+	if s.pulls() {
 		pulled = fmt.Sprint(s.Totals.Pulled, " pulled, ")
 	}
 	p.Line("%s%d recovered, %d pending%s; earliest expiry: %s", pulled, s.Totals.Recovered+s.Totals.Replayed+s.Totals.Rebuilt, s.Totals.Pending, gaps, expiry)
+}
+
+func (s Summary) pulls() bool {
+	return slices.ContainsFunc(s.Hooks, func(h view.HookSummary) bool { return h.Pass.PulledFrom > 0 })
 }
 
 // drain says how long sending what is due would take.
@@ -103,6 +107,9 @@ func (s Summary) drain(due int) string {
 	what, takes := text.Count(due, "request"), "as long as GitHub needs to answer"
 	if s.Direct {
 		what, takes = text.Count(due, "event")+" directly", "as long as the receiver needs to answer"
+	}
+	if s.pulls() {
+		what = text.Count(due, "event") + " to the inbox"
 	}
 	switch estimate := s.Drain; {
 	case due == 0:

@@ -82,6 +82,15 @@ func drawHistory(random *rand.Rand) (h history) {
 	return h
 }
 
+func (h history) replacementOf(i int) (newest drawnRun, found bool) {
+	for _, later := range h.runs[i+1:] {
+		if later.workflow == h.runs[i].workflow && later.trigger == h.runs[i].trigger {
+			newest, found = later, true
+		}
+	}
+	return newest, found
+}
+
 // spelledOut rewrites a history so that gh, which looks only at jobs and statuses, can see what docs/reference/waiting.md adds.
 // It names each rule that it has used. What gh does by itself, such as taking the newest of two jobs, is left to gh.
 func (h history) spelledOut() (out history, rules []string) {
@@ -92,13 +101,7 @@ func (h history) spelledOut() (out history, rules []string) {
 	}
 	ranSomething, hasTest := len(h.statuses) > 0, false
 	for i, run := range h.runs {
-		newest := run
-		for _, later := range h.runs[i+1:] {
-			if later.workflow == run.workflow && later.trigger == run.trigger {
-				newest = later
-			}
-		}
-		isReplaced := slices.ContainsFunc(h.runs[i+1:], func(later drawnRun) bool { return later.workflow == run.workflow && later.trigger == run.trigger })
+		newest, isReplaced := h.replacementOf(i)
 		switch {
 		case run.trigger == "schedule" || run.trigger == "issue_comment":
 			rules = append(rules, "only runs that the commit caused count")

@@ -173,7 +173,7 @@ func (w *waiting) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// judge brings the result up to date. Passing checks stay pending until they have settled, and GitHub has then agreed.
+// judge brings the result up to date.
 func (w *waiting) judge() {
 	result := w.state.Result()
 	if w.goal.followsHead() && result.Commit != "" && w.IsOutdated != nil && w.IsOutdated(w.state.pushedTo()) {
@@ -186,22 +186,30 @@ func (w *waiting) judge() {
 			w.retryAfter = 0 // What GitHub disagreed with is over.
 		}
 	}
-	// The event of a run that replaces the failed one, or that shows it not to count, may be late or lost.
-	w.doubtsFailure = result.Form == ForChecks && result.Outcome == Failed && w.GitHub != nil && w.state.hasNews && !w.githubIsDown
-	if w.doubtsFailure {
-		result = result.heldBack(Unconfirmed)
-	} else if result.Form == ForChecks && (result.Outcome == Passed || result.Conclusion == Conflict || result.Reason == Unconfirmed) {
-		switch {
-		case w.GitHub == nil && w.readAt.Before(w.settledAt()), time.Now().Before(w.settledAt()):
-			result = result.heldBack(Settling)
-		case w.GitHub != nil && w.askedAt.Before(w.settledAt()):
-			result = result.heldBack(Unconfirmed)
-		}
+	if result.Form == ForChecks {
+		result = w.onceSure(result)
 	}
 	if result.Outcome == Pending && result.Reason.needsPerson() {
 		w.warnOnce(result.Reason.Sentence())
 	}
 	w.result = result
+}
+
+// onceSure holds a verdict on checks back until they have settled, and GitHub has then agreed.
+func (w *waiting) onceSure(result Result) Result {
+	// The event of a run that replaces the failed one, or that shows it not to count, may be late or lost.
+	w.doubtsFailure = result.Outcome == Failed && w.GitHub != nil && w.state.hasNews && !w.githubIsDown
+	mustSettle := result.Outcome == Passed || result.Conclusion == Conflict || result.Reason == Unconfirmed
+	switch {
+	case w.doubtsFailure:
+		return result.heldBack(Unconfirmed)
+	case !mustSettle:
+	case w.GitHub == nil && w.readAt.Before(w.settledAt()), time.Now().Before(w.settledAt()):
+		return result.heldBack(Settling)
+	case w.GitHub != nil && w.askedAt.Before(w.settledAt()):
+		return result.heldBack(Unconfirmed)
+	}
+	return result
 }
 
 func (w *waiting) warnOnce(message string) {
@@ -244,11 +252,12 @@ func (w *waiting) poll() time.Duration {
 
 func (w *waiting) timeToWait() time.Duration {
 	wait := longestRead
-	if w.GitHub != nil {
+	switch {
+	case w.GitHub != nil:
 		wait = min(wait, time.Until(w.nextQuestion()))
-	} else if w.result.Reason == Settling {
+	case w.result.Reason == Settling:
 		wait = min(wait, time.Until(w.settledAt()))
-	} else if w.result.Reason == EventsOwed {
+	case w.result.Reason == EventsOwed:
 		wait = doubtPoll
 	}
 	return max(wait, 0)
