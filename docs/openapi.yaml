@@ -206,7 +206,7 @@ components:
         cursor: *digits
         received: {type: array, items: {type: string}, description: The kinds of event that the inbox has had from the repository. Only a first page has it.}
         heard_at: *time
-        owed: {type: boolean, description: "A delivery that may be about the commit's checks, or about `run`, is pending or a gap."}
+        owed_at: *time
         branch_runs: {type: array, items: {$ref: "#/components/schemas/Head"}, description: The commits that pushes to `branch` have started runs for.}
         pruned: {type: boolean, description: Some events of the commit's checks have lost their payloads.}
         pruned_attempt: {type: integer, description: The latest attempt of `run` that has an event without its payload. Ask without `sha` to get it.}

@@ -128,7 +128,7 @@ func (l *Ledger) destinationFiltersSince(ctx context.Context, since Time) (map[s
 	destinations, err := l.Destinations(ctx, 0)
 	filters := map[string]string{}
 	for _, d := range destinations {
-		if d.Filter != "" && d.FreeSince >= since {
+		if d.Filter != "" && d.FreeSince >= since { // each start of a serve moves that for its own destinations
 			filters[d.Name] = d.Filter
 		}
 	}

@@ -154,6 +154,12 @@ func (r Reading) usualInterval() time.Duration {
 	return slices.Sorted(slices.Values(r.Intervals))[len(r.Intervals)/2]
 }
 
+// HasRegularPasses reports whether a hook seems to have a schedule, even one that no run has declared.
+func (r Reading) HasRegularPasses(now Time) bool {
+	usual := r.usualInterval()
+	return len(r.Intervals) >= 3 && usual >= 30*time.Second && now.Sub(r.Coverage.To) < 2*usual+usual/2
+}
+
 // blindGaps returns the blind gaps to open or lengthen, given those that the hook has.
 // What a dismissal of everything before a time covers becomes a gap of its own, which shows if the dismissal is undone.
 func (r Rules) blindGaps(hook Hook, known []BlindGap, now Time) (changed []BlindGap) {

@@ -57,7 +57,11 @@ func (l *Ledger) FirstReceiptFrom(ctx context.Context, hook Hook, from Time) (Ti
 }
 
 // InboxSince is when the inbox first took a delivery of a hook at its present URL. It is zero if the hook does not deliver to the inbox.
+// For a hook that is pulled, it is when that began.
 func (l *Ledger) InboxSince(ctx context.Context, hook Hook) (Time, error) {
+	if policy, _ := PolicyOf(hook); policy.Pulls() { // whoever judges the hook tells of an error
+		return policy.PulledFrom, nil
+	}
 	since, err := l.FirstReceiptFrom(ctx, hook, hook.URLChangedAt)
 	if tookAt := hook.Reading.InboxSearch.TookAt; tookAt >= hook.URLChangedAt {
 		since = Earliest(since, tookAt)

@@ -162,15 +162,17 @@ func (l *Ledger) LastReceivedAt(ctx context.Context, repository string) (Time, e
 	return sqldb.First[Time](l.db.Read(ctx), `SELECT received_at FROM hookmend_events WHERE id = ?`, id)
 }
 
-// IsOwedEvents reports whether a delivery of one of some kinds of event, which the inbox lacks, is pending or a gap, and may be of a repository.
-func (l *Ledger) IsOwedEvents(ctx context.Context, repository string, kinds []string, now Time) (bool, error) {
+// LastOwed looks for the newest delivery of some kinds of event that is pending or a gap, that the inbox lacks, and that may be of a repository.
+// It returns the time of a gap, now for one that is pending, and zero if there is none.
+func (l *Ledger) LastOwed(ctx context.Context, repository string, kinds []string, now Time) (Time, error) {
 	name := strings.ToLower(repository)
 	account, _, _ := strings.Cut(name, "/")
-	return sqldb.First[bool](l.db.Read(ctx), `
-		SELECT TRUE FROM hookmend_hooks h WHERE forgotten_at = 0 AND (kind = ? OR lower(name) IN (?, ?)) AND (
-			SELECT 1 FROM hookmend_deliveries d WHERE hook_id = h.id AND settled_at = 0 AND event IN (?) AND `+stateAt(now)+` IN ('pending', 'gap')
+	return sqldb.First[Time](l.db.Read(ctx), `
+		SELECT COALESCE(max((
+			SELECT CASE WHEN `+stateAt(now)+` = 'gap' THEN first_at ELSE ? END FROM hookmend_deliveries d
+			WHERE hook_id = h.id AND settled_at = 0 AND event IN (?) AND `+stateAt(now)+` IN ('pending', 'gap')
 				AND (SELECT 1 FROM hookmend_events e WHERE e.guid = d.guid LIMIT 1) IS NULL
 				AND (h.kind = ? OR COALESCE((SELECT lower(r.name) FROM hookmend_repositories r WHERE r.api = h.api AND r.id = d.repository_id), '') IN ('', ?))
-			LIMIT 1) IS NOT NULL
-		LIMIT 1`, AppHook, name, account, kinds, RepositoryHook, name)
+			ORDER BY first_at DESC LIMIT 1)), 0)
+		FROM hookmend_hooks h WHERE forgotten_at = 0 AND (kind = ? OR lower(name) IN (?, ?))`, now, kinds, RepositoryHook, name, AppHook, name, account)
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // A watch has two cues. A success after failures starts a pass. And since a quiet hook shows no success,
-// a URL at which nobody answers gets a knock: a pass that sends only the oldest delivery. The cue for a hook that is pulled is in pull.go.
+// a URL at which nobody answers gets a knock: a pass that sends only the oldest delivery. The cue for a hook that is pulled is in pull_watch.go.
 
 const (
 	// cueEvery is the least time between two cues for a hook, and between two knocks at a URL.

@@ -74,7 +74,7 @@ func (p *pass) sendDirectly(ctx context.Context, t *try) (sendResult, error) {
 	return sent, nil
 }
 
-// fetchToSend returns a payload and sent, or else what becomes of the try. It asks again after each of waits.
+// fetchToSend returns what becomes of the try if there is no payload, and otherwise sent, for the caller to make true. It asks again after each of waits.
 func (p *pass) fetchToSend(ctx context.Context, d ledger.Delivery, waits []time.Duration) (ledger.Payload, sendResult, error) {
 	for ; ; waits = waits[1:] {
 		payload, err := p.payloadToSend(ctx, d)

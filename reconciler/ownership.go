@@ -124,6 +124,9 @@ func (p *pass) takesPart() bool { return p.role != outsider }
 // takeRole settles the pass's role, now that it has the lease. An owner takes the hook over from whoever had it.
 func (p *pass) takeRole() error {
 	p.role, p.refusal = p.run.roleFor(p.hook, p.presence)
+	if err := p.refusalToSwitch(); err != nil && p.takesPart() {
+		p.role, p.refusal = outsider, err
+	}
 	receiver := p.run.options.Receiver
 	isWantedAgain := p.hook.ForgottenAt > 0 && p.presence == listed && !p.run.options.Narrow()
 	if p.role == owner && (p.hook.Receiver != receiver.Name || isWantedAgain) {

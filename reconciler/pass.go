@@ -61,6 +61,8 @@ type pass struct {
 	forcing               forcing
 	stale                 *withholding
 	sightings             sightings
+	// stuck has the ids of the deliveries whose payloads GitHub has not given to a pull, nor any later one's.
+	stuck []int64
 
 	// quota is that of the hook's credential, and nil if GitHub does not list the hook.
 	quota   *quota
@@ -172,7 +174,7 @@ func (p *pass) acquire() bool {
 	p.atStart = hook
 	p.fail(p.takeRole())
 	if p.role == outsider {
-		// Another receiver has claimed the hook since this run began.
+		// Another receiver has claimed the hook since this run began, or its passes differ in pulling.
 		p.fail(p.release())
 		p.state = finished
 		return false

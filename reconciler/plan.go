@@ -109,7 +109,7 @@ func (pl *planner) lineUpAll() (err error) {
 	defer pl.details.setWorthSaving(pl.worthSaving)
 	pl.result.planned = true
 	pl.stale.startPlan()
-	pl.result.olderThanSince = 0
+	pl.result.olderThanSince, pl.stuck = 0, nil
 	err = pl.ledger.VisitUnsettled(pl.ctx, pl.plannedBy.Rules, pl.now, pl.consider, pl.considerOlder)
 	pl.run.progress.plan(pl.hook.ID, pl.result.requested+pl.result.sentDirectly+pl.result.pulled+pl.forHook.finish())
 	return cmp.Or(err, pl.err)
@@ -142,8 +142,8 @@ func (pl *planner) consider(e Entry) {
 	if pl.redelivers {
 		pl.forHook.considerRedelivery(candidate{Entry: e, route: pl.run.options.usualRoute()})
 	}
-	if pl.rules.Pulls() && pl.presence == listed && e.State == ledger.VerdictDue && !pl.toHook.queue.closed[e.ID] {
-		pl.forHook.add(candidate{Entry: e, route: pull}, "")
+	if pl.rules.Pulls() && pl.presence == listed {
+		pl.considerPull(e)
 	}
 	if pl.posts && e.State == ledger.VerdictExpired && e.Saved {
 		pl.forHook.considerPost(e, pl.replays[e.GUID], pl.toHook.gate.isUp())

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
+	"slices"
 	"time"
 
 	"github.com/hookmend/hookmend/ghapi"
@@ -24,82 +24,13 @@ type Pull struct {
 	Stored func()
 }
 
-// pullAgainAfter is the watch's wait after a pass that could not pull all that was due.
-const pullAgainAfter = 10 * time.Second
+// pullProbeEvery is how often the oldest payload is asked for while GitHub gives none. That lasts as long as knocks do.
+const pullProbeEvery = 30 * time.Second
 
 // waitsForDetail holds later events back for a payload that GitHub has listed and does not give yet, so that they keep their order.
 var waitsForDetail = []time.Duration{500 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second}
 
 var errForcedPull = errors.New("it is pulled, so nothing is redelivered: hookmend outbox resend sends an event again from the inbox")
-
-// firstPullOf returns when a receiver began to pull, or zero.
-func firstPullOf(receiver string, known []ledger.Hook) (first ledger.Time) {
-	for _, hook := range known {
-		if policy, _ := ledger.PolicyOf(hook); hook.Receiver == receiver { // the hook's own pass tells of an error
-			first = ledger.Earliest(first, policy.PulledFrom)
-		}
-	}
-	return first
-}
-
-// preparePull settles whether the pass pulls, and from when. It reports whether the hook was not pulled before.
-func (p *pass) preparePull() (starts bool, err error) {
-	wanted := p.run.options.Pull
-	p.rules.PulledFrom = 0
-	if !wanted.IsOn && p.role == owner {
-		return false, nil
-	}
-	stored, err := ledger.PolicyOf(p.hook)
-	switch {
-	case err != nil:
-		return false, err
-	case p.role == byHand && wanted.IsOn && !stored.Pulls() && p.hook.Policy != "":
-		// What is pulled counts as having arrived, so its receiver would never get it.
-		return false, errors.New("its scheduled runs do not pull it, so this run did not: give it a ledger of its own with --ledger, or use listen")
-	case p.role == byHand && (stored.Pulls() || !wanted.IsOn):
-		p.rules.PulledFrom = stored.PulledFrom
-		return false, nil
-	}
-	start, err := p.startOfPull(stored)
-	p.rules.PulledFrom = start
-	if !wanted.From.IsZero() {
-		p.rules.PulledFrom = min(start, p.inLogTime(wanted.From))
-	}
-	return !stored.Pulls(), err
-}
-
-func (p *pass) startOfPull(stored ledger.Policy) (start ledger.Time, err error) {
-	began := p.run.pullBegan
-	isNewOnGitHub := began > 0 && p.hook.Policy == "" && ledger.At(p.found.GitHub.UpdatedAt) > began
-	switch {
-	case isNewOnGitHub:
-		return began, nil // it can take an hour to notice a fleet's new hook
-	case !stored.Pulls():
-		return p.inLogTime(p.run.began), nil
-	case reflect.DeepEqual(stored.Filter, p.rules.Filter):
-		return stored.PulledFrom, nil
-	}
-	// A wider filter must not bring days of events that the last one left out.
-	start = p.hook.Reading.Coverage.To.Add(-stored.Grace)
-	_, err = p.run.origin.Survey(p.ctx, p.hook, p.now(), func(e Entry) {
-		if state := e.Summary(); state == ledger.StatePending || state == ledger.StateGap {
-			start = min(start, e.FirstAt)
-		}
-	})
-	start = max(start, stored.PulledFrom)
-	// Those events were not stored, so a start that is moved back must have the log read again.
-	p.hook.Reading.Coverage.From, p.hook.Reading.Head.ETag = p.hook.Reading.Coverage.To, ""
-	return start, err
-}
-
-// inLogTime is a time of this machine's by GitHub's clock, and errs on the early side.
-func (p *pass) inLogTime(t time.Time) ledger.Time {
-	const measuredTo = 2 * time.Second
-	if skew, _ := p.run.clock.measuredSkew(); skew.Abs() > measuredTo {
-		t = t.Add(skew - measuredTo)
-	}
-	return ledger.At(t)
-}
 
 // neverPulls reports whether a row need not be stored. A pass can come every few seconds, and would go through all that are skipped.
 func (p *pass) neverPulls(a ghapi.Attempt) bool {
@@ -126,15 +57,44 @@ func (r rules) judgePulled(d ledger.Delivery, event ledger.HeldEvent, has receip
 	return d
 }
 
+// considerPull lines up what is due, and notes what waits although GitHub has given no later payload since it failed.
+func (pl *planner) considerPull(e Entry) {
+	queue := &pl.toHook.queue
+	waits := e.State == ledger.VerdictWaiting && !queue.reopened[e.ID]
+	isProbe := waits && len(pl.stuck) == 0 && pl.now.Sub(e.RescueAt) >= pullProbeEvery && pl.now.Sub(e.FirstAt) < knockFor
+	switch {
+	case queue.closed[e.ID], e.State != ledger.VerdictDue && e.State != ledger.VerdictWaiting:
+	case !waits, isProbe && !pl.isPassedOver(e):
+		pl.forHook.add(candidate{Entry: e, route: pull}, "")
+	}
+	if waits && !pl.isPassedOver(e) {
+		pl.stuck = append(pl.stuck, e.ID)
+	}
+}
+
+// isPassedOver reports whether a later event has been pulled, so that the fault is this payload's own.
+func (p *pass) isPassedOver(e Entry) bool { return p.plannedBy.LastSuccess() > e.LastAt }
+
 func (p *pass) pull(ctx context.Context, t *try) (sendResult, error) {
 	waits := waitsForDetail
-	if t.RescueTries > 0 {
+	if t.RescueTries > 0 || len(p.stuck) > 0 {
 		waits = nil
 	}
 	payload, result, err := p.fetchToSend(ctx, t.Delivery, waits)
+	if result == unwanted && !p.isPassedOver(t.Entry) && !p.toHook.queue.reopened[t.ID] {
+		p.stuck = append(p.stuck, t.ID)
+	}
 	if result != sent {
 		return result, err
 	}
+	if others := slices.DeleteFunc(p.stuck, func(id int64) bool { return id == t.ID }); len(others) > 0 {
+		// GitHub gives payloads again. Those that it did not give go first, or a destination would take them for stale.
+		for _, id := range append(others, t.ID) {
+			p.toHook.queue.reopen(id)
+		}
+		return notSent, p.plan(ctx)
+	}
+	p.stuck = nil
 	d, err := p.reload(t.Delivery)
 	if err != nil || d.Stored == ledger.StateDismissed {
 		return unwanted, err
@@ -153,66 +113,4 @@ func (p *pass) pull(ctx context.Context, t *try) (sendResult, error) {
 	p.result.pulled++
 	p.run.progress.request()
 	return sent, p.judgeAndStore(asFindings([]ledger.Delivery{d}))
-}
-
-// hasReadAllBefore reports whether earlier passes have read the log without a break, up to the newest row that they saw.
-func (p *pass) hasReadAllBefore() bool {
-	reading := p.hook.Reading
-	return len(reading.Scans) == 0 && reading.Coverage.To > 0 && reading.Coverage.From <= p.rules.oldestWanted(p.now())
-}
-
-// readNewRows reads down to the newest row that was known. It leaves coverage, and so the search for late rows, to the scheduled passes.
-func (p *pass) readNewRows(ctx context.Context) {
-	now := p.now()
-	floor := max(p.hook.Reading.Head.NewestAt, p.rules.oldestWanted(now))
-	head := p.hook.Reading.Head
-	err := p.scan(ctx, newScanner(floor, p.logTime(), nil), never, func(page scannedPage) error {
-		if page.head != nil {
-			// It is saved only after the last page, so that a pass which fails on the way leaves no hole below it.
-			head, p.hook.Reading.Head = *page.head, p.atStart.Reading.Head
-		}
-		_, err := p.storePage(page.attempts)
-		return err
-	})
-	if err == nil {
-		p.hook.Reading.Head = head
-		p.rules.Horizon = 0
-		p.result.read = readResult{reached: true, whole: true}
-		err = p.save(nil)
-	}
-	p.result.readErr = err
-	p.fail(err)
-}
-
-// cueToPull is for the hooks whose logs have changed, and those that a pass has left something of. The caller has the lock.
-func (w *Watch) cueToPull() Cue {
-	due := w.hooksInOrder(func(h *watchedHook) bool {
-		return h.pulls && !h.isTaken() && (h.newPage != nil || !h.pullAt.IsZero() && !time.Now().Before(h.pullAt))
-	})
-	cue := w.cueFor(due...)
-	cue.pages = map[int64]*ghapi.Page{}
-	for _, h := range due {
-		cue.pages[h.Hook.ID] = h.newPage
-		h.newPage, h.pullAt = nil, time.Now().Add(pullAgainAfter) // in case the run never comes to the hook
-	}
-	return cue
-}
-
-// notePullEnded sets when the hook needs a pass even if its log stays as it is.
-func (h *watchedHook) notePullEnded(p *pass) {
-	result := p.result
-	if h.etag == "" {
-		h.etag = p.hook.Reading.Head.ETag // so that no look after a restart costs quota
-	}
-	switch {
-	case p.presence == gone:
-		h.pullAt = time.Time{}
-	case !result.read.whole, result.leftSome, result.err != nil:
-		h.cuesInVain++
-		h.pullAt = time.Now().Add(ledger.NthBackoff(pullAgainAfter, h.cuesInVain/mostCuesInVain))
-	case result.standing.NextRequest > 0:
-		h.cuesInVain, h.pullAt = 0, time.Now().Add(result.standing.NextRequest.Sub(p.now()))
-	default:
-		h.cuesInVain, h.pullAt = 0, time.Time{}
-	}
 }

@@ -140,18 +140,49 @@ func TestARunByHandKeepsToHowTheScheduleTreatsAHook(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Options.Receiver = reconciler.Receiver{Name: "ci"}
 		w.Pass()
-		logged(w, 1)
+		guids := logged(w, 1)
 		want.Error(w.T, w.Try(w.T.Context(), byHand(true), since(time.Hour)).Err(), "its scheduled runs do not pull it")
 		want.Equal(w.T, "in the inbox", len(inInbox(w)), 0)
 
 		startPulling(w)
-		guids := logged(w, 2)
+		guids = append(guids, logged(w, 2)...)
 		w.Pass(byHand(false))
 		want.Equal(w.T, "the inbox", inInbox(w), guids)
 		forced := w.Try(w.T.Context(), byHand(false), func(o *options) { o.Force, o.GUIDs = true, guids })
 		want.Error(w.T, forced.Err(), "outbox resend")
 		want.Equal(w.T, "redeliveries", w.GitHub.Calls().Redeliveries, 0)
 	})
+}
+
+func TestPullingTakesOverWhatRedeliveryStillOwes(t *testing.T) {
+	testworld.Each(t, func(w *world) {
+		w.Emit(2, fakegithub.Take)
+		owed := emitIssues(w, 3, fakegithub.Down)
+		w.Passes(time.Hour, 2*time.Hour, nil)
+		w.Wait(time.Minute)
+		owed = append(owed, emitIssues(w, 1, fakegithub.Down)...)
+		startPulling(w)
+		want.Equal(w.T, "the inbox", inInbox(w), owed)
+	})
+}
+
+func TestOneRunByHandCannotChangeWhetherAPlainCronJobPulls(t *testing.T) {
+	for _, cronPulls := range []bool{true, false} {
+		testworld.Run(t, func(w *world) {
+			w.Options.Pull.IsOn = cronPulls
+			w.Passes(5*time.Minute, 30*time.Minute, nil)
+			guids := emitIssues(w, 1, fakegithub.Down)
+			w.Sink.Always(fakegithub.Take)
+			switched := func(o *options) { o.Pull.IsOn = !cronPulls }
+			want.Error(w.T, w.Try(w.T.Context(), switched).Err(), "differ from this run in --pull")
+			want.Equal(w.T, "pulled or redelivered by it", len(inInbox(w))+w.GitHub.Calls().Redeliveries, 0)
+
+			w.Wait(15 * time.Minute)
+			w.Pass(switched)
+			want.Equal(w.T, "pulled once the schedule has changed", slices.Equal(inInbox(w), guids), !cronPulls)
+			want.Equal(w.T, "redelivered once it has", slices.Equal(w.Sink.Stored(), guids), cronPulls)
+		})
+	}
 }
 
 func TestAPulledHookIsDownOnlyWhileNothingCanBePulled(t *testing.T) {
@@ -290,6 +321,62 @@ func TestListeningKeepsTheOrderPastADetailThatIsLateAndGoesOnPastOneThatIsBroken
 		want.Equal(w.T, "taken meanwhile", w.Sink.Stored(), slices.Concat(guids, later))
 		letPass(w, 2*time.Minute)
 		want.Equal(w.T, "taken at last", w.Sink.Stored(), slices.Concat(guids, later, broken))
+	})
+}
+
+func TestListeningKeepsTheOrderThroughAnOutageOfDetails(t *testing.T) {
+	for pushes, apart := range map[int]time.Duration{1: 7 * time.Minute, 4: 10 * time.Second, 24: 10 * time.Second, 20: 30 * time.Second} {
+		testworld.Run(t, func(w *world) {
+			listening(w)
+			refuseDetails(w, http.StatusInternalServerError)
+			branches := fakegithub.NewBranches("acme/api")
+			guids := pushesToMain(w, branches, pushes, apart)
+			w.Mend()
+			if pushes == 24 {
+				guids = append(guids, pushesToMain(w, branches, 1, 0)...)
+			}
+			letPass(w, 35*time.Second)
+			want.Equal(w.T, fmt.Sprint("taken of ", pushes), w.Sink.Stored(), guids)
+			want.Between(w.T, "details", w.GitHub.Calls().Details, pushes, pushes+4)
+			want.Between(w.T, "quota", quotaUsed(w), pushes, 40+12*pushes)
+		})
+	}
+}
+
+func TestListeningGoesOnAfterALookIsRefusedAndAfterABurstIsCutOff(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		network := listening(w)
+		w.Fault("GET /deliveries", func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
+			fakegithub.Refuse(rw, http.StatusUnauthorized, "Bad credentials")
+			return true
+		})
+		letPass(w, 4*time.Second)
+		w.Mend()
+		branches := fakegithub.NewBranches("acme/api")
+		guids := pushesToMain(w, branches, 1, 15*time.Second)
+		want.Equal(w.T, "taken", w.Sink.Stored(), guids)
+
+		w.Sink.Answer(func(fakegithub.Arrival) fakegithub.Reply { network.isOffline.Store(true); return fakegithub.Take })
+		w.Latency = 100 * time.Millisecond
+		guids = append(guids, pushesToMain(w, branches, 40, time.Millisecond)...)
+		letPass(w, 3*time.Minute)
+		want.Between(w.T, "taken while offline", w.Sink.Count(), 2, 30)
+		w.Sink.Always(fakegithub.Take)
+		network.isOffline.Store(false)
+		letPass(w, 20*time.Second)
+		want.Equal(w.T, "taken at last", w.Sink.Stored(), guids)
+	})
+}
+
+func TestListeningKeepsToTheReserveAndGoesOnWithTheNextQuota(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		listening(w)
+		w.GitHub.Set(func(s *fakegithub.Settings) { s.Quota = 100 })
+		branches := fakegithub.NewBranches("acme/api")
+		guids := slices.Concat(pushesToMain(w, branches, 90, time.Millisecond), pushesToMain(w, branches, 40, 15*time.Second))
+		want.Between(w.T, "quota", quotaUsed(w), 75, 85)
+		letPass(w, 51*time.Minute)
+		want.Equal(w.T, "taken", w.Sink.Stored(), guids)
 	})
 }
 

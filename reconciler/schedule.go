@@ -161,6 +161,12 @@ func (s *stop) explains(err error) bool {
 	return true
 }
 
+func (s *stop) cause() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reason
+}
+
 // unexplained returns the part of err that is a real failure. A failure that is joined to an interrupt is still one.
 func (s *stop) unexplained(err error) error {
 	if !s.explains(err) {

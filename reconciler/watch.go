@@ -58,9 +58,10 @@ type watchedHook struct {
 	rules    ledger.Rules
 	isDirect bool
 	pulls    bool
-	// These two are for a hook that is pulled: what a look has seen and no pass has, and when a pass is due in any case.
-	newPage *ghapi.Page
-	pullAt  time.Time
+	// These are for a hook that is pulled: what a look has seen and no pass has, and when a pass is due in any case.
+	newPage    *ghapi.Page
+	pullAt     time.Time
+	lookFailed bool
 
 	etag     string
 	newestID int64 // of the attempts that looks have shown
@@ -218,8 +219,8 @@ func (w *Watch) look(ctx context.Context, h *watchedHook) {
 		if err == nil {
 			h.takePage(page)
 		}
-		if err == nil && !page.Unchanged && h.pulls {
-			h.newPage = &page
+		if h.pulls {
+			h.noteLookForPull(page, err)
 		}
 	})
 }

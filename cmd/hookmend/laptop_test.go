@@ -120,7 +120,7 @@ func TestListenKeepsItsPlaceForEachChoiceInALedgerOfItsOwn(t *testing.T) {
 	l.hookmend = l.client
 	l.logIn(strings.TrimPrefix(l.github.URL, "http://"))
 	l.client = l.hookmend.With("GH_TOKEN=", "HOOKMEND_WEBHOOK_SECRET="+fakegithub.Secret,
-		"HOOKMEND_LEDGER="+l.location, "HOOKMEND_CONFIG="+filepath.Join(l.home, "none.yaml"), "HOOKMEND_DRY_RUN=true", "HOOKMEND_SKIP_EVENT=push")
+		"HOOKMEND_LEDGER="+l.location, "HOOKMEND_CONFIG="+filepath.Join(l.home, "none.yaml"), "HOOKMEND_DRY_RUN=true", "HOOKMEND_EVENT=issues")
 	old := l.hooks[0].Seed(fakegithub.Event{At: time.Now().Add(-time.Hour)}, http.StatusOK)
 	to := l.sink.URL + "/github?key=HUSH"
 	first := l.listen("acme/api", "--to", to)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -88,6 +89,13 @@ func TestChecksGetOneVerdictFromGitHubAndFromEvents(t *testing.T) {
 			},
 			verdicts: []verdict{{"--json" + stillPending, 8, `"reason":"awaits_approval"`}},
 		},
+		"a flaky job that has ended its run before the end of another is told": {
+			history: func(w *waitStage) []fakegithub.Event {
+				test := w.repository.SetCheckRun(fakegithub.CheckRun{ID: 21, Suite: 2, Name: "test", Commit: newCommit})
+				return append(w.runWithJob(fakegithub.Run{ID: 2, Name: "CI", Conclusion: "failure"}, "flaky"), test)
+			},
+			verdicts: []verdict{{"--ignore flaky" + stillPending, 8, "(1 pending)"}},
+		},
 		"a flaky job, and the job that waits": {
 			history: func(w *waitStage) []fakegithub.Event {
 				events := append(w.runWithJob(greenCI, "test"), w.runWithJob(fakegithub.Run{ID: 2, Workflow: 1, Name: "E2E", Conclusion: "failure"}, "flaky")...)
@@ -118,9 +126,11 @@ func TestTheChecksThatABranchRequiresAreRequired(t *testing.T) {
 	l.runWithJob(greenCI, "test")
 	l.repository.RequireChecks([]string{"e2e", "test"}, []string{"license"})
 	for _, choice := range []string{"--pr 42", "--sha " + newCommit} {
-		l.wait(quickChecks+choice+stillPending, 8, "missing  license\n  missing  e2e\n")
+		l.wait(quickChecks+choice+stillPending, 8, "missing  e2e\n  missing  license\n")
 	}
+	l.runWithJob(fakegithub.Run{ID: 2, Workflow: 1, Name: "E2E", Conclusion: "success"}, "smoke") // to GitHub, a workflow's name is no check
 	l.repository.SetStatus(newCommit, "license", "success")
+	l.wait(quickChecks+"--pr 42"+stillPending, 8, "missing  e2e")
 	l.wait(quickChecks+"--pr 42 --ignore e2e", 0)
 
 	l.github.Set(func(*fakegithub.Settings) {
@@ -193,16 +203,19 @@ func TestWithoutACredentialDoubtInTheLedgerKeepsChecksPending(t *testing.T) {
 	eachStage(t, func(s *stage) {
 		w := newWaitStage(s)
 		w.emit(w.repository.Push("main", oldCommit), w.setRun(1, 1, oldCommit, "success"))
+		s.github.Set(func(settings *fakegithub.Settings) { settings.ListsExpired = true })
+		s.hooks[0].Seed(fakegithub.Event{Name: "check_run.completed", At: time.Now().Add(-4 * 24 * time.Hour)}, http.StatusBadGateway)
+		want.Equal(s, "the exit with an old gap", s.start("reconcile", "acme/api").Wait(), 3)
 		w.wait(quickChecks+"--branch main", 0)
 
 		failure := w.repository.SetRun(fakegithub.Run{ID: 2, Workflow: 1, Name: "E2E", Commit: oldCommit, Conclusion: "failure"})
 		s.hooks[0].Seed(failure, http.StatusBadGateway)
 		s.hooks[0].SetActive(false) // so that the pass finds it, and leaves it pending
-		s.run("reconcile", "acme/api")
+		s.run("reconcile", "acme/api", "--fail-on", "never")
 		w.wait(quickChecks+"--sha "+oldCommit+" --json"+stillPending, 8, `"reason":"events_owed"`)
 		waiting := w.begin(quickChecks + "--repo acme/api --sha " + oldCommit)
 		s.hooks[0].SetActive(true)
-		s.run("reconcile", "acme/api")
+		s.run("reconcile", "acme/api", "--fail-on", "never")
 		w.ends(waiting, 4, "E2E")
 
 		w.emit(w.repository.SetRun(fakegithub.Run{ID: 2, Attempt: 2, Workflow: 1, Name: "E2E", Commit: oldCommit, Conclusion: "success"}))
@@ -235,10 +248,14 @@ func TestInACheckoutNoCommitFromBeforeThePushIsReported(t *testing.T) {
 		l.ends(waiting, 4, "at "+pushed[:7])
 		before = pushed
 	}
+	// A pull request that is merged follows its branch no further.
+	l.repository.SetPullRequest(42, "merged", before)
+	l.commitAndPush("")
+	l.ends(l.begin(quickChecks+"--pr 42"), 4, "at "+before[:7])
 	// Somebody else's later push is not older.
-	l.repository.SetPullRequest(42, "synchronize", newCommit)
+	l.repository.Push("change-42", newCommit)
 	l.runWithJob(greenCI, "test")
-	l.ends(l.begin(quickChecks+"--pr 42"), 0, "at bbbbbbb")
+	l.ends(l.begin(quickChecks+"--branch change-42"), 0, "at bbbbbbb")
 }
 
 func TestTheRepositoryThatGhWasToldOfIsWaitedOn(t *testing.T) {

@@ -222,7 +222,7 @@ func (h *hookAudit) readRecords() (r records, err error) {
 	}
 	r.logFrom = max(r.logFrom.Add(margin), h.hook.PrunedBefore)
 
-	r.wantedFrom = edge
+	r.wantedFrom = max(edge, h.policy.PulledFrom)
 	for i, gap := range r.blind {
 		if gap.To <= dismissal.Before {
 			r.blind[i].DismissedAt = h.now

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/hookmend/hookmend/ghapi"
 	"github.com/hookmend/hookmend/internal/outbox"
 	"github.com/hookmend/hookmend/internal/usage"
 	"github.com/hookmend/hookmend/ledger"
@@ -38,9 +39,12 @@ func ListenFlags(flags *pflag.FlagSet) {
 	flags.Lookup("webhook-secret-file").Usage = "`file` with the secret to sign with, in place of HOOKMEND_WEBHOOK_SECRET"
 }
 
-// Listen reads none of the variables that are meant for a schedule.
+// Listen takes only credentials and secrets from variables. The others may be meant for a schedule.
 func (src Sources) Listen(to string) (Listen, error) {
-	s, err := src.partOfReceiver("", func(s setting) bool { return s.isForListen() || s.Name == "rate" })
+	s, _ := src.startReceiver(ForReconcile, "")
+	err := src.fill(s.settings, nil, func(s setting, from level) bool {
+		return s.isAboutGitHub() || s.role == webhookSecret || s.isForListen() && from == fromFlag
+	})
 	if err != nil {
 		return Listen{}, err
 	}
@@ -84,6 +88,9 @@ func nameOfChoice(r *Receiver, to string) string {
 	scope := r.Options.Scope
 	words := []string{fmt.Sprint("all hooks ", scope.AllHooks), fmt.Sprint("installed ", scope.InstalledRepos)}
 	words = appendEach(words, "api", []string{strings.TrimRight(r.GitHub.APIURL, "/")})
+	if scope.InstalledRepos || slices.Contains(scope.Owners, ghapi.Owner{}) {
+		words = append(words, "app "+r.GitHub.app.String())
+	}
 	words = appendEach(words, "owner", scope.Owners)
 	words = appendEach(words, "repositories of", scope.OrganizationRepos)
 	words = appendEach(words, "without", scope.SkipRepos)

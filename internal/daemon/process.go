@@ -53,8 +53,9 @@ func (p *Process) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	startedAt := ledger.Now() // before its destinations are recorded, which tells them from those of an earlier start
 	// A process that cannot listen must not replace what the running one has recorded.
-	if err := errors.Join(p.registerInbox(ctx), p.registerDestinations(ctx)); err != nil {
+	if err := errors.Join(p.registerDestinations(ctx), p.registerInbox(ctx, startedAt)); err != nil {
 		return errors.Join(err, public.Close(), admin.Close())
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -261,11 +262,11 @@ func (p *Process) registerDestinations(ctx context.Context) error {
 }
 
 // registerInbox makes the passes look for what a restore before this start has lost.
-func (p *Process) registerInbox(ctx context.Context) error {
+func (p *Process) registerInbox(ctx context.Context, startedAt ledger.Time) error {
 	if p.Serve == nil {
 		return nil
 	}
-	started, err := p.Ledger.StartInbox(context.WithoutCancel(ctx), ledger.Now())
+	started, err := p.Ledger.StartInbox(context.WithoutCancel(ctx), startedAt)
 	p.inboxID = started.ID()
 	return err
 }

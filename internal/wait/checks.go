@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/hookmend/hookmend/ledger"
 )
 
 // This file has the verdict on a commit's checks. docs/reference/waiting.md gives its rules in the same order.
@@ -72,9 +74,14 @@ func (runs runsBySuite) isOrIsPartOf(c Check, names []string) bool {
 	return runs.isNamed(c, names...) || c.Kind == CheckRun && runs.of(c).ID != 0 && runs.isNamed(runs.of(c), names...)
 }
 
-func (runs runsBySuite) missingFrom(checks []Check, required []string) []string {
+// hasContext is isNamed for what a branch requires. There, only the name of a check run or a status will do.
+func hasContext(c Check, names ...string) bool {
+	return c.Kind != WorkflowRun && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(c.Name, name) })
+}
+
+func missingFrom(checks []Check, required []string, has func(Check, ...string) bool) []string {
 	return slices.DeleteFunc(slices.Clone(required), func(name string) bool {
-		return slices.ContainsFunc(checks, func(c Check) bool { return runs.isNamed(c, name) })
+		return slices.ContainsFunc(checks, func(c Check) bool { return has(c, name) })
 	})
 }
 
@@ -93,6 +100,7 @@ func (runs runsBySuite) isReplaced(run Check) bool {
 func (s *State) checksOf(commit string) []Check {
 	checks := keeping(s.reports.Checks, func(c Check) bool { return c.Commit == commit && (c.Kind == Status || !s.deletedSuites[c.Suite]) })
 	runs := runsAmong(checks)
+	ignoredFailures := keeping(checks, func(c Check) bool { return c.Outcome() == Failed && runs.isNamed(c, s.goal.Ignore...) })
 	for i, job := range checks {
 		run := runs.of(job)
 		if !job.isJobOf(run) {
@@ -100,7 +108,8 @@ func (s *State) checksOf(commit string) []Check {
 		}
 		isBeingRunAgain := run.Attempt > 1 && run.Outcome() == Pending && job.Outcome() == Failed && job.ChangedAt <= run.StartedAt
 		mayBeOfLaterAttempt := !s.hasAnswer && job.StartedAt.Sub(run.ChangedAt) > jobStartsLateBy
-		if isBeingRunAgain || job.Outcome() == Pending && !mayBeOfLaterAttempt {
+		failedWithIgnored := slices.ContainsFunc(ignoredFailures, func(c Check) bool { return c.isJobOf(run) })
+		if isBeingRunAgain || job.Outcome() == Pending && !mayBeOfLaterAttempt && !failedWithIgnored {
 			checks[i].Conclusion = run.Conclusion
 		}
 	}
@@ -112,8 +121,8 @@ type countedChecks struct {
 	checks  []Check
 	runs    runsBySuite
 	missing []string
-	// areOthers is set if the commit has checks that do not count.
-	areOthers bool
+	// hasUncounted is set if the commit has checks that do not count.
+	hasUncounted bool
 }
 
 func (s *State) countChecks(commit string) countedChecks {
@@ -121,18 +130,19 @@ func (s *State) countChecks(commit string) countedChecks {
 	runs := runsAmong(all)
 	current := keeping(all, func(c Check) bool { return !runs.isReplaced(runs.of(c)) })
 	isCaused := func(c Check) bool { return slices.Contains(causedByCommit, runs.of(c).Trigger) }
-	required := s.required()
+	byBranch := s.requiredByBranch()
 	// A name is looked for under other triggers only if it has to be, since a nightly run often has the same jobs.
 	caused := keeping(current, isCaused)
-	named, requiredElsewhere := runs.missingFrom(caused, s.goal.Require), runs.missingFrom(caused, required)
+	named, requiredElsewhere := missingFrom(caused, s.goal.Require, runs.isNamed), missingFrom(caused, byBranch, hasContext)
 	counted := keeping(current, func(c Check) bool {
-		meetsRequirement := slices.Contains(alsoMeetRequirements, runs.of(c).Trigger) && runs.isOrIsPartOf(c, requiredElsewhere)
+		meetsRequirement := slices.Contains(alsoMeetRequirements, runs.of(c).Trigger) && hasContext(c, requiredElsewhere...)
 		return isCaused(c) || meetsRequirement || runs.isOrIsPartOf(c, named)
 	})
 
 	ignored := keeping(counted, func(c Check) bool { return runs.isOrIsPartOf(c, s.goal.Ignore) })
+	missing := slices.Concat(missingFrom(counted, s.goal.Require, runs.isNamed), missingFrom(counted, byBranch, hasContext))
 	return countedChecks{
-		runs: runs, missing: runs.missingFrom(counted, required), areOthers: len(counted) < len(current),
+		runs: runs, missing: slices.Compact(slices.Sorted(slices.Values(missing))), hasUncounted: len(counted) < len(current),
 		checks: inOrderOfResult(keeping(counted, func(c Check) bool {
 			// A run that waits for an ignored job, or has failed with one, leaves the verdict to its other jobs.
 			isDecidedByIgnored := c.Outcome() != Passed && slices.ContainsFunc(ignored, func(job Check) bool { return job.isJobOf(c) && job.Outcome() == c.Outcome() })
@@ -141,15 +151,8 @@ func (s *State) countChecks(commit string) countedChecks {
 	}
 }
 
-func (s *State) required() []string {
-	required := slices.Clone(s.goal.Require)
-	for _, name := range s.answer.Required {
-		isSame := func(other string) bool { return strings.EqualFold(name, other) }
-		if !slices.ContainsFunc(required, isSame) && !slices.ContainsFunc(s.goal.Ignore, isSame) {
-			required = append(required, name)
-		}
-	}
-	return required
+func (s *State) requiredByBranch() []string {
+	return slices.DeleteFunc(slices.Clone(s.answer.Required), func(name string) bool { return hasContext(Check{Name: name}, s.goal.Ignore...) })
 }
 
 // hasTrigger also looks at the runs that do not count.
@@ -175,7 +178,7 @@ func (s *State) judgeChecks(result Result) Result {
 	counted := s.countChecks(result.Commit)
 	result.Checks, result.Missing = counted.checks, counted.missing
 	isUnfinished := hasOutcome(result.Checks, Pending)
-	doubt := s.doubtInLedger()
+	doubt := s.doubtInLedger(result.Checks)
 	switch {
 	case doubt != "":
 		return result.heldBack(doubt)
@@ -195,11 +198,11 @@ func (s *State) judgeChecks(result Result) Result {
 }
 
 // doubtInLedger says why received events alone may give the wrong verdict. It is empty if there is no such reason.
-func (s *State) doubtInLedger() Reason {
+func (s *State) doubtInLedger(checks []Check) Reason {
 	if s.hasCredential {
 		return ""
 	}
-	if s.isOwed {
+	if s.isOwedEventsOf(checks) {
 		return EventsOwed
 	}
 	for _, run := range s.reports.BranchRuns {
@@ -213,12 +216,21 @@ func (s *State) doubtInLedger() Reason {
 	return ""
 }
 
+// isOwedEventsOf leaves out a gap from well before these checks began, which would otherwise hold up every later commit.
+func (s *State) isOwedEventsOf(checks []Check) bool {
+	var began ledger.Time
+	for _, check := range checks {
+		began = ledger.Earliest(began, check.StartedAt)
+	}
+	return s.owedAt > 0 && began.Sub(s.owedAt) < 24*time.Hour
+}
+
 // doubtAboutSuccess says why checks of which none has failed or is unfinished do not pass. It is empty if they do.
 func (s *State) doubtAboutSuccess(result Result, counted countedChecks) Reason {
 	switch {
 	case !s.hasCredential && s.prunedCommits[result.Commit]:
 		return Pruned
-	case len(result.Checks) == 0 && !counted.areOthers:
+	case len(result.Checks) == 0 && !counted.hasUncounted:
 		return NoChecks
 	case !slices.ContainsFunc(result.Checks, func(c Check) bool { return c.Conclusion != "skipped" }):
 		return AllSkipped
@@ -235,7 +247,7 @@ func (s *State) doubtAboutSuccess(result Result, counted countedChecks) Reason {
 		isOfApp := answered.Kind == CheckRun && counted.runs.of(answered).ID == 0
 		return isOfApp && answered.Outcome() != Passed && slices.ContainsFunc(result.Checks, isSame)
 	})
-	mayHaveConflict := s.answer.Mergeability == BeingComputed && counted.hasOnlyTargetRuns()
+	mayHaveConflict := s.answer.Mergeability == BeingComputed && !counted.hasTrigger(PullRequestEvent)
 	if !s.hasAnswer || githubDisagrees || mayHaveConflict {
 		return Unconfirmed
 	}

@@ -130,7 +130,7 @@ func (a *Asker) queueChange(ctx context.Context, number int64, timeline []gjson.
 	}
 	if id := removal.Get("id").Int(); id != a.removal.id {
 		a.removal.id, a.removal.seenAt = id, time.Now()
-		a.removal.reason, _ = a.client.WhyDequeued(ctx, ownerOf(a.repository), number) // time tells too, but not why
+		a.removal.reason, _ = a.client.WhyDequeued(ctx, ownerOf(a.repository), number) // without it, waiting a moment shows whether it was merged
 	}
 	if a.removal.reason == "" && time.Since(a.removal.seenAt) < mergeShowsWithin && ledger.Now().Sub(timeAt(removal, "created_at")) < time.Hour {
 		return nil

@@ -103,7 +103,7 @@ func (in LedgerInbox) read(ctx context.Context, query Query, newest int64) (Page
 func (in LedgerInbox) describe(ctx context.Context, page *Page, query Query) (err error) {
 	l := in.Reader.Ledger
 	if query.Commit != "" || query.Run != 0 {
-		if page.IsOwed, err = l.IsOwedEvents(ctx, query.Repository, query.Events(), ledger.Now()); err != nil {
+		if page.OwedAt, err = l.LastOwed(ctx, query.Repository, query.Events(), ledger.Now()); err != nil {
 			return err
 		}
 	}

@@ -8,10 +8,10 @@ import (
 // Dequeued is the conclusion of a pull request that the merge queue has thrown out.
 const Dequeued = "dequeued"
 
-// judgeMerge takes a merge as final. A pull request that was closed and open within one second counts as open.
-func (s *State) judgeMerge(result Result) Result {
+// latestPullRequest takes a merge as final. A pull request that was closed and open within one second counts as open.
+func (s *State) latestPullRequest() PullRequest {
 	if len(s.reports.PullRequests) == 0 {
-		return result
+		return PullRequest{}
 	}
 	latest := slices.MaxFunc(s.reports.PullRequests, func(a, b PullRequest) int {
 		return cmp.Or(
@@ -23,6 +23,11 @@ func (s *State) judgeMerge(result Result) Result {
 	if latest.State == Open && len(s.answer.PullRequests) > 0 && s.answer.PullRequests[0].At == latest.At {
 		latest = s.answer.PullRequests[0] // GitHub knows which of the two came last.
 	}
+	return latest
+}
+
+func (s *State) judgeMerge(result Result) Result {
+	latest := s.latestPullRequest()
 	result.URL = latest.URL
 	switch {
 	case latest.State == Merged:

@@ -17,8 +17,8 @@ type Page struct {
 	Received []string `json:"received,omitempty"`
 	// HeardAt is when the inbox last had any event from the repository. Only a first page has it.
 	HeardAt ledger.Time `json:"heard_at,omitzero"`
-	// IsOwed is set if a pass knows of a delivery that may be about the topic's checks, and that has not arrived.
-	IsOwed bool `json:"owed,omitempty"`
+	// OwedAt is set if a pass knows of a delivery that may be about the topic's checks, and that has not arrived. It is the time of a gap, or the present.
+	OwedAt ledger.Time `json:"owed_at,omitzero"`
 	// Pruned is set if some events of the commit's checks have lost their payloads.
 	Pruned bool `json:"pruned,omitempty"`
 	// PrunedAttempt is the run's latest attempt that has an event without its payload. A topic with a commit may lack it.
@@ -67,7 +67,7 @@ type State struct {
 	prunedAttempt int64
 	hasPage       bool
 	startCursor   int64 // comments up to this cursor are old
-	isOwed        bool
+	owedAt        ledger.Time
 	received      []string
 	hasHeard      bool // the inbox has lately had an event from the repository
 	// goesByTime is set if the result's cursor is a place in time, and not in the inbox.
@@ -117,7 +117,7 @@ func (s *State) AddPage(page Page) {
 		s.addFirstPage(page)
 	}
 	s.hasHeard = s.hasHeard || s.hasAnswer && !page.IsEmpty() && page.Received == nil
-	s.isOwed = page.IsOwed
+	s.owedAt = page.OwedAt
 	if page.Pruned {
 		s.prunedCommits[s.Topic().Commit] = true
 	}
@@ -207,8 +207,11 @@ func (s *State) head() string {
 	return latestHead(s.reports.Heads)
 }
 
-// pushedTo returns the head with the repository and the branch that its commits are pushed to.
+// pushedTo returns the head with the repository and the branch that its commits are pushed to. A closed pull request follows no branch.
 func (s *State) pushedTo() Head {
+	if pull := s.latestPullRequest(); pull.State == Closed || pull.State == Merged {
+		return Head{Commit: s.head()}
+	}
 	head := Head{Commit: s.head(), Repository: s.goal.Repository, Branch: s.goal.Branch}
 	for _, told := range slices.Concat(s.reports.Heads, s.answer.Heads) {
 		if told.Branch != "" {
@@ -273,7 +276,7 @@ func (s *State) judgeRun(result Result) Result {
 	case result.Outcome != Passed:
 	case s.hasCredential && !s.hasAnswer:
 		return result.heldBack(Unconfirmed) // The events of a later attempt may have been lost.
-	case !s.hasCredential && s.isOwed:
+	case !s.hasCredential && s.isOwedEventsOf(result.Checks):
 		return result.heldBack(EventsOwed)
 	}
 	return result
