@@ -345,6 +345,7 @@ func TestListeningKeepsTheOrderThroughAnOutageOfDetails(t *testing.T) {
 
 func TestListeningGoesOnAfterALookIsRefusedAndAfterABurstIsCutOff(t *testing.T) {
 	testworld.Run(t, func(w *world) {
+		w.Latency = 100 * time.Millisecond
 		network := listening(w)
 		w.Fault("GET /deliveries", func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
 			fakegithub.Refuse(rw, http.StatusUnauthorized, "Bad credentials")
@@ -357,7 +358,6 @@ func TestListeningGoesOnAfterALookIsRefusedAndAfterABurstIsCutOff(t *testing.T) 
 		want.Equal(w.T, "taken", w.Sink.Stored(), guids)
 
 		w.Sink.Answer(func(fakegithub.Arrival) fakegithub.Reply { network.isOffline.Store(true); return fakegithub.Take })
-		w.Latency = 100 * time.Millisecond
 		guids = append(guids, pushesToMain(w, branches, 40, time.Millisecond)...)
 		letPass(w, 3*time.Minute)
 		want.Between(w.T, "taken while offline", w.Sink.Count(), 2, 30)
