@@ -96,6 +96,12 @@ func (s *State) isNew(c Comment) bool {
 	return !s.listedAtStart[c.key()]
 }
 
+// isTooFresh reports whether another comment may yet appear before a new one, where a cursor that went on from it would pass over that.
+// Ids give no order: each kind has its own, and a review gets its id when it is drafted.
+func (s *State) isTooFresh(c Comment) bool {
+	return s.goesByTime && s.hasAnswer && s.isNew(c) && c.At > s.answer.WholeUntil
+}
+
 func (s *State) isIgnored(c Comment) bool {
 	return events.IsAmong(s.goal.IgnoreSenders, c.Author) || len(s.goal.From) > 0 && !events.IsAmong(s.goal.From, c.Author)
 }
@@ -105,6 +111,9 @@ func (s *State) judgeComments(result Result) Result {
 	cursor := s.firstCursor()
 	result.Cursor = &cursor
 	for _, comment := range s.distinctComments() {
+		if s.isTooFresh(comment) {
+			return result.heldBack(Unconfirmed)
+		}
 		cursor = max(cursor, s.cursorOf(comment))
 		hasWords := strings.TrimSpace(comment.Text) != "" && comment.State != Dismissed // A review can have none.
 		matches := strings.Contains(strings.ToLower(comment.Text), strings.ToLower(s.goal.Contains))
@@ -122,7 +131,11 @@ func (s *State) judgeReviews(result Result) Result {
 	reviews := slices.DeleteFunc(s.distinctComments(), func(c Comment) bool {
 		return c.State != Approved && c.State != ChangesRequested && c.State != Dismissed
 	})
+	mayLackOne := slices.ContainsFunc(reviews, s.isTooFresh)
 	for _, review := range reviews {
+		if mayLackOne && s.isNew(review) {
+			return result.heldBack(Unconfirmed)
+		}
 		cursor = max(cursor, s.cursorOf(review))
 		isOutdated := slices.ContainsFunc(reviews, func(other Comment) bool {
 			return other.Author == review.Author && cmp.Or(cmp.Compare(other.At, review.At), cmp.Compare(other.ID, review.ID)) > 0

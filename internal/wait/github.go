@@ -18,6 +18,9 @@ import (
 // latestRedelivery is how late an event can arrive. Comments are listed that far back, so that a late one is known to be old.
 const latestRedelivery = 3 * 24 * time.Hour
 
+// secondIsOverWithin covers the second that a comment is dated by, and another for how well GitHub's clock is known.
+const secondIsOverWithin = 2 * time.Second
+
 // Asker implements GitHub for one goal.
 type Asker struct {
 	// Connect is called again after an error, because a client that has met a rate limit stays stopped.
@@ -74,7 +77,9 @@ func (a *Asker) answer(ctx context.Context, goal Goal, knownRuns []Check) (answe
 	case ForChecks:
 		return a.checksOfHead(ctx, goal, knownRuns)
 	case ForComment, ForReview:
+		began := ledger.Now()
 		answer.Comments, err = a.conversation(ctx, goal)
+		answer.WholeUntil = began.Add(a.client.Usage().Skew - secondIsOverWithin)
 	case ForMerge:
 		return a.merge(ctx, goal.PullRequest)
 	}

@@ -30,6 +30,8 @@ type Answer struct {
 	Reports
 	// DeletedRuns has those of the known runs that GitHub no longer has.
 	DeletedRuns []Check
+	// WholeUntil is the time, by GitHub's clock, up to which no comment or review can be missing.
+	WholeUntil ledger.Time
 
 	// These are set if the commit is the head of an open pull request.
 	Required     []string // by its base branch

@@ -50,6 +50,15 @@ func (r *Repository) AddComment(c Comment) Event {
 	return r.commentEvent(added, "created")
 }
 
+// SubmitReview gives its state to a review that was added as "pending". It keeps the id that it got as a draft.
+func (r *Repository) SubmitReview(id int64, state string) Event {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	submitted := r.comments[id]
+	submitted.State, submitted.CreatedAt = state, r.now()
+	return r.commentEvent(submitted, "submitted")
+}
+
 // EditComment changes the text of a comment that exists.
 func (r *Repository) EditComment(id int64, text string) Event {
 	r.server.mu.Lock()
