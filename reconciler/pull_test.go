@@ -90,6 +90,34 @@ func TestSinceReachesBackBeforeAPullOnceEach(t *testing.T) {
 	})
 }
 
+func TestAPullThatBeginsOnAWrongClockTakesJustWhatIsLoggedAfterIt(t *testing.T) {
+	for _, ahead := range []time.Duration{-time.Hour, -time.Minute, time.Minute, time.Hour} {
+		testworld.Run(t, func(w *world) {
+			w.Options.Pull.IsOn = true
+			logged(w, 2)
+			w.Wait(10 * time.Second)
+			w.TryWithWrongClock(ahead)
+			w.Wait(time.Second)
+			guids := logged(w, 3)
+			w.Wait(3 * time.Second)
+			w.TryWithWrongClock(ahead)
+			want.Equal(w.T, fmt.Sprint("the inbox with a clock ahead by ", ahead), inInbox(w), guids)
+		})
+	}
+}
+
+func TestListeningForwardsAPayloadNearGitHubsLimitWhole(t *testing.T) {
+	testworld.Run(t, func(w *world) {
+		listening(w)
+		payload := `{"action":"opened","text":"` + strings.Repeat("a", 24<<20) + `"}`
+		guids := append([]string{w.Hook.Seed(fakegithub.Event{Name: "issues.opened", Payload: payload}, http.StatusBadGateway)}, logged(w, 1)...)
+		letPass(w, 10*time.Second)
+		want.Equal(w.T, "taken", takenOf(w, guids), guids)
+		isWhole := func(a fakegithub.Arrival) bool { return string(a.Body) == payload }
+		want.Equal(w.T, "it arrived whole", slices.ContainsFunc(w.Sink.Arrivals(), isWhole), true)
+	})
+}
+
 func TestAWiderFilterPullsOnlyFromWhereTheLastOneStopped(t *testing.T) {
 	testworld.Run(t, func(w *world) {
 		w.Options.Filter.Events = []string{"issues"}
