@@ -143,6 +143,7 @@ func (t *transcript) showsReceiverUp(a playedAttempt) bool {
 }
 
 // ownFailures counts an event's redeliveries that failed although the receiver had been up since its attempt before.
+// The ledger cannot order what has the same time, so it was also up if it took another event at that very moment.
 func (t *transcript) ownFailures(e *playedEvent, attempts playedAttempts) int {
 	count := 0
 	wasUp := false
@@ -151,6 +152,7 @@ func (t *transcript) ownFailures(e *playedEvent, attempts playedAttempts) int {
 			wasUp = wasUp || t.showsReceiverUp(a)
 			continue
 		}
+		wasUp = wasUp || slices.ContainsFunc(attempts, func(b playedAttempt) bool { return b.event != e && b.at.Equal(a.at) && t.showsReceiverUp(b) })
 		if a.isRedelivery() && a.failed() && wasUp {
 			count++
 		}
