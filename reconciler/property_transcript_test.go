@@ -143,20 +143,17 @@ func (t *transcript) showsReceiverUp(a playedAttempt) bool {
 }
 
 // ownFailures counts an event's redeliveries that failed although the receiver had been up since its attempt before.
-// The ledger cannot order what has the same time, so it was also up if it took another event at that very moment.
+// The ledger cannot order what has the same time, so a success at the very moment of an attempt counts for that one, and not for the next.
 func (t *transcript) ownFailures(e *playedEvent, attempts playedAttempts) int {
+	successes := attempts.where(func(a playedAttempt) bool { return a.event != e && t.showsReceiverUp(a) })
 	count := 0
-	wasUp := false
-	for _, a := range attempts {
-		if a.event != e {
-			wasUp = wasUp || t.showsReceiverUp(a)
-			continue
-		}
-		wasUp = wasUp || slices.ContainsFunc(attempts, func(b playedAttempt) bool { return b.event != e && b.at.Equal(a.at) && t.showsReceiverUp(b) })
+	var previousAt time.Time
+	for _, a := range attempts.of(e) {
+		wasUp := slices.ContainsFunc(successes, func(b playedAttempt) bool { return b.at.After(previousAt) && !b.at.After(a.at) })
 		if a.isRedelivery() && a.failed() && wasUp {
 			count++
 		}
-		wasUp = false
+		previousAt = a.at
 	}
 	return count
 }
